@@ -1,0 +1,33 @@
+"""The `crankwatch` program. Commands import what they need when called, so that `--help` is quick."""
+
+import importlib
+import pkgutil
+import sys
+
+import typer
+
+from ..schemas.errors import InputError
+from . import commands
+
+app = typer.Typer(
+    help="Watch fleets of piston engines through their vibration and crank speed.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.callback()(lambda: None)
+
+for module in pkgutil.iter_modules(commands.__path__):
+    app.command(module.name)(
+        getattr(importlib.import_module(f"{commands.__name__}.{module.name}"), module.name)
+    )
+
+
+def main() -> None:
+    try:
+        app()
+    except InputError as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:
+        sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")

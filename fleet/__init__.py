@@ -1,0 +1,1 @@
+"""Queries over the results, and the report and dashboard built on them."""

@@ -1,0 +1,1 @@
+"""Recordings, the simulator, training and evaluation."""

@@ -1,0 +1,1 @@
+"""Recordings and manifests, read as the messages that their sensors would have sent."""

@@ -1,0 +1,1 @@
+"""Physical models of piston engines and their faults."""

@@ -1,0 +1,1 @@
+"""Crank angle, speed within the cycle and misfire, from tooth times."""

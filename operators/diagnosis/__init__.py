@@ -1,0 +1,1 @@
+"""From windows to labels: IVMD, features and the trained classifier."""

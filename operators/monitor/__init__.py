@@ -1,0 +1,1 @@
+"""Baselines, health, drift and alerts for each engine."""

@@ -1,0 +1,1 @@
+"""From messages in any order to windows of one working cycle."""

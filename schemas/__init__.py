@@ -1,0 +1,1 @@
+"""The shapes that cross a boundary: messages, settings, result tables and model files."""

@@ -1,0 +1,83 @@
+"""Decoded messages, and the windows cut from them. Times are microseconds since 1970, UTC."""
+
+from typing import Literal
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+SECOND = 1_000_000
+GRAVITY = 9.80665  # m/s² in one g
+
+Samples = NDArray[np.float32]
+Cut = Literal["angle", "cycle", "fixed"]
+Quality = Literal["ok", "clipped", "flat", "invalid"]
+
+
+class Frame(msgspec.Struct, gc=False):
+    """Consecutive samples of one channel, in m/s²."""
+
+    engine: str
+    channel: str
+    t_us: int
+    rate_hz: float
+    samples: Samples
+    index: int | None = None  # running count of the first sample
+    rpm: float | None = None
+    window_s: float | None = None  # length of this channel's windows while there is no speed
+
+
+class Crank(msgspec.Struct, gc=False):
+    """A speed reading, the edges that the crank and cam sensors saw since the last one, or both."""
+
+    engine: str
+    t_us: int
+    rpm: float | None = None
+    load: float | None = None
+    teeth_s: NDArray[np.float64] | None = None  # one edge a tooth, in seconds after t_us, ascending
+    cam_s: NDArray[np.float64] | None = None  # cam marks, likewise
+
+
+Message = Frame | Crank
+
+
+class Window(msgspec.Struct, gc=False):
+    """Unbroken signal of one channel: a working cycle, or a fixed length where there is no speed.
+
+    `cut` is `angle` when the window starts at a known crank angle, `cycle` when it is one cycle long but
+    starts anywhere, and `fixed` when `rpm` is None. `invalid` windows hold NaN or infinity and have no `rms`.
+    """
+
+    engine: str
+    channel: str
+    start_us: int
+    rate_hz: float  # measured, where the sensor's clock is off
+    samples: Samples
+    rpm: float | None = None
+    load: float | None = None
+    cut: Cut = "cycle"
+    rms: float | None = None
+    quality: Quality = "ok"
+    stated_rate_hz: float | None = None  # what the sensor claims
+
+    @property
+    def duration_s(self) -> float:
+        return len(self.samples) / self.rate_hz
+
+
+class Stopped(msgspec.Struct, gc=False):
+    """The engine stood still at this time."""
+
+    engine: str
+    t_us: int
+
+
+class Diagnosis(msgspec.Struct, gc=False):
+    """What a model makes of one window."""
+
+    label: str  # a class, several joined by "+", or "unknown"
+    confidence: float | None
+    reason: str | None  # why the label is "unknown"
+    features: Samples | None  # None where the window could not be decomposed
+    model: str
+    simulated: bool  # the model was trained on simulated engines

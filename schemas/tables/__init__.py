@@ -1,0 +1,8 @@
+"""The result tables."""
+
+from . import alerts, crank, signal, summaries
+from .row import Row, schema_of, to_arrow
+
+TABLES: dict[str, type[Row]] = {kind.table: kind for kind in Row.__subclasses__()}
+
+__all__ = ["TABLES", "Row", "alerts", "crank", "schema_of", "signal", "summaries", "to_arrow"]

@@ -1,0 +1,84 @@
+"""Tables that the monitor writes, and the users' actions that it reads."""
+
+from typing import ClassVar, Literal
+
+from .row import Float32, Floats, Row, Time
+
+State = Literal["stopped", "starting", "learning", "healthy", "alerting", "offline", "bad_sensor"]
+
+
+class AlertRow(Row):
+    """A change of an alert. All changes of one alert share its `id`."""
+
+    table: ClassVar[str] = "alerts"
+
+    engine: str
+    time: Time
+    id: str
+    kind: str  # drift, fault, sensor, limit, offline
+    cause: str
+    event: Literal["raised", "escalated", "acknowledged", "shelved", "unshelved", "cleared"]
+    severity: Literal["warning", "critical"]
+    message: str
+    since: Time
+    channel: str | None = None
+    until: Time | None = None  # the end of shelving
+
+
+class StatusRow(Row):
+    """An engine's state or verdict changed."""
+
+    table: ClassVar[str] = "status"
+
+    engine: str
+    time: Time
+    state: State
+    verdict: str | None
+    evidence: str | None
+
+
+class ShiftRow(Row):
+    """How far one measure stood from its baseline when an alert was raised or escalated."""
+
+    table: ClassVar[str] = "shifts"
+
+    engine: str
+    channel: str
+    time: Time
+    alert: str
+    measure: str
+    unit: str
+    baseline: Float32
+    value: Float32
+
+
+class WaveformRow(Row):
+    """One raw window, in m/s²."""
+
+    table: ClassVar[str] = "waveforms"
+
+    engine: str
+    channel: str
+    start: Time
+    role: Literal["baseline", "alert", "sample"]
+    alert: str | None
+    rate: float  # Hz
+    rpm: Float32 | None
+    load: Float32 | None
+    samples: Floats
+
+
+class ActionRow(Row):
+    """Something that a user did."""
+
+    table: ClassVar[str] = "actions"
+
+    engine: str
+    time: Time
+    id: str
+    action: Literal["acknowledge", "shelve", "finding", "reset"]
+    alert: str | None = None
+    start: Time | None = None  # of a finding
+    end: Time | None = None  # of a finding or of shelving
+    label: str | None = None  # of a finding
+    note: str | None = None

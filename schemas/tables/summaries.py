@@ -1,0 +1,1 @@
+"""Per-minute summaries, which reports read in place of every window."""

@@ -1,0 +1,1 @@
+"""MQTT in and out, durable results, and the worker that joins them."""

@@ -1,0 +1,80 @@
+"""Parquet files that appear whole: written and synced outside the tables, then renamed into place."""
+
+import fcntl
+import os
+import time
+import uuid
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ..schemas.tables import Row, to_arrow
+
+PRIVATE = ".crankwatch"  # staged files, checkpoints and locks: even a hidden file breaks a scan of a table
+
+
+def write_file(table: pa.Table, path: Path) -> None:
+    text = [column.name for column in table.schema if column.type == pa.string()]
+    with path.open("wb") as file:
+        pq.write_table(table, file, compression="zstd", use_dictionary=text)  # pyright: ignore[reportArgumentType]
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def stage_table(name: str, date: str, table: pa.Table, staging: Path) -> str:
+    """Write one file into `staging`, and return the path that it is to have in the results folder."""
+    file = f"{time.time_ns()}-{uuid.uuid4().hex[:8]}.parquet"
+    write_file(table, staging / file)
+    return f"{name}/date={date}/{file}"
+
+
+def stage(rows: Iterable[Row], staging: Path) -> list[str]:
+    """Stage one file for each table and date among `rows`."""
+    by_kind: dict[type[Row], list[Row]] = defaultdict(list)
+    for row in rows:
+        by_kind[type(row)].append(row)
+    staged = []
+    for kind, alike in by_kind.items():
+        table = to_arrow(kind, alike)
+        times = next(column for column in table.columns if pa.types.is_timestamp(column.type))
+        dates = times.to_numpy().astype("datetime64[D]")
+        for date in set(dates.tolist()):
+            staged.append(stage_table(kind.table, str(date), table.filter(dates == date), staging))
+    return staged
+
+
+@contextmanager
+def publishing(results: Path) -> Iterator[None]:
+    """Hold the lock that anything must hold while it adds, swaps or removes files in the tables."""
+    with (results / PRIVATE / "publish.lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def publish(staged: Iterable[str], staging: Path, results: Path) -> None:
+    """Move staged files into their tables. One that has already moved is passed over."""
+    with publishing(results):
+        for target in (results / path for path in staged):
+            if (staging / target.name).exists():
+                target.parent.mkdir(parents=True, exist_ok=True)
+                (staging / target.name).rename(target)
+                sync_folder(target.parent)
+
+
+def append(results: Path, rows: Iterable[Row]) -> None:
+    """Add rows that belong to no checkpoint, such as a user's actions."""
+    staging = results / PRIVATE / "appending"
+    staging.mkdir(parents=True, exist_ok=True)
+    publish(stage(rows, staging), staging, results)
