@@ -1,1 +1,32 @@
 """Per-minute summaries, which reports read in place of every window."""
+
+from typing import ClassVar
+
+from .row import Float32, Row, Time
+
+
+class MinuteRow(Row):
+    """The windows of one channel that start in one minute and share a label and a model.
+
+    A stream that falls idle is summarised at once, so a minute can come in parts. Every window is in one row.
+    """
+
+    table: ClassVar[str] = "minutes"
+
+    engine: str
+    channel: str
+    minute: Time
+    start: Time  # of the first window
+    end: Time  # of the last window
+    label: str | None
+    model: str | None
+    windows: int
+    impaired: int  # windows that were clipped, flat or invalid
+    analysed: Float32  # s
+    running: Float32  # s, with the pauses between bursts
+    rpm: Float32 | None
+    load: Float32 | None
+    rms: Float32 | None
+    rms_max: Float32 | None
+    health: Float32 | None
+    confidence: Float32 | None

@@ -1,0 +1,81 @@
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from crankwatch.operators.summary import Summary
+from crankwatch.schemas.signals import SECOND
+from crankwatch.schemas.state import pack, unpack
+from crankwatch.schemas.tables import to_arrow
+from crankwatch.schemas.tables.signal import WindowRow
+from crankwatch.schemas.tables.summaries import MinuteRow
+
+
+def window(start_s, *, channel="a", label=None, rms=1.0, duration=0.5):
+    quality = "invalid" if rms is None else "ok"
+    start = round(start_s * SECOND)
+    return WindowRow(
+        "e", channel, start, duration, "cycle", 1500, None, rms, quality, None, label, None, None, None
+    )
+
+
+def summarise(windows):
+    summary, rows = Summary("e"), []
+    summary.add(windows, rows)
+    summary.flush(rows)
+    return rows
+
+
+any_windows = st.lists(
+    st.builds(
+        window,
+        st.integers(0, 200),
+        channel=st.sampled_from("ab"),
+        label=st.sampled_from([None, "healthy", "misfire"]),
+        rms=st.none() | st.integers(0, 50).map(float),
+    ),
+    min_size=1,
+    max_size=40,
+)
+
+
+@given(any_windows)
+def test_minutes_add_up_to_the_windows_in_any_order(windows):
+    key = ["channel", "minute", "label"]
+    minutes = pl.DataFrame(to_arrow(MinuteRow, summarise(windows)))
+    valid = pl.col("windows") - pl.col("impaired")
+    got = minutes.group_by(key).agg(
+        pl.sum("windows", "analysed"), pl.max("rms_max"), (pl.col("rms") * valid).sum().round(2)
+    )
+    expected = (
+        pl.DataFrame(to_arrow(WindowRow, windows))
+        .with_columns(minute=pl.col("start").dt.truncate("1m"))
+        .group_by(key)
+        .agg(pl.len(), pl.sum("duration"), pl.max("rms").alias("max"), pl.sum("rms"))
+    )
+    assert got.sort(key).rows() == expected.sort(key).rows()
+
+
+@given(any_windows)
+def test_batching_and_checkpoints_change_nothing(windows):
+    summary, rows = Summary("e"), []
+    for each in windows:
+        summary.add([each], rows)
+        summary = unpack(pack(summary), Summary)
+    summary.flush(rows)
+    assert rows == summarise(windows)
+
+
+def test_an_engine_that_sends_bursts_runs_between_them():
+    rows = summarise([window(burst * 600 + step / 2) for burst in range(7) for step in range(4)])
+    assert sum(row.analysed for row in rows) == 14
+    assert sum(row.running for row in rows) == pytest.approx(3602)
+
+
+def test_a_stop_a_long_silence_and_a_late_window_add_no_running_time():
+    summary, rows = Summary("e"), []
+    summary.add([window(0), window(0.5), window(1), window(0.1), window(1.5)], rows)
+    summary.stopped(3 * SECOND)
+    summary.add([window(600), window(9000)], rows)
+    summary.flush(rows)
+    assert sum(row.running for row in rows) == pytest.approx(3.5)
