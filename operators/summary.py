@@ -11,6 +11,7 @@ from ..schemas.tables.summaries import MinuteRow
 
 MINUTE = 60 * SECOND
 LONGEST_PAUSE = 60 * MINUTE  # after a longer silence, nothing says that the engine kept running
+_SILENT = 10 * SECOND  # a channel this far behind the others can't be trusted to close its own minute
 
 
 class Mean(msgspec.Struct, array_like=True, gc=False):
@@ -126,13 +127,16 @@ class Summary(msgspec.Struct):
             if current is None:
                 current = self.channels[window.channel] = OpenMinute(minute_us, window.start)
             elif current.minute_us != minute_us:
-                current.close(self.engine, window.channel, rows)
+                for channel, other in self.channels.items():
+                    if other is current or other.end_us < minute_us - _SILENT:
+                        other.close(self.engine, channel, rows)
                 current.minute_us = minute_us
             current.add(window, self.stopped_us)
 
-    def stopped(self, t_us: int) -> None:
+    def stopped(self, t_us: int, rows: list[Row]) -> None:
         """The engine stood still, so the time until its next window is not running time."""
         self.stopped_us = t_us
+        self.flush(rows)
 
     def flush(self, rows: list[Row]) -> None:
         for channel, current in self.channels.items():

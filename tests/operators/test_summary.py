@@ -75,7 +75,14 @@ def test_an_engine_that_sends_bursts_runs_between_them():
 def test_a_stop_a_long_silence_and_a_late_window_add_no_running_time():
     summary, rows = Summary("e"), []
     summary.add([window(0), window(0.5), window(1), window(0.1), window(1.5)], rows)
-    summary.stopped(3 * SECOND)
+    summary.stopped(3 * SECOND, rows)
+    assert sum(row.windows for row in rows) == 5
     summary.add([window(600), window(9000)], rows)
     summary.flush(rows)
     assert sum(row.running for row in rows) == pytest.approx(3.5)
+
+
+def test_a_channel_that_dies_is_summarised_while_the_others_go_on():
+    summary, rows = Summary("e"), []
+    summary.add([window(0, channel="dead"), window(1), window(61)], rows)
+    assert {row.channel for row in rows} == {"dead", "a"}
