@@ -2,17 +2,18 @@
 
 import fcntl
 import os
+import tempfile
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..schemas.tables import Row, to_arrow
+from ..schemas.tables import TABLES, Row, to_arrow
 
 PRIVATE = ".crankwatch"  # staged files, checkpoints and locks: even a hidden file breaks a scan of a table
 
@@ -73,8 +74,29 @@ def publish(staged: Iterable[str], staging: Path, results: Path) -> None:
                 sync_folder(target.parent)
 
 
+@contextmanager
+def transaction(results: Path) -> Iterator[Callable[[Iterable[Row]], None]]:
+    """Give a function that takes rows. They appear when the block ends, and not at all if it raises."""
+    (results / PRIVATE).mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="staging-", dir=results / PRIVATE) as folder:
+        staging, staged = Path(folder), []
+        yield lambda rows: staged.extend(stage(rows, staging))
+        publish(staged, staging, results)
+
+
 def append(results: Path, rows: Iterable[Row]) -> None:
     """Add rows that belong to no checkpoint, such as a user's actions."""
-    staging = results / PRIVATE / "appending"
-    staging.mkdir(parents=True, exist_ok=True)
-    publish(stage(rows, staging), staging, results)
+    with transaction(results) as add:
+        add(rows)
+
+
+def create_tables(results: Path) -> None:
+    """Give each table an empty file, so that a scan of one with no rows gives its columns and no error."""
+    (results / PRIVATE).mkdir(parents=True, exist_ok=True)
+    for name, kind in TABLES.items():
+        if not (empty := results / name / "date=1970-01-01" / "0-empty.parquet").exists():
+            temporary = results / PRIVATE / f"empty-{uuid.uuid4().hex}"
+            write_file(to_arrow(kind, []), temporary)
+            with publishing(results):
+                empty.parent.mkdir(parents=True, exist_ok=True)
+                temporary.replace(empty)

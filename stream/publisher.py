@@ -1,0 +1,184 @@
+"""A publisher that keeps each message until a worker has committed it."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterable
+from types import TracebackType
+from typing import Self
+
+import msgspec
+from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.enums import MQTTErrorCode
+from paho.mqtt.reasoncodes import ReasonCode
+
+from ..schemas.broker import Broker
+from ..schemas.messages import encode
+from ..schemas.receipts import COMMITTED, HELLO, Receipt
+from ..schemas.signals import SECOND, Message
+from ..schemas.topics import engine_topic
+from .mqtt import BrokerError, address_of, connect, subscribe
+from .spool import Entry, Spool
+
+log = logging.getLogger(__name__)
+
+_IN_FLIGHT = 20
+_RETRY_S = 0.25
+_WORKER_SILENCE_S = 30  # after this long without a receipt, no worker is taken to be there
+_CLOSE_S = 60
+
+
+class Publisher:
+    """Sends frames and crank messages, and sends them again after the broker has been away.
+
+    Use it in a `with` block, which waits at its end until all is delivered. When `spool_bytes` of messages
+    are waiting, `send` blocks; with `drop_when_full` it gives up the oldest, and the results show a gap.
+    """
+
+    def __init__(
+        self, broker: Broker | str, *, spool_bytes: int = 64 * 2**20, drop_when_full: bool = False
+    ) -> None:
+        self._broker = Broker(broker) if isinstance(broker, str) else broker
+        self._spool_bytes, self._drop_when_full = spool_bytes, drop_when_full
+        self._spool = Spool()
+        self._changed = threading.Condition()
+        self._engines: dict[str, str] = {}  # by the topic of their receipts
+        self._in_flight: dict[int, Entry] = {}
+        self._answered: set[str] = set()  # the engines whose worker this connection has heard
+        self._subscribed = 0
+        self._worker_heard = self._greeted = self._progressed = -float("inf")
+        self._holding = self._closed = False
+        self._error: Exception | None = None
+        self._client: Client | None = connect(self._broker, self._on_receipt)
+        self._thread = threading.Thread(target=self._run, name="crankwatch-publisher", daemon=True)
+        self._thread.start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        self.close(wait=kind is None)
+
+    def send(self, message: Message) -> None:
+        topic, payload = encode(message)
+        with self._changed:
+            while (
+                self._spool and self._spool.size_bytes + len(payload) > self._spool_bytes and not self._error
+            ):
+                if self._drop_when_full or (self._spool.oldest_at_broker and not self._has_worker):
+                    self._spool.drop_oldest()
+                    self._holding = self._holding and self._has_worker
+                else:
+                    self._wait()
+            if self._error:
+                raise self._error
+            self._engines.setdefault(engine_topic(message.engine, COMMITTED), message.engine)
+            self._spool.add(topic, payload)
+
+    def close(self, *, wait: bool = True) -> None:
+        """Wait until a worker has committed everything or, with no worker there, the broker has it."""
+        with self._changed:
+            self._progressed = time.monotonic()
+            while wait and not self._error and not self._delivered:
+                self._wait()
+                if time.monotonic() - self._progressed > _CLOSE_S:
+                    self._error = BrokerError(
+                        f"gave up on the broker at {address_of(self._broker)}, with messages unsent"
+                    )
+            self._closed = True
+        self._thread.join()
+        if wait and self._error:
+            raise self._error
+
+    @property
+    def _has_worker(self) -> bool:
+        return time.monotonic() - self._worker_heard < _WORKER_SILENCE_S
+
+    @property
+    def _delivered(self) -> bool:
+        return not self._spool or not (self._spool.unsent or self._in_flight or self._has_worker)
+
+    def _wait(self) -> None:
+        self._holding = self._holding and self._has_worker  # with no room or time left, trust the broker
+        self._changed.wait(0.1)
+
+    def _run(self) -> None:
+        while not self._closed:
+            try:
+                self._client = self._client or connect(self._broker, self._on_receipt)
+                self._client.on_publish = lambda _client, _data, mid, reason, _: self._on_accepted(
+                    mid, reason
+                )
+                while not self._closed:
+                    self._step(self._client)
+                self._client.disconnect()
+            except BrokerError as error:
+                self._lose(error)
+                time.sleep(_RETRY_S)
+            except Exception as error:  # raised again by `send` or `close`, where the caller can see it
+                self._error = error
+                return
+
+    def _step(self, client: Client) -> None:
+        with self._changed:
+            unheard = list(self._engines)[self._subscribed :] if len(self._engines) > self._subscribed else []
+        if unheard:
+            subscribe(client, unheard, qos=0)
+            self._subscribed += len(unheard)
+        with self._changed:
+            if unheard or (self._holding and time.monotonic() - self._greeted > _RETRY_S):
+                self._greeted = time.monotonic()
+                for topic in unheard or set(self._engines) - self._answered:
+                    client.publish(engine_topic(self._engines[topic], HELLO))
+            self._holding = self._holding and len(self._answered) < len(self._engines)
+            unsent = self._spool.unsent
+            while unsent and len(self._in_flight) < _IN_FLIGHT and not self._holding:
+                if not (entry := unsent.popleft()).released:
+                    self._in_flight[client.publish(entry.topic, entry.payload, qos=1).mid] = entry
+        if client.loop(0.005) != MQTTErrorCode.MQTT_ERR_SUCCESS:
+            raise BrokerError(f"lost the broker at {address_of(self._broker)}")
+
+    def _lose(self, error: BrokerError) -> None:
+        """Start again from the spool, but not before the worker is back: the broker may have forgotten it."""
+        if self._client:
+            log.warning("%s; keeping messages until it is back", error)
+        with self._changed:
+            self._holding = self._worker_heard > -float("inf")
+            if self._holding:
+                self._worker_heard = time.monotonic()
+            self._client, self._subscribed = None, 0
+            self._in_flight.clear()
+            self._answered.clear()
+            self._spool.rewind()
+
+    def _on_accepted(self, mid: int, reason: ReasonCode) -> None:
+        with self._changed:
+            if entry := self._in_flight.pop(mid, None):
+                entry.at_broker, self._progressed = True, time.monotonic()
+                if reason.is_failure:
+                    self._error = BrokerError(f"the broker refused a message on {entry.topic} ({reason})")
+
+    def _on_receipt(self, message: MQTTMessage) -> None:
+        try:
+            receipt = msgspec.json.decode(message.payload, type=Receipt)
+        except ValueError:
+            return
+        with self._changed:
+            self._answered.add(message.topic)
+            self._worker_heard = self._progressed = time.monotonic()
+            self._spool.settle(receipt)
+            self._changed.notify_all()
+
+
+def publish(messages: Iterable[Message], broker: Broker | str, speed: float = 1.0) -> None:
+    """Send messages at `speed` times the pace of their timestamps, or as fast as possible at 0."""
+    with Publisher(broker) as publisher:
+        first_us, began = None, time.monotonic()
+        for message in messages:
+            first_us = message.t_us if first_us is None else first_us
+            if (
+                speed
+                and (wait_s := began + (message.t_us - first_us) / SECOND / speed - time.monotonic()) > 0.001
+            ):
+                time.sleep(wait_s)
+            publisher.send(message)
