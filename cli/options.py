@@ -26,6 +26,14 @@ _READING = {
     "rpm": _option(float, "--rpm", "N", "Engine speed of recordings that state none."),
     "rate_hz": _option(float, "--rate", "HZ", "Sample rate of recordings that state none."),
     "channel": _option(list[str], "--channel", "NAME", "Channel to read. Repeat it, or use * for any text."),
+    "unit": _option(str, "--unit", "UNIT", "Unit of recordings that state none: m/s2 (the default), g, mg."),
+    "scale": _option(float, "--scale", "X", "Factor from the stored numbers to that unit."),
+    "engine": _option(str, "--engine", "NAME", "Engine of recordings that name none. Else each is its own."),
+    "window_s": _option(float, "--window", "S", "Length of windows where there is no speed."),
+    "tacho": _option(str, "--tacho", "NAME", "Channel with tachometer pulses, or with the speed in rpm."),
+    "cam": _option(str, "--cam", "NAME", "Channel with a cam mark, to go with --tacho."),
+    "crank": _option(Path, "--crank", "FILE", "Capture of crank and cam edges."),
+    "pulses": _option(int, "--pulses", "N", "Pulses or teeth in one turn, missing ones included."),
 }
 
 

@@ -1,0 +1,51 @@
+"""WAV, FLAC and the other formats of libsndfile. Integer samples count as fractions of full scale."""
+
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+from .source import BLOCK, Series, microseconds
+
+_ORIGINATION = slice(320, 338)  # date and time in a `bext` chunk (EBU Tech 3285)
+
+
+def read_audio(path: Path) -> list[Series]:
+    info, start_us = soundfile.info(path), _origination(path)
+    return [
+        Series(
+            str(channel + 1),
+            info.frames,
+            partial(_blocks, path, channel),
+            rate_hz=float(info.samplerate),
+            start_us=start_us,
+            numbered=True,
+            signal=True,
+        )
+        for channel in range(info.channels)
+    ]
+
+
+def _blocks(path: Path, channel: int) -> Iterator[np.ndarray]:
+    with soundfile.SoundFile(path) as file:
+        while len(block := file.read(BLOCK, "float32", always_2d=True)):
+            yield block[:, channel]
+
+
+def _origination(path: Path) -> int | None:
+    """When a Broadcast WAV file was recorded, which soundfile doesn't tell."""
+    with path.open("rb") as file, suppress(struct.error, ValueError):
+        if file.read(12)[8:] == b"WAVE":
+            while (chunk := struct.unpack("<4sI", file.read(8)))[0] != b"bext":
+                if chunk[0] == b"data":
+                    return None
+                file.seek(chunk[1] + chunk[1] % 2, 1)
+            text = file.read(_ORIGINATION.stop)[_ORIGINATION]
+            fields = [int(text[at : at + 2]) for at in (5, 8, 10, 13, 16)]
+            return microseconds(datetime(int(text[:4]), *fields, tzinfo=None))
+    return None

@@ -1,0 +1,113 @@
+"""From what the user names on the command line to recordings on their engines' timelines."""
+
+import functools
+import math
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ...schemas.errors import InputError
+from ...schemas.fleet_file import Fleet
+from ...schemas.signals import SECOND
+from ...schemas.wording import at
+from .entry import Entry
+from .formats import read_series, reading
+from .manifest import Listed, is_manifest, read_folder, read_manifest
+from .opening import UNPLACED, open_listed
+from .recording import Recording
+from .source import OnProgress
+from .timing import measure
+
+DEFAULT_START_US = 946_684_800 * SECOND  # 2000-01-01T00:00:00Z
+_GAP_S = 2
+
+
+def open_recordings(
+    inputs: Sequence[Path],
+    *,
+    channel: str | Sequence[str] | None = None,
+    fleet: Fleet | None = None,
+    progress: OnProgress | None = None,
+    **options: Any,
+) -> list[Recording]:
+    """Check files, manifests and folders, and give their channels in time order.
+
+    `options` are fields of `Entry`, such as `rpm` and `rate_hz`. They fill in what a manifest leaves open.
+    """
+    defaults = Entry(channel=(channel,) if isinstance(channel, str) else tuple(channel or ()), **options)
+    # Consecutive rows often take further channels from one file.
+    read = functools.lru_cache(1)(functools.partial(read_series, progress=progress))
+    timed = functools.lru_cache(8)(measure)
+    rows, opened = _list(inputs), []
+    for done, listed in enumerate(rows):
+        if progress:
+            progress("Checking recordings", done / len(rows))
+        with at(listed.place) if listed.place else nullcontext(), reading(listed.path):
+            opened.append(open_listed(listed, read(listed.path), defaults, fleet or Fleet(), timed))
+    return _place(opened)
+
+
+def _list(inputs: Sequence[Path]) -> list[Listed]:
+    rows = []
+    for path in map(Path, inputs):
+        if path.is_dir():
+            rows += read_folder(path)
+        else:
+            rows += read_manifest(path) if is_manifest(path) else [Listed(path, path.name, Entry())]
+    # Two files may be listed under one name, as a/1.wav and b/1.wav are. They are still two engines.
+    files = defaultdict(set)
+    for row in rows:
+        files[row.name].add(os.path.normpath(row.path.absolute()))
+    return [
+        replace(row, name=Path(os.path.relpath(row.path, os.path.commonpath(same))).as_posix())
+        if len(same := list(files[row.name])) > 1
+        else row
+        for row in rows
+    ]
+
+
+def _end_us(recording: Recording) -> int:
+    return recording.start_us + round(recording.duration_s * SECOND)
+
+
+def _place(opened: list[list[Recording]]) -> list[Recording]:
+    """Start each file that has no time after those before it on its channels."""
+    placed: list[Recording] = []
+    latest: dict[str, dict[str, Recording]] = defaultdict(dict)
+    starts: dict[tuple[str, Path], int] = {}
+    for together in opened:
+        engine, path, rpm = together[0].engine, together[0].path, together[0].rpm
+        channels = {recording.channel for recording in together}
+        ends = [_end_us(other) for other in latest[engine].values() if other.channel in channels]
+        start_us = starts.get((engine, path))
+        if start_us is None or any(end_us > start_us for end_us in ends):
+            # An engine has one speed at a time, so files at different speeds were not recorded at once.
+            ends += [_end_us(other) for other in latest[engine].values() if other.rpm != rpm]
+            start_us = (math.ceil(max(ends) / SECOND) + _GAP_S) * SECOND if ends else DEFAULT_START_US
+        for recording in together:
+            recording = replace(recording, start_us=start_us) if recording.start_us == UNPLACED else recording
+            starts[engine, path] = recording.start_us
+            latest[engine][recording.channel] = max(
+                recording, latest[engine].get(recording.channel, recording), key=_end_us
+            )
+            placed.append(recording)
+    placed.sort(key=lambda recording: recording.start_us)
+    _refuse_overlaps(placed)
+    return placed
+
+
+def _refuse_overlaps(recordings: list[Recording]) -> None:
+    """The pipeline would drop the later samples as repeats."""
+    last: dict[tuple[str, str], Recording] = {}
+    for recording in recordings:
+        before = last.get((recording.engine, recording.channel))
+        if before and (overlap_s := (_end_us(before) - recording.start_us) / SECOND) > 0.01:
+            raise InputError(
+                f"{recording.path} starts {overlap_s:g} s before {before.path} ends, on the same engine and "
+                "channel: give them other engines, channels or starts in a manifest"
+            )
+        last[recording.engine, recording.channel] = recording

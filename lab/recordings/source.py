@@ -1,0 +1,77 @@
+"""What every format's reader gives: the series in a file, with whatever the file says about them."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import numpy as np
+
+from ...schemas.signals import SECOND
+
+BLOCK = 1 << 17  # samples read at a time
+
+Blocks = Callable[[], Iterator[np.ndarray]]  # must pickle: a partial of a module's function
+OnProgress = Callable[[str, float], None]
+
+RATE_NAME = r"fs|sr|s?rate|(sampl(e|ing)|data|scan)[ _]?(rate|freq(uency)?)"
+_WITH_UNIT = re.compile(r"(.*?)\s*(?:\[([^\[\]]*)\]|\(([^()]*)\))|(.+)_(m?g|[mun]?s|ms2|mps2)", re.IGNORECASE)
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """One column of numbers. It may be a signal, but also a time, a counter or a speed."""
+
+    name: str
+    length: int
+    blocks: Blocks
+    unit: str | None = None
+    rate_hz: float | None = None
+    start_us: int | None = None
+    rpm: float | None = None
+    numbered: bool = False  # the file gives it no name
+    signal: bool = False  # the format holds nothing but signals
+    group: str = ""  # a time column serves the series of its group
+    time: "Series | None" = None
+    unusable: str | None = None  # why it can't be read. It is listed so that no lesser one is taken for it.
+
+    @property
+    def bare_name(self) -> str:
+        """The name without its unit, and without the struct or group that holds it."""
+        return split_unit(self.name.removeprefix(self.group))[0].lower()
+
+    def is_sampled_with(self, signal: "Series") -> bool:
+        same_times = self.time is signal.time if self.time else self.group in (signal.group, "")
+        return same_times and (self.length, self.rate_hz) == (signal.length, signal.rate_hz)
+
+
+def split_unit(name: str) -> tuple[str, str | None]:
+    """Split `acc [g]`, `acc (g)` or `acc_g`."""
+    if match := _WITH_UNIT.fullmatch(name):
+        return match[1] or match[4] or "", match[2] or match[3] or match[5]
+    return name, None
+
+
+def microseconds(time: datetime) -> int:
+    """Unix time. A time with no zone is UTC."""
+    return round(time.replace(tzinfo=time.tzinfo or UTC).timestamp() * SECOND)
+
+
+def rate_from(step_s: float | None) -> float | None:
+    """Rounded, so that a step of 2e-5 s gives 50,000 Hz and not a hair less."""
+    return float(f"{1 / step_s:.12g}") if step_s else None
+
+
+def regroup(blocks: Iterator[np.ndarray], size: int) -> Iterator[np.ndarray]:
+    """The same numbers in blocks of `size`, but for the last."""
+    held, count = [], 0
+    for block in blocks:
+        held.append(block)
+        count += len(block)
+        if count >= size:
+            joined = np.concatenate(held) if len(held) > 1 else block
+            whole = count - count % size
+            yield from joined[:whole].reshape(-1, size)
+            held, count = [joined[whole:]] if whole < count else [], count - whole
+    if count:
+        yield np.concatenate(held)

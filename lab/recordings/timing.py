@@ -1,0 +1,122 @@
+"""The rate, start and gaps that a column of times shows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...schemas.errors import InputError
+from ...schemas.signals import SECOND
+from ...schemas.units import SECONDS, spelling, unix_unit
+from .source import Series, regroup
+
+_STRIDE = 61  # a prime, so that the times kept don't fall in step with their rounding
+_UNIX_FROM_S = 1e8  # 1973
+_CLOCK_JITTER_S = 0.005  # in times that were read off a computer's clock
+_GAP_STEPS = 2.5  # rounding alone can make one step twice as long as another
+_SHORTEST_RUN_S = 0.05  # between gaps. Shorter runs are packets, stamped as they arrived.
+_COARSEST = 0.002  # the largest relative doubt about a rate
+_SLOWEST_HZ = 100  # no vibration is sampled more slowly, so such times are not seconds
+
+
+@dataclass(frozen=True)
+class Timing:
+    rate_hz: float | None
+    unclear: str = ""  # why there is no rate
+    first_s: float = 0.0
+    resumptions: tuple[tuple[int, float], ...] = ()  # after each gap, the row and its seconds since the first
+
+    def start_us(self, origin_us: int | None) -> int | None:
+        """When the first sample was taken, if the times count from 1970 or from a known origin."""
+        origin_us = 0 if self.first_s > _UNIX_FROM_S else origin_us
+        return None if origin_us is None else origin_us + round(self.first_s * SECOND)
+
+
+def seconds_in(time: Series, first: float) -> float:
+    """The seconds in one unit of a time column."""
+    return SECONDS.get(spelling(time.unit or ""), SECONDS[unix_unit(first)])
+
+
+def measure(time: Series) -> Timing:
+    rows, times, gaps, finest = _thin(time)
+    unit_s = seconds_in(time, times[0])
+    first_s, times, finest = times[0] * unit_s, (times - times[0]) * unit_s, finest * unit_s
+    starts = np.searchsorted(rows, [0, *gaps])
+    ends = np.append(starts[1:], len(rows)) - 1
+    spans = times[ends] - times[starts]
+    if not times[-1] > 0:
+        return Timing(None, f"the times in {time.name!r} don't advance", first_s)
+    uneven = Timing(None, f"the times in {time.name!r} are not evenly spaced", first_s)
+    if gaps and np.median(spans) < _SHORTEST_RUN_S:
+        return uneven
+    resumptions = tuple(zip(gaps, times[starts[1:]].tolist(), strict=True))
+    step = spans.sum() / (rows[ends] - rows[starts]).sum()
+    off = times - rows * step
+    stray = np.max(np.maximum.reduceat(off, starts) - np.minimum.reduceat(off, starts))
+    doubt = max(stray / spans.max(), 1e-12)
+    # Rounded times stray from a straight line by one unit of their last digit.
+    if stray > max(2 * step, 1.5 * finest, _CLOCK_JITTER_S * (first_s > _UNIX_FROM_S)):
+        unclear = uneven.unclear
+    elif doubt > _COARSEST:
+        unclear = f"the times in {time.name!r} are too coarse to tell it"
+    elif step > 1 / _SLOWEST_HZ and spelling(time.unit or "") not in SECONDS and first_s < _UNIX_FROM_S:
+        return Timing(
+            None, f"{time.name!r} names no unit, such as [ms], and as seconds means {1 / step:g} Hz"
+        )
+    else:
+        return Timing(_roundest(float(1 / step), float(doubt)), "", first_s, resumptions)
+    return Timing(None, unclear, first_s, resumptions)
+
+
+def _thin(time: Series) -> tuple[np.ndarray, np.ndarray, list[int], float]:
+    """Some rows with their times, the rows that follow a gap, and the usual step that is not zero."""
+    rows, times, gaps = [], [], []
+    count, last, usual, longest = 0, None, 0.0, np.inf
+    for block in regroup(time.blocks(), 1 << 16):
+        block = block.astype(np.float64)
+        steps = np.diff(block, prepend=block[0] if last is None else last)
+        if not (steps >= 0).all():
+            row = count + int(np.argmin(steps >= 0)) + 1
+            raise InputError(
+                f"{time.name!r} is missing or goes back at sample {row}: mend or split the file there"
+            )
+        if not usual and steps.any():
+            usual, unit_s = float(np.median(steps[steps > 0])), seconds_in(time, block[0])
+            longest = max(_GAP_STEPS * usual, _CLOCK_JITTER_S / unit_s * (block[0] * unit_s > _UNIX_FROM_S))
+        after = np.flatnonzero(steps > longest)
+        kept = np.r_[0 : len(block) : _STRIDE if count else 1, after, after[after > 0] - 1, len(block) - 1]
+        kept = np.unique(kept)
+        rows.append(count + kept)
+        times.append(block[kept])
+        gaps += (count + after).tolist()
+        count, last = count + len(block), block[-1]
+    return np.concatenate(rows), np.concatenate(times), gaps, usual
+
+
+def _roundest(value: float, doubt: float) -> float:
+    """25,600 rather than 25,600.003, where the times can't tell them apart."""
+    rounded = (float(f"{value:.{digits}g}") for digits in range(1, 18))
+    return next(near for near in rounded if abs(near - value) <= doubt * value)
+
+
+@dataclass(frozen=True)
+class Clock:
+    """Gives each row of a file its index: the count of samples since the first, lost ones included."""
+
+    rate_hz: float
+    resumptions: tuple[tuple[int, float], ...] = ()
+
+    def index_of_end(self, length: int) -> int:
+        row, seconds = self.resumptions[-1] if self.resumptions else (0, 0.0)
+        return round(seconds * self.rate_hz) + length - row
+
+    def indexed(self, series: Series, size: int) -> Iterator[tuple[int, np.ndarray]]:
+        """Blocks of at most `size` samples, each with the index of its first. None spans a gap."""
+        ahead, row, index = list(reversed(self.resumptions)), 0, 0
+        for block in regroup(series.blocks(), size):
+            while len(block):
+                if ahead and ahead[-1][0] == row:
+                    index = max(index, round(ahead.pop()[1] * self.rate_hz))
+                count = min(len(block), ahead[-1][0] - row) if ahead else len(block)
+                yield index, block[:count]
+                block, row, index = block[count:], row + count, index + count
