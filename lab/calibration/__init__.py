@@ -1,0 +1,1 @@
+"""Finding IVMD's number of modes, starting centres and penalty from recordings."""

@@ -1,0 +1,85 @@
+"""Shrinkage discriminant analysis with a prototype for each regime of each class."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import linalg, sparse
+
+from ...operators.diagnosis.prototypes import Nearness, nearness
+from ...schemas.model import Matrix, Prototypes
+from ...schemas.progress import OnProgress
+from .regimes import Groups, refinements
+
+FOLDS = 5
+SHRINKAGES = (0.3, 0.1, 0.6, 0.03)  # of the correlations toward none, the likeliest choice first
+MAX_AXES = 64
+
+
+class Discriminant(NamedTuple):
+    prototypes: Prototypes
+    held_out: Nearness  # of each training window, by prototypes that were fitted without it
+    shrinkage: float
+    accuracy: float  # of the held-out margins
+
+
+class _Scatter(NamedTuple):
+    scale: NDArray[np.float64]
+    means: NDArray[np.float64]
+    correlations: NDArray[np.float64]
+    classes: Groups
+
+
+def fit_discriminant(levels: Matrix, y: Groups, regimes: Groups, progress: OnProgress) -> Discriminant:
+    """Choose the regimes and the shrinkage that best predict held-out stretches of the training data."""
+    offset = levels.mean(axis=0)
+    x, folds, count = (levels - offset).astype(float), _folds(regimes), y.max() + 1
+    held = [folds == fold for fold in np.unique(folds)]
+    grams = [x[out].T @ x[out] for out in held]
+    gram = sum(grams, np.zeros_like(grams[0]))
+    best = None
+    for step, groups in enumerate(refinements(regimes, y, levels)):
+        progress("Separating the classes", step / 4)
+        scatters = [_scatter(x, y, groups, ~out, gram - own) for out, own in zip(held, grams, strict=True)]
+        for shrinkage in SHRINKAGES:
+            near = Nearness(np.empty((len(y), count), np.float32), np.empty((len(y), 2), np.float32))
+            for out, scatter in zip(held, scatters, strict=True):
+                prototypes = _prototypes(scatter, offset, shrinkage)
+                near.margins[out], near.distances[out] = nearness(prototypes, levels[out], count)
+            accuracy = float(np.mean(near.margins.argmax(axis=1) == y))
+            if not best or accuracy > best.accuracy:
+                whole = _scatter(x, y, groups, np.ones(len(y), bool), gram)
+                best = Discriminant(_prototypes(whole, offset, shrinkage), near, shrinkage, accuracy)
+    assert best
+    return best
+
+
+def _folds(regimes: Groups) -> Groups:
+    """Unbroken stretches of each regime. Neighbouring windows are alike, so random folds would flatter."""
+    folds = np.empty_like(regimes)
+    for regime, size in enumerate(np.bincount(regimes)):
+        folds[regimes == regime] = (np.arange(size) * FOLDS // size + regime * (size < FOLDS)) % FOLDS
+    return folds
+
+
+def _scatter(
+    x: NDArray[np.float64], y: Groups, groups: Groups, used: NDArray[np.bool_], gram: NDArray[np.float64]
+) -> _Scatter:
+    """The means of the used rows' groups, and the spread about them, given those rows' Gram matrix."""
+    _, firsts, members, sizes = np.unique(
+        groups[used], return_index=True, return_inverse=True, return_counts=True
+    )
+    means = sparse.csr_array((1 / sizes[members], (members, np.flatnonzero(used))), (len(sizes), len(x))) @ x
+    covariance = (gram - (means.T * sizes) @ means) / max(used.sum() - len(sizes), 1)
+    scale = (covariance.diagonal().clip(0) + 1e-6) ** -0.5
+    return _Scatter(scale, means * scale, covariance * np.outer(scale, scale), y[used][firsts])
+
+
+def _prototypes(scatter: _Scatter, offset: Matrix, shrinkage: float) -> Prototypes:
+    scale, means, correlations, classes = scatter
+    root = linalg.cholesky((1 - shrinkage) * correlations + shrinkage * np.eye(len(scale)), lower=True)
+    whitened = linalg.solve_triangular(root, (means - means.mean(axis=0)).T, lower=True)
+    directions = linalg.svd(whitened, full_matrices=False)[0][:, : np.clip(len(means) - 1, 1, MAX_AXES)]
+    axes = linalg.solve_triangular(root, directions, lower=True, trans="T")
+    arrays = (np.ascontiguousarray(a, np.float32) for a in (offset, scale, means, axes.T, means @ axes))
+    return Prototypes(*arrays, classes=classes.astype(np.int32))

@@ -1,0 +1,58 @@
+"""Splitting each class into regimes. One fault sounds different at each speed and load."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.tree import DecisionTreeRegressor
+
+from ...operators.diagnosis.coverage import LOAD_MARGIN, SPEED_MARGIN
+from ...schemas.model import Matrix
+from ...schemas.signals import Window
+
+Groups = NDArray[np.intp]
+
+MAX_REGIMES = 32  # of one class
+LEAST_WINDOWS = 8  # in a regime
+
+
+def by_operating_point(windows: Sequence[Window], y: Groups) -> Groups:
+    """Number the stretches of speed and load of each class and channel, from 0."""
+    channels = np.unique([window.channel for window in windows], return_inverse=True)[1]
+    # A window's duration follows its speed, and is known even where the speed isn't given.
+    speeds = np.log([window.duration_s for window in windows]) / SPEED_MARGIN
+    loads = np.array([-1 if window.load is None else window.load for window in windows]) / LOAD_MARGIN
+    points, regimes = np.c_[speeds, loads, 10 * channels], np.zeros_like(y)
+    for label in range(y.max() + 1):
+        own = points[y == label]
+        tree = DecisionTreeRegressor(
+            min_samples_leaf=LEAST_WINDOWS,
+            max_leaf_nodes=MAX_REGIMES,
+            min_impurity_decrease=0.003,
+            random_state=0,
+        )
+        regimes[y == label] = tree.fit(own, own).apply(own)
+    return _numbered(y, regimes)
+
+
+def refinements(regimes: Groups, y: Groups, levels: Matrix) -> Iterator[Groups]:
+    """These regimes, then ever finer clusters if there was nothing to tell regimes by but the signal."""
+    yield regimes
+    if regimes.max() > y.max():
+        return
+    scaled = (levels - levels.mean(axis=0)) / (levels.std(axis=0) + 1e-6)
+    for most in (2, 4, 8):
+        clusters = np.zeros_like(y)
+        for label in range(y.max() + 1):
+            own = scaled[y == label]
+            count = np.clip(len(own) // (2 * LEAST_WINDOWS), 1, most)
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # repeated windows
+                clusters[y == label] = KMeans(count, max_iter=20, random_state=0).fit_predict(own)
+        yield _numbered(y, clusters)
+
+
+def _numbered(y: Groups, within: Groups) -> Groups:
+    return np.unique(y * (within.max() + 1) + within, return_inverse=True)[1]

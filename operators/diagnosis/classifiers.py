@@ -1,0 +1,56 @@
+"""Class probabilities from the arrays of a trained forest or network."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...schemas.model import Forest, Matrix, Network
+from .kernel import kernel
+
+Indexes = NDArray[np.int32]
+
+
+def probabilities(classifier: Forest | Network, inputs: Matrix) -> Matrix:
+    """Inputs are the features' levels, then the prototypes' margins. A network reads only the levels."""
+    if isinstance(classifier, Forest):
+        f = classifier
+        return _vote(inputs, f.roots, f.columns, f.thresholds, f.links, f.leaves)
+    levels = inputs[:, : len(classifier.hidden_weights)]
+    hidden = np.tanh(_layer(levels, classifier.hidden_weights, classifier.hidden_bias))
+    scores = _layer(hidden, classifier.output_weights, classifier.output_bias)
+    odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+    return odds / odds.sum(axis=1, keepdims=True)
+
+
+def _layer(inputs: Matrix, weights: Matrix, bias: Matrix) -> Matrix:
+    # A matrix product would round differently in batches of different sizes.
+    return (inputs[:, :, None] * weights).sum(axis=1) + bias
+
+
+@kernel
+def _vote(
+    inputs: Matrix, roots: Indexes, columns: Indexes, thresholds: Matrix, links: Indexes, leaves: Matrix
+) -> Matrix:
+    votes = np.zeros((len(inputs), leaves.shape[1]), np.float32)
+    share = np.float32(1 / len(roots))
+    walks, ends = np.empty(len(roots), np.int32), np.empty(len(roots), np.int32)
+    for i in range(len(inputs)):
+        # All trees step down together and without branches, so that their memory reads overlap.
+        walking, ended = len(roots), 0
+        for t in range(walking):
+            walks[t] = roots[t]
+        while walking:
+            still = 0
+            for t in range(walking):
+                node = np.uint32(walks[t])
+                link = links[node, np.uint32(inputs[i, np.uint32(columns[node])] > thresholds[node])]
+                walks[np.uint32(still)] = ends[np.uint32(ended)] = link
+                still += link >= 0
+                ended += link < 0
+            walking = still
+        for t in range(len(roots)):
+            leaf = np.uint32(~ends[t])
+            for c in range(leaves.shape[1]):
+                votes[i, c] += leaves[leaf, c]
+        for c in range(leaves.shape[1]):
+            votes[i, c] *= share
+    return votes

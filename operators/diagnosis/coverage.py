@@ -1,0 +1,46 @@
+"""Whether a window comes from conditions that a model was trained in."""
+
+import math
+from collections.abc import Sequence
+
+from ...schemas.model import OperatingPoint
+from ...schemas.signals import Window
+
+SPEED_MARGIN = 0.06  # as a fraction, of a window's duration too
+LOAD_MARGIN = 0.15
+LEAST_RATE = 0.95  # of the model's: all of its bands still fit below half of this
+
+_STEP = 0.01
+
+
+def operating_point(window: Window) -> OperatingPoint:
+    """Rounded to 1% in time and 0.02 in load, so that an engine has few of them."""
+    rpm, load = window.rpm, window.load
+    return OperatingPoint(
+        _rounded(window.duration_s),
+        _rounded(rpm) if rpm else None,
+        None if load is None else round(load * 50) / 50,
+    )
+
+
+def _rounded(value: float) -> float:
+    return math.exp(round(math.log(value) / _STEP) * _STEP)
+
+
+def outside(point: OperatingPoint, trained: Sequence[OperatingPoint]) -> str | None:
+    """Why no trained point is close to this one. A speed or load that either side lacks is not compared."""
+    if point.rpm is None and all(known.rpm for known in trained):
+        return "no speed is known, and the model was trained on working cycles"
+    near = [known for known in trained if _close(point.rpm, known.rpm)]
+    if not near:
+        return "the model was not trained at this speed"
+    near = [known for known in near if _close(point.duration_s, known.duration_s)]
+    if not near:
+        return "the model was not trained on windows of this length"
+    if point.load is None or any(k.load is None or abs(k.load - point.load) <= LOAD_MARGIN for k in near):
+        return None
+    return "the model was not trained at this load and speed"
+
+
+def _close(a: float | None, b: float | None) -> bool:
+    return a is None or b is None or abs(math.log(a / b)) <= SPEED_MARGIN + _STEP / 2

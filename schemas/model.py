@@ -1,0 +1,162 @@
+"""The model file: how windows become features, and features a label. One MessagePack file, no pickle."""
+
+import hashlib
+import os
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from .errors import InputError
+from .state import pack, unpack
+
+FORMAT = 1
+UNKNOWN = "unknown"
+
+Method = Literal["hybrid", "ivmd-rf", "wavelet-mlp"]
+Matrix = NDArray[np.float32]
+
+
+class Decomposition(msgspec.Struct, frozen=True):
+    """Where VMD starts. `alpha` holds at `rate_hz`, and is converted for windows of another rate."""
+
+    rate_hz: float
+    centers_hz: tuple[float, ...]
+    alpha: float
+
+
+class HybridFeatures(Decomposition, frozen=True, tag=True):
+    """Band levels, and the level and envelope of each mode."""
+
+
+class PaperFeatures(Decomposition, frozen=True, tag=True):
+    """Seven statistics of each mode and four of the signal."""
+
+
+class WaveletFeatures(msgspec.Struct, frozen=True, tag=True):
+    """Energy below 100 Hz, in all or by wavelet level."""
+
+    rate_hz: float
+    by_level: bool = False
+
+
+Features = HybridFeatures | PaperFeatures | WaveletFeatures
+
+
+class Prototypes(msgspec.Struct):
+    """The mean features of each class at each operating point, and the axes that best tell them apart."""
+
+    offset: Matrix  # (features,)
+    scale: Matrix  # (features,): one over the spread about a prototype
+    means: Matrix  # (prototypes, features), offset and scaled
+    axes: Matrix  # (axes, features)
+    places: Matrix  # (prototypes, axes): the means along the axes
+    classes: NDArray[np.int32]  # (prototypes,)
+
+
+class Forest(msgspec.Struct, tag=True):
+    """Trees as one array of nodes. A link below 0 is the complement of a row of `leaves`."""
+
+    roots: NDArray[np.int32]
+    columns: NDArray[np.int32]  # the input that each node tests
+    thresholds: Matrix
+    links: NDArray[np.int32]  # (nodes, 2): where to go when at most the threshold, and when above it
+    leaves: Matrix  # (distinct leaves, classes)
+
+
+class Network(msgspec.Struct, tag=True):
+    """One hidden layer of tanh units, then softmax."""
+
+    hidden_weights: Matrix  # (inputs, units)
+    hidden_bias: Matrix
+    output_weights: Matrix  # (units, classes)
+    output_bias: Matrix
+
+
+class OperatingPoint(msgspec.Struct, frozen=True):
+    duration_s: float
+    rpm: float | None
+    load: float | None
+
+
+class Coverage(msgspec.Struct):
+    """What the training data covered. Outside it the label is `unknown`."""
+
+    points: list[OperatingPoint]
+    distance_limits: Matrix  # for each distance from the nearest prototype
+
+
+class Training(msgspec.Struct):
+    """How the model was made."""
+
+    windows: dict[str, int]  # by class
+    engines: list[str]
+    fingerprints: NDArray[np.uint64]  # of the windows, to notice when a model is scored on its own data
+    simulated: bool
+    seed: int
+    versions: dict[str, str]
+    importances: dict[str, float]  # of the classifier's inputs, largest first
+    figures: dict[str, float]  # particular to the method
+
+
+class Model(msgspec.Struct):
+    method: Method
+    classes: list[str]
+    features: Features
+    prototypes: Prototypes
+    classifier: Forest | Network
+    coverage: Coverage
+    training: Training
+
+    @property
+    def id(self) -> str:
+        """A name that follows from the content."""
+        simulated = "-simulated" if self.training.simulated else ""
+        return f"{self.method}{simulated}-{hashlib.sha256(pack(self)).hexdigest()[:10]}"
+
+
+class _File(msgspec.Struct):
+    crankwatch_model: int  # the format
+    sha256: bytes = b""
+    model: bytes = b""
+
+
+def save_model(model: Model, path: Path) -> None:
+    """Write the file whole or not at all: a running pipeline may be watching it."""
+    content = pack(model)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    staged = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        with staged.open("wb") as file:
+            file.write(pack(_File(FORMAT, hashlib.sha256(content).digest(), content)))
+            file.flush()
+            os.fsync(file.fileno())
+        staged.replace(path)
+    finally:
+        staged.unlink(missing_ok=True)
+
+
+def load_model(path: Path) -> Model:
+    try:
+        file = unpack(path.read_bytes(), _File)
+        if file.crankwatch_model != FORMAT:
+            raise InputError(
+                f"{path} has model format {file.crankwatch_model}, and this version of Crankwatch reads "
+                f"format {FORMAT}: train the model again, or use the version that made it"
+            )
+        if hashlib.sha256(file.model).digest() == file.sha256:
+            return unpack(file.model, Model)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        pass
+    raise InputError(f"{path} is damaged or not a model: copy it again, or make one with `crankwatch train`")
+
+
+def label_parts(label: str) -> list[str]:
+    """The faults that a label such as `misfire+valve_clearance` names, in a fixed order."""
+    return sorted({part.strip() for part in label.split("+")} - {""})
+
+
+def is_fault(label: str) -> bool:
+    return label.casefold() not in ("healthy", "normal", UNKNOWN)
