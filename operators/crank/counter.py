@@ -1,0 +1,127 @@
+"""From crank messages to working cycles, by counting teeth."""
+
+from bisect import bisect_left
+
+import msgspec
+import numpy as np
+
+from ...schemas.engine import EngineType, Wheel
+from ...schemas.signals import SECOND, Crank
+from .cam import CamPhase
+from .layout import Layout, layout_of
+from .teeth import follow, search
+from .wheel import MOST_TEETH, find_wheel
+
+MOST_MARKS = 64  # cam marks that are kept, and so in one cycle
+
+
+class Cycle(msgspec.Struct, gc=False):
+    start_us: int
+    end_us: int
+    cam: bool  # a cam mark fixed which turn it starts in
+    continues: bool  # the one before it ended at its start
+    layout: Layout
+    times_s: np.ndarray | None  # of the layout's block of teeth; None if any was mended or not seen
+
+
+class ToothCounter(msgspec.Struct):
+    """Times are seconds after `origin_us`."""
+
+    origin_us: int = 0
+    wheel: Wheel | None = None
+    edges: np.ndarray = msgspec.field(default_factory=lambda: np.empty(0))
+    first: int | None = None  # once the count holds, `edges` are teeth, and this is the first one's number
+    done: int = 0  # index of the tooth from which no cycle has been given yet
+    end_us: int | None = None
+    marks: list[float] = []
+    mended: list[float] = []
+    phase: CamPhase = msgspec.field(default_factory=CamPhase)
+
+    def push(self, crank: Crank, engine_type: EngineType) -> list[Cycle]:
+        cycles: list[Cycle] = []
+        if engine_type.wheel and engine_type.wheel != self.wheel:
+            self.wheel, self.first = engine_type.wheel, None
+        if self.first is None:
+            self._move_origin(crank.t_us)
+        after_s = (crank.t_us - self.origin_us) / SECOND
+        known = len(self.edges)
+        if crank.teeth_s is not None:
+            self.edges = np.concatenate((self.edges, crank.teeth_s + after_s))
+        if crank.cam_s is not None:
+            self.marks += [after_s + mark for mark in crank.cam_s.tolist()]
+        while True:
+            if self.first is None:
+                if not self._lock(crank, engine_type):
+                    break
+                known = 2
+            assert self.wheel is not None
+            layout = layout_of(self.wheel, engine_type)
+            times, mended = np.empty(2 * len(self.edges)), np.empty(len(self.edges))
+            count, mends, read = follow(self.edges, known, self.first, layout.steps, times, mended)
+            rest, self.edges = self.edges[read:], times[:count]
+            if mends:
+                self.mended += mended[:mends].tolist()
+            self._cut(layout, cycles, last=len(rest) > 0)
+            if not len(rest):
+                break
+            self.edges, self.first = rest, None
+        del self.marks[:-MOST_MARKS]
+        return cycles
+
+    def finish(self, engine_type: EngineType) -> list[Cycle]:
+        """Give up a whole cycle that waits for the teeth after it."""
+        cycles: list[Cycle] = []
+        if self.wheel and self.first is not None:
+            self._cut(layout_of(self.wheel, engine_type), cycles, last=True)
+        return cycles
+
+    def _move_origin(self, t_us: int) -> None:
+        shift_s = (t_us - self.origin_us) / SECOND
+        self.origin_us, self.edges = t_us, self.edges - shift_s
+        self.marks = [mark - shift_s for mark in self.marks if mark < shift_s + 1]
+
+    def _lock(self, crank: Crank, engine_type: EngineType) -> bool:
+        """Find the wheel's position in the edges so far, and drop those that can't be used."""
+        self.wheel = engine_type.wheel or find_wheel(self.edges, crank.rpm)
+        if self.wheel is None:
+            self.edges = self.edges[-5 * MOST_TEETH :]
+            return False
+        steps = layout_of(self.wheel, engine_type).steps
+        start, first = search(self.edges, steps, np.empty(len(steps) + 7), np.empty(len(self.edges)))
+        self.edges = self.edges[start:]
+        if first < 0:
+            self.edges = self.edges[-8 * len(steps) - 16 :]
+            return False
+        self.first, self.done, self.mended, self.phase = first, 0, [], CamPhase()
+        return True
+
+    def _cut(self, layout: Layout, cycles: list[Cycle], *, last: bool) -> None:
+        assert self.first is not None
+        times, teeth = self.edges, layout.teeth
+        while True:
+            at = self.done + (layout.anchor - self.first - self.done) % teeth
+            if at + teeth + (2 if last else layout.after) > len(times):
+                break
+            (start, following), (end, after) = times[at : at + 2].tolist(), times[at + teeth :][:2].tolist()
+            marks = self.marks[bisect_left(self.marks, start) : bisect_left(self.marks, end)][:MOST_MARKS]
+            marked = [self.first + int(times.searchsorted(mark)) for mark in marks]
+            if shift := self.phase.check(marked, layout.repeat, teeth):
+                self.first = (self.first - shift) % teeth
+                continue
+            start_us = self.origin_us + round((start + layout.start * (following - start)) * SECOND)
+            end_us = self.origin_us + round((end + layout.start * (after - end)) * SECOND)
+            block = times[at - layout.before : at + teeth + layout.after] if at >= layout.before else None
+            if block is not None and (len(block) < len(layout.sound) or self._mended(block)):
+                block = None
+            if end_us > start_us:
+                cycles.append(
+                    Cycle(start_us, end_us, self.phase.known, start_us == self.end_us, layout, block)
+                )
+            self.done, self.end_us = at + teeth, end_us
+        if (spent := self.done - max(layout.before, 4)) > 0:
+            self.edges, self.first, self.done = times[spent:], (self.first + spent) % teeth, self.done - spent
+            del self.marks[: bisect_left(self.marks, times[spent])]
+            del self.mended[: bisect_left(self.mended, times[spent])]
+
+    def _mended(self, block: np.ndarray) -> bool:
+        return bool(self.mended) and bisect_left(self.mended, block[0]) < bisect_left(self.mended, block[-1])
