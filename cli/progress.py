@@ -1,10 +1,11 @@
 """Progress bars for long work."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
-OnProgress = Callable[[str, float], None]
+from ..schemas.progress import OnProgress
+
 _LINE_EVERY_S = 5
 
 

@@ -26,6 +26,7 @@ _IN_FLIGHT = 20
 _RETRY_S = 0.25
 _WORKER_SILENCE_S = 30  # after this long without a receipt, no worker is taken to be there
 _CLOSE_S = 60
+_LONGEST_PAUSE_S = 10  # recordings may lie months apart
 
 
 class Publisher:
@@ -173,12 +174,12 @@ class Publisher:
 def publish(messages: Iterable[Message], broker: Broker | str, speed: float = 1.0) -> None:
     """Send messages at `speed` times the pace of their timestamps, or as fast as possible at 0."""
     with Publisher(broker) as publisher:
-        first_us, began = None, time.monotonic()
+        due, last_us = time.monotonic(), None
         for message in messages:
-            first_us = message.t_us if first_us is None else first_us
-            if (
-                speed
-                and (wait_s := began + (message.t_us - first_us) / SECOND / speed - time.monotonic()) > 0.001
-            ):
-                time.sleep(wait_s)
+            if speed and last_us is not None:
+                step_s = (message.t_us - last_us) / SECOND / speed
+                due += step_s if abs(step_s) < _LONGEST_PAUSE_S else _LONGEST_PAUSE_S * (step_s > 0)
+                if (wait_s := due - time.monotonic()) > 0.001:
+                    time.sleep(wait_s)
+            last_us = message.t_us
             publisher.send(message)

@@ -1,0 +1,59 @@
+"""A window's level, and whether its samples can be believed."""
+
+import numba
+import numpy as np
+
+from ...schemas.signals import Quality, Samples
+
+_MAX_RMS = 1e9  # fourth powers of more than this overflow float32
+
+
+@numba.njit(cache=True, fastmath={"reassoc", "contract"})
+def _rms(samples: Samples) -> float:
+    total = 0.0
+    for i in range(len(samples)):
+        total += samples[i]
+    mean, squares = total / len(samples), 0.0
+    for i in range(len(samples)):
+        squares += (samples[i] - mean) ** 2
+    return np.sqrt(squares / len(samples))
+
+
+@numba.njit(cache=True)
+def _piles_up(samples: Samples, rail: float, band: float) -> bool:
+    """Whether more samples sit on `rail` than their thinning out towards it explains."""
+    on = near = 0
+    for i in range(len(samples)):
+        on += samples[i] == rail
+        near += abs(samples[i] - rail) <= band
+    near -= on
+    return on >= 5 and (on > 0.6 * near > 0 or on > 0.2 * len(samples))
+
+
+@numba.njit(cache=True, fastmath=True)
+def _range(samples: Samples) -> tuple[float, float]:
+    low = high = samples[0]
+    for i in range(len(samples)):
+        low = samples[i] if samples[i] < low else low
+        high = samples[i] if samples[i] > high else high
+    return low, high
+
+
+@numba.njit(cache=True)
+def _inspect(samples: Samples) -> tuple[float, bool, bool]:
+    rms = _rms(samples)
+    if not rms < _MAX_RMS:
+        return np.inf, False, False
+    low, high = _range(samples)
+    band = np.float32(0.05) * (high - low)
+    return rms, low == high, _piles_up(samples, low, band) or _piles_up(samples, high, band)
+
+
+def inspect(samples: Samples) -> tuple[float | None, Quality]:
+    """The RMS about the mean, and the window's quality."""
+    rms, flat, clipped = _inspect(samples)
+    if rms > _MAX_RMS:
+        return None, "invalid"
+    if flat:
+        return 0.0, "flat"
+    return rms, "clipped" if clipped else "ok"

@@ -1,0 +1,147 @@
+"""One engine's messages in, its windows out."""
+
+from collections.abc import Iterable, Iterator
+
+import msgspec
+
+from ...schemas import limits
+from ...schemas.engine import EngineType
+from ...schemas.errors import InputError
+from ...schemas.fleet_file import Fleet
+from ...schemas.signals import Crank, Frame, Message, Stopped, Window
+from ...schemas.tables import Row
+from ...schemas.tables.crank import CycleRow
+from ...schemas.tables.signal import RejectRow
+from ...schemas.topics import topic_of
+from .cutter import Cutter, Event
+from .speed import Speed
+from .strays import Strays
+from .timeline import Timeline
+
+SPEED_WAIT_S = 15  # how much signal may wait for crank messages
+_STRAY = "dated over a year from the messages before and after it"
+
+
+class Output(msgspec.Struct):
+    """What windowers have produced: windows and standstills in order, crank cycles, gaps and rejects."""
+
+    events: list[Event] = []
+    cycles: list[CycleRow] = []
+    rows: list[Row] = []
+
+    def reject(self, message: Message, reason: str, arrival_us: int | None) -> None:
+        self.rows.append(RejectRow(topic_of(message), arrival_us or message.t_us, reason))
+
+
+class _Channel(msgspec.Struct, gc=False):
+    timeline: Timeline = msgspec.field(default_factory=Timeline)
+    strays: Strays[Frame] = msgspec.field(default_factory=Strays)
+    idle: bool = False
+
+
+class Windower(msgspec.Struct, gc=False):
+    """The windows depend on the messages and their stamps, and not on when `cut` is called."""
+
+    engine: str
+    channels: dict[str, _Channel] = {}
+    speed: Speed = msgspec.field(default_factory=Speed)
+    strays: Strays[Crank] = msgspec.field(default_factory=Strays)
+    speed_overdue: bool = False  # we gave up waiting, until the next crank message
+    stopped_us: int | None = None
+
+    def push(
+        self, message: Message, engine_type: EngineType, out: Output, arrival_us: int | None = None
+    ) -> None:
+        """Take a message. Live ones come with their time of arrival."""
+        if isinstance(message, Crank):
+            self.speed_overdue = False
+            cranks, stray = self.strays.sort(message) if arrival_us else ((message,), None)
+            for crank in cranks:
+                self.speed.push(crank, engine_type, out.cycles)
+        else:
+            channel = self.channels.get(message.channel)
+            if channel is None:
+                if len(self.channels) >= limits.MAX_CHANNELS:
+                    return out.reject(
+                        message, f"over the limit of {limits.MAX_CHANNELS} channels", arrival_us
+                    )
+                channel = self.channels[message.channel] = _Channel()
+            channel.idle = False
+            frames, stray = channel.strays.sort(message) if arrival_us else ((message,), None)
+            for frame in frames:
+                self._place(frame, channel, out, arrival_us)
+        if stray:
+            out.reject(stray, _STRAY, arrival_us)
+
+    def cut(self, engine_type: EngineType, out: Output) -> None:
+        """Give the windows that no further message can change."""
+        self._cut(engine_type, out)
+        if any(
+            sum(run.uncut_s for run in channel.timeline.runs) > SPEED_WAIT_S
+            for channel in self.channels.values()
+        ):
+            self._give_up_speed(engine_type, out)
+            self.speed_overdue = True
+
+    def flush_channel(self, name: str, engine_type: EngineType, out: Output) -> None:
+        """The channel has fallen silent: stop waiting for its missing frames."""
+        channel = self.channels[name]
+        for frame in channel.strays.release():
+            self._place(frame, channel, out, None)
+        channel.timeline.flush(out.rows)
+        channel.idle = True
+        self.cut(engine_type, out)
+
+    def flush(self, engine_type: EngineType, out: Output) -> None:
+        """The engine has fallen silent: give every whole cycle, with the speed known so far."""
+        for name in self.channels:
+            self.flush_channel(name, engine_type, out)
+        self._give_up_speed(engine_type, out)
+
+    def _place(self, frame: Frame, channel: _Channel, out: Output, arrival_us: int | None) -> None:
+        if frame.rpm is not None and not 0 <= frame.rpm <= limits.MAX_RPM:
+            out.reject(
+                frame, f"`rpm` is outside 0 to {limits.MAX_RPM:,}: only the samples were used", arrival_us
+            )
+            frame = msgspec.structs.replace(frame, rpm=None)
+        try:
+            channel.timeline.push(frame, out.rows)
+        except InputError as error:
+            out.reject(frame, str(error), arrival_us)
+
+    def _give_up_speed(self, engine_type: EngineType, out: Output) -> None:
+        for crank in self.strays.release():
+            self.speed.push(crank, engine_type, out.cycles)
+        self.speed.flush(self.engine, engine_type, out.cycles)
+        self._cut(engine_type, out, patient=False)
+
+    def _cut(self, engine_type: EngineType, out: Output, *, patient: bool = True) -> None:
+        events: list[Event] = []
+        speed, needed_us = self.speed, []
+        for name, channel in self.channels.items():
+            timeline = channel.timeline
+            cutter = Cutter(self.engine, name, engine_type.turns, speed, patient and not self.speed_overdue)
+            finished = [run for run in timeline.runs if cutter.cut(run, events)]
+            timeline.retire(finished)
+            needed_us += timeline.needs_speed_from(finished, idle=channel.idle)
+        if speed.stopped and not needed_us and speed.stops_us[-1] != self.stopped_us:
+            self.stopped_us = speed.stops_us[-1]  # many sensors send no vibration from a standing engine
+            events.append(Stopped(self.engine, self.stopped_us))
+        speed.forget(min(needed_us, default=None))
+        if len(self.channels) > 1:
+            events.sort(key=lambda event: event.t_us if isinstance(event, Stopped) else event.start_us)
+        out.events += events
+
+
+def cut_windows(messages: Iterable[Message], fleet: Fleet) -> Iterator[Window]:
+    """The windows that the pipeline would cut from these messages."""
+    windowers: dict[str, Windower] = {}
+    for message in messages:
+        windower = windowers.setdefault(message.engine, Windower(message.engine))
+        engine_type, out = fleet.type_of(message.engine), Output()
+        windower.push(message, engine_type, out)
+        windower.cut(engine_type, out)
+        yield from (event for event in out.events if isinstance(event, Window))
+    for windower in windowers.values():
+        windower.flush(fleet.type_of(windower.engine), out := Output())
+        yield from (event for event in out.events if isinstance(event, Window))
