@@ -1,10 +1,10 @@
 import os
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
+from harness import CRANKWATCH, MOSQUITTO, Mosquitto
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -12,20 +12,12 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-CRANKWATCH = str(Path(sys.executable).with_name("crankwatch"))
-
 
 def absent(reason):
     """Skip for want of something outside the project. CI provides everything, so there it is a failure."""
     if os.environ.get("CRANKWATCH_NO_SKIPS"):
         pytest.fail(reason)
     pytest.skip(reason)
-
-
-def program(*names):
-    path = os.pathsep.join([os.environ["PATH"], "/usr/sbin", "/usr/local/sbin"])
-    found = [found for name in names if (found := shutil.which(name, path=path))]
-    return found[0] if found else absent(f"{names[0]} is not installed")
 
 
 @pytest.fixture(scope="session")
@@ -38,7 +30,19 @@ def data():
 
 @pytest.fixture(scope="session")
 def chromium():
-    return program("chromium", "chromium-browser", "google-chrome")
+    found = map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])
+    return next(filter(None, found), None) or absent("chromium is not installed")
+
+
+@pytest.fixture
+def has_mosquitto():
+    return MOSQUITTO or absent("mosquitto is not installed")
+
+
+@pytest.fixture
+def mosquitto(has_mosquitto, tmp_path_factory):
+    with Mosquitto(tmp_path_factory.mktemp("mosquitto")) as broker:
+        yield broker
 
 
 @pytest.fixture(scope="session")

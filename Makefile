@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench
+
+demo: .venv/.installed
+	$(BIN)/crankwatch demo $(ARGS)
+
+test: .venv/.installed-dev
+	$(BIN)/pytest -n 2 $(ARGS)
+
+lint: .venv/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/basedpyright
+	$(BIN)/lint-imports --no-cache --no-logo
+
+bench: .venv/.installed-bench
+	$(BIN)/python benchmarks/speed.py $(ARGS)
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -e .
+	touch $@
+
+.venv/.installed-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -e '.[$*]'
+	touch $@ .venv/.installed
