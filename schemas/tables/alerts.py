@@ -2,9 +2,12 @@
 
 from typing import ClassVar, Literal
 
+from ..signals import Cut
 from .row import Float32, Floats, Row, Time
 
 State = Literal["stopped", "starting", "learning", "healthy", "alerting", "offline", "bad_sensor"]
+Severity = Literal["warning", "critical"]
+Event = Literal["raised", "escalated", "acknowledged", "shelved", "unshelved", "cleared"]
 
 
 class AlertRow(Row):
@@ -17,12 +20,13 @@ class AlertRow(Row):
     id: str
     kind: str  # drift, fault, sensor, limit, offline
     cause: str
-    event: Literal["raised", "escalated", "acknowledged", "shelved", "unshelved", "cleared"]
-    severity: Literal["warning", "critical"]
+    event: Event
+    severity: Severity
     message: str
     since: Time
     channel: str | None = None
     until: Time | None = None  # the end of shelving
+    baseline: Time | None = None  # the start of the baseline's row in `waveforms`
 
 
 class StatusRow(Row):
@@ -66,6 +70,20 @@ class WaveformRow(Row):
     rpm: Float32 | None
     load: Float32 | None
     samples: Floats
+    cut: Cut = "cycle"
+
+
+class BroadbandRow(Row):
+    """RMS vibration from 2 to 1000 Hz, over the signal since the previous row."""
+
+    table: ClassVar[str] = "broadband"
+
+    engine: str
+    channel: str
+    time: Time
+    acceleration: Float32  # m/s²
+    velocity: Float32  # mm/s
+    displacement: Float32  # µm
 
 
 class ActionRow(Row):
@@ -82,3 +100,4 @@ class ActionRow(Row):
     end: Time | None = None  # of a finding or of shelving
     label: str | None = None  # of a finding
     note: str | None = None
+    severity: Severity | None = None  # of the alert, as the user saw it
