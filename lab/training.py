@@ -31,7 +31,7 @@ from ..schemas.model import (
 )
 from ..schemas.progress import OnProgress, silent
 from ..schemas.signals import Window
-from .calibration.ivmd import calibrate
+from .calibration.ivmd import calibrate, common_rate_hz
 from .models import forest, network
 from .models.discriminant import fit_discriminant
 from .models.regimes import by_operating_point
@@ -89,11 +89,6 @@ def fingerprints(windows: Sequence[Window]) -> NDArray[np.uint64]:
     )
 
 
-def common_rate_hz(windows: Sequence[Window]) -> float:
-    """The lowest sample rate: the others can be converted to it."""
-    return float(min(window.rate_hz for window in windows))
-
-
 def choose_features(
     windows: Sequence[Window],
     method: Method,
@@ -107,7 +102,7 @@ def choose_features(
         return WaveletFeatures(common_rate_hz(windows), by_level)
     if by_level:
         raise InputError("energy by wavelet level is for the method wavelet-mlp only")
-    start = decomposition or calibrate(windows, common_rate_hz(windows), progress).decomposition
+    start = decomposition or calibrate(windows, progress).decomposition
     return (HybridFeatures if method == "hybrid" else PaperFeatures)(*astuple(start))
 
 

@@ -16,6 +16,7 @@ FORMAT = 1
 UNKNOWN = "unknown"
 
 Method = Literal["hybrid", "ivmd-rf", "wavelet-mlp"]
+Split = Literal["recording", "engine", "speed", "time", "paper"]
 Matrix = NDArray[np.float32]
 
 

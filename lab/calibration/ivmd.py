@@ -9,6 +9,7 @@ from scipy.signal import find_peaks
 
 from ...operators.diagnosis.paper_features import occupied, spectrum_at
 from ...operators.diagnosis.vmd import Floats, cosine_spectrum, decompose
+from ...schemas.errors import InputError
 from ...schemas.model import Decomposition
 from ...schemas.progress import OnProgress, silent
 from ...schemas.signals import Window
@@ -41,9 +42,19 @@ def spread_sample(windows: Sequence[Window]) -> list[Window]:
     return [windows[i] for i in np.sort(np.random.default_rng(0).permutation(len(windows))[:MAX_WINDOWS])]
 
 
-def calibrate(windows: Sequence[Window], rate_hz: float, progress: OnProgress = silent) -> Calibration:
+def common_rate_hz(windows: Sequence[Window]) -> float:
+    """The lowest sample rate: the others can be converted to it."""
+    return float(min(window.rate_hz for window in windows))
+
+
+def plain(settings: Decomposition) -> Decomposition:
+    """The VMD that the paper compares with: as many modes, all starting at 0 Hz."""
+    return Decomposition(settings.rate_hz, (0.0,) * len(settings.centers_hz), settings.alpha)
+
+
+def calibrate(windows: Sequence[Window], progress: OnProgress = silent) -> Calibration:
     """Calibrate on sound windows of all the conditions that the engine meets."""
-    sample, modes = spread_sample(windows), []
+    sample, rate_hz, modes = spread_sample(windows), common_rate_hz(windows), []
     for i, window in enumerate(sample):
         progress("Calibrating", i / len(sample))
         modes.append(arvmd(spectrum_at(window, rate_hz), rate_hz, _FIRST_ALPHA))
@@ -52,6 +63,8 @@ def calibrate(windows: Sequence[Window], rate_hz: float, progress: OnProgress = 
         np.histogram(centers_hz, BANDS, (0, rate_hz / 2), weights=w)[0] / len(sample) for w in weights
     )
     peaks = _prominent_bands(np.sqrt(unit))
+    if not len(peaks):
+        raise InputError("the signal is flat, or too large to analyse: check its channel, unit and scale")
     centers = (peaks + 0.5) / (2 * BANDS)
     snr_db = _sweep(centers, np.sqrt(whole[peaks] / whole[peaks].max()))
     alpha = float(ALPHAS[snr_db.sum(axis=1).argmax()])

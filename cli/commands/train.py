@@ -1,0 +1,48 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..modelling import Alpha, ByLevel, Centers, Labelled, MethodName, Top, preset
+from ..options import Config, Reading, reads_recordings
+from ..progress import progress
+
+
+@reads_recordings
+def train(
+    inputs: Labelled,
+    out: Annotated[Path, typer.Option(metavar="FILE", dir_okay=False, help="The model file to write.")],
+    reading: Reading,
+    method: Annotated[MethodName, typer.Option(help="The default, or either paper's.")] = "hybrid",
+    top: Top = None,
+    by_level: ByLevel = False,
+    centers: Centers = None,
+    alpha: Alpha = None,
+    simulated: Annotated[
+        bool, typer.Option("--simulated", help="Mark the model as from simulated data.")
+    ] = False,
+    seed: Annotated[int, typer.Option(metavar="N", min=0, max=2**31, help="For the forest or network.")] = 0,
+    config: Config = None,
+) -> None:
+    """Calibrate, train and save a model."""
+    from ...lab import training
+    from ...lab.examples import read_examples
+    from ...schemas.fleet_file import load_fleet
+    from ...schemas.model import save_model
+    from ..modelling import describe
+
+    with progress() as show:
+        examples = read_examples(inputs, load_fleet(config), show, **reading)
+        model = training.train(
+            examples.windows,
+            examples.labels,
+            method=method,
+            simulated=simulated or examples.simulated,
+            top=top,
+            by_level=by_level,
+            decomposition=preset(examples.windows, centers, alpha),
+            seed=seed,
+            progress=show,
+        )
+    save_model(model, out)
+    print(*describe(model), f"Saved to {out}. `crankwatch evaluate` scores it on other recordings.", sep="\n")

@@ -1,0 +1,1 @@
+"""Scoring models, on splits that say where they leak."""
