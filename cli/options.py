@@ -34,6 +34,7 @@ _READING = {
     "cam": _option(str, "--cam", "NAME", "Channel with a cam mark, to go with --tacho."),
     "crank": _option(Path, "--crank", "FILE", "Capture of crank and cam edges."),
     "pulses": _option(int, "--pulses", "N", "Pulses or teeth in one turn, missing ones included."),
+    "rpm_range": _option(tuple[float, float], "--rpm-range", "LOW HIGH", "Estimate the speed within these."),
 }
 
 

@@ -4,14 +4,16 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
+from ...schemas import limits
 from ...schemas.errors import InputError
+from ...schemas.signals import SECOND
 from ...schemas.units import metres_per_s2
 
 RANGES = {
-    "rpm": (0, 20_000),
-    "rate_hz": (100, 1_000_000),
-    "window_s": (0.001, 10),
-    "load": (0, 1.5),
+    "rpm": (0, limits.MAX_RPM),
+    "rate_hz": (100, limits.MAX_RATE_HZ),
+    "window_s": (limits.MIN_WINDOW_S, limits.MAX_WINDOW_S),
+    "load": (0, limits.MAX_LOAD),
     "pulses": (1, 1024),
 }
 
@@ -46,11 +48,13 @@ class Entry:
             raise InputError(f"scale is {self.scale:g}, and must be a finite number other than 0")
         if self.rpm_range and not 60 <= self.rpm_range[0] < self.rpm_range[1] <= RANGES["rpm"][1]:
             raise InputError("the rpm range must be the lowest speed and then the highest, as in 1000 2600")
+        if self.start_us is not None and not 0 <= self.start_us < limits.MAX_TIME_S * SECOND:
+            raise InputError("start must lie between 1970 and 2200")
         if self.unit is not None:
             metres_per_s2(self.unit)
 
     def over(self, defaults: "Entry") -> "Entry":
         """What this says, and for the rest the defaults. Speed comes wholly from one of the two."""
         own = {name: value for name, value in vars(self).items() if value is not None}
-        speed = dict.fromkeys(("rpm", "crank", "tacho", "rpm_range"))
+        speed = dict.fromkeys(("rpm", "crank", "tacho", "cam", "rpm_range"))
         return Entry(**vars(defaults) | (speed if own.keys() & speed else {}) | own)

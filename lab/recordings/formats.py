@@ -8,12 +8,13 @@ from functools import partial
 from pathlib import Path
 
 from ...schemas.errors import InputError
+from ...schemas.progress import OnProgress, silent
 from ...schemas.wording import at
 from .arrays import read_mat, read_npy, read_npz
 from .audio import read_audio
 from .instruments import read_mdf, read_tdms, read_uff
 from .parquet import read_parquet
-from .source import OnProgress, Series
+from .source import Series
 from .text import read_text
 
 TEXT = (".csv", ".tsv", ".txt", ".lvm")
@@ -47,7 +48,7 @@ def reading(path: Path) -> Iterator[None]:
             raise InputError(f"can't be read as {path.suffix}: {cause}") from error
 
 
-def read_series(path: Path, progress: OnProgress | None = None) -> list[Series]:
+def read_series(path: Path, progress: OnProgress = silent) -> list[Series]:
     """Every series in a file, each with a name of its own."""
     reader = READERS.get(path.suffix.lower())
     if not path.is_file():

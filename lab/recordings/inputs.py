@@ -1,6 +1,5 @@
 """From what the user names on the command line to recordings on their engines' timelines."""
 
-import functools
 import math
 import os
 from collections import defaultdict
@@ -12,15 +11,14 @@ from typing import Any
 
 from ...schemas.errors import InputError
 from ...schemas.fleet_file import Fleet
+from ...schemas.progress import OnProgress, silent
 from ...schemas.signals import SECOND
 from ...schemas.wording import at
 from .entry import Entry
-from .formats import read_series, reading
+from .formats import reading
 from .manifest import Listed, is_manifest, read_folder, read_manifest
-from .opening import UNPLACED, open_listed
+from .opening import UNPLACED, Opener
 from .recording import Recording
-from .source import OnProgress
-from .timing import measure
 
 DEFAULT_START_US = 946_684_800 * SECOND  # 2000-01-01T00:00:00Z
 _GAP_S = 2
@@ -31,7 +29,7 @@ def open_recordings(
     *,
     channel: str | Sequence[str] | None = None,
     fleet: Fleet | None = None,
-    progress: OnProgress | None = None,
+    progress: OnProgress = silent,
     **options: Any,
 ) -> list[Recording]:
     """Check files, manifests and folders, and give their channels in time order.
@@ -39,15 +37,11 @@ def open_recordings(
     `options` are fields of `Entry`, such as `rpm` and `rate_hz`. They fill in what a manifest leaves open.
     """
     defaults = Entry(channel=(channel,) if isinstance(channel, str) else tuple(channel or ()), **options)
-    # Consecutive rows often take further channels from one file.
-    read = functools.lru_cache(1)(functools.partial(read_series, progress=progress))
-    timed = functools.lru_cache(8)(measure)
-    rows, opened = _list(inputs), []
+    opener, rows, opened = Opener(defaults, fleet or Fleet(), progress), _list(inputs), []
     for done, listed in enumerate(rows):
-        if progress:
-            progress("Checking recordings", done / len(rows))
+        progress("Checking recordings", done / len(rows))
         with at(listed.place) if listed.place else nullcontext(), reading(listed.path):
-            opened.append(open_listed(listed, read(listed.path), defaults, fleet or Fleet(), timed))
+            opened.append(opener.open(listed))
     return _place(opened)
 
 

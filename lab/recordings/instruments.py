@@ -81,8 +81,13 @@ def _mdf_blocks(path: Path, group: int, index: int, length: int) -> Iterator[np.
 
     with MDF(path) as file:
         for start in range(0, length, 8 * BLOCK):
-            part = {"record_offset": start, "record_count": 8 * BLOCK}
-            signal = file.get(group=group, index=index, ignore_invalidation_bits=True, **part)
+            signal = file.get(
+                group=group,
+                index=index,
+                ignore_invalidation_bits=True,
+                record_offset=start,
+                record_count=8 * BLOCK,
+            )
             invalid = signal.invalidation_bits
             yield signal.samples if invalid is None else np.where(invalid, np.nan, signal.samples)
 

@@ -28,9 +28,9 @@ class Recording:
     clock: Clock
     scale: float  # m/s² in one unit of the file
     rpm: float | None  # where it is one figure for the whole recording
-    speed: Speed | None
     load: float | None
     window_s: float | None
+    speed: Speed | None = None
 
     @property
     def rate_hz(self) -> float:
@@ -43,7 +43,7 @@ class Recording:
     def messages(self, frame_s: float = 0.1) -> Iterator[Message]:
         """Frames and crank messages in time order. The file is read as they are taken."""
         with reading(self.path):
-            yield from heapq.merge(self._cranks(), self._frames(frame_s), key=attrgetter("t_us"))
+            yield from heapq.merge(self.cranks(), self._frames(frame_s), key=attrgetter("t_us"))
 
     def _frames(self, frame_s: float) -> Iterator[Frame]:
         rate_hz, rpm = self.rate_hz, None if self.speed else self.rpm
@@ -52,7 +52,7 @@ class Recording:
             t_us = self.start_us + round(index * SECOND / rate_hz)
             yield Frame(self.engine, self.channel, t_us, rate_hz, samples, index, rpm, self.window_s)
 
-    def _cranks(self) -> Iterator[Crank]:
+    def cranks(self) -> Iterator[Crank]:
         for crank in self.speed() if self.speed else ():
             crank.engine, crank.load = self.engine, self.load
             crank.t_us += self.start_us

@@ -12,7 +12,6 @@ from ...schemas.signals import SECOND
 BLOCK = 1 << 17  # samples read at a time
 
 Blocks = Callable[[], Iterator[np.ndarray]]  # must pickle: a partial of a module's function
-OnProgress = Callable[[str, float], None]
 
 RATE_NAME = r"fs|sr|s?rate|(sampl(e|ing)|data|scan)[ _]?(rate|freq(uency)?)"
 _WITH_UNIT = re.compile(r"(.*?)\s*(?:\[([^\[\]]*)\]|\(([^()]*)\))|(.+)_(m?g|[mun]?s|ms2|mps2)", re.IGNORECASE)

@@ -14,10 +14,11 @@ from pyarrow import csv
 from ...schemas.delimited import open_text, split
 from ...schemas.errors import InputError
 from ...schemas.numerals import parse_number, readings
+from ...schemas.progress import OnProgress, silent
 from ...schemas.signals import SECOND
 from ...schemas.wording import at
 from .layout import MISSING, Column, Layout, find_layout
-from .source import RATE_NAME, OnProgress, Series, microseconds, rate_from
+from .source import RATE_NAME, Series, microseconds, rate_from
 
 _CHUNK = 1 << 21  # characters parsed at a time
 _RATE = re.compile(
@@ -28,7 +29,7 @@ _RATE = re.compile(
 _START = re.compile(r"^[#\s\"]*(?:start[ _]?time|start|time)[=:,;\s\"]+(\d{4}-\d\d-\d\d[T ][-+\d:.Z]+)", re.I)
 
 
-def read_text(path: Path, progress: OnProgress | None = None) -> list[Series]:
+def read_text(path: Path, progress: OnProgress = silent) -> list[Series]:
     """Reads the file through once, so that a damaged line is named before any analysis starts."""
     layout = find_layout(path)
     length = sum(len(chunk[0]) for chunk in _chunks(path, layout, layout.columns, progress))
@@ -52,7 +53,7 @@ def _blocks(path: Path, layout: Layout, column: Column) -> Iterator[np.ndarray]:
 
 
 def _chunks(
-    path: Path, layout: Layout, columns: list[Column], progress: OnProgress | None = None
+    path: Path, layout: Layout, columns: list[Column], progress: OnProgress = silent
 ) -> Iterator[list[np.ndarray]]:
     size, done, line = path.stat().st_size, 0, len(layout.preamble) + 1
     with open_text(path) as file:
@@ -64,8 +65,7 @@ def _chunks(
             except pa.ArrowInvalid:
                 yield _parse_by_line(text, line, layout, columns)
             line, done = line + text.count("\n"), done + len(text)
-            if progress:
-                progress(f"Checking {path.name}", done / size)
+            progress(f"Checking {path.name}", done / size)
 
 
 def _parse_clean(text: str, layout: Layout, columns: list[Column]) -> list[np.ndarray]:
