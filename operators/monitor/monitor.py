@@ -32,6 +32,10 @@ class Monitor(msgspec.Struct):
     stopped_us: tuple[int, int] | None = None  # the first and last time it was seen standing
     status: StatusRow | None = None
 
+    @property
+    def open_alerts(self) -> int:
+        return len(self.alerts.open)
+
     def add(self, window: Window, diagnosis: Diagnosis | None, limits: Limits, rows: list[Row]) -> Assessment:
         channel = self.channels.get(window.channel)
         if channel is None:

@@ -10,6 +10,7 @@ from .wording import clock
 MINUTE = 60 * SECOND
 PAUSE_US = 5 * SECOND  # a longer silence ends a burst
 PATIENCE_US = MINUTE
+AWAY_US = 30 * SECOND  # without a tick, we were not listening
 PAUSES_MISSED = 3
 FIRST_BURST_US, FIRST_PATIENCE_US = 30 * SECOND, 25 * 60 * MINUTE  # until its rhythm is known, a day may pass
 STREAMING_US = 10 * MINUTE  # heard for this long without a pause, an engine no longer sends in bursts
@@ -33,7 +34,9 @@ class Presence(msgspec.Struct):
         if self.heard_us is None:
             self.burst_us = arrival_us
         elif arrival_us - self.heard_us > PAUSE_US:
-            self.pauses_us, self.burst_us = [*self.pauses_us[-4:], arrival_us - self.heard_us], arrival_us
+            self.burst_us = arrival_us
+            if self.listening_us <= self.heard_us and arrival_us - self.ticked_us <= AWAY_US:
+                self.pauses_us = [*self.pauses_us[-4:], arrival_us - self.heard_us]
         elif arrival_us - self.burst_us > STREAMING_US:
             self.pauses_us = []
         self.heard_us = arrival_us
@@ -43,7 +46,7 @@ class Presence(msgspec.Struct):
 
     def tick(self, now_us: int) -> Claim | None:
         """Say so once, when the engine has been silent for longer than its rhythm explains."""
-        if now_us - self.ticked_us > PATIENCE_US / 2:
+        if now_us - self.ticked_us > AWAY_US:
             self.listening_us = now_us  # we were away ourselves, and its gateway needs time to return too
         self.ticked_us = now_us
         if self.offline or self.heard_us is None:

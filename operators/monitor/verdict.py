@@ -19,6 +19,7 @@ class Verdict(msgspec.Struct):
     simulated: bool = False
     reason: str | None = None  # the latest for an unknown
     labels: list[str] = []
+    trusted: bool = True  # whether they came from a sound sensor
     faults: dict[str, Latch] = {}
 
     def note(self, diagnosis: Diagnosis) -> bool:
@@ -33,7 +34,8 @@ class Verdict(msgspec.Struct):
         self, labels: list[str], start_us: int, trusted: bool
     ) -> tuple[str | None, str | None, list[Claim]]:
         """Take a block's labels. Give the verdict, its evidence, and the faults that came or went."""
-        self.labels = (self.labels + labels)[-max(RECENT, RECENT_BLOCKS * len(labels)) :]
+        earlier, self.trusted = self.labels if trusted == self.trusted else [], trusted
+        self.labels = (earlier + labels)[-max(RECENT, RECENT_BLOCKS * len(labels)) :]
         if len(self.labels) < FEWEST:
             return None, None, []
         votes: Counter[str] = Counter()
@@ -63,7 +65,8 @@ class Verdict(msgspec.Struct):
         if unknown >= total / 10:
             counts.append(f"nothing it knows ({self.reason}) in {unknown}")
         standing = [part for part, latch in self.faults.items() if latch.level]
-        verdict = "+".join(sorted({*standing, *filter(is_fault, agreed)}) or agreed) or UNKNOWN
+        sound = [part for part, count in votes.items() if count > OF_ALL * total and not is_fault(part)]
+        verdict = "+".join(sorted({*standing, *filter(is_fault, agreed)}) or sound) or UNKNOWN
         return verdict, self._says(", ".join(counts) or "no one condition in most", total), claims
 
     def _says(self, finding: str, total: int) -> str:

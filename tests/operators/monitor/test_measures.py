@@ -1,0 +1,101 @@
+import numpy as np
+import pytest
+from scipy import signal, stats
+
+from crankwatch.operators.monitor import measures, pattern
+from crankwatch.operators.monitor.broadband import Broadband
+from crankwatch.schemas.fleet_file import Engine, Fleet, TypeSettings
+from crankwatch.schemas.monitoring import Limit, Limits
+from crankwatch.schemas.signals import Window
+from crankwatch.schemas.tables.alerts import BroadbandRow
+
+
+@pytest.mark.parametrize(("rate", "size"), [(25_600, 1920), (25_600, 1931), (10_000, 523), (96_000, 9)])
+def test_measures_match_plain_filters_across_windows(rate, size):
+    samples = (np.random.default_rng(size).laplace(size=3 * size) + 9.8).astype(np.float32)
+    memory, out = measures.new_memory(), np.zeros(measures.OF_WINDOW)
+    for window in samples.reshape(3, size):
+        measures.measure(window, 0, measures.band_filters(rate), memory, out)
+    last = samples[-size:].astype(float)
+    assert out[measures.LEVEL] == pytest.approx(10 * np.log10(last.var()))
+    assert out[measures.IMPULSIVENESS] == pytest.approx(10 * np.log10(stats.kurtosis(last, fisher=False)))
+    for hz, level, (gain, *feedback) in zip(
+        measures.BANDS_HZ, out[measures.BANDS], measures.band_filters(rate).T, strict=True
+    ):
+        if hz > 0.45 * rate:
+            assert np.isnan(level)
+            continue
+        sections = [[gain, 0, -gain, 1, *feedback]] * 2
+        assert abs(signal.sosfreqz(sections, [hz], fs=rate)[1][0]) == pytest.approx(1)
+        band = signal.sosfilt(sections, samples.astype(float))[-size:]
+        assert level == pytest.approx(10 * np.log10(np.mean(band**2) + 1e-4 * last.var()), abs=1e-3)
+
+
+def broadband_of(hz, rate, size, windows, cut):
+    samples = (9.8 + 3 * np.sqrt(2) * np.sin(2 * np.pi * hz * np.arange(size * windows) / rate + 1)).astype(
+        np.float32
+    )
+    broadband = Broadband()
+    for n, window in enumerate(samples.reshape(windows, size)):
+        broadband.add(Window("e", "x", 0, rate, window, cut=cut), n * size / rate)
+    return broadband.block.rms()
+
+
+@pytest.mark.parametrize(
+    ("hz", "rate", "size", "windows", "cut"),
+    [
+        (5, 25_600, 2560, 50, "fixed"),
+        (57, 10_000, 1000, 30, "fixed"),
+        (500, 25_600, 1931, 9, "cycle"),
+        (25, 25_600, 2048, 1, "cycle"),
+    ],
+)
+def test_broadband_of_a_sine_is_its_integrals(hz, rate, size, windows, cut):
+    omega = 2 * np.pi * hz
+    acceleration, velocity, displacement = broadband_of(hz, rate, size, windows, cut)
+    assert (acceleration, velocity) == pytest.approx((3, 3e3 / omega), rel=0.02)
+    if hz < 500:  # else it is a third of a micrometre, and lost in the filter's start
+        assert displacement == pytest.approx(3e6 / omega**2, rel=0.02)
+
+
+@pytest.mark.parametrize(("hz", "gain"), [(0.5, 1 / 64), (2, 0.707), (1000, 0.707), (4000, 0.003)])
+def test_broadband_runs_from_2_to_1000_hz(hz, gain):
+    assert broadband_of(hz, 25_600, 2560, 90, "fixed")[0] == pytest.approx(3 * gain, rel=0.03, abs=0.01)
+
+
+def test_limits_need_no_baseline_and_clear_with_hysteresis(new_rig):
+    free = new_rig()
+    free.run(30)
+    usual = free.table(BroadbandRow)[-1].acceleration
+    limits = Limits(acceleration_m_s2=Limit(0.97 * usual, 1.15 * usual))
+    rig = new_rig(fleet=Fleet(types={"t": TypeSettings(limits=limits)}, engines={"g1": Engine("t")}))
+    rig.run(10, 1.05)
+    rig.run(10, 1.25)
+    rig.run(60, 0.94)
+    assert rig.events == [("limit", "raised", "warning"), ("limit", "escalated", "critical")]
+    assert f"above the limit of {1.15 * usual:g} m/s²" in rig.alerts[1].message
+    rig.run(40, 0.8)
+    assert rig.events[2:] == [("limit", "cleared", "critical")]
+
+
+def impacts(angles, turn, rng):
+    size = 2000
+    age = (np.arange(size)[:, None] - (np.array(angles) + turn) / 720 * size) % size
+    return (rng.standard_normal(size) * (0.03 + np.exp(-age / 25).sum(axis=1))).astype(np.float32)
+
+
+def traced(angles, turn, template=None, slip=0):
+    tracing, rng = pattern.Tracing(template), np.random.default_rng(turn)
+    for cycle in range(20):
+        tracing.add(impacts(angles, turn + slip * cycle, rng))
+    return tracing.mean()
+
+
+def test_a_pattern_shows_one_moved_impact_wherever_the_cycle_is_cut():
+    template = traced([0, 100, 330, 400, 610], 0)
+    assert pattern.departures(traced([0, 100, 330, 400, 610], 211, template), template)[0] < 7
+    assert pattern.departures(traced([0, 100, 326, 400, 610], 211, template), template)[0] > 10
+
+
+def test_a_wrong_speed_gives_no_pattern():
+    assert traced([0, 100, 330, 400, 610], 0, slip=3) is None
