@@ -1,4 +1,4 @@
-"""Alerts go out at least once: from an outbox in the checkpoint, with a thread for each webhook."""
+"""Alerts go out at least once: from an outbox in the checkpoint, by a thread for each destination."""
 
 import hashlib
 import logging
@@ -6,6 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import httpx
 import msgspec
@@ -15,7 +16,6 @@ from ..schemas.tables.alerts import AlertRow
 from ..schemas.topics import engine_topic
 
 FORMAT_VERSION = 1
-MQTT = "mqtt"
 MAX_WAITING = 2000  # for one destination. Older ones are then dropped, and remain in the alerts table.
 TIMEOUT_S, FIRST_RETRY_S, LAST_RETRY_S = 10.0, 0.5, 300.0
 REFUSALS = (400, 413, 422)  # of one letter, where the next may be welcome
@@ -62,12 +62,17 @@ def _post(url: str, letter: Letter) -> None:
         raise Undelivered(type(error).__name__) from None
 
 
-class _Courier(threading.Thread):
-    """Sends one webhook's letters in order, and tries each again until it is taken."""
+def _publish(publish: Callable[[str, bytes], bool], letter: Letter) -> None:
+    if not publish(letter.topic, letter.body):
+        raise Undelivered("no acknowledgement")
 
-    def __init__(self, name: str, url: str) -> None:
+
+class _Courier(threading.Thread):
+    """Sends one destination's letters in order, and tries each again until it is taken."""
+
+    def __init__(self, name: str, send: Callable[[Letter], None]) -> None:
         super().__init__(name=name, daemon=True)
-        self.url = url
+        self.send = send
         self.queue: deque[Letter] = deque(maxlen=MAX_WAITING)
         self.delivered: deque[str] = deque()
         self.posted, self.closed = threading.Event(), threading.Event()
@@ -83,7 +88,7 @@ class _Courier(threading.Thread):
         delay_s = FIRST_RETRY_S
         while not self.closed.is_set():
             try:
-                _post(self.url, letter)
+                self.send(letter)
             except Undelivered as error:
                 if delay_s == FIRST_RETRY_S:
                     log.warning("An alert did not reach %s (%s), and will be sent again", self.name, error)
@@ -98,43 +103,45 @@ class _Courier(threading.Thread):
 
 
 class Notifier:
-    """`publish(topic, payload)` must not block. It is asked again until it says that the broker has it."""
+    """`publish(topic, payload)` is called from another thread. It may block, and says if it was acked."""
 
     def __init__(self, outbox: Outbox, notify: Notify, publish: Callable[[str, bytes], bool]) -> None:
-        self._outbox, self._publish = outbox, publish
-        self._couriers = {
-            hashlib.sha256(url.encode()).hexdigest()[:16]: _Courier(f"webhook {number}", url)
-            for number, url in enumerate(dict.fromkeys(notify.webhooks), 1)
-        }
-        outbox.waiting = {key: outbox.waiting.get(key, []) for key in (MQTT, *self._couriers)}
-        self._unposted = {key: list(outbox.waiting[key]) for key in self._couriers}
+        self._couriers = {"mqtt": _Courier("the broker", partial(_publish, publish))}
+        for number, url in enumerate(dict.fromkeys(notify.webhooks), 1):
+            key = hashlib.sha256(url.encode()).hexdigest()[:16]
+            self._couriers[key] = _Courier(f"webhook {number}", partial(_post, url))
+        self._outbox = outbox
+        outbox.waiting = {key: outbox.waiting.get(key, []) for key in self._couriers}
+        self._unposted = {key: list(letters) for key, letters in outbox.waiting.items()}
 
     def add(self, alerts: list[AlertRow]) -> None:
-        """Put alerts in the outbox, to be committed with them. One raised while shelved stays quiet."""
+        """Put alerts in the outbox, just before it is committed with them. Shelved ones stay quiet."""
+        self._forget_delivered()
         letters = [_letter(alert) for alert in alerts if alert.until is None or alert.event != "raised"]
-        for waiting in (*self._outbox.waiting.values(), *self._unposted.values()):
+        for key, waiting in self._outbox.waiting.items():
             waiting += letters
+            self._unposted[key] += letters
+            if len(waiting) > MAX_WAITING:
+                log.error("Too many alerts wait for %s: dropping the oldest", self._couriers[key].name)
+                del waiting[:-MAX_WAITING]
 
     def deliver(self) -> None:
-        """Send what has been committed, and forget what has arrived. It never blocks."""
-        waiting = self._outbox.waiting
-        waiting[MQTT] = [letter for letter in waiting[MQTT] if not self._publish(letter.topic, letter.body)]
+        """Start sending what has been committed. It never blocks."""
+        self._forget_delivered()
         for key, courier in self._couriers.items():
-            courier.queue.extend(self._unposted[key])
-            self._unposted[key].clear()
-            courier.posted.set()
-            if done := {courier.delivered.popleft() for _ in range(len(courier.delivered))}:
-                waiting[key] = [letter for letter in waiting[key] if letter.id not in done]
-        for key, letters in waiting.items():
-            if len(letters) > MAX_WAITING:
-                name = "the broker" if key == MQTT else self._couriers[key].name
-                log.error(
-                    "Too many alerts wait for %s: dropped the %d oldest", name, len(letters) - MAX_WAITING
-                )
-                del letters[:-MAX_WAITING]
+            if self._unposted[key]:
+                courier.queue.extend(self._unposted[key])
+                self._unposted[key] = []
+                courier.posted.set()
 
     def close(self) -> None:
         """Stop sending. What is left in the outbox goes out after the next start."""
         for courier in self._couriers.values():
             courier.closed.set()
             courier.posted.set()
+        self._forget_delivered()
+
+    def _forget_delivered(self) -> None:
+        for key, courier in self._couriers.items():
+            if done := {courier.delivered.popleft() for _ in range(len(courier.delivered))}:
+                self._outbox.waiting[key] = [one for one in self._outbox.waiting[key] if one.id not in done]

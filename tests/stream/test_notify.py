@@ -71,7 +71,7 @@ def test_alerts_are_retried_in_order_under_one_id(hook, caplog):
     assert all(key == body["event_id"] for _, key, body in hook.seen)
     assert (hook.seen[0][2]["time"], hook.seen[0][2]["engine"]) == ("2026-03-01T08:00:00Z", "Süd/1")
     assert [topic for topic, _ in published] == ["crankwatch/Süd%2F1/alert"] * 3
-    assert [json.loads(body) for _, body in published[1:]] == [hook.seen[n][2] for n in (3, 2)]
+    assert [json.loads(body) for _, body in published] == [body for *_, body in hook.seen[1:]]
     assert "webhook 1" in caplog.text and "s3cret" not in caplog.text
 
 
@@ -103,7 +103,7 @@ def test_the_outbox_is_bounded():
     outbox = Outbox()
     notifier = Notifier(outbox, Notify(), lambda *_: False)
     notifier.add([alert()] * notify.MAX_WAITING + [alert("cleared")])
-    notifier.deliver()
+    notifier.close()
     assert len(outbox.waiting["mqtt"]) == notify.MAX_WAITING and "cleared" in outbox.waiting["mqtt"][-1].id
 
 
