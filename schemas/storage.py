@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 import msgspec
 
-# The other tables are small, and today's state of an engine or an alert can rest on their oldest rows.
-Expiring = Literal["windows", "features", "cycles", "waveforms", "minutes", "gaps", "rejects"]
+# The other tables are small, and an open alert or a finding can rest on their oldest rows.
+Expiring = Literal["windows", "features", "cycles", "broadband", "minutes", "gaps", "rejects"]
 
 
 class Storage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

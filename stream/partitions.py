@@ -1,0 +1,40 @@
+"""The files of a result table, and the lock that keeps them in place while they are read."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date
+from pathlib import Path
+
+MERGED = ".merged.parquet"  # the ending of a file that compaction wrote
+OPEN_MINUTE_NS = 130 * 10**9  # a window that was written longer ago than this is in `minutes`
+
+
+def partitions(results: Path, table: str) -> dict[date, Path]:
+    """A table's folders by date, oldest first."""
+    folders = sorted((results / table).glob("date=????-??-??"))
+    return {date.fromisoformat(folder.name.removeprefix("date=")): folder for folder in folders}
+
+
+def files_in(partition: Path) -> tuple[Path, ...]:
+    """A partition's files in the order that they were written."""
+    return tuple(partition / name for name in sorted(os.listdir(partition)) if name.endswith(".parquet"))  # noqa: PTH208
+
+
+def written_ns(file: Path) -> int:
+    """When a file's newest rows were written. Its name says so, and unlike its date survives a copy."""
+    stamp = file.name.partition("-")[0]
+    return int(stamp) if stamp.isdecimal() else file.stat().st_mtime_ns
+
+
+@contextmanager
+def steady(results: Path, mode: int = fcntl.LOCK_SH) -> Iterator[None]:
+    """Keep compaction and retention from removing any file. New rows still arrive."""
+    # The folder itself is the lock, so a reader needs no right to write.
+    descriptor = os.open(results, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, mode)
+        yield
+    finally:
+        os.close(descriptor)
