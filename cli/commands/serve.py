@@ -1,0 +1,29 @@
+import os
+import signal
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..results import Folder, open_results
+
+
+def serve(
+    folder: Folder,
+    host: Annotated[str, typer.Option(help="Any address but loopback needs a token.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65_535, help="0 takes any free port.")] = 8050,
+    token_file: Annotated[Path | None, typer.Option(help="Holds the token. Or set CRANKWATCH_TOKEN.")] = None,
+) -> None:
+    """Serve the live dashboard."""
+    from ...fleet.web.server import serving
+
+    token = (
+        token_file.read_text("utf-8-sig", "replace").strip() if token_file else os.getenv("CRANKWATCH_TOKEN")
+    )
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with serving(open_results(folder).folder, host, port, token) as address:
+            print(f"The dashboard is ready at {address}", flush=True)
+            signal.pause()
+    except KeyboardInterrupt:
+        pass

@@ -1,0 +1,31 @@
+"""What the commands that read a results folder share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ..schemas.errors import InputError
+
+if TYPE_CHECKING:
+    from ..fleet import Results
+
+Folder = Annotated[
+    Path, typer.Argument(metavar="DIR", help="The results: the --out of run, analyze or demo.")
+]
+Engine = Annotated[str, typer.Argument(help="The engine's name.")]
+Alert = Annotated[str, typer.Argument(help="The alert's id, as `crankwatch alerts` lists it.")]
+Note = Annotated[str | None, typer.Option(help="A remark to keep with it.")]
+
+
+def open_results(folder: Path, **choice: str | None) -> "Results":
+    """Refuse a folder that holds other things, where a report of no engines would mislead."""
+    from ..fleet import Results
+    from ..fleet.engines import check_choice
+    from ..schemas.tables import TABLES
+
+    results = Results(folder, **choice)
+    if not any(any((folder / table).glob("date=*")) for table in TABLES):
+        raise InputError(f"{folder} holds no results: name the --out folder of `run`, `analyze` or `demo`")
+    check_choice(results)
+    return results

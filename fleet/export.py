@@ -1,0 +1,32 @@
+"""CSV for spreadsheets."""
+
+from collections.abc import Callable
+
+import polars as pl
+
+from .alerts import alert_history
+from .results import Results
+from .usage import trends, verdict_hours
+from .worklist import worklist
+
+SHEETS: dict[str, Callable[[Results], pl.DataFrame]] = {
+    "engines": lambda results: worklist(results).drop("trend_times", "trend"),
+    "alerts": alert_history,
+    "days": trends,
+    "verdicts": verdict_hours,
+}
+
+# What a spreadsheet would run as a formula, or rewrite as a number or a date. `7` comes back as typed.
+_REWRITTEN = r"^(\s*[=+\-@']|[\t\r]|\s*[\d.][\d\s.,:/%eE+-]*$)"
+_PLAIN_NUMBER = r"^[1-9]\d{0,10}$"
+
+
+def to_csv(rows: pl.DataFrame) -> bytes:
+    """UTF-8 with the mark that Excel needs, and an apostrophe before text that would not stay text."""
+    text = pl.col(pl.String)
+    risky = text.str.contains(_REWRITTEN) & ~text.str.contains(_PLAIN_NUMBER)
+    guarded = rows.with_columns(
+        pl.when(risky).then("'" + text).otherwise(text).name.keep(),
+        pl.col(pl.Float32, pl.Float64).cast(pl.Float64).round_sig_figs(6),
+    )
+    return guarded.write_csv(datetime_format="%Y-%m-%d %H:%M:%S", float_scientific=False).encode("utf-8-sig")

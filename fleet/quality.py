@@ -1,0 +1,125 @@
+"""What went missing or was refused on the way in, and how much room is left."""
+
+import shutil
+import time
+from collections import Counter
+from typing import NamedTuple
+
+import polars as pl
+
+from ..schemas.tables import TABLES
+from ..schemas.topics import escape
+from ..stream.partitions import files_in, partitions, written_ns
+from .buckets import buckets
+from .engines import engines
+from .results import MINUTE, Results, remembered
+from .summaries import span
+
+_DAY_NS = 86_400 * 10**9
+_SETTLED_NS = 3600 * 10**9  # until then, files that await compaction would swell the rate
+
+
+def _seconds(start: pl.Expr, end: pl.Expr) -> pl.Expr:
+    return ((end - start).dt.total_microseconds() / 1e6).clip(0)
+
+
+@remembered
+def coverage(results: Results) -> pl.DataFrame:
+    """For each engine: the share of the time since it was first heard that its worst channel has no gap.
+
+    A pause between bursts is no gap if the sensor's counter shows that nothing was lost in it.
+    """
+    whole = span(results.fleet)
+    end = pl.lit(whole.end if whole else None, pl.Datetime("us", "UTC"))
+    since = pl.lit(results.since, pl.Datetime("us", "UTC"))
+    until = pl.lit(results.until, pl.Datetime("us", "UTC"))
+    gaps = results.history("gaps").filter(pl.col("lost_samples").ne_missing(0))
+    if results.since:
+        gaps = gaps.filter(pl.col("end") > results.since)
+    start, stop = pl.max_horizontal("start", since), pl.min_horizontal("end", until)
+    lost = (
+        gaps.group_by("engine", "channel")
+        .agg(gaps=pl.len(), missing=_seconds(start, stop).sum(), resumed=stop.max())
+        .group_by("engine")
+        .agg(pl.max("gaps", "missing", "resumed"))
+        .collect()
+    )
+    impaired = buckets(results).group_by("engine").agg(impaired=pl.sum("impaired") / pl.sum("windows"))
+
+    first = pl.max_horizontal("first_heard", since)
+    heard = pl.max_horizontal(first, "last_window", "resumed")
+    # A gap is written when it ends, so the one that an offline engine is in has no row yet.
+    offline = pl.col("state") == "offline"
+    silent = pl.when(offline).then(_seconds(pl.max_horizontal(heard, "state_time"), end)).fill_null(0)
+    last = (
+        pl.when(offline | (pl.col("state") == "stopped")).then(pl.max_horizontal(heard, end)).otherwise(heard)
+    )
+    missing, expected = pl.col("missing").fill_null(0) + silent, _seconds(first, last)
+    return (
+        engines(results)
+        .join(lost, on="engine", how="left")
+        .join(impaired, on="engine", how="left")
+        .select(
+            "engine",
+            coverage=pl.when(expected > 0).then((1 - missing / expected).clip(0)),
+            gaps=pl.col("gaps").fill_null(0),
+            missing_hours=missing / 3600,
+            impaired="impaired",
+        )
+        .sort("coverage", "engine", nulls_last=True)
+    )
+
+
+@remembered
+def rejects(results: Results) -> pl.DataFrame:
+    """For each topic and reason: how many messages were refused, and when, the latest first."""
+    rows = results.scan("rejects")
+    if results.fleet is not results:
+        names = pl.Series(map(escape, engines(results)["engine"]), dtype=pl.String).implode()
+        rows = rows.filter(pl.col("topic").str.split("/").list.get(1, null_on_oob=True).is_in(names))
+    return (
+        rows.group_by("topic", "reason")
+        .agg(messages=pl.sum("count"), first=pl.min("time"), last=pl.max("time"))
+        .sort("last", "topic", "reason", descending=[True, False, False])
+        .collect()
+    )
+
+
+@remembered
+def unknowns(results: Results) -> pl.DataFrame:
+    """For each engine and channel whose windows the model mostly can't judge: their share, and why."""
+    share = (pl.col("windows") * (pl.col("label") == "unknown")).sum() / pl.sum("windows")
+    rows = buckets(results).group_by("engine", "channel").agg(share=share)
+    rows = rows.filter(pl.col("share") > 0.5).sort("engine", "channel")
+    # Only `windows` has the reasons, and it is too large to search further back.
+    whole = span(results)
+    recent = results.history("windows", whole.end - MINUTE if whole else None).filter(rows.height > 0)
+    reasons = recent.drop_nulls("reason").group_by("engine", "channel").agg(pl.last("reason")).collect()
+    return rows.join(reasons, on=["engine", "channel"], how="left", maintain_order="left")
+
+
+class DiskUse(NamedTuple):
+    table_bytes: dict[str, int]
+    free_bytes: int
+    bytes_per_day: float | None  # None until a worker has written for an hour
+    days_left: float | None  # at that rate, were nothing deleted
+
+
+@remembered
+def disk_use(results: Results) -> DiskUse:
+    """The size of each table, and when the disk will be full at the rate of the last week."""
+    sizes, times, week_bytes = Counter[str](), [], 0
+    today_ns = time.time_ns()
+    for table in TABLES:
+        for file in (
+            file for folder in partitions(results.folder, table).values() for file in files_in(folder)
+        ):
+            sizes[table] += (size := file.stat().st_size)
+            if written := written_ns(file):
+                times.append(written)
+                week_bytes += size * (written > today_ns - 7 * _DAY_NS)
+    free = shutil.disk_usage(results.folder).free
+    rate = None
+    if week_bytes and max(times) - min(times) > _SETTLED_NS:
+        rate = week_bytes * _DAY_NS / min(today_ns - min(times), 7 * _DAY_NS)
+    return DiskUse(dict(sizes.most_common()), free, rate, free / rate if rate else None)

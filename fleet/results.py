@@ -1,0 +1,156 @@
+"""A results folder, narrowed to a period, a site or an engine."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import date, datetime, timedelta
+from functools import cache, wraps
+from pathlib import Path
+from typing import Any, TypeVar
+
+import polars as pl
+import pyarrow.parquet as pq
+
+from ..schemas.errors import InputError
+from ..schemas.tables import TABLES, schema_of
+from ..schemas.tables.row import FORMAT_VERSION
+from ..stream.partitions import files_in, partitions, steady
+from .times import floor, now, to_time
+
+T = TypeVar("T")
+MINUTE = timedelta(minutes=1)
+
+
+@cache
+def _schema(table: str) -> pl.Schema:
+    if table not in TABLES:
+        raise InputError(f"there is no table {table!r}: choose from {', '.join(sorted(TABLES))}")
+    return pl.DataFrame(schema_of(TABLES[table]).empty_table()).schema
+
+
+def scan_files(table: str, files: Sequence[Path]) -> pl.LazyFrame:
+    if not files:
+        return pl.LazyFrame(schema=_schema(table))
+    return pl.scan_parquet(list(files), schema=_schema(table), glob=False, hive_partitioning=False)
+
+
+def remembered(query: Callable[["Results"], T]) -> Callable[["Results"], T]:
+    """Answer a question once for each Results, from files that stay in place meanwhile."""
+
+    @wraps(query)
+    def answer(results: "Results") -> T:
+        if query not in results.answers:
+            with results.reading():
+                results.answers[query] = query(results)
+        return results.answers[query]
+
+    return answer
+
+
+class Results:
+    """The rows from `since` up to `until`, both cut to whole minutes, of one site, one engine or all.
+
+    Answers are remembered, so make a new Results to see newer rows.
+    """
+
+    def __init__(
+        self,
+        folder: Path | str,
+        *,
+        since: datetime | str | None = None,
+        until: datetime | str | None = None,
+        site: str | None = None,
+        engine: str | None = None,
+    ) -> None:
+        self.folder = Path(folder).resolve()
+        self.since = None if since is None else floor(to_time(since), MINUTE)
+        self.until = None if until is None else floor(to_time(until), MINUTE)
+        self.site, self.engine = site, engine
+        self.answers: dict[Callable[..., Any], Any] = {}
+        if not self.folder.is_dir():
+            raise InputError(f"{folder} is not a folder: name the --out folder of `run`, `analyze` or `demo`")
+        if self.since and self.until and self.since >= self.until:
+            raise InputError("the period is empty: `since` must be at least a minute before `until`")
+        narrowed = site is not None or engine is not None
+        self.fleet: Results = Results(folder, since=self.since, until=self.until) if narrowed else self
+
+    def only(self, engine: str) -> "Results":
+        one = Results(self.folder, since=self.since, until=self.until, engine=engine)
+        one.fleet = self.fleet
+        return one
+
+    def scan(self, table: str) -> pl.LazyFrame:
+        """A table's chosen rows, as a lazy frame over the files that are there now."""
+        return self.history(table, self.since)
+
+    def history(self, table: str, since: datetime | None = None) -> pl.LazyFrame:
+        """Like `scan`, but from the beginning or from `since`."""
+        time = next(pl.col(name) for name, kind in _schema(table).items() if kind == pl.Datetime)
+        files = [file for folder in self.partitions(table, since).values() for file in files_in(folder)]
+        rows = scan_files(table, files)
+        if since:
+            rows = rows.filter(time >= since)
+        if self.until:
+            rows = rows.filter(time < self.until)
+        return rows.filter(self.chosen) if "engine" in _schema(table) else rows
+
+    def partitions(self, table: str, since: datetime | None) -> dict[date, Path]:
+        first, last = since.date() if since else date.min, self.until.date() if self.until else date.max
+        return {day: folder for day, folder in partitions(self.folder, table).items() if first <= day <= last}
+
+    @property
+    def chosen(self) -> pl.Expr:
+        """True for the rows of the chosen engines."""
+        chosen = pl.lit(True) if self.engine is None else pl.col("engine") == self.engine
+        if self.site is not None:
+            here = settings(self.fleet).filter(pl.col("site") == self.site)
+            chosen &= pl.col("engine").is_in(here["engine"].to_list())
+        return chosen
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Hold compaction off, so that no file goes between a scan and its collection."""
+        with steady(self.folder):
+            try:
+                yield
+            except pl.exceptions.PolarsError:
+                _name_unreadable_file(self.folder)
+                raise
+
+
+def _name_unreadable_file(folder: Path) -> None:
+    for table, kind in TABLES.items():
+        for file in (folder / table).glob("*/*.parquet"):
+            try:
+                schema = pq.read_schema(file)
+            except (ValueError, OSError):
+                raise InputError(f"{file} is damaged: restore it, or move it out of the folder") from None
+            if not schema.equals(schema_of(kind)):
+                raise InputError(
+                    f"{file} is not in results format {FORMAT_VERSION}: "
+                    "read it with the Crankwatch that wrote it, or move it out of the folder"
+                )
+
+
+def newest(rows: pl.LazyFrame) -> pl.LazyFrame:
+    """Each engine's latest row. One that a wrong clock dated far ahead does not outrank all that follow."""
+    credible = pl.when(pl.col("time") < now() + timedelta(days=1)).then("time")
+    return rows.sort(credible, maintain_order=True).group_by("engine").last()
+
+
+@remembered
+def settings(results: Results) -> pl.DataFrame:
+    """Each engine's type and site, and when it was first heard."""
+    rows = results.history("engines").with_columns(first_heard=pl.min("time").over("engine"))
+    return newest(rows).drop("time").collect()
+
+
+def features(results: Results, model: str | None = None) -> pl.LazyFrame:
+    """The features of one model as named columns. Where only one model has any, it need not be named."""
+    with results.reading():
+        names = dict(Results(results.folder).scan("models").select("model", "features").collect().iter_rows())
+        used = [model] if model else results.scan("features").select("model").unique().collect()["model"]
+    if len(used) != 1 or used[0] not in names:
+        raise InputError(f"name the model whose features you want: {', '.join(names) or 'there is none yet'}")
+    columns = [pl.col("values").list.get(index).alias(name) for index, name in enumerate(names[used[0]])]
+    rows = results.scan("features").filter(pl.col("model") == used[0])
+    return rows.select("engine", "channel", "start", *columns)

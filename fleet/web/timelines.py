@@ -1,0 +1,91 @@
+"""Charts of an engine, or of the fleet, over time."""
+
+from typing import NamedTuple
+
+import polars as pl
+
+from ..alerts import alert_history
+from ..buckets import buckets, series
+from ..results import Results
+from ..summaries import mean, span
+from ..times import to_us
+from ..usage import faulty, simulated
+from .charts import HEALTH_AXIS, Axis, Chart, Lane, Line, Mark, bars, level_axis, time_axis
+
+_MOST_LANES = 8
+_MIDDLE = (pl.min("start").dt.epoch("us") + pl.max("end").dt.epoch("us")).alias("x") / 2
+
+
+class Timeline(NamedTuple):
+    x: Axis
+    charts: list[Chart]
+    lanes: list[Lane]
+
+
+def _lines(rows: pl.DataFrame, measure: str) -> list[Line]:
+    means = rows.group_by("channel", "time").agg(_MIDDLE, mean(measure)).drop_nulls().sort("channel", "time")
+    return [Line(part["channel"][0], part["x"], part[measure]) for part in means.partition_by("channel")]
+
+
+def _lanes(engine: Results, rows: pl.DataFrame, x: Axis, width_us: float) -> list[Lane]:
+    shares = (
+        rows.filter(pl.col("label").is_not_null())
+        .group_by("label", "time", simulated(engine), fault=faulty(rows))
+        .agg(pl.sum("windows", "running"))
+        .with_columns(share=pl.col("windows") / pl.sum("windows").over("time"))
+    )
+    lanes = [
+        Lane(
+            label,
+            fault,
+            trained_on_simulation,
+            part["running"].sum() / 3600 / rows["channel"].n_unique(),
+            bars(x, part["time"].dt.epoch("us"), width_us, part["share"]),
+        )
+        for (label, fault, trained_on_simulation), part in shares.group_by("label", "fault", "simulated")
+    ]
+    return sorted(lanes, key=lambda lane: (-lane.hours, lane.label))[:_MOST_LANES]
+
+
+def engine_timeline(engine: Results) -> Timeline | None:
+    whole = span(engine)
+    if whole is None:
+        return None
+    rows, step = series(engine, 240)
+    rows = rows.filter(pl.col("start").is_between(*whole))
+    x = time_axis(whole)
+    marks = [
+        Mark(to_us(alert[event]), "warning" if early else alert["severity"], alert["message"])
+        for alert in alert_history(engine).head(50).iter_rows(named=True)
+        for event, early in (("raised", alert["escalated"] is not None), ("escalated", False))
+        if alert[event] and whole.start <= alert[event] <= whole.end + step
+    ]
+    level, speed = _lines(rows, "rms"), _lines(rows.with_columns(channel=pl.lit("")), "rpm")
+    charts = [
+        Chart("Health, %", x, HEALTH_AXIS, _lines(rows, "health"), marks),
+        Chart("Vibration, m/s² RMS", x, level_axis(*(line.ys for line in level)), level, marks),
+        Chart("Speed, rpm", x, level_axis(*(line.ys for line in speed)), speed, marks),
+    ]
+    lanes = _lanes(engine, rows, x, step.total_seconds() * 1e6)
+    return Timeline(x, [chart for chart in charts if chart.lines], lanes)
+
+
+def fleet_timeline(results: Results) -> list[Chart]:
+    whole = span(results)
+    if whole is None:
+        return []
+    rows = (
+        buckets(results)
+        .filter(pl.col("start").is_between(*whole))
+        .group_by("engine", "time")
+        .agg(pl.min("start"), pl.max("end"), mean("health"))
+        .group_by("time")
+        .agg(_MIDDLE, running=pl.len(), median=pl.median("health"), lowest=pl.min("health"))
+        .sort("time")
+    )
+    x = time_axis(whole)
+    health = [Line(f"{name} engine", rows["x"], rows[name]) for name in ("median", "lowest")]
+    running = Chart(
+        "Engines running", x, level_axis(rows["running"], [4]), [Line("", rows["x"], rows["running"])]
+    )
+    return [Chart("Health, %", x, HEALTH_AXIS, health), running] if rows["median"].count() else [running]

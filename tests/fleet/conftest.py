@@ -1,0 +1,146 @@
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import pytest
+
+from crankwatch.fleet import Results
+from crankwatch.fleet.times import to_us
+from crankwatch.schemas.tables.alerts import AlertRow, ShiftRow, StatusRow, WaveformRow
+from crankwatch.schemas.tables.crank import CycleRow
+from crankwatch.schemas.tables.signal import EngineRow, GapRow, ModelRow, WindowRow
+from crankwatch.schemas.tables.summaries import MinuteRow
+from crankwatch.stream.parquet import append, create_tables
+
+MINUTE = 60_000_000
+
+
+class Plant:
+    """Writes made-up results. Times are minutes after `start`."""
+
+    def __init__(self, folder):
+        self.folder, self.start, self.rows = folder, datetime(2026, 3, 1, tzinfo=UTC), []
+        create_tables(folder)
+
+    def time(self, minute):
+        return self.start + timedelta(minutes=minute)
+
+    def us(self, minute):
+        return to_us(self.time(minute))
+
+    def commit(self):
+        append(self.folder, self.rows)
+        self.rows = []
+
+    def results(self, **choice):
+        self.commit()
+        return Results(self.folder, **choice)
+
+    def engine(self, name, site=None, type=None, state="healthy"):
+        self.rows.append(EngineRow(name, self.us(0), type, site))
+        self.status(name, 0, state)
+
+    def status(self, engine, minute, state, verdict=None):
+        self.rows.append(StatusRow(engine, self.us(minute), state, verdict, None))
+
+    def model(self, name, features=(), simulated=False):
+        self.rows.append(
+            ModelRow(name, self.us(0), "hybrid", ["healthy", "misfire"], list(features), simulated)
+        )
+
+    def run(self, engine, minutes, *, channel="head", label=None, model=None, **measures):
+        """Summaries of whole minutes. A measure is a number, or a function of the minute."""
+        measures = {"rpm": 1500, "load": None, "rms": 10, "health": 1, "confidence": None} | measures
+        for minute in minutes:
+            values = {name: value(minute) if callable(value) else value for name, value in measures.items()}
+            start, end = self.us(minute), self.us(minute + 1)
+            row = MinuteRow(
+                engine,
+                channel,
+                start,
+                start,
+                end,
+                label,
+                model,
+                750,
+                0,
+                60,
+                60,
+                rms_max=values["rms"],
+                **values,
+            )
+            self.rows.append(row)
+
+    def windows(self, engine, seconds, label=None, reason=None):
+        starts = [self.us(second / 60) for second in seconds]
+        rest = (0.5, "cycle", 240, None, 10, "ok", 0.9, label, None, reason, None)
+        rows = [WindowRow(engine, "head", start, *rest) for start in starts]
+        self.rows += rows
+        return rows
+
+    def gap(self, engine, start, end, lost=None, channel="head"):
+        self.rows.append(GapRow(engine, channel, self.us(start), self.us(end), lost))
+
+    def alert(self, engine, minute, event="raised", severity="warning", kind="drift", **more):
+        name, time = f"{engine}-{kind}", self.us(minute)
+        message = f"The {kind} of {engine} is {severity}"
+        self.rows.append(
+            AlertRow(engine, time, name, kind, kind, event, severity, message, time, "head", **more)
+        )
+        return name
+
+    def alert_with_evidence(self, engine, minute):
+        name = self.alert(engine, minute, baseline=self.us(1))
+        noise = np.random.default_rng(0).standard_normal((2, 1707)).astype(np.float32)
+        self.rows += [
+            WaveformRow(engine, "head", self.us(1), "baseline", None, 25_600, 1800, None, noise[0]),
+            WaveformRow(engine, "head", self.us(2), "baseline", None, 25_600, 900, None, noise[0]),
+            WaveformRow(engine, "head", self.us(minute), "alert", name, 25_600, 1800, None, 2 * noise[1]),
+            ShiftRow(engine, "head", self.us(minute), name, "impulsiveness", "kurtosis", 3, 3.3),
+            ShiftRow(engine, "head", self.us(minute), name, "overall level", "m/s²", 1, 2),
+        ]
+        return name
+
+    def cycle(self, engine, minute, contributions, cylinder=None):
+        shares, phased = np.float32(contributions), cylinder != "unknown"
+        start, named = self.us(minute), cylinder if phased else None
+        self.rows.append(
+            CycleRow(engine, start, start + 80_000, 1500, phased, shares, cylinder is not None, named)
+        )
+
+
+@pytest.fixture
+def plant(tmp_path):
+    folder = tmp_path / "results [1]"  # not a pattern
+    folder.mkdir()
+    return Plant(folder)
+
+
+@pytest.fixture
+def names():
+    return ["007", "7", "Süd 1", "../x", "=1+1", "<b>", "'=1+1", '"><script>alert(1)</script>', "a&b=c#d%20"]
+
+
+@pytest.fixture
+def busy(plant):
+    """Two sites and two hours, with one engine in each kind of need."""
+    plant.model("sim", simulated=True)
+    for name in ("fine", "worn", "broken", "deaf", "loud"):
+        plant.engine(name, "North" if name in ("fine", "worn") else "South", "V6")
+        plant.run(name, range(90), label="healthy", model="sim", rms=25 if name == "loud" else 10)
+        plant.run(
+            name,
+            range(90, 120),
+            label="misfire" if name == "broken" else "healthy",
+            model="sim",
+            rms=25 if name == "loud" else 10,
+        )
+    plant.alert_with_evidence("worn", 100)
+    plant.alert("broken", 91, severity="critical", kind="fault")
+    plant.alert("deaf", 110, kind="sensor")
+    plant.status("worn", 100, "alerting", "healthy")
+    plant.status("broken", 91, "alerting", "misfire")
+    plant.status("deaf", 110, "bad_sensor")
+    plant.cycle("broken", 119.5, [1.2, 0, 1.4, 1.4], cylinder=2)
+    plant.gap("deaf", 30, 36)
+    plant.commit()
+    return plant

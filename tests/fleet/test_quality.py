@@ -1,0 +1,54 @@
+import time
+
+import pytest
+
+from crankwatch import fleet
+from crankwatch.fleet.quality import unknowns
+from crankwatch.schemas.tables.signal import RejectRow
+
+
+def test_coverage_counts_gaps_and_silence_but_not_pauses_or_stops(plant):
+    for name in ("whole", "bursts", "gappy", "offline", "stopped"):
+        plant.engine(name)
+    plant.run("whole", range(100))
+    plant.run("bursts", [0, 99])
+    plant.gap("bursts", 1, 99, lost=0)
+    plant.run("gappy", [*range(10), *range(30, 100)])
+    plant.gap("gappy", 10, 30, lost=12_345)
+    plant.gap("gappy", 10, 15, channel="block")
+    for name in ("offline", "stopped"):
+        plant.run(name, range(25))
+        plant.status(name, 25, name)
+
+    def coverage(**period):
+        return dict(fleet.coverage(plant.results(**period)).select("engine", "coverage").rows())
+
+    full = {"whole": 1, "bursts": 1, "stopped": 1}
+    assert coverage() == pytest.approx(full | {"gappy": 0.8, "offline": 0.25})
+    assert coverage(since=plant.time(20)) == pytest.approx(full | {"gappy": 70 / 80, "offline": 5 / 80})
+    assert coverage(until=plant.time(20))["gappy"] == 0.5
+    assert coverage(since=plant.time(50))["offline"] == 0
+
+
+def test_rejects_are_counted_by_topic_and_reason(plant):
+    plant.engine("a/b", "North")
+    topic = "crankwatch/a%2Fb/accel/x"
+    plant.rows += [RejectRow(topic, plant.us(1), "no rate", 40), RejectRow(topic, plant.us(3), "no rate")]
+    plant.rows.append(RejectRow("stray", plant.us(2), "not JSON"))
+    assert fleet.rejects(plant.results()).select("topic", "messages").rows() == [(topic, 41), ("stray", 1)]
+    assert fleet.rejects(plant.results(site="North"))["topic"].to_list() == [topic]
+
+
+def test_signal_that_the_model_cannot_judge_comes_with_its_reason(plant):
+    plant.windows("a", range(5), "unknown", "sampled too slowly")
+    plant.windows("b", range(5), "healthy")
+    assert unknowns(plant.results()).rows() == [("a", "head", 1, "sampled too slowly")]
+
+
+def test_days_until_the_disk_is_full(busy):
+    assert fleet.disk_use(busy.results()).days_left is None
+    (file,) = (busy.folder / "minutes" / "date=2026-03-01").iterdir()
+    file.rename(file.with_name(f"{time.time_ns() - 2 * 86_400 * 10**9}-x.parquet"))
+    written = sum(each.stat().st_size for each in busy.folder.glob("*/date=2026*/*.parquet"))
+    disk = fleet.disk_use(busy.results())
+    assert disk.days_left == pytest.approx(disk.free_bytes / (written / 2), rel=0.01)

@@ -1,0 +1,142 @@
+import html
+import re
+import socket
+
+import httpx
+import pytest
+
+from crankwatch.fleet.web.api import QUESTIONS
+from crankwatch.fleet.web.server import serving
+from crankwatch.schemas.errors import InputError
+from crankwatch.schemas.tables.signal import RejectRow
+
+TOKEN = "a token of some length"
+ACKNOWLEDGE = {"action": "acknowledge", "alert": "worn-drift"}
+
+
+@pytest.fixture
+def client(plant):
+    with (
+        serving(plant.folder, port=0) as address,
+        httpx.Client(base_url=address, trust_env=False, timeout=60) as client,
+    ):
+        yield client
+
+
+def stored(plant):
+    return plant.results().scan("actions").collect()
+
+
+def listed(client, address):
+    return [
+        html.unescape(name)
+        for name in re.findall(r'<a class="name"[^>]*>(.*?)</a>', client.get(address).text)
+    ]
+
+
+@pytest.mark.parametrize("state", ["empty", "busy"])
+def test_every_page_and_question_answers(client, request, state):
+    pages = ["/", "/alerts", "/data", "/report.html", "/engines.csv", *(f"/api/{name}" for name in QUESTIONS)]
+    if state == "busy":
+        request.getfixturevalue("busy")
+        pages += ["/engine?name=worn", "/engine?name=broken&last=1h", "/engine?name=fine&since=2026-06-01"]
+    assert {page: client.get(page).status_code for page in pages} == dict.fromkeys(pages, 200)
+
+
+def test_the_worklist_is_searched_filtered_and_grouped(client, busy):
+    assert listed(client, "/") == ["broken", "worn", "deaf", "loud", "fine"]
+    assert listed(client, "/?q=south+BAD+sensor") == ["deaf"]
+    assert listed(client, "/?q=.*") == []
+    assert listed(client, "/?site=North") == ["worn", "fine"]
+    assert listed(client, "/?need=watch") == ["loud"]
+    assert listed(client, "/?group=site") == ["broken", "deaf", "loud", "worn", "fine"]
+
+
+def test_a_large_fleet_comes_in_pages(client, plant):
+    for number in range(2000):
+        plant.engine(f"{number:04}")
+    plant.alert("1999", 0)
+    plant.commit()
+    assert listed(client, "/")[:2] == ["1999", "0000"]
+    assert listed(client, "/?page=99") == [str(number) for number in range(1899, 1999)]
+
+
+def test_names_stay_text_and_lead_to_their_own_page(client, plant, names):
+    for name in names:
+        plant.engine(name, site=name)
+        plant.rows.append(RejectRow(name, plant.us(0), name))
+    plant.run("7", [0])
+    plant.commit()
+    links = re.findall(r'<a class="name" href="(.*?)"', client.get("/").text)
+    pages = [client.get(html.unescape(link)).text for link in links]
+    assert {html.unescape(re.search(r"<h1>(.*?) <span", page)[1]) for page in pages} == set(names)
+    assert not any("<script>" in page for page in [*pages, client.get("/data").text, client.get("/").text])
+
+
+def test_the_api_answers_and_acts(client, busy):
+    assert client.post("/api/actions", json=ACKNOWLEDGE | {"note": "on my way"}).status_code == 201
+    (alert,) = client.get("/api/alerts", params={"engine": "worn"}).json()
+    assert (alert["status"], alert["raised"]) == ("acknowledged", "2026-03-01T01:40:00Z")
+    assert stored(busy).select("engine", "note", "severity").rows() == [("worn", "on my way", "warning")]
+
+
+@pytest.mark.parametrize(
+    ("address", "body", "status", "message"),
+    [
+        ("/api/engines?last=ever", None, 400, "not a length of time"),
+        ("/api/engines?site=Nort", None, 400, "did you mean 'North'"),
+        ("/api/nothing", None, 404, "answers engines"),
+        ("/api/actions", {"action": "reset"}, 400, "engine"),
+        ("/api/actions", {"action": "acknowledge", "alert": "gone"}, 400, "no open alert"),
+        ("/api/actions", ACKNOWLEDGE | {"note": "x" * 100_000}, 413, "at most"),
+    ],
+)
+def test_a_mistake_gets_its_reason(client, busy, address, body, status, message):
+    response = client.request("POST" if body else "GET", address, json=body)
+    assert response.status_code == status
+    assert message in response.json()["error"]
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Origin": "http://other.example"},
+        {"Origin": "null"},
+        {"Content-Type": "text/plain"},
+        {"Host": "other.example"},
+    ],
+)
+def test_another_site_cannot_act(client, busy, headers):
+    assert client.post("/api/actions", json=ACKNOWLEDGE, headers=headers).status_code in (403, 415)
+    assert stored(busy).is_empty()
+
+
+def test_another_site_can_neither_read_nor_frame_it(client):
+    assert client.get("/api/engines", headers={"Host": "other.example"}).status_code == 403
+    assert "frame-ancestors 'none'" in client.get("/").headers["Content-Security-Policy"]
+
+
+def test_with_a_token_everything_needs_it(busy):
+    with (
+        serving(busy.folder, port=0, token=TOKEN) as address,
+        httpx.Client(base_url=address, trust_env=False, timeout=60) as client,
+    ):
+        assert {client.get(page).status_code for page in ("/", "/api/engines", "/static/style.css")} == {401}
+        assert client.post("/api/actions", json=ACKNOWLEDGE, auth=("me", "wrong")).status_code == 401
+        assert client.get("/", auth=("anyone", TOKEN)).status_code == 200
+        assert client.get("/api/disk", headers={"Authorization": f"Bearer {TOKEN}"}).status_code == 200
+
+
+@pytest.mark.parametrize(("token", "message"), [(None, "needs a token"), ("", "too easy")])
+def test_it_will_not_leave_loopback_without_a_token(plant, monkeypatch, token, message):
+    monkeypatch.setattr(socket, "create_server", lambda *_, **__: pytest.fail("it tried to listen"))
+    with pytest.raises(InputError, match=message), serving(plant.folder, "0.0.0.0", 0, token):
+        pass
+
+
+def test_a_port_in_use_is_named(client, plant):
+    with (
+        pytest.raises(InputError, match="in use; choose another"),
+        serving(plant.folder, port=client.base_url.port),
+    ):
+        pass
