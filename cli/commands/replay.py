@@ -1,0 +1,31 @@
+from typing import Annotated
+
+import typer
+
+from ..live import BrokerUrl, logging_to_stderr, with_broker
+from ..options import Config, Inputs, Reading, reads_recordings
+from ..progress import progress
+
+
+@reads_recordings
+def replay(
+    inputs: Inputs,
+    reading: Reading,
+    broker: BrokerUrl = None,
+    speed: Annotated[
+        float, typer.Option(min=0, metavar="X", help="Times real time; 0 is as fast as possible.")
+    ] = 1.0,
+    config: Config = None,
+) -> None:
+    """Publish recordings to a broker, as their sensors would have."""
+    from ...lab.analysis import in_time_order
+    from ...lab.recordings.inputs import open_recordings
+    from ...schemas.fleet_file import load_fleet
+    from ...stream.publisher import publish
+
+    logging_to_stderr()
+    fleet = with_broker(load_fleet(config), broker)
+    with progress() as show:
+        recordings = open_recordings(inputs, fleet=fleet, progress=show, **reading)
+        publish(in_time_order(recordings, 0.1, "Publishing", show), fleet.broker, speed)
+    print(f"Published {sum(recording.duration_s for recording in recordings):,.1f} s of signal.")

@@ -1,0 +1,60 @@
+"""Gives each window to the model of its engine's type."""
+
+from collections.abc import Sequence
+
+from ..schemas.fleet_file import Fleet
+from ..schemas.model import Model
+from ..schemas.signals import Diagnosis, Window
+from ..schemas.tables import Row
+from ..schemas.tables.signal import FeatureRow
+from .batches import grouped
+from .diagnosis.diagnoser import Diagnoser
+
+
+class Diagnosers:
+    def __init__(self, fleet: Fleet, model: Model | None) -> None:
+        self._fleet = fleet
+        self._plain = Diagnoser(None)  # features, but no label
+        self._by_file: dict[str | None, Diagnoser] = {}
+        self.described: set[str] = set()  # the models that the results already name
+        if model:
+            self.use(model)
+
+    def use(self, model: Model, file: str | None = None) -> None:
+        """Use `model` from now on for the types that name `file`, or for the engines with no model."""
+        self._by_file[file] = Diagnoser(model)
+
+    def understudy(self) -> "Diagnosers":
+        """One of our models for every engine, with no effect on us."""
+        other = Diagnosers(Fleet(), None)
+        other._by_file = dict(zip([None], self._by_file.values(), strict=False))
+        return other
+
+    def diagnose(self, windows: Sequence[Window], rows: list[Row]) -> list[Diagnosis | None]:
+        diagnoses: list[Diagnosis | None] = [None] * len(windows)
+        for file, places in grouped(
+            range(len(windows)), lambda at: self._fleet.type_of(windows[at].engine).model
+        ).items():
+            if diagnoser := self._by_file.get(file):
+                self._describe(diagnoser, windows[places[0]], rows)
+                for at, diagnosis in zip(
+                    places, diagnoser.diagnose([windows[at] for at in places]), strict=True
+                ):
+                    diagnoses[at] = diagnosis
+        return diagnoses
+
+    def add_features(self, kept: Sequence[tuple[Window, Diagnosis | None]], rows: list[Row]) -> None:
+        features = [(window, diagnosis.model, diagnosis.features) for window, diagnosis in kept if diagnosis]
+        if plain := [window for window, diagnosis in kept if not diagnosis]:
+            self._describe(self._plain, plain[0], rows)
+            features += zip(plain, [self._plain.id] * len(plain), self._plain.features(plain), strict=True)
+        rows += [
+            FeatureRow(w.engine, w.channel, w.start_us, model, values)
+            for w, model, values in features
+            if values is not None
+        ]
+
+    def _describe(self, diagnoser: Diagnoser, first: Window, rows: list[Row]) -> None:
+        if diagnoser.id not in self.described:
+            self.described.add(diagnoser.id)
+            rows.append(diagnoser.describe(first.start_us))

@@ -1,0 +1,85 @@
+import os
+
+import pytest
+from harness import table
+
+from crankwatch.schemas.errors import InputError
+from crankwatch.schemas.tables import TABLES
+from crankwatch.schemas.tables.signal import RejectRow
+from crankwatch.stream import parquet
+from crankwatch.stream.journal import Delivery, Journal
+from crankwatch.stream.rejects import OVERFLOW, Rejects
+from crankwatch.stream.store import Store
+
+DAY = 86_400_000_000
+ROWS = [RejectRow("a", 20_000 * DAY - 1, "why"), RejectRow("b", 20_000 * DAY, "why")]
+
+
+def test_every_table_scans_from_the_start(tmp_path):
+    Store(tmp_path).close()
+    assert all(table(tmp_path, name).is_empty() for name in TABLES)
+
+
+def test_rows_are_partitioned_by_utc_date(tmp_path):
+    parquet.append(tmp_path, ROWS)
+    assert sorted(path.name for path in (tmp_path / "rejects").iterdir()) == [
+        "date=2024-10-03",
+        "date=2024-10-04",
+    ]
+
+
+@pytest.mark.parametrize("syncs", range(9))
+def test_a_crash_at_any_step_keeps_rows_and_state_together(tmp_path, monkeypatch, syncs):
+    store, left = Store(tmp_path), iter(range(syncs))
+    store.checkpoint.engines["e"] = b"state"
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", lambda _: next(left))
+        try:
+            store.commit(ROWS)
+            store.publish()
+        except StopIteration:
+            assert syncs < 8
+    store.close()
+    store = Store(tmp_path)
+    assert table(tmp_path, "rejects").height == 2 * len(store.checkpoint.engines) == (2 if syncs > 4 else 0)
+    store.close()
+
+
+def test_a_second_worker_is_refused(tmp_path):
+    store = Store(tmp_path)
+    with pytest.raises(InputError, match="already running"):
+        Store(tmp_path)
+    store.close()
+
+
+@pytest.mark.parametrize(
+    "harm", [lambda data: data[:-1], lambda data: b"", lambda data: data[:20] + b"!" + data[21:], None]
+)
+def test_a_damaged_checkpoint_is_never_a_fresh_start(tmp_path, harm):
+    Store(tmp_path).close()
+    path = tmp_path / ".crankwatch/worker/checkpoint"
+    path.write_bytes(harm(path.read_bytes())) if harm else path.unlink()
+    with pytest.raises(InputError, match="damaged"):
+        Store(tmp_path)
+
+
+def test_the_journal_gives_back_whole_batches(tmp_path):
+    journal, batch = Journal(tmp_path), [Delivery("t", b"payload", 1, 2)]
+    journal.append(7, batch)
+    journal.append(7, batch)
+    assert (journal.read(7), journal.read(8)) == (batch * 2, [])
+    (path,) = tmp_path.iterdir()
+    path.write_bytes(path.read_bytes()[:-3])
+    assert journal.read(7) == batch
+
+
+def test_a_flood_of_rejects_is_counted_in_few_rows():
+    rejects, rows = Rejects(), []
+    for commit in range(20):
+        for number in range(5000):
+            rejects.add(RejectRow(f"{commit}/{number}" + "x" * 5000, 0, "bad"))
+        rows += rejects.take()
+    assert sum(row.count for row in rows) == 100_000
+    assert len(rows) < 2100
+    assert rows[-1].reason == OVERFLOW
+    assert max(len(row.topic) for row in rows) == 300

@@ -1,0 +1,162 @@
+"""A worker in a thread of this process, against real brokers."""
+
+import errno
+import json
+import os
+import threading
+import time
+from contextlib import contextmanager
+
+import httpx
+import msgspec
+import numpy as np
+import pytest
+from harness import Mosquitto, count, only_311, table, until
+from paho.mqtt.publish import multiple
+
+from crankwatch.schemas.broker import Broker
+from crankwatch.schemas.fleet_file import Fleet
+from crankwatch.schemas.messages import make_frame
+from crankwatch.stream import worker as worker_module
+from crankwatch.stream.embedded import embedded_broker
+from crankwatch.stream.metrics import serving
+from crankwatch.stream.publisher import Publisher, publish
+from crankwatch.stream.worker import Worker
+
+T0 = 1_750_000_000
+NOISE = np.random.default_rng(0).normal(0, 100, (50, 1000)).round()
+
+
+@pytest.fixture(autouse=True)
+def quick_commits(monkeypatch):
+    monkeypatch.setattr(worker_module, "COMMIT_S", 0.4)
+
+
+@contextmanager
+def working(url, results, model=None):
+    stop, ready = threading.Event(), threading.Event()
+    with Worker(Fleet(broker=Broker(url)), results, model) as worker:
+        thread = threading.Thread(target=worker.run, args=(stop, ready.set))
+        thread.start()
+        try:
+            assert ready.wait(60)
+            yield worker
+        finally:
+            stop.set()
+            thread.join()
+
+
+def frames(numbers, engine="e"):
+    """Each holds one cycle."""
+    return [
+        make_frame(engine, "x", T0 * 10**6 + n * 10**5, 10_000, NOISE[n % 50], index=n * 1000, rpm=1200)
+        for n in numbers
+    ]
+
+
+def send(url, messages):
+    multiple([(topic, payload, 1) for topic, payload in messages], "127.0.0.1", int(url.rpartition(":")[2]))
+
+
+@pytest.fixture(params=["mosquitto", "embedded"])
+def any_broker(request):
+    if request.param == "mosquitto":
+        yield request.getfixturevalue("mosquitto").url
+    else:
+        with embedded_broker() as url:
+            yield url
+
+
+def test_json_and_msgpack_flow_on_past_a_malformed_message(any_broker, tmp_path):
+    messages = [("crankwatch/007/accel/x", b'{"t": 17')]
+    for n in range(20):
+        frame, crank = {"t": T0 + n / 10, "rate": 10_000}, {"t": T0 + n / 10, "rpm": 1200, "load": 0.5}
+        packed = frame | {"samples": NOISE[n].astype("<i2").tobytes(), "dtype": "int16"}
+        messages += [
+            ("crankwatch/007/accel/x", json.dumps(frame | {"samples": NOISE[n].tolist()})),
+            ("crankwatch/007/crank", json.dumps(crank)),
+            ("crankwatch/7/accel/x", msgspec.msgpack.encode(packed)),
+            ("crankwatch/7/crank", msgspec.msgpack.encode(crank)),
+        ]
+    with working(any_broker, tmp_path):
+        send(any_broker, messages)
+        until(lambda: count(tmp_path, "windows") == 40)  # with no further message, and no shutdown
+    windows = table(tmp_path, "windows").sort("engine", "start")
+    assert windows["engine"].to_list() == ["007"] * 20 + ["7"] * 20
+    np.testing.assert_allclose(windows["rms"], np.tile(NOISE[:20].std(axis=1), 2), rtol=1e-5)
+    assert set(windows.select("rpm", "load", "label").rows()) == {(1200, 0.5, None)}
+    ((topic, reason),) = table(tmp_path, "rejects").select("topic", "reason").rows()
+    assert topic == "crankwatch/007/accel/x"
+    assert "truncated" in reason
+
+
+def test_what_is_sent_while_the_worker_is_down_is_analysed_once(mosquitto, tmp_path):
+    with working(mosquitto.url, tmp_path):
+        publish(frames(range(50)), mosquitto.url, 0)
+    publish(frames(range(30, 100)), mosquitto.url, 0)
+    with working(mosquitto.url, tmp_path):
+        until(lambda: count(tmp_path, "windows") == 100)
+    assert table(tmp_path, "windows")["start"].n_unique() == count(tmp_path, "windows") == 100
+    assert count(tmp_path, "gaps") == count(tmp_path, "rejects") == 0
+
+
+def test_a_broker_with_20_in_flight_needs_no_commit_for_each_20(mosquitto, tmp_path, monkeypatch):
+    monkeypatch.setattr(worker_module, "COMMIT_S", 2)
+    with only_311(mosquitto) as url, working(url, tmp_path) as worker:
+        publish(frames(range(2000)), url, 0)
+        assert worker.metrics.registry.get_sample_value("crankwatch_commit_seconds_count") < 25
+    assert count(tmp_path, "windows") == 2000
+
+
+def test_a_broker_that_forgets_everything_loses_nothing_of_our_publisher(has_mosquitto, tmp_path):
+    with (
+        Mosquitto(tmp_path, "allow_anonymous true") as broker,
+        working(broker.url, results := tmp_path / "results"),
+        Publisher(broker.url) as publisher,
+    ):
+        for frame in frames(range(300)):
+            publisher.send(frame)
+            if frame.index == 100_000:
+                until(lambda: count(results, "windows"))
+            if frame.index == 200_000:
+                broker.stop(9)
+                (tmp_path / "mosquitto.db").unlink(missing_ok=True)
+        broker.start()
+    assert (count(results, "windows"), count(results, "gaps")) == (300, 0)
+
+
+def test_a_full_spool_that_drops_shows_as_a_gap(has_mosquitto, tmp_path):
+    with Mosquitto(tmp_path) as broker, working(broker.url, results := tmp_path / "results"):
+        with Publisher(broker.url, spool_bytes=205_000, drop_when_full=True) as publisher:
+            for frame in frames(range(40)):
+                publisher.send(frame)
+            until(lambda: count(results, "windows") == 40)
+            broker.stop()
+            for frame in frames(range(40, 200)):
+                publisher.send(frame)
+            broker.start()
+    assert table(results, "gaps")["lost_samples"].to_list() == [110_000]
+    assert count(results, "windows") == 90
+
+
+def test_a_full_disk_stops_acknowledgements_says_so_and_recovers(mosquitto, tmp_path, monkeypatch, caplog):
+    def full(_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with (
+        working(mosquitto.url, tmp_path) as worker,
+        serving(worker.metrics, "0") as url,
+        httpx.Client(base_url=url, trust_env=False) as web,
+    ):
+        until(lambda: web.get("/readyz").status_code == 200)
+        with Publisher(mosquitto.url) as publisher, monkeypatch.context() as patch:
+            patch.setattr(os, "fsync", full)
+            for frame in frames(range(100)):
+                publisher.send(frame)
+            until(lambda: "No space left" in web.get("/readyz").text)
+            time.sleep(1)
+            assert (count(tmp_path, "windows"), web.get("/healthz").status_code) == (0, 200)
+        assert 'crankwatch_rows_total{table="windows"} 100.0' in web.get("/metrics").text
+        assert url.startswith("http://127.0.0.1:")
+    assert count(tmp_path, "windows") == 100
+    assert caplog.text.count("No space left") == 1
