@@ -15,6 +15,7 @@ class CycleRow(Row):
     end: Time
     rpm: Float32
     phased: bool  # a cam mark fixed the crank angle, so cylinders have names
-    contributions: Floats | None  # by cylinder number if phased; 1 is an even share
+    contributions: Floats | None  # by cylinder number if phased; 1 is an even share; null if not judged
     misfire: bool
     cylinder: int | None  # the one that misfired, if phased
+    ripple: Float32 | None = None  # rpm, peak to peak at the firing order

@@ -1,0 +1,122 @@
+"""Misfire detection from tooth times, on simulated engines and on real captures.
+
+The tracker has no training data, and each engine here has its own tolerances, wheel errors and driveline.
+The real captures are read from the folder that CRANKWATCH_DATA names.
+"""
+
+import os
+import time
+from collections import Counter
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from crankwatch.lab.simulator.conditions import Condition
+from crankwatch.lab.simulator.designs import DIESEL, PETROL, TWIN
+from crankwatch.lab.simulator.engine import SimulatedEngine
+from crankwatch.operators.crank.tracker import CrankTracker
+from crankwatch.schemas.engine import EngineType
+from crankwatch.schemas.signals import SECOND, Crank
+
+FIRST_SEED = int(os.environ.get("FIRST_SEED", "50000"))
+SPEEDS_RPM = {"diesel": (700, 2300), "petrol": (800, 5000), "twin": (5000, 7000)}
+ENGINES, POINTS, CYCLES_AT_A_POINT = 40, 10, 300
+
+
+def track(messages, engine_type):
+    tracker = CrankTracker()
+    return [row for m in messages if m.teeth_s is not None for row in tracker.push(m, engine_type)]
+
+
+def duty(engine, rng, misfire_rate):
+    """From a cold start through random speeds and loads, ramps included, to a stop."""
+    yield from engine.run(0.1, rpm=0)
+    for point in range(POINTS):
+        rpm, load = rng.uniform(*SPEEDS_RPM[engine.design.name]), rng.uniform(0, 1)
+        cylinder = int(rng.choice(engine.engine_type.firing_order))
+        condition = Condition(misfire_rate=misfire_rate if point else 0, cylinder=cylinder)
+        seconds = CYCLES_AT_A_POINT * 60 * engine.engine_type.turns / rpm
+        yield from engine.run(seconds, rpm=rpm, load=load, condition=condition)
+    yield from engine.run(6, rpm=0, load=0)
+
+
+def score(rows, misfires, count, name):
+    """A single misfire has none in the cycle before or after it."""
+    cycles = np.searchsorted([row.end for row in rows], [t_us for t_us, _ in misfires])
+    truth = dict(zip(cycles.tolist(), (cylinder for _, cylinder in misfires), strict=True))
+    for n, row in enumerate(rows):
+        if n not in truth:
+            count[name, "sound"] += 1
+            count[name, "false"] += row.misfire
+        elif n - 1 not in truth and n + 1 not in truth:
+            count[name, "single"] += 1
+            count[name, "found"] += row.misfire and row.cylinder == (truth[n] if row.phased else None)
+
+
+def single_misfires(design):
+    count = Counter()
+    for seed in range(FIRST_SEED, FIRST_SEED + ENGINES):
+        # Every other engine misfires now and then; sound cycles of both kinds count for false ones.
+        engine = SimulatedEngine("e", design=design, seed=seed, sensors=[], cold=True)
+        messages = list(duty(engine, np.random.default_rng(seed), 0.02 * (seed % 2)))
+        start = time.process_time()
+        rows = track(messages, design.engine_type)
+        count["seconds"] += time.process_time() - start
+        score(rows, engine.misfires, count, "cam")
+        no_cam = [msgspec.structs.replace(message, cam_s=None) for message in messages]
+        no_tdc = msgspec.structs.replace(design.engine_type, tdc_deg=None)
+        score(track(no_cam, no_tdc), engine.misfires, count, "teeth")
+        count["cycles"] += len(rows)
+    for name in ("cam", "teeth"):
+        found, single, false, sound = (count[name, key] for key in ("found", "single", "false", "sound"))
+        print(
+            f"| {design.name} | {name} | {found / single:.2%} of {single:,} "
+            f"| {false / sound * 10_000:.2f} ({false} in {sound:,}) |"
+        )
+    return count["seconds"] / count["cycles"]
+
+
+def steady_faults(design, rpm, load):
+    """Cylinder 1's contribution, and the share of cycles called a misfire, over ten engines."""
+    cells = []
+    weak, dead = Condition(fuel_supply=0.75), Condition(misfire_rate=1)
+    for before, after in ((Condition(),) * 2, (Condition(), weak), (Condition(), dead), (dead, dead)):
+        rows = []
+        for seed in range(FIRST_SEED, FIRST_SEED + 10):
+            engine = SimulatedEngine("e", design=design, seed=seed, sensors=[])
+            runs = [engine.run(10, rpm=rpm, load=load, condition=condition) for condition in (before, after)]
+            rows += track([message for run in runs for message in run], design.engine_type)[-50:]
+        shares = [row.contributions[0] for row in rows]
+        cells.append(
+            f"{np.mean(shares):.2f} ± {np.std(shares):.2f}, {np.mean([r.misfire for r in rows]):.0%}"
+        )
+    print(f"| {design.name} | {rpm} | {load:g} | {' | '.join(cells)} |")
+
+
+def real_capture(path):
+    table = np.loadtxt(path, delimiter=",", skiprows=1)
+    cam, teeth = sorted((table[1:, 0][np.diff(levels) > 0] for levels in table.T[1:]), key=len)
+    rows = track([Crank("real", 0, teeth_s=teeth, cam_s=cam)], EngineType(cylinders=4))
+    rpm = 120 * SECOND * len(rows) / (rows[-1].end - rows[0].start)
+    judged = sum(row.contributions is not None for row in rows)
+    print(f"| {path.name} | {rpm:.0f} | {len(rows)} | {judged} | {sum(row.misfire for row in rows)} |")
+
+
+def main():
+    track(SimulatedEngine("compile", sensors=[]).run(2), DIESEL.engine_type)
+    print("Simulated\n| Engine | Signal | Single misfires found | False in 10,000 cycles |")
+    costs = [single_misfires(design) for design in (DIESEL, PETROL, TWIN)]
+    print(f"\nCPU time for a cycle of the diesel: {costs[0] * 1e6:.0f} µs")
+    print("\nSimulated\n| Engine | rpm | Load | Sound | 75% fuel | Stops firing | Never fired |")
+    for load in (1, 0.5, 0.1):
+        for design, rpm in ((DIESEL, 700), (DIESEL, 1600), (DIESEL, 2300), (PETROL, 1500), (TWIN, 5000)):
+            steady_faults(design, rpm, load)
+    if data := os.environ.get("CRANKWATCH_DATA"):
+        print("\nReal\n| Capture | rpm | Cycles | Judged | Misfires |")
+        for name in ("4b11-running", "4b11-running-doubled-edge", "toyota_3_tooth_cam"):
+            real_capture(Path(data, "crank-captures", f"{name}.csv"))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,76 @@
+"""How hard each cylinder pushed, as fixed weights on a block of tooth times.
+
+Tooth time against angle is fitted by least squares with three parts: a pulse of torque after each top
+dead centre; the ripple that all cylinders share; and a polynomial that takes up changes of speed and load
+and the ringing of the driveline. The fit is linear, so it is solved once for a layout.
+A push comes out as the share by which it raised the crank's kinetic energy, less the cycle's mean.
+"""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from .layout import Layout
+
+GRIDS = 3  # placings of the pulses, for where top dead centre is unknown; the first is the true one
+TEETH_PER_PUSH = 3  # on a coarser wheel, pushes can't be told apart
+PULSE_PEAK_DEG = 22
+RIDGE = 3.0  # holds down smooth patterns of pushes, which the polynomial could explain as well
+RINGING_HZ = 18  # the polynomial can follow a driveline up to about here
+
+
+class Fit(NamedTuple):
+    """Weights on tooth times, taken in degrees at the cycle's mean speed.
+
+    Two rows give the ripple's cosine and sine. Then each grid has the cycle's pushes with one more on either
+    side, twice over: as they are, and from a noisier fit that is blind to a wheel's runout.
+    """
+
+    weights: np.ndarray
+    gain: float  # how far random tooth errors of one degree move a push of the second kind
+
+
+def degree_for(layout: Layout, cycle_s: float) -> float:
+    """A slow block needs a supple polynomial. In a quick one that would only let noise in."""
+    block_s = cycle_s * (1 + 2.5 / layout.segments)
+    return min(max(0.5 + np.pi * RINGING_HZ * block_s, 2), 12)
+
+
+@lru_cache(maxsize=256)
+def fit_for(layout: Layout, degree: int) -> Fit | None:
+    """None where the wheel is too coarse."""
+    angles, interval = layout.angles_deg[layout.sound], layout.cycle_deg / layout.segments
+    pitch = np.ptp(layout.angles_deg) / len(angles) if len(angles) else np.inf
+    if pitch * TEETH_PER_PUSH > interval:
+        return None
+    along = 2 * (angles - angles[0]) / np.ptp(angles) - 1
+    waves = [_wave(angles, interval / n) for n in range(1, 9) if interval / n > 2.2 * pitch]
+    waves += [wave * along[:, None] for wave in waves[:2]]  # the ripple grows and shrinks with speed and load
+    shared = np.hstack([*waves, np.polynomial.legendre.legvander(along, min(degree, len(angles) // 3))])
+    # Peak to peak, and as energy: four times the amplitude of the pace.
+    rows = [np.linalg.pinv(shared)[:2] * 4 * 2 * np.pi / interval]
+    for grid in range(GRIDS):
+        pulses = _pulses(angles[:, None] - (np.arange(-3, layout.segments + 3) - grid / GRIDS) * interval)
+        rows += [_solve(pulses, shared), _solve(pulses, np.hstack([shared, _wave(angles, 360)]))]
+    weights = np.zeros((sum(map(len, rows)), len(layout.sound)))
+    weights[:, layout.sound] = np.vstack(rows)
+    return Fit(weights, float(np.linalg.norm(rows[2][1:-1], axis=1).max()))
+
+
+def _wave(angles_deg: np.ndarray, period_deg: float) -> np.ndarray:
+    phase = 2 * np.pi * angles_deg / period_deg
+    return np.column_stack([np.cos(phase), np.sin(phase)])
+
+
+def _pulses(after_tdc_deg: np.ndarray) -> np.ndarray:
+    """How much later a tooth comes for a push that doubles the energy, were the effect linear."""
+    since = np.arange(after_tdc_deg.max() + 1)
+    torque = since * np.exp(-since / PULSE_PEAK_DEG)
+    return -np.interp(after_tdc_deg, since, np.cumsum(np.cumsum(torque / torque.sum())) / 2)
+
+
+def _solve(pulses: np.ndarray, others: np.ndarray) -> np.ndarray:
+    pulses = pulses - others @ np.linalg.lstsq(others, pulses)[0]
+    pushes = np.linalg.solve(pulses.T @ pulses + RIDGE * np.eye(pulses.shape[1]), pulses.T)[2:-2]
+    return pushes - pushes[1:-1].mean(axis=0)
