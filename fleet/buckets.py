@@ -34,7 +34,7 @@ def _merge(rows: pl.LazyFrame, step: timedelta) -> pl.DataFrame:
     )
 
 
-@lru_cache(maxsize=128)
+@lru_cache(maxsize=512)
 def _whole_day(folder: Path, day: Day, step: timedelta) -> pl.DataFrame:
     """Files never change, so a day with the same files has the same buckets."""
     return _merge(day.scan(Results(folder)), step)

@@ -15,15 +15,18 @@ def serve(
     token_file: Annotated[Path | None, typer.Option(help="Holds the token. Or set CRANKWATCH_TOKEN.")] = None,
 ) -> None:
     """Serve the live dashboard."""
-    from ...fleet.web.server import serving
+    from ...fleet.web.server import serving, warm_up
 
     token = (
         token_file.read_text("utf-8-sig", "replace").strip() if token_file else os.getenv("CRANKWATCH_TOKEN")
     )
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with serving(open_results(folder).folder, host, port, token) as address:
+        results = open_results(folder).folder
+        warm_up(results, "24h")
+        with serving(results, host, port, token) as address:
             print(f"The dashboard is ready at {address}", flush=True)
+            warm_up(results, "7d", "30d")
             signal.pause()
     except KeyboardInterrupt:
         pass

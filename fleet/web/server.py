@@ -18,10 +18,13 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from ...schemas.errors import InputError
+from ..results import Results
+from ..summaries import last
+from ..worklist import worklist
 from . import api, pages
 from .guard import guard, is_loopback
-from .views import STATIC
-from .waveforms import warm_up
+from .views import STATIC, templates
+from .waveforms import load_decomposition
 
 HOST, PORT = "127.0.0.1", 8050
 SHORTEST_TOKEN = 16
@@ -58,6 +61,15 @@ def make_app(results: Path, token: str | None = None) -> Starlette:
     return app
 
 
+def warm_up(results: Path, *periods: str) -> None:
+    """Do ahead what the first visit to each period would wait for. Past days are then kept in memory."""
+    load_decomposition()
+    for name in templates.list_templates():
+        templates.get_template(name)
+    for period in periods:
+        worklist(last(Results(results), period))
+
+
 def _listen(host: str, port: int) -> socket.socket:
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
@@ -83,7 +95,6 @@ def serving(results: Path, host: str = HOST, port: int = PORT, token: str | None
         thread = threading.Thread(target=server.run, args=([listener],), name="dashboard", daemon=True)
         address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         thread.start()
-        threading.Thread(target=warm_up, daemon=True).start()
         try:
             yield address
         finally:

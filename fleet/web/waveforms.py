@@ -72,6 +72,5 @@ def mode_charts(named: dict[str, Record]) -> list[list[Chart]]:
     return [[Chart(line.name, *_axes(row), [line]) for line in row] for row in rows]
 
 
-def warm_up() -> None:
-    """Load the decomposition, so that the first engine page does not wait for it."""
+def load_decomposition() -> None:
     mode_charts({"": {"samples": np.sin(np.arange(64, dtype=np.float32)), "rate": 1000.0}})

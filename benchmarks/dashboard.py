@@ -1,0 +1,121 @@
+"""How fast pages and reports come, and a new alert shows: python benchmarks/dashboard.py [ENGINESxDAYS...]"""
+
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import httpx
+from harness import CRANKWATCH
+from made_up_fleet import make_fleet
+from playwright.sync_api import sync_playwright
+
+from crankwatch.schemas.tables.alerts import AlertRow
+from crankwatch.stream.parquet import append
+
+PAGES = ["/?", "/engine?name=genset-0003&", "/alerts?", "/data?"]
+
+
+def cpu_s(pid):
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def peak_mb(pid):
+    return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) / 1000
+
+
+@contextmanager
+def dashboard(results):
+    with subprocess.Popen(
+        [CRANKWATCH, "serve", results, "--port", "0"], stdout=subprocess.PIPE, text=True
+    ) as server:
+        try:
+            address, before = server.stdout.readline().split()[-1], None
+            while before != (before := cpu_s(server.pid)):  # until it has finished starting
+                time.sleep(1)
+            yield address, server.pid
+        finally:
+            server.terminate()
+
+
+def visit(address, pid, results):
+    """Seconds on the clock and of CPU, after a new commit, as a live worker leaves no two visits alike."""
+    newest = max((results / "windows").glob("*/*.parquet"))
+    newest.rename(newest.with_stem(f"{newest.stem}0"))
+    started, cpu = time.perf_counter(), cpu_s(pid)
+    httpx.get(address, timeout=120, trust_env=False).raise_for_status()
+    return time.perf_counter() - started, cpu_s(pid) - cpu
+
+
+def time_pages(results):
+    for period in ("24h", "30d"):
+        for page in PAGES:
+            with dashboard(results) as (address, pid):
+                first, *later = (visit(f"{address}{page}last={period}", pid, results) for _ in range(4))
+                wall, cpu = map(statistics.median, zip(*later, strict=True))
+                print(
+                    f"  {page.partition('?')[0]:8} {period}  first {first[0]:.2f} s ({first[1]:.2f} CPU)"
+                    f"  later {wall:.2f} s ({cpu:.2f} CPU)  {peak_mb(pid):.0f} MB"
+                )
+
+
+def time_report(results):
+    started = time.perf_counter()
+    with subprocess.Popen(
+        [CRANKWATCH, "report", results, "--out", results / "report.html"], stdout=subprocess.DEVNULL
+    ) as report:
+        memory_mb = 0
+        # A child's ru_maxrss starts from its parent's, so ask the process itself while it lives.
+        while not (ended := os.wait4(report.pid, os.WNOHANG))[0]:
+            with suppress(IndexError):
+                memory_mb = peak_mb(report.pid)
+            time.sleep(0.02)
+    _, status, usage = ended
+    assert status == 0
+    wall, cpu = time.perf_counter() - started, usage.ru_utime + usage.ru_stime
+    print(f"  report  {wall:.1f} s ({cpu:.1f} CPU)  {memory_mb:.0f} MB")
+
+
+def time_alerts(results):
+    with dashboard(results) as (address, _), sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page.goto(address)
+        delays = []
+        for number in range(5):
+            time_us = time.time_ns() // 1000
+            message = f"Alert {time_us}"
+            append(
+                results,
+                [
+                    AlertRow(
+                        f"genset-{number:04}",
+                        time_us,
+                        message,
+                        "limit",
+                        "velocity",
+                        "raised",
+                        "critical",
+                        message,
+                        time_us,
+                    )
+                ],
+            )
+            page.get_by_text(message).wait_for(timeout=60_000)
+            delays.append(time.time() - time_us / 1e6)
+        print(f"  a new alert shows on the open fleet page after at most {max(delays):.1f} s")
+
+
+if __name__ == "__main__":
+    for size in sys.argv[1:] or ["200x30", "2000x30", "200x300"]:
+        engines, days = map(int, size.split("x"))
+        print(f"{engines} engines, {days} days")
+        with tempfile.TemporaryDirectory() as folder:
+            make_fleet(Path(folder), engines, days)
+            for measure in (time_report, time_pages, time_alerts):
+                measure(Path(folder))
