@@ -9,6 +9,8 @@ from contextlib import contextmanager
 
 from amqtt.broker import Broker
 
+log = logging.getLogger(__name__)
+
 
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -28,6 +30,8 @@ def embedded_broker() -> Iterator[str]:
     listening, done = threading.Event(), threading.Event()
 
     async def serve() -> None:
+        # amqtt trips over each client that it turns away for asking for MQTT 5.
+        asyncio.get_running_loop().set_exception_handler(lambda _loop, context: log.debug(context))
         try:
             broker = Broker(settings)
             await broker.start()

@@ -70,7 +70,7 @@ class Inbox:
             raise
 
     def close(self) -> None:
-        """What is unacknowledged stays with the broker, and its packet ids mean nothing to the next connection."""
+        """What is unacknowledged stays with the broker. Its packet ids mean nothing to a new connection."""
         if self._client:
             self._client.disconnect()
             if connection := self._client.socket():

@@ -13,7 +13,7 @@ ARCHIVE = "model-files"
 
 
 class ModelFiles:
-    """`default` serves the engines whose type names no model. Each model used is kept in the results folder."""
+    """`default` serves the engines whose type names no model. A copy of each is kept with the results."""
 
     def __init__(self, pipeline: Pipeline, default: Path | None, results: Path) -> None:
         self._pipeline, self._archive = pipeline, results / ARCHIVE

@@ -137,7 +137,9 @@ def connect(broker: Broker, on_message: OnMessage, *, session: str | None = None
             return client
         if reason is not None and reason != "Unsupported protocol version":
             raise BrokerError(f"the broker at {address} refused us ({reason}): check the user and password")
-    raise BrokerError(f"{address} gave no MQTT answer: check the port, and if it needs TLS or a certificate")
+    raise BrokerError(
+        f"{address} gave no MQTT answer: is it another port, or does it want TLS or a certificate?"
+    )
 
 
 def subscribe(client: Client, topics: Iterable[str], qos: int = 1) -> None:

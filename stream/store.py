@@ -1,7 +1,7 @@
 """Commits rows and state together.
 
 Rows are staged as Parquet files, the checkpoint that lists them is renamed into place, and then the files are
-moved into their tables. That rename is the commit: after a crash, listed files move on and others are deleted.
+moved into their tables. That rename is the commit: after a crash, listed files move on and others go.
 """
 
 import fcntl
@@ -89,8 +89,8 @@ class Store:
 
     def damaged(self, why: object) -> InputError:
         return InputError(
-            f"the checkpoint in {self.folder} is damaged ({why}): restore that folder from a backup, or delete it "
-            "to start with no baselines and no open alerts. The results are not affected"
+            f"the checkpoint in {self.folder} is damaged ({why}): restore that folder from a backup, "
+            "or delete it to start with no baselines and no open alerts. The results are not affected"
         )
 
     def _load(self) -> Checkpoint:

@@ -164,13 +164,13 @@ class Worker:
                 checkpoint.actions.add(action.id)
                 self._keep(pipeline.apply(action))
         self._rows += self._rejects.take()
-        if self._rows or self._messages or pipeline.changed:
+        rows = self._rows
+        if rows or self._messages or pipeline.changed:
             checkpoint.engines.update((name, pack(pipeline.engines[name])) for name in pipeline.changed)
             checkpoint.deliveries = self._redeliveries.save()
-            self._store.commit(self._rows)
-            rows, self._rows, self._unsaved, self._messages, self._bytes = self._rows, [], [], 0, 0
+            self._store.commit(rows)
+            self._rows, self._unsaved, self._messages, self._bytes = [], [], 0, 0
             pipeline.changed.clear()
-            self._count(rows)
         self._store.publish()
         self._journal.clear()
         self._inbox.send_receipts()
@@ -179,6 +179,7 @@ class Worker:
         self._models.refresh()
         self._committed_at = time.monotonic()
         self.metrics.commit_s.observe(self._committed_at - began)
+        self._count(rows)
 
     def _count(self, rows: list[Row]) -> None:
         for table, count in Counter(row.table for row in rows).items():
