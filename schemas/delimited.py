@@ -15,7 +15,7 @@ from .wording import at, closest
 
 DELIMITERS = "\t;|,"
 _HEADER_WITHIN = 50  # lines
-_SUMMARY = re.compile(r"(grand )?totals?:?|sum|```.*", re.IGNORECASE)
+SUMMARY = re.compile(r"(grand )?totals?:?|sum|mean|average|```.*", re.IGNORECASE)
 
 
 @contextmanager
@@ -25,6 +25,11 @@ def open_text(path: Path) -> Iterator[TextIO]:
             yield file
     except UnicodeDecodeError:
         raise InputError("this is not UTF-8 text: save it as UTF-8 (in Excel, 'CSV UTF-8')") from None
+
+
+def visible(text: str) -> str:
+    """One form for texts that look alike: accents composed, no-break spaces plain, zero-width ones gone."""
+    return unicodedata.normalize("NFC", text).translate({0xA0: " ", 0x202F: " ", 0x200B: None, 0xFEFF: None})
 
 
 def split(line: str, delimiter: str) -> list[str]:
@@ -62,7 +67,7 @@ class Record:
     decimal: str | None
 
     def text(self, column: str) -> str | None:
-        return unicodedata.normalize("NFC", self.cells[column]) if column in self.cells else None
+        return visible(self.cells[column]) if column in self.cells else None
 
     def number(self, column: str) -> float | None:
         with at(column):
@@ -108,7 +113,7 @@ def _named_cells(names: list[str | None], cells: list[str], key: str) -> dict[st
     if any(cells[len(names) :]):
         raise InputError("more cells than the header has: put quotes around any that holds the delimiter")
     named = {name: cell for name, cell in zip(names, cells, strict=False) if name and cell}
-    if key not in named or _SUMMARY.fullmatch(named[key]):
+    if key not in named or SUMMARY.fullmatch(named[key]):
         raise InputError(f"this row has no {key}: fill it in, or delete the row if it holds units or totals")
     for name, cell in named.items():
         if re.search(r"[\x00-\x1f]", cell):

@@ -1,13 +1,12 @@
 """The fleet file: the broker, engine types, engines and payload mappings."""
 
-import unicodedata
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 
 from .broker import Broker
-from .delimited import open_text, read_records, require_one_spelling
+from .delimited import open_text, read_records, require_one_spelling, visible
 from .engine import EngineType
 from .errors import InputError
 from .mapping_rules import Mapping
@@ -61,7 +60,7 @@ def load_fleet(path: Path | None) -> Fleet:
         return Fleet()
     with at(path):
         with open_text(path) as file:
-            text = unicodedata.normalize("NFC", file.read())
+            text = visible(file.read())
         document = parse_toml(text)
         if not document:
             raise InputError("it holds no settings")

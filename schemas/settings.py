@@ -41,7 +41,7 @@ def parse_toml(text: str) -> dict[str, Any]:
     except tomllib.TOMLDecodeError as error:
         number = re.search(r"line (\d+)", str(error))
         line = text.split("\n")[int(number[1]) - 1] if number else ""
-        odd = re.search(r"[\u00a0\u200b\u202f“”‘’`]", line)
+        odd = re.search(r"[“”‘’`]", line)
         if odd:
             fix = f"retype the line without the character {odd[0]!r}"
         elif "\\" in line:
@@ -68,7 +68,7 @@ def _misnamed(value: Any, kind: inspect.Type, keys: Keys) -> tuple[Keys, str] | 
     if isinstance(kind, inspect.LiteralType) and value not in kind.values:
         if all(isinstance(choice, str) for choice in kind.values):
             return keys, f"{value!r} is unknown: {suggestion(str(value), map(str, kind.values))}"
-        return keys, f"{value!r} must be {' or '.join(map(repr, kind.values))}"
+        return keys, f"expected {' or '.join(map(repr, kind.values))} with no quotes, got {value!r}"
     if isinstance(kind, inspect.StructType) and isinstance(value, dict):
         fields = {field.encode_name: field.type for field in kind.fields}
         for key in value.keys() - fields:

@@ -42,7 +42,7 @@ def open_recordings(
         progress("Checking recordings", done / len(rows))
         with at(listed.place) if listed.place else nullcontext(), reading(listed.path):
             opened.append(opener.open(listed))
-    return _place(opened)
+    return _place(_by_file(opened))
 
 
 def _list(inputs: Sequence[Path]) -> list[Listed]:
@@ -68,26 +68,32 @@ def _end_us(recording: Recording) -> int:
     return recording.start_us + round(recording.duration_s * SECOND)
 
 
-def _place(opened: list[list[Recording]]) -> list[Recording]:
+def _by_file(opened: list[list[Recording]]) -> list[list[Recording]]:
+    """Join rows that take different channels of one engine from one file."""
+    groups, last = [], {}
+    for recordings in opened:
+        key = recordings[0].engine, recordings[0].path
+        taken = {recording.channel for recording in last.get(key, ())}
+        if not taken or any(recording.channel in taken for recording in recordings):
+            groups.append([])
+            last[key] = groups[-1]
+        last[key] += recordings
+    return groups
+
+
+def _place(groups: list[list[Recording]]) -> list[Recording]:
     """Start each file that has no time after those before it on its channels."""
     placed: list[Recording] = []
     latest: dict[str, dict[str, Recording]] = defaultdict(dict)
-    starts: dict[tuple[str, Path], int] = {}
-    for together in opened:
-        engine, path, rpm = together[0].engine, together[0].path, together[0].rpm
-        channels = {recording.channel for recording in together}
-        ends = [_end_us(other) for other in latest[engine].values() if other.channel in channels]
-        start_us = starts.get((engine, path))
-        if start_us is None or any(end_us > start_us for end_us in ends):
-            # An engine has one speed at a time, so files at different speeds were not recorded at once.
-            ends += [_end_us(other) for other in latest[engine].values() if other.rpm != rpm]
-            start_us = (math.ceil(max(ends) / SECOND) + _GAP_S) * SECOND if ends else DEFAULT_START_US
+    for together in groups:
+        others, channels = latest[together[0].engine], {recording.channel for recording in together}
+        # An engine has one speed at a time, so files at different speeds were not recorded at once.
+        ends = [_end_us(r) for r in others.values() if r.channel in channels or r.rpm != together[0].rpm]
+        start_us = (math.ceil(max(ends) / SECOND) + _GAP_S) * SECOND if ends else DEFAULT_START_US
+        start_us = next((r.start_us for r in together if r.start_us != UNPLACED), start_us)
         for recording in together:
             recording = replace(recording, start_us=start_us) if recording.start_us == UNPLACED else recording
-            starts[engine, path] = recording.start_us
-            latest[engine][recording.channel] = max(
-                recording, latest[engine].get(recording.channel, recording), key=_end_us
-            )
+            others[recording.channel] = max(recording, others.get(recording.channel, recording), key=_end_us)
             placed.append(recording)
     placed.sort(key=lambda recording: recording.start_us)
     _refuse_overlaps(placed)

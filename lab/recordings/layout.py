@@ -46,11 +46,19 @@ def find_layout(path: Path) -> Layout:
     width, kinds = _shape([split(line, delimiter) for line in typical])
     if not kinds:
         raise InputError("it holds no column of numbers, nor the column 'path' that makes a manifest")
-    rows = {index: row for index, line in enumerate(lines) if any(row := split(line, delimiter))}
+    rows = {
+        index: row
+        for index, line in enumerate(lines)
+        if any(row := split(line.lstrip(" ").removeprefix("# "), delimiter))
+    }
     first = _first_data_row(rows, list(kinds), width)
-    names, units = _header([row for index, row in rows.items() if index < first], list(kinds))
+    above, below = (
+        [row for index, row in rows.items() if (index >= first) == side] for side in (False, True)
+    )
+    kinds = dict(sorted((_sparse(below, above[-1] if above else [], width) | kinds).items()))
+    names, units = _header(above, list(kinds))
     columns = [Column(at, names.get(at), units.get(at), kind == "time") for at, kind in kinds.items()]
-    cells = (cell for index, row in rows.items() if index >= first for cell in row)
+    cells = (row[at] for row in below for at in kinds if at < len(row))
     return Layout(delimiter, decimal_mark(cells, delimiter), width, columns, lines[:first])
 
 
@@ -91,6 +99,17 @@ def _shape(rows: list[list[str]]) -> tuple[int, dict[int, str]]:
         if _most(found):
             kinds[position] = next(filter(None, found))
     return width, kinds
+
+
+def _sparse(rows: list[list[str]], header: list[str], width: int) -> dict[int, str]:
+    """Columns that are mostly or so far empty, such as a speed that is logged once a second."""
+    kinds = {}
+    for at in range(width):
+        cells = [row[at] for row in rows if at < len(row) and row[at].lower() not in MISSING]
+        promised = at < len(header) and (split_unit(header[at])[1] or "rpm" in header[at].lower())
+        if all(map(readings, cells)) and (cells or promised):
+            kinds[at] = "number"
+    return kinds
 
 
 def _first_data_row(rows: dict[int, list[str]], positions: list[int], width: int) -> int:

@@ -78,16 +78,22 @@ def _start_us(record: Record) -> int | None:
     wanted = "write it like 2026-03-01T08:00:00Z, or as Unix seconds"
     try:
         if not readings(text):
-            return microseconds(datetime.fromisoformat(re.sub(r"^(\d{4})/(\d\d)/", r"\1-\2-", text.upper())))
+            return microseconds(datetime.fromisoformat(_iso(text)))
         stamp = record.number("start") or 0.0
         start_us = round(stamp * SECONDS[unix_unit(stamp)] * SECOND)
     except (ValueError, OverflowError):
-        raise InputError(f"start {text!r} is not a time that reads in only one way: {wanted}") from None
+        raise InputError(f"start {text!r} is not a time, or one that reads in two ways: {wanted}") from None
     if _SPREADSHEET_DAYS[0] < stamp < _SPREADSHEET_DAYS[1] or re.fullmatch(r"20\d{6}|.*[eE].*", text):
         raise InputError(
             f"start {text!r} looks like a date or time that a spreadsheet made a number: {wanted}"
         )
     return start_us
+
+
+def _iso(text: str) -> str:
+    """Also `2026/03/01` and `01.03.2026`. In `01/03/2026`, day and month can't be told apart."""
+    text = re.sub(r"^(\d{4})/(\d\d)/", r"\1-\2-", text.upper())
+    return re.sub(r" (\d):", r" 0\1:", re.sub(r"^(\d\d)\.(\d\d)\.(\d{4})", r"\3-\2-\1", text))
 
 
 def read_folder(folder: Path) -> list[Listed]:

@@ -33,7 +33,7 @@ class Opener:
         self._options, self._fleet, self._progress = options, fleet, progress
         # Consecutive rows often take further channels from one file.
         self._read = functools.lru_cache(1)(partial(read_series, progress=progress))
-        self._measure = functools.lru_cache(8)(measure)
+        self._measure = functools.lru_cache(8)(partial(measure, progress=progress))
         self._captured = functools.lru_cache(1)(captured_edges)
         self._noted_units: set[str] = set()
 

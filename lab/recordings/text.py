@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from ...schemas.delimited import open_text, split
+from ...schemas.delimited import SUMMARY, open_text, split
 from ...schemas.errors import InputError
 from ...schemas.numerals import parse_number, readings
 from ...schemas.progress import OnProgress, silent
@@ -22,10 +22,11 @@ from .source import RATE_NAME, Series, microseconds, rate_from
 
 _CHUNK = 1 << 21  # characters parsed at a time
 _RATE = re.compile(
-    rf"(?:^|[#,;])[\s\"]*(?:{RATE_NAME})\s*(?:[(\[](?P<before>k?hz)[)\]])?[\s\"]*[=:,;\t][\s\",;]*"
+    rf"(?:^|[#,;:])[\s\"]*(?:{RATE_NAME})\s*(?:[(\[](?P<before>k?hz)[)\]])?[\s\"]*[=:,;\t][\s\",;]*"
     r"(?P<value>\d[\d.,]*(?:e[-+]?\d+)?)(?<![.,])\s*(?P<after>k?hz|k?s/s)?\s*(?:[,;\t\"]|$)",
     re.IGNORECASE,
 )
+_BARE_DELIMITERS = re.compile(r'^[,;|\t" ]+$', re.MULTILINE)
 _START = re.compile(r"^[#\s\"]*(?:start[ _]?time|start|time)[=:,;\s\"]+(\d{4}-\d\d-\d\d[T ][-+\d:.Z]+)", re.I)
 
 
@@ -70,6 +71,9 @@ def _chunks(
 
 def _parse_clean(text: str, layout: Layout, columns: list[Column]) -> list[np.ndarray]:
     """The fast way. Raises ArrowInvalid at anything unusual."""
+    last_cell = split(text[-1000:].strip().rpartition("\n")[2] or "-", layout.delimiter)[0]
+    if SUMMARY.fullmatch(last_cell) or (layout.decimal is None and layout.delimiter == ";" and "." in text):
+        raise pa.ArrowInvalid("totals, or a point that may separate thousands")
     if layout.delimiter == " ":
         text = "\n".join(" ".join(line.split()) for line in text.split("\n"))
     zoned = re.match(r".*:\d\d(\.\d+)?(Z|[-+]\d\d)", text)
@@ -82,12 +86,17 @@ def _parse_clean(text: str, layout: Layout, columns: list[Column]) -> list[np.nd
         csv.ConvertOptions(
             column_types=types,
             include_columns=list(types),
-            null_values=[],
+            null_values=[""],
             decimal_point=layout.decimal or ".",
         ),
     )
+    if all(column.null_count for column in table.columns) and _BARE_DELIMITERS.search(text):
+        raise pa.ArrowInvalid("a row with no values")
     values = [column.to_numpy() for column in table.columns]
-    return [array.view(np.int64) / 1e9 if array.dtype.kind == "M" else array for array in values]
+    return [
+        (array - np.datetime64(0, "s")) / np.timedelta64(1, "s") if array.dtype.kind == "M" else array
+        for array in values
+    ]
 
 
 def _parse_by_line(text: str, first_line: int, layout: Layout, columns: list[Column]) -> list[np.ndarray]:
@@ -97,6 +106,8 @@ def _parse_by_line(text: str, first_line: int, layout: Layout, columns: list[Col
             cells = split(line, layout.delimiter)
             if not any(cells):
                 continue
+            if SUMMARY.fullmatch(cells[0]):
+                raise InputError("a row of totals, or other text, is not a sample: delete it")
             if len(cells) <= layout.columns[-1].position or any(cells[layout.width :]):
                 raise InputError(
                     f"{len(cells)} cells, where other rows have {layout.width}: mend or delete it"

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...schemas.errors import InputError
+from ...schemas.progress import OnProgress
 from ...schemas.signals import SECOND
 from ...schemas.units import SECONDS, spelling, unix_unit
 from .source import Series, regroup
@@ -37,8 +38,8 @@ def seconds_in(time: Series, first: float) -> float:
     return SECONDS.get(spelling(time.unit or ""), SECONDS[unix_unit(first)])
 
 
-def measure(time: Series) -> Timing:
-    rows, times, gaps, finest = _thin(time)
+def measure(time: Series, progress: OnProgress) -> Timing:
+    rows, times, gaps, finest = _thin(time, progress)
     unit_s = seconds_in(time, times[0])
     first_s, times, finest = times[0] * unit_s, (times - times[0]) * unit_s, finest * unit_s
     starts = np.searchsorted(rows, [0, *gaps])
@@ -68,7 +69,7 @@ def measure(time: Series) -> Timing:
     return Timing(None, unclear, first_s, resumptions)
 
 
-def _thin(time: Series) -> tuple[np.ndarray, np.ndarray, list[int], float]:
+def _thin(time: Series, progress: OnProgress) -> tuple[np.ndarray, np.ndarray, list[int], float]:
     """Some rows with their times, the rows that follow a gap, and the usual step that is not zero."""
     rows, times, gaps = [], [], []
     count, last, usual, longest = 0, None, 0.0, np.inf
@@ -90,6 +91,7 @@ def _thin(time: Series) -> tuple[np.ndarray, np.ndarray, list[int], float]:
         times.append(block[kept])
         gaps += (count + after).tolist()
         count, last = count + len(block), block[-1]
+        progress("Checking the times", count / time.length)
     return np.concatenate(rows), np.concatenate(times), gaps, usual
 
 

@@ -43,12 +43,12 @@ def test_paths_count_from_the_file(load, tmp_path):
         (TYPES + "cylnders = 2", "line 8, types.'big one'.cylnders: unknown key: did you mean 'cylinders'?"),
         (TYPES + 'cylinders = "2"', "line 8, types.'big one'.cylinders: expected a whole number, got text"),
         (TYPES + "cylinders = 3", "line 3, types.'big one': `firing_order` must name each"),
-        (TYPES + "strokes = 3", "line 8, types.'big one'.strokes: 3 must be 2 or 4"),
+        (TYPES + "strokes = 3", "line 8, types.'big one'.strokes: expected 2 or 4"),
         (TYPES + "wheel = {}", "line 8, types.'big one'.wheel: add `teeth`"),
         (TYPES + '[engines.1]\ntype = "Big one"', "line 9, engines.1.type: no type is named 'Big one': did"),
         ('sites = ["North"]\n[engines.1]\nsite = "Norht"', "line 3, engines.1.site: 'Norht' is not in"),
         ("[engine.1]", "line 1, engine: unknown key: did you mean 'engines'?"),
-        ("version = 2", "line 1, version: 2 must be 1"),
+        ("version = 2", "line 1, version: expected 1"),
         ('assets = "C:\\users"', "write paths with /"),
         ("[broker]\nurl = “mqtt://a”", "(at line 2, column 7): retype the line without the character '“'"),
         ("", "holds no settings"),
@@ -73,7 +73,7 @@ def test_a_password_is_refused_and_not_repeated(load):
     "assets",
     [
         "engine,type,site\n007,a,Süd\n7,,\n",
-        "\ufeffsep=;\r\nEngine ;Type;Site;\r\n007;a; Su\u0308d ;\r\n\r\n7;;;\r\n;;;\r\n",
+        "\ufeffsep=;\r\nEngine ;Type;Site;\r\n007;a; Su\u0308d\u200b\xa0;\r\n\r\n7;;;\r\n;;;\r\n",
         'Engine,list of 2026\n\n"site"\t"notes"\t"engine"\t"type"\nSüd\t"two\nlines"\t007\ta\n\t\t7',
     ],
 )
