@@ -1,7 +1,7 @@
 """The features and the classifier as scikit-learn estimators.
 
 Windows are the rows of a 2-D array, or a list of 1-D arrays of any lengths. They are in m/s², or at least
-all in one unit.
+all in one unit. Set `cycles` if each is one working cycle: bands then follow the speed.
 """
 
 import math
@@ -32,6 +32,7 @@ def _is_list_of_windows(X: Any) -> bool:
 
 class _OnWindows(BaseEstimator):
     rate: float
+    cycles: bool
 
     def _windows(self, X: Any, *, fitting: bool = False, finite: bool = True) -> list[Window]:
         if not fitting:
@@ -48,15 +49,18 @@ class _OnWindows(BaseEstimator):
                 vars(self).pop("n_features_in_", None)
         else:
             rows = validate_data(self, X, reset=fitting, ensure_min_features=2 if fitting else 1, **rules)
-        return [Window("", "", 0, float(self.rate), row, cut="fixed") for row in rows]
+        return [
+            Window("", "", 0, float(self.rate), row, cut="cycle" if self.cycles else "fixed") for row in rows
+        ]
 
 
 class FaultFeatures(TransformerMixin, _OnWindows):
     """Windows to the natural logarithms of a method's features. Fitting calibrates IVMD."""
 
-    def __init__(self, rate: float = 25_600, method: Method = "hybrid") -> None:
+    def __init__(self, rate: float = 25_600, method: Method = "hybrid", cycles: bool = False) -> None:
         self.rate = rate
         self.method: Method = method
+        self.cycles = cycles
 
     def fit(self, X: Any, y: Any = None) -> Self:
         self.settings_ = choose_features(self._windows(X, fitting=True), self.method)
@@ -83,9 +87,12 @@ class FaultClassifier(ClassifierMixin, _OnWindows):
     Keep each recording's windows together and in order, as training validates on unbroken stretches.
     """
 
-    def __init__(self, rate: float = 25_600, method: Method = "hybrid", random_state: Any = 0) -> None:
+    def __init__(
+        self, rate: float = 25_600, method: Method = "hybrid", cycles: bool = False, random_state: Any = 0
+    ) -> None:
         self.rate = rate
         self.method: Method = method
+        self.cycles = cycles
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any) -> Self:

@@ -7,12 +7,12 @@ from importlib.metadata import version
 from typing import get_args
 
 import numpy as np
-from msgspec.structs import astuple
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from ..operators.diagnosis.coverage import operating_point
 from ..operators.diagnosis.features import compute_features, feature_names, flaw, levels
-from ..operators.diagnosis.hybrid_features import BANDS
+from ..operators.diagnosis.hybrid_features import FINE_BANDS
 from ..schemas.errors import InputError
 from ..schemas.model import (
     UNKNOWN,
@@ -37,8 +37,8 @@ from .models.discriminant import fit_discriminant
 from .models.regimes import by_operating_point
 
 MAX_CLASSES = 200
-# A window is unfamiliar at this many times the mean square distance that 99% of held-out windows keep within.
-_DISTANCE_MARGINS = np.array([2, 1.5], np.float32)
+GAIN_WANDER = 1.1  # a standard deviation of sensors' sensitivity, which no label should hang on
+DISTANCE_MARGIN = 1.4  # over the mean square distance that nearly all held-out windows keep within
 
 
 def train(
@@ -103,7 +103,11 @@ def choose_features(
     if by_level:
         raise InputError("energy by wavelet level is for the method wavelet-mlp only")
     start = decomposition or calibrate(windows, progress).decomposition
-    return (HybridFeatures if method == "hybrid" else PaperFeatures)(*astuple(start))
+    shared = float(start.rate_hz), tuple(map(float, start.centers_hz)), float(start.alpha)
+    if method == "ivmd-rf":
+        return PaperFeatures(*shared)
+    cycles = all(window.cut != "fixed" for window in windows)
+    return HybridFeatures(*shared, min(window.duration_s for window in windows) if cycles else None)
 
 
 def fit(
@@ -124,13 +128,15 @@ def fit(
             f"top features are for the method ivmd-rf only, and from 1 to all {len(names)} of them"
         )
     x = _levels(settings, windows, progress)
-    discriminant = fit_discriminant(x, y, by_operating_point(windows, y), progress)
+    louder = replace(windows[0], samples=windows[0].samples * np.float32(GAIN_WANDER))
+    wander = levels(compute_features(settings, [louder]))[0] - x[0]
+    discriminant = fit_discriminant(x, y, by_operating_point(windows, y), wander, progress)
     importances, figures = {}, {}
     match settings:
         case HybridFeatures():
             method = "hybrid"
             # Fine bands and envelope orders are weak one by one. They reach the forest through the margins.
-            direct = [i for i, name in enumerate(names[:-BANDS]) if "_order" not in name]
+            direct = [i for i, name in enumerate(names[:-FINE_BANDS]) if "_order" not in name]
             columns = np.r_[direct, len(names) : len(names) + len(classes)]
             inputs = np.hstack([x, discriminant.held_out.margins])
             names += [f"margin_{name}" for name in classes]
@@ -146,7 +152,8 @@ def fit(
             method = "wavelet-mlp"
             classifier, figures = network.search(x, y, seed, progress)
 
-    limits = np.quantile(discriminant.held_out.distances, 0.99, axis=0).astype(np.float32) * _DISTANCE_MARGINS
+    median, most = np.quantile(discriminant.held_out.distances, [0.5, 0.99], axis=0)
+    limits = DISTANCE_MARGIN * np.minimum(most, 10 * median).astype(np.float32)  # dropouts must not set it
     coverage = Coverage(list(dict.fromkeys(map(operating_point, windows))), limits)
     training = Training(
         windows={classes[label]: count for label, count in sorted(Counter(y.tolist()).items())},

@@ -31,6 +31,8 @@ class Decomposition(msgspec.Struct, frozen=True):
 class HybridFeatures(Decomposition, frozen=True, tag=True):
     """Band levels, and the level and envelope of each mode."""
 
+    cycle_s: float | None = None  # the shortest in training. None where windows are not working cycles.
+
 
 class PaperFeatures(Decomposition, frozen=True, tag=True):
     """Seven statistics of each mode and four of the signal."""

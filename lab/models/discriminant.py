@@ -30,8 +30,13 @@ class _Scatter(NamedTuple):
     classes: Groups
 
 
-def fit_discriminant(levels: Matrix, y: Groups, regimes: Groups, progress: OnProgress) -> Discriminant:
-    """Choose the regimes and the shrinkage that best predict held-out stretches of the training data."""
+def fit_discriminant(
+    levels: Matrix, y: Groups, regimes: Groups, wander: Matrix, progress: OnProgress
+) -> Discriminant:
+    """Choose the regimes and the shrinkage that best predict held-out stretches of the training data.
+
+    `wander` is a change of the levels that may come with any class, though the training data lacks it.
+    """
     offset = levels.mean(axis=0)
     x, folds, count = (levels - offset).astype(float), _folds(regimes), y.max() + 1
     held = [folds == fold for fold in np.unique(folds)]
@@ -40,7 +45,9 @@ def fit_discriminant(levels: Matrix, y: Groups, regimes: Groups, progress: OnPro
     best = None
     for step, groups in enumerate(refinements(regimes, y, levels)):
         progress("Separating the classes", step / 4)
-        scatters = [_scatter(x, y, groups, ~out, gram - own) for out, own in zip(held, grams, strict=True)]
+        scatters = [
+            _scatter(x, y, groups, ~out, gram - own, wander) for out, own in zip(held, grams, strict=True)
+        ]
         for shrinkage in SHRINKAGES:
             near = Nearness(np.empty((len(y), count), np.float32), np.empty((len(y), 2), np.float32))
             for out, scatter in zip(held, scatters, strict=True):
@@ -48,7 +55,7 @@ def fit_discriminant(levels: Matrix, y: Groups, regimes: Groups, progress: OnPro
                 near.margins[out], near.distances[out] = nearness(prototypes, levels[out], count)
             accuracy = float(np.mean(near.margins.argmax(axis=1) == y))
             if not best or accuracy > best.accuracy:
-                whole = _scatter(x, y, groups, np.ones(len(y), bool), gram)
+                whole = _scatter(x, y, groups, np.ones(len(y), bool), gram, wander)
                 best = Discriminant(_prototypes(whole, offset, shrinkage), near, shrinkage, accuracy)
     assert best
     return best
@@ -63,7 +70,12 @@ def _folds(regimes: Groups) -> Groups:
 
 
 def _scatter(
-    x: NDArray[np.float64], y: Groups, groups: Groups, used: NDArray[np.bool_], gram: NDArray[np.float64]
+    x: NDArray[np.float64],
+    y: Groups,
+    groups: Groups,
+    used: NDArray[np.bool_],
+    gram: NDArray[np.float64],
+    wander: Matrix,
 ) -> _Scatter:
     """The means of the used rows' groups, and the spread about them, given those rows' Gram matrix."""
     _, firsts, members, sizes = np.unique(
@@ -71,6 +83,7 @@ def _scatter(
     )
     means = sparse.csr_array((1 / sizes[members], (members, np.flatnonzero(used))), (len(sizes), len(x))) @ x
     covariance = (gram - (means.T * sizes) @ means) / max(used.sum() - len(sizes), 1)
+    covariance += np.outer(wander, wander)
     scale = (covariance.diagonal().clip(0) + 1e-6) ** -0.5
     return _Scatter(scale, means * scale, covariance * np.outer(scale, scale), y[used][firsts])
 

@@ -34,4 +34,5 @@ def flaw(window: Window) -> str | None:
 
 def levels(features: Matrix) -> Matrix:
     """Features on the logarithmic scale on which they are compared and classified."""
-    return np.log(features + np.float32(1e-30))
+    floored = features + np.float32(1e-30)
+    return np.log(floored, out=floored)

@@ -1,7 +1,8 @@
-"""Features of the default method: fine band levels, and the level and envelope of each mode."""
+"""Features of the default method: the centre, level and envelope of each mode, and band levels."""
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -9,29 +10,46 @@ from scipy import fft
 
 from ...schemas.model import HybridFeatures, Matrix
 from ...schemas.signals import Window
-from . import quick_modes
-from .spectrum import band_energies, padded_length, spectra
+from . import envelopes, quick_modes
+from .spectrum import PADDING, Doubles, band_energies, energy_above, padded_length, spectra
 
-BANDS = 256
 WIDE_BANDS = 32
+FINE_BANDS = 256
 TOP = 0.45  # of the sample rate. Above it a recorder's anti-alias filter shows more than the engine does.
 
-# Narrow at the bottom, where single engine orders stand, and wide among the resonances.
-_EDGES = TOP * np.linspace(0, 1, BANDS + 1) ** 2
+# Bands are narrow at the bottom, where single engine orders stand, and wide among the resonances.
+_WIDE_EDGES = TOP * np.linspace(0, 1, WIDE_BANDS + 1) ** 2
 _EVEN_EDGES = np.linspace(0, 0.5, quick_modes.BINS + 1)
 _CHUNK_SAMPLES = 100_000  # transformed at a time, to stay in the second-level cache
-_PER_MODE = ("center_hz", *quick_modes.STATISTICS)
+
+
+@lru_cache
+def _fine_edges(settings: HybridFeatures) -> Doubles:
+    """For cycles they are in orders, so that a change of speed moves no line to another band."""
+    low, high = (0.5, TOP * settings.cycle_s * settings.rate_hz) if settings.cycle_s else (0, TOP)
+    return np.linspace(low**0.5, high**0.5, FINE_BANDS + 1) ** 2
 
 
 def names(settings: HybridFeatures) -> list[str]:
-    modes = [f"mode{k + 1}_{name}" for k in range(len(settings.centers_hz)) for name in _PER_MODE]
-    edges = [f"{float(f'{hz:.4g}'):g}" for hz in _EDGES * settings.rate_hz]
-    bands = [*pairwise(edges[:: BANDS // WIDE_BANDS]), *pairwise(edges)]
-    return modes + [f"band_{low}_{high}hz" for low, high in bands]
+    def bands(pattern: str, edges: Doubles) -> list[str]:
+        return [pattern.format(*pair) for pair in pairwise(f"{float(f'{edge:.4g}'):g}" for edge in edges)]
+
+    modes = [f"mode{k + 1}" for k in range(len(settings.centers_hz))]
+    plain = [f"above_{edge * settings.rate_hz:.0f}hz" for edge in quick_modes.PLAIN_BANDS]
+    fine, unit = ("orders_{}_{}", 1) if settings.cycle_s else ("fine_{}_{}hz", settings.rate_hz)
+    return [
+        *(f"{mode}_center_hz" for mode in modes),
+        *(f"{envelope}_{name}" for envelope in modes + plain for name in envelopes.STATISTICS),
+        *bands("band_{}_{}hz", _WIDE_EDGES * settings.rate_hz),
+        *bands(fine, _fine_edges(settings) * unit),
+    ]
 
 
 def compute(settings: HybridFeatures, windows: Sequence[Window]) -> Matrix:
-    width = len(settings.centers_hz) * len(_PER_MODE) + WIDE_BANDS + BANDS
+    modes = len(settings.centers_hz)
+    width = (
+        modes + (modes + len(quick_modes.PLAIN_BANDS)) * len(envelopes.STATISTICS) + WIDE_BANDS + FINE_BANDS
+    )
     features = np.empty((len(windows), width), np.float32)
     by_length = defaultdict(list)
     for i, window in enumerate(windows):
@@ -45,20 +63,29 @@ def compute(settings: HybridFeatures, windows: Sequence[Window]) -> Matrix:
 
 
 def _compute_alike(settings: HybridFeatures, windows: list[Window], padded: int) -> Matrix:
-    lengths = np.array([len(window.samples) for window in windows])
-    # All frequencies are relative to the model's rate, so a window of another rate needs no resampling.
-    bins_per_unit = np.array([padded * settings.rate_hz / window.rate_hz for window in windows])
-    spectrum = spectra([window.samples for window in windows], lengths, padded).view(np.float32)
+    # A window that is no cycle has as much to tell between its harmonics as at them.
+    density = 1 if settings.cycle_s else PADDING
+    periods = np.array([len(window.samples) * density for window in windows], float)
+    spectrum = spectra(
+        [window.samples for window in windows], periods, padded, round(padded * density / PADDING / 2)
+    )
+    above = energy_above(spectrum)
+    # Frequencies are in cycles a sample at the model's rate, so a window of another rate needs no resampling.
+    bins_per_unit = periods * settings.rate_hz / np.array([window.rate_hz for window in windows])
 
     start = np.array(settings.centers_hz, np.float32) / np.float32(settings.rate_hz)
-    power = band_energies(spectrum, bins_per_unit, _EVEN_EDGES)
-    centers = quick_modes.settle_centers(power, start, settings.alpha)
+    centers = quick_modes.settle_centers(
+        band_energies(above, bins_per_unit, _EVEN_EDGES), start, settings.alpha
+    )
     centers.sort()
     bands = quick_modes.basebands(spectrum, bins_per_unit, centers, settings.alpha).view(np.complex64)
     analytic = np.asarray(fft.ifft(bands, norm="forward", overwrite_x=True)).view(np.float32)
-    statistics = quick_modes.envelope_statistics(analytic, lengths / quick_modes.DECIMATION)
+    statistics = envelopes.statistics(analytic, round(bands.shape[2] / density))
 
-    modes = np.concatenate([centers[:, :, None] * np.float32(settings.rate_hz), statistics], axis=2)
-    fine = band_energies(spectrum, bins_per_unit, _EDGES)
-    wide = np.add.reduceat(fine, np.arange(0, BANDS, BANDS // WIDE_BANDS), axis=1)
-    return np.concatenate([modes.reshape(len(windows), -1), wide, fine], axis=1)
+    wide = band_energies(above, bins_per_unit, _WIDE_EDGES)
+    fine = band_energies(
+        above, np.ones(len(windows)) if settings.cycle_s else bins_per_unit, _fine_edges(settings)
+    )
+    return np.hstack(
+        [centers * np.float32(settings.rate_hz), statistics.reshape(len(windows), -1), wide, fine]
+    )

@@ -18,7 +18,8 @@ class Nearness(NamedTuple):
 
 def nearness(prototypes: Prototypes, levels: Matrix, classes: int) -> Nearness:
     p = prototypes
-    scaled = np.ascontiguousarray((levels - p.offset) * p.scale)
+    scaled = np.subtract(levels, p.offset, order="C")
+    scaled *= p.scale
     return Nearness(*_compare(scaled, p.means, p.axes, np.ascontiguousarray(p.places.T), p.classes, classes))
 
 

@@ -1,6 +1,13 @@
-"""Power spectra of windows, and their energy in bands."""
+"""Spectra of windows of any length at the cost of a quick one, and their energy in bands.
 
+A cycle's spectrum is wanted at its own harmonics, where it doesn't depend on the crank angle at which the
+cycle was cut. A Fourier transform of prime length is slow, so a padded transform is interpolated to them
+with cubic B-splines. That multiplies the signal by sinc⁴, so it is first divided by the same.
+"""
+
+import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,61 +17,110 @@ from ...schemas.model import Matrix
 from ...schemas.signals import Samples
 from .kernel import kernel
 
+Doubles = NDArray[np.float64]
+
+PADDING = 1.6
+
 # Samples faded at each end. Without it a loud low tone leaks over every quiet band, and with a longer fade
 # an impact at the edge of the cycle would go unseen.
-_FADE = np.sin(np.pi / 2 * (np.arange(16) + 0.5) / 16).astype(np.float32) ** 2
+FADE = np.sin(np.pi / 2 * (np.arange(16) + 0.5) / 16).astype(np.float32) ** 2
 
 
+@lru_cache(10_000)
 def padded_length(samples: int) -> int:
-    """A quick transform length, long enough that band levels hardly depend on which was taken."""
-    least = max(samples * 3 // 2, 64)
+    least = max(math.ceil(samples * PADDING), 128)
     power = 1 << (least - 1).bit_length()
     return power * 3 // 4 if power * 3 // 4 >= least else power
 
 
-def spectra(signals: Sequence[Samples], lengths: NDArray[np.int64], padded: int) -> NDArray[np.complex64]:
-    """One-sided spectra, scaled so that a row's squared magnitudes sum to its signal's variance."""
-    rows = np.zeros((len(signals), padded), np.float32)
-    for row, signal in zip(rows, signals, strict=True):
-        row[: len(signal)] = signal
-    _centre_and_fade(rows, lengths, _FADE)
-    return np.asarray(fft.rfft(rows))
+def spectra(signals: Sequence[Samples], periods: Doubles, padded: int, bins: int) -> Matrix:
+    """One-sided spectra at multiples of 1 / period, as pairs of reals whose squares sum to the variance."""
+    lengths = np.array([len(signal) for signal in signals])
+    rows = _lay_out(np.concatenate(signals, dtype=np.float32), lengths, periods, padded, FADE)
+    return _interpolate(np.asarray(fft.rfft(rows)).view(np.float32), periods, bins)
 
 
 @kernel
-def _centre_and_fade(rows: Matrix, lengths: NDArray[np.int64], fade: Matrix) -> None:
-    for i in range(len(rows)):
+def _lay_out(
+    samples: Samples, lengths: NDArray[np.int64], periods: Doubles, padded: int, fade: Matrix
+) -> Matrix:
+    """A row for each signal, less its mean, wrapped around so that its middle is at time 0."""
+    rows, end = np.zeros((len(lengths), padded), np.float32), 0
+    for i in range(len(lengths)):
         n, total = lengths[i], 0.0
+        x = samples[end : end + n]
+        end += n
         for j in range(n):
-            total += rows[i, j]
-        mean, scale = np.float32(total / n), np.float32((2 / (n * rows.shape[1])) ** 0.5)
+            total += x[j]
+        mean, scale = np.float32(total / n), np.float32(math.sqrt(2 / (n * periods[i])))
+        half, step, one = n // 2, np.float32(math.pi / padded), np.float32(1)
         for j in range(n):
-            rows[i, j] = (rows[i, j] - mean) * scale
+            t = np.float32(np.int32(j - half)) * step
+            t *= t
+            inverse_sinc = one + t * (
+                np.float32(1 / 6) + t * (np.float32(7 / 360) + t * np.float32(31 / 15120))
+            )
+            x[j] = (x[j] - mean) * scale * (inverse_sinc * inverse_sinc) * (inverse_sinc * inverse_sinc)
         for j in range(min(len(fade), n // 4)):
-            rows[i, j] *= fade[j]
-            rows[i, n - 1 - j] *= fade[j]
+            x[j] *= fade[j]
+            x[n - 1 - j] *= fade[j]
+        for j in range(n - half):
+            rows[i, j] = x[np.uint64(half + j)]
+        for j in range(half):
+            rows[i, np.uint64(padded - half + j)] = x[j]
+    return rows
 
 
 @kernel
-def band_energies(spectra: Matrix, bins_per_unit: NDArray[np.float64], edges: NDArray[np.float64]) -> Matrix:
-    """Energy between neighbouring edges, from spectra as pairs of real numbers. A bin may be shared."""
+def _interpolate(fine: Matrix, periods: Doubles, bins: int) -> Matrix:
+    """Bin 0 stays empty, as the mean is gone, and so do the last ones, which lack neighbours."""
+    coarse = np.zeros((len(fine), 2 * bins), np.float32)
+    padded = fine.shape[1] - 2
+    firsts, weights = np.empty(bins, np.uint32), np.empty((4, bins), np.float32)
+    for i in range(len(fine)):
+        step = padded / periods[i]
+        count = min(bins, int((padded // 2 - 2) / step)) - 1
+        for k in range(count):
+            place = (k + 1) * step
+            firsts[k] = 2 * (np.int32(place) - 1)
+            u = np.float32(place - np.int32(place))
+            v = np.float32(1) - u
+            weights[0, k], weights[3, k] = v * v * v * np.float32(1 / 6), u * u * u * np.float32(1 / 6)
+            weights[1, k] = np.float32(2 / 3) - u * u + np.float32(3) * weights[3, k]
+            weights[2, k] = np.float32(2 / 3) - v * v + np.float32(3) * weights[0, k]
+        for k in range(count):
+            re = im = np.float32(0)
+            for tap in range(4):
+                re += weights[tap, k] * fine[i, np.uint64(firsts[k] + 2 * tap)]
+                im += weights[tap, k] * fine[i, np.uint64(firsts[k] + 2 * tap + 1)]
+            coarse[i, 2 * k + 2], coarse[i, 2 * k + 3] = re, im
+    return coarse
+
+
+@kernel
+def energy_above(spectra: Matrix) -> Doubles:
+    """The energy from each bin up. A sum from the loud bottom would leave no digits for the quiet top."""
     bins = spectra.shape[1] // 2
-    energies = np.empty((len(spectra), len(edges) - 1), np.float32)
-    above = np.zeros(bins + 2)
+    above = np.zeros((len(spectra), bins + 2))
     for i in range(len(spectra)):
-        # Summed from the quiet top of the spectrum, where a sum from the loud bottom would lose all digits.
         total = 0.0
         for j in range(bins - 1, -1, -1):
             re, im = spectra[i, np.uint64(2 * j)], spectra[i, np.uint64(2 * j + 1)]
             total += re * re + im * im
-            above[np.uint64(j)] = total
-        last = 0.0
+            above[i, np.uint64(j)] = total
+    return above
+
+
+@kernel
+def band_energies(above: Doubles, bins_per_unit: Doubles, edges: Doubles) -> Matrix:
+    """The energy between neighbouring edges. A bin that holds an edge is shared."""
+    energies, at_edge = np.empty((len(above), len(edges) - 1), np.float32), np.empty(len(edges))
+    for i in range(len(above)):
         for b in range(len(edges)):
-            place = min(edges[b] * bins_per_unit[i] + 0.5, bins)
+            place = min(edges[b] * bins_per_unit[i] + 0.5, above.shape[1] - 2)
             whole = int(place)
-            low, high = above[np.uint64(whole)], above[np.uint64(whole + 1)]
-            here = low + (place - whole) * (high - low)
-            if b:
-                energies[i, b - 1] = abs(last - here)
-            last = here
+            low, high = above[i, np.uint64(whole)], above[i, np.uint64(whole + 1)]
+            at_edge[b] = low + (place - whole) * (high - low)
+        for b in range(len(edges) - 1):
+            energies[i, b] = abs(at_edge[b] - at_edge[b + 1])
     return energies
