@@ -34,6 +34,8 @@ def engines(results: Results) -> pl.DataFrame:
     known = settings(results)
     for other in (states(results), seen, commonest):
         known = known.join(other, on="engine", how="full", coalesce=True)
+    if results.until:
+        known = known.filter(pl.min_horizontal("first_heard", "first_window", "state_time") < results.until)
     return known.with_columns(
         first_heard=pl.min_horizontal("first_heard", "first_window"),
         verdict=pl.coalesce("verdict", "commonest"),

@@ -139,9 +139,9 @@ def newest(rows: pl.LazyFrame) -> pl.LazyFrame:
 
 @remembered
 def settings(results: Results) -> pl.DataFrame:
-    """Each engine's type and site, and when it was first heard."""
-    rows = results.history("engines").with_columns(first_heard=pl.min("time").over("engine"))
-    return newest(rows).drop("time").collect()
+    """Each engine's type and site today, and when it was first heard."""
+    rows = Results(results.folder).scan("engines").filter(results.chosen)
+    return newest(rows.with_columns(first_heard=pl.min("time").over("engine"))).drop("time").collect()
 
 
 def features(results: Results, model: str | None = None) -> pl.LazyFrame:

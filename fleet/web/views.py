@@ -6,6 +6,7 @@ from typing import Any
 import jinja2
 import polars as pl
 
+from ...schemas.errors import InputError
 from ..alerts import alert_history
 from ..compare import changes, fleet_changes, sisters
 from ..evidence import Record, cylinders, evidence
@@ -74,7 +75,9 @@ def _sisters(engine: Results) -> list[Record]:
 def engine_view(
     results: Results, name: str, *, alert_id: str | None = None, modes: bool = False
 ) -> dict[str, Any]:
-    engine = results.only(name)
+    engine, rows = results.only(name), worklist(results).filter(engine=name)
+    if rows.is_empty():
+        raise InputError(f"{name!r} was first heard after this period: choose a later one")
     alerts = alert_records(results, alert_history(results).filter(engine=name).head(20))
     telling = [alert for alert in alerts if alert["id"] == alert_id]
     telling += [alert for alert in alerts if alert["status"] != "cleared" and alert["kind"] != "offline"]
@@ -85,7 +88,7 @@ def engine_view(
     with engine.reading():
         actions = engine.history("actions").sort("time", descending=True).head(20).collect()
     return {
-        "engine": worklist(results).filter(engine=name).row(0, named=True),
+        "engine": rows.row(0, named=True),
         "alerts": alerts,
         "timeline": engine_timeline(engine),
         "evidence": found,
