@@ -3,12 +3,12 @@
 import polars as pl
 
 from .alerts import open_alerts
-from .buckets import buckets
+from .buckets import bucketed, buckets
 from .compare import changes, sisters
 from .engines import engines
 from .quality import coverage
-from .results import Results, remembered
-from .summaries import mean
+from .results import MINUTE, Results, remembered
+from .summaries import mean, span
 from .usage import faulty, running_hours
 
 NEEDS = ("visit now", "visit soon", "check sensor", "watch", "none")
@@ -17,16 +17,16 @@ _POOR_COVERAGE = 0.9
 
 
 def _alerts(results: Results) -> pl.DataFrame:
-    active = pl.col("status") != "shelved"
+    active, critical = pl.col("status") != "shelved", pl.col("severity") == "critical"
     of_engine = ~pl.col("kind").is_in(_SENSOR_KINDS)
     return (
         open_alerts(results)
-        .sort(active, of_engine, descending=True, maintain_order=True)
+        .sort(active, of_engine, critical, pl.col("kind") == "fault", descending=True, maintain_order=True)
         .group_by("engine")
         .agg(
             open_alerts=pl.len(),
             unacknowledged=(pl.col("status") == "open").sum(),
-            critical=(active & of_engine & (pl.col("severity") == "critical")).any(),
+            critical=(active & of_engine & critical).any(),
             warning=(active & of_engine).any(),
             sensor=active.any(),
             message=pl.first("message"),
@@ -35,10 +35,17 @@ def _alerts(results: Results) -> pl.DataFrame:
 
 
 def _health(results: Results) -> pl.DataFrame:
-    """The health of each engine's worst channel: bucket by bucket, and in the latest."""
+    """The health of each engine's worst channel: bucket by bucket, and at the end."""
+    rows, whole = buckets(results), span(results.fleet)
+    if whole and whole.end - whole.start > 60 * MINUTE:  # a long bucket would hide a sudden fall
+        lately = Results(
+            results.folder,
+            since=whole.end - MINUTE,
+            until=min(filter(None, (results.until, whole.end + MINUTE))),
+        )
+        rows = pl.concat([rows, bucketed(lately, MINUTE).filter(results.chosen).with_columns(time=whole.end)])
     return (
-        buckets(results)
-        .filter(pl.col("health").is_not_null())
+        rows.filter(pl.col("health").is_not_null())
         .group_by("engine", "time", "channel")
         .agg(mean("health"))
         .group_by("engine", "time")

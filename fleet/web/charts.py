@@ -37,7 +37,11 @@ def number_axis(low: float, high: float, *, snap: bool = True, count: int = 4) -
 
 def level_axis(*lines: ArrayLike) -> Axis:
     """From zero to above all values."""
-    return number_axis(0, 1.05 * max((np.asarray(line, float).max(initial=0) for line in lines), default=1))
+    return number_axis(
+        0,
+        1.05
+        * max((np.nan_to_num(np.asarray(line, float), posinf=0).max(initial=0) for line in lines), default=1),
+    )
 
 
 HEALTH_AXIS = Axis(0, 1, [(0, "0"), (0.5, "50"), (1, "100")])
@@ -107,7 +111,6 @@ class Lane(NamedTuple):
     path: str
 
 
-def bars(x: Axis, starts: ArrayLike, width: float, shares: ArrayLike) -> str:
-    starts = np.asarray(starts, float)
-    edges = zip(x.at(starts), x.at(starts + width), np.asarray(shares, float), strict=True)
+def bars(x: Axis, starts: ArrayLike, ends: ArrayLike, shares: ArrayLike) -> str:
+    edges = zip(x.at(np.asarray(starts)), x.at(np.asarray(ends)), np.asarray(shares, float), strict=True)
     return "".join(f"M{left:g} 100V{100 - 100 * share:.0f}H{right:g}V100z" for left, right, share in edges)

@@ -1,5 +1,6 @@
 """Charts of an engine, or of the fleet, over time."""
 
+from datetime import timedelta
 from typing import NamedTuple
 
 import polars as pl
@@ -7,7 +8,7 @@ import polars as pl
 from ..alerts import alert_history
 from ..buckets import buckets, series
 from ..results import Results
-from ..summaries import mean, span
+from ..summaries import Span, mean, span
 from ..times import to_us
 from ..usage import faulty, simulated
 from .charts import HEALTH_AXIS, Axis, Chart, Lane, Line, Mark, bars, level_axis, time_axis
@@ -27,23 +28,31 @@ def _lines(rows: pl.DataFrame, measure: str) -> list[Line]:
     return [Line(part["channel"][0], part["x"], part[measure]) for part in means.partition_by("channel")]
 
 
-def _lanes(engine: Results, rows: pl.DataFrame, x: Axis, width_us: float) -> list[Lane]:
+def _velocity(engine: Results, whole: Span, step: timedelta) -> list[Line]:
+    with engine.reading():
+        rows = engine.scan("broadband").filter(pl.col("time").is_between(whole.start, whole.end + step))
+        rows = rows.group_by("channel", bucket=pl.col("time").dt.truncate(step)).agg(
+            pl.mean("time", "velocity")
+        )
+        parts = rows.sort("channel", "time").collect().partition_by("channel")
+    return [Line(part["channel"][0], part["time"].dt.epoch("us"), part["velocity"]) for part in parts]
+
+
+def _lanes(engine: Results, rows: pl.DataFrame, x: Axis, step: timedelta) -> list[Lane]:
+    """Each verdict on the channel that gave it most."""
     shares = (
         rows.filter(pl.col("label").is_not_null())
-        .group_by("label", "time", simulated(engine), fault=faulty(rows))
+        .group_by("label", "time", "channel", simulated(engine), fault=faulty(rows))
         .agg(pl.sum("windows", "running"))
-        .with_columns(share=pl.col("windows") / pl.sum("windows").over("time"))
+        .with_columns(share=pl.col("windows") / pl.sum("windows").over("time", "channel"))
     )
-    lanes = [
-        Lane(
-            label,
-            fault,
-            trained_on_simulation,
-            part["running"].sum() / 3600 / rows["channel"].n_unique(),
-            bars(x, part["time"].dt.epoch("us"), width_us, part["share"]),
-        )
-        for (label, fault, trained_on_simulation), part in shares.group_by("label", "fault", "simulated")
-    ]
+    width = rows["time"].unique().sort().diff().median() or step  # a burst stands for the time until the next
+    lanes = []
+    for (label, fault, on_simulation), part in shares.group_by("label", "fault", "simulated"):
+        hours = part.select(pl.sum("running").over("channel").max()).item() / 3600
+        most = part.group_by("time").agg(pl.max("share")).sort("time")
+        path = bars(x, most["time"].dt.epoch("us"), (most["time"] + width).dt.epoch("us"), most["share"])
+        lanes.append(Lane(label, fault, on_simulation, hours, path))
     return sorted(lanes, key=lambda lane: (-lane.hours, lane.label))[:_MOST_LANES]
 
 
@@ -60,14 +69,14 @@ def engine_timeline(engine: Results) -> Timeline | None:
         for event, early in (("raised", alert["escalated"] is not None), ("escalated", False))
         if alert[event] and whole.start <= alert[event] <= whole.end + step
     ]
-    level, speed = _lines(rows, "rms"), _lines(rows.with_columns(channel=pl.lit("")), "rpm")
-    charts = [
-        Chart("Health, %", x, HEALTH_AXIS, _lines(rows, "health"), marks),
-        Chart("Vibration, m/s² RMS", x, level_axis(*(line.ys for line in level)), level, marks),
-        Chart("Speed, rpm", x, level_axis(*(line.ys for line in speed)), speed, marks),
-    ]
-    lanes = _lanes(engine, rows, x, step.total_seconds() * 1e6)
-    return Timeline(x, [chart for chart in charts if chart.lines], lanes)
+    charts = [Chart("Health, %", x, HEALTH_AXIS, _lines(rows, "health"), marks)]
+    for title, lines in (
+        ("Acceleration, m/s² RMS", _lines(rows, "rms")),
+        ("Velocity from 2 to 1000 Hz, mm/s RMS", _velocity(engine, whole, step)),
+        ("Speed, rpm", _lines(rows.with_columns(channel=pl.lit("")), "rpm")),
+    ):
+        charts.append(Chart(title, x, level_axis(*(line.ys for line in lines)), lines, marks))
+    return Timeline(x, [chart for chart in charts if chart.lines], _lanes(engine, rows, x, step))
 
 
 def fleet_timeline(results: Results) -> list[Chart]:

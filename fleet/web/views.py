@@ -59,7 +59,7 @@ def alert_records(results: Results, alerts: pl.DataFrame) -> list[Record]:
     """Alerts with their site, and whether they repeat the verdict of a model trained on simulation."""
     engines = worklist(results).select("engine", "site", "simulated")
     rows = alerts.join(engines, on="engine", how="left", maintain_order="left")
-    return rows.with_columns(pl.col("simulated") & (pl.col("kind") == "fault")).to_dicts()
+    return rows.with_columns(pl.col("simulated") & pl.col("message").str.contains(r"\bmodel\b")).to_dicts()
 
 
 def _sisters(engine: Results) -> list[Record]:

@@ -53,3 +53,9 @@ def test_cylinders_are_named_only_with_a_cam_mark(plant):
     plant.cycle("teeth", 5, [2, 0], cylinder="unknown")
     assert cylinders(plant.results(engine="cam")).rows() == [(1, 1.5, 0, 2), (2, 0.5, 1, 2)]
     assert cylinders(plant.results(engine="teeth")).rows() == [(None, None, 1, 1)]
+
+
+def test_a_sudden_fall_in_health_shows_however_long_the_period(plant):
+    plant.run("a", range(0, 3000, 7))
+    plant.run("a", range(3000, 3020), health=lambda minute: 1 if minute < 3018 else 0.25)
+    assert fleet.worst_engines(plant.results())["health"].item() == 0.25
