@@ -53,7 +53,7 @@ class SimulatedEngine:
         self.name, self.design, self.engine_type, self.rate_hz = name, design, design.engine_type, rate_hz
         self.misfires: deque[tuple[int, int]] = deque(maxlen=100_000)  # top dead centre (µs), cylinder
         self._machine = Machine(design, self.sensors, rate_hz, seed)
-        self._start_us, self._speed, self._cold = start_us, speed, float(cold)
+        self._start_us, self.speed, self._cold = start_us, speed, float(cold)
         self._frame = 0
         self._rpm = self._load = 0.0
         self._watched = False
@@ -70,6 +70,10 @@ class SimulatedEngine:
 
         Speed and load ramp to their new values. The first run, and one after `skip`, finds them reached.
         """
+        return self._run(round(seconds * FRAMES_PER_S), rpm, load, self.check(rpm, load, condition))
+
+    def check(self, rpm: float, load: float, condition: str | Condition) -> Condition:
+        """Refuse what this engine can't do."""
         lowest, highest = CRANKING * self.design.rated_rpm, 1.2 * self.design.rated_rpm
         if not (rpm == 0 or lowest <= rpm <= highest):
             raise InputError(
@@ -81,7 +85,7 @@ class SimulatedEngine:
             condition = parse_condition(condition, self.design.faults)
         if condition.cylinder not in self.engine_type.firing_order:
             raise InputError(f"the {self.design.name} has no cylinder {condition.cylinder}")
-        return self._run(round(seconds * FRAMES_PER_S), rpm, load, condition)
+        return condition
 
     def skip(self, seconds: float, *, running: bool | None = None) -> None:
         """Let time pass unrecorded, as between bursts, running or standing as before unless told."""
@@ -128,9 +132,9 @@ class SimulatedEngine:
         messages: list[Message] = []
         for n, rpm in enumerate(rpms):
             crank = Crank(self.name, times_us[n], rpm, self._load if rpm else 0.0)
-            if self._speed != "rpm" and len(teeth[n]):
+            if self.speed != "rpm" and len(teeth[n]):
                 crank.teeth_s = np.maximum(teeth[n] - starts_s[n], 0)
-                crank.cam_s = np.maximum(cam[n] - starts_s[n], 0) if self._speed == "cam" else None
+                crank.cam_s = np.maximum(cam[n] - starts_s[n], 0) if self.speed == "cam" else None
             messages.append(crank)
             for sensor, vibration in zip(self.sensors, trace.vibration, strict=True):
                 samples = vibration[places[n] : places[n + 1]].astype(np.float32)

@@ -8,8 +8,8 @@ TOOTH_ERROR_DEG = 0.03  # machining, fixed for each tooth
 RUNOUT_DEG = 0.1  # a wheel that is off centre
 PLAY_DEG = 0.004  # the sensor shakes, differently at each pass
 TIMER_JITTER_S = 2e-7
-CAM_LEAD_DEG = 45  # of the cam mark before the tooth at position 0
-CAM_PLAY_DEG = 0.5
+CAM_LEAD = 1.5  # tooth positions before position 0, and so within the wheel's gap
+CAM_PLAY_DEG = 0.3
 
 
 class Pickups:
@@ -19,7 +19,7 @@ class Pickups:
         nominal = np.array(wheel.present) * 360 / wheel.teeth
         runout = RUNOUT_DEG * rng.standard_normal() * np.sin(np.radians(nominal) + rng.uniform(0, 2 * np.pi))
         self._teeth_deg = nominal + runout + TOOTH_ERROR_DEG * rng.standard_normal(len(nominal)) - tdc_deg
-        self._cam_deg = np.array([-tdc_deg - CAM_LEAD_DEG])
+        self._cam_deg = np.array([-tdc_deg - CAM_LEAD * 360 / wheel.teeth])
         self._cycle_deg = engine_type.cycle_deg
         self._rng = rng
 

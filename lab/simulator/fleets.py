@@ -1,0 +1,49 @@
+"""Many simulated engines of one design, and the fleet file that describes them."""
+
+import heapq
+import json
+from collections.abc import Iterator, Sequence
+from itertools import chain, cycle
+from operator import attrgetter
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from ...schemas.signals import Message
+from .engine import SimulatedEngine
+
+
+class Duty(NamedTuple):
+    rpm: float
+    load: float
+    condition: str
+
+
+def fleet_messages(
+    engines: Sequence[SimulatedEngine], duties: Sequence[Duty], seconds: float, sound_s: float = 0
+) -> Iterator[Message]:
+    """All engines' messages in time order. They take the duties in turn, and are sound for `sound_s`."""
+    sound_s = min(sound_s, seconds)
+    runs = [
+        chain(
+            engine.run(sound_s, rpm=rpm, load=load),
+            engine.run(seconds - sound_s, rpm=rpm, load=load, condition=condition),
+        )
+        for engine, (rpm, load, condition) in zip(engines, cycle(duties))
+    ]
+    return heapq.merge(*runs, key=attrgetter("t_us"))
+
+
+def write_fleet_file(engines: Sequence[SimulatedEngine], path: Path) -> None:
+    kind = f"simulated-{engines[0].design.name}"
+    lines = [f"[types.{kind}]"]
+    for key, value in msgspec.to_builtins(engines[0].engine_type).items():
+        if isinstance(value, dict):
+            lines += [f"{key}.{inner} = {json.dumps(setting)}" for inner, setting in value.items()]
+        elif value is not None:
+            lines.append(f"{key} = {json.dumps(value)}")
+    lines += ["", "[engines]"]
+    lines += [f'{json.dumps(engine.name)} = {{ type = "{kind}", site = "simulated" }}' for engine in engines]
+    with path.open("x", encoding="utf-8") as file:
+        file.write("\n".join(lines) + "\n")
