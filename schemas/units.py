@@ -20,6 +20,7 @@ _ACCELERATION = {
     "g's": GRAVITY,
     "mg": GRAVITY / 1000,
 }
+MOTION = ("m/s", "mm/s", "in/s", "ips", "m", "mm", "um", "mil", "mils")  # velocity and displacement
 SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 _PREFIXES = {"milli": "m", "micro": "u", "μ": "u", "nano": "n"}
 

@@ -15,8 +15,9 @@ _SPEED = re.compile(r"(.*[ _])?rpm")
 _NO_SIGNAL = re.compile(
     r"#|n|no\.?|nr\.?|id|idx|index|row|seq(uence)?|count(er)?|sample[ _]?(no\.?|number|index)"
     r"|__index_level_0__|labels?|class|target|fault|status|flag"
-    r"|load|speed|temp(erature)?|(tach|crank(?!case)|cam|trigger).*"
+    r"|load|speed|temp(erature)?|tach.*|(crank|cam|trigger)([ _]?(signal|pulses?|mark))?"
 )
+_OTHER_SENSOR = re.compile(r"(mag(n?|net.*)|gyro?(scope)?)([ _.]?[xyz])?")  # whose unit may be mG, for gauss
 
 
 def _trend(series: Series) -> str:
@@ -91,6 +92,7 @@ def _possible(found: list[Series]) -> list[Series]:
         series.name: "moving" if series.signal or is_acceleration(series.unit) else _trend(series)
         for series in found
         if is_acceleration(series.unit) or not (is_speed(series) or _NO_SIGNAL.fullmatch(series.bare_name))
+        if not _OTHER_SENSOR.fullmatch(series.bare_name)
     }
     moving = [series for series in found if trends.get(series.name) == "moving"]
     # With nothing else, a constant is a dead sensor, which the user should hear about.

@@ -46,16 +46,14 @@ def find_layout(path: Path) -> Layout:
     width, kinds = _shape([split(line, delimiter) for line in typical])
     if not kinds:
         raise InputError("it holds no column of numbers, nor the column 'path' that makes a manifest")
-    rows = {
-        index: row
-        for index, line in enumerate(lines)
-        if any(row := split(line.lstrip(" ").removeprefix("# "), delimiter))
-    }
+    # numpy puts "# " in front of a header.
+    cut = (split(line.lstrip(" ").removeprefix("# "), delimiter) for line in lines)
+    rows = {index: row for index, row in enumerate(cut) if any(row)}
     first = _first_data_row(rows, list(kinds), width)
-    above, below = (
-        [row for index, row in rows.items() if (index >= first) == side] for side in (False, True)
-    )
-    kinds = dict(sorted((_sparse(below, above[-1] if above else [], width) | kinds).items()))
+    above = [row for index, row in rows.items() if index < first]
+    below = [row for index, row in rows.items() if index >= first]
+    others = set(range(width)) - set(kinds)
+    kinds = dict(sorted((kinds | _sparse(below, above[-1] if above else [], others)).items()))
     names, units = _header(above, list(kinds))
     columns = [Column(at, names.get(at), units.get(at), kind == "time") for at, kind in kinds.items()]
     cells = (row[at] for row in below for at in kinds if at < len(row))
@@ -101,10 +99,10 @@ def _shape(rows: list[list[str]]) -> tuple[int, dict[int, str]]:
     return width, kinds
 
 
-def _sparse(rows: list[list[str]], header: list[str], width: int) -> dict[int, str]:
+def _sparse(rows: list[list[str]], header: list[str], positions: set[int]) -> dict[int, str]:
     """Columns that are mostly or so far empty, such as a speed that is logged once a second."""
     kinds = {}
-    for at in range(width):
+    for at in positions:
         cells = [row[at] for row in rows if at < len(row) and row[at].lower() not in MISSING]
         promised = at < len(header) and (split_unit(header[at])[1] or "rpm" in header[at].lower())
         if all(map(readings, cells)) and (cells or promised):

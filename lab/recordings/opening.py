@@ -10,7 +10,7 @@ from ...schemas import limits
 from ...schemas.errors import InputError
 from ...schemas.fleet_file import Fleet
 from ...schemas.progress import OnProgress
-from ...schemas.units import is_acceleration, metres_per_s2
+from ...schemas.units import MOTION, is_acceleration, metres_per_s2, spelling
 from ...schemas.wording import listing
 from . import speed
 from .channels import choose, find_time, is_speed, named
@@ -113,6 +113,11 @@ class Opener:
             raise InputError(
                 f"{series.name!r} is in {series.unit}, not {entry.unit}: leave out --unit, "
                 "or overrule the file in a manifest's column 'unit'"
+            )
+        if spelling(series.unit or "") in MOTION and not given:
+            raise InputError(
+                f"{series.name!r} is in {series.unit}, and only acceleration can be analysed. "
+                "If the file is wrong, give the unit with --unit"
             )
         if series.unit and not (own or given or entry.scale or series.unit in self._noted_units):
             self._noted_units.add(series.unit)

@@ -65,7 +65,8 @@ def _chunks(
                 yield _parse_clean(text, layout, columns)
             except pa.ArrowInvalid:
                 yield _parse_by_line(text, line, layout, columns)
-            line, done = line + text.count("\n"), done + len(text)
+            raw = np.frombuffer(text.encode(), np.uint8)  # str.count would cost a sixth of the whole
+            line, done = line + int(np.count_nonzero(raw == ord("\n"))), done + len(raw)
             progress(f"Checking {path.name}", done / size)
 
 
@@ -104,7 +105,7 @@ def _parse_by_line(text: str, first_line: int, layout: Layout, columns: list[Col
     for number, line in enumerate(text.split("\n"), first_line):
         with at(f"line {number}"):
             cells = split(line, layout.delimiter)
-            if not any(cells):
+            if not any(cells) and not (cells and layout.width == 1 and '"' in line):  # a lone "" is a value
                 continue
             if SUMMARY.fullmatch(cells[0]):
                 raise InputError("a row of totals, or other text, is not a sample: delete it")

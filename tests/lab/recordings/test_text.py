@@ -35,6 +35,7 @@ SAVED = {
     "columns reversed": re.sub(r"(.*),(.*)", r"\2,\1", CLEAN),
     "index from pandas": ",time,acc [g]\n" + "".join(f"{n},{row}\n" for n, row in enumerate(ROWS.split())),
     "milliseconds": "t (ms),acc (g)\n" + "".join(f"{n / 25.6:.4f},{v}\n" for n, v in enumerate(VALUES)),
+    "beside a magnetometer": re.sub(r"(.*),(.*)", r"\1,\2,\2", CLEAN).replace("acc [g]\n", "mag_x [mG]\n"),
     "rate above the table": f"# Sample rate: 25.6 kHz\nacc_g\n{COLUMN}",
 }
 
@@ -85,6 +86,7 @@ REFUSED = {
     "could be any of 'x', 'y'": "x,y\n" + "".join(f"{value},{-value}\n" for value in VALUES),
     "only times, counters": "time,n\n" + "".join(f"{n / 1000},{n}\n" for n in range(99)),
     "states 1000 Hz but its times show 25600 Hz": f"fs = 1000\n{CLEAN}",
+    "is in mm/s, and only acceleration": CLEAN.replace("[g]", "[mm/s]"),
     "no column of numbers": "time,acc\n",
     "the file is empty": "",
 }
@@ -106,6 +108,8 @@ def test_other_encodings_are_refused_with_the_fix(tmp_path):
 def test_a_missing_value_keeps_its_place(read, samples, missing):
     [recording] = read(with_line(2, f"0,{missing}"))
     assert np.isnan(samples(recording)).tolist() == [True] + [False] * 199
+    [recording] = read(with_line(50, f'"{missing}"', f"acc\n{COLUMN}"), rate_hz=1000)
+    assert np.flatnonzero(np.isnan(samples(recording))).tolist() == [48]
 
 
 def test_a_dead_sensor_is_still_the_signal(read):
