@@ -66,18 +66,6 @@ def sound_windows(
     return windows
 
 
-def windows_from(recording: Recording, at_s: float, fleet: Fleet, count: int = 200) -> list[Window]:
-    """The first that can be decomposed, from this far into a recording."""
-    start_us = recording.start_us + at_s * SECOND
-    later = (w for w in cut_windows(recording.messages(), fleet) if w.start_us >= start_us and not flaw(w))
-    if not (windows := list(islice(later, count))):
-        raise InputError(
-            f"{recording.path} lasts {recording.duration_s:g} s and has no whole, sound window "
-            f"from {at_s:g} s on: check its channel, speed and rate"
-        )
-    return windows
-
-
 def _cut(recordings: Sequence[Recording], fleet: Fleet, progress: OnProgress = silent) -> list[list[Window]]:
     """The windows of each recording."""
     samples = sum(recording.duration_s * recording.rate_hz for recording in recordings)

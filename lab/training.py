@@ -34,7 +34,7 @@ from ..schemas.signals import Window
 from .calibration.ivmd import calibrate, common_rate_hz
 from .models import forest, network
 from .models.discriminant import fit_discriminant
-from .models.regimes import by_operating_point
+from .models.regimes import by_operating_point, validation_folds
 
 MAX_CLASSES = 200
 GAIN_WANDER = 1.1  # a standard deviation of sensors' sensitivity, which no label should hang on
@@ -130,7 +130,8 @@ def fit(
     x = _levels(settings, windows, progress)
     louder = replace(windows[0], samples=windows[0].samples * np.float32(GAIN_WANDER))
     wander = levels(compute_features(settings, [louder]))[0] - x[0]
-    discriminant = fit_discriminant(x, y, by_operating_point(windows, y), wander, progress)
+    regimes = by_operating_point(windows, y)
+    discriminant = fit_discriminant(x, y, regimes, validation_folds(windows, regimes), wander, progress)
     importances, figures = {}, {}
     match settings:
         case HybridFeatures():

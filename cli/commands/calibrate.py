@@ -20,15 +20,16 @@ def calibrate(
     config: Config = None,
 ) -> None:
     """Find IVMD's modes, centres and α for these recordings. `train` does this by itself."""
-    from ...lab import plots
     from ...lab.calibration import ivmd
     from ...lab.examples import sound_windows
+    from ...lab.plots.calibration import plot_calibration
+    from ...lab.plots.canvas import check_picture
     from ...lab.recordings.inputs import open_recordings
     from ...schemas.fleet_file import load_fleet
     from ..modelling import describe_decomposition
 
     if out:
-        plots.check_picture(out)
+        check_picture(out)
     fleet = load_fleet(config)
     with progress() as show:
         windows = sound_windows(open_recordings(inputs, fleet=fleet, progress=show, **reading), fleet, show)
@@ -36,7 +37,7 @@ def calibrate(
         found = calibration.decomposition
         effects = {"ivmd": ivmd.effect(windows, found), "vmd": ivmd.effect(windows, ivmd.plain(found))}
         if out:
-            plots.plot_calibration(calibration, windows[len(windows) // 2], out)
+            plot_calibration(calibration, windows[len(windows) // 2], out)
     if json:
         facts = {
             "rate_hz": found.rate_hz,

@@ -11,7 +11,6 @@ from ...schemas.model import Matrix, Prototypes
 from ...schemas.progress import OnProgress
 from .regimes import Groups, refinements
 
-FOLDS = 5
 SHRINKAGES = (0.3, 0.1, 0.6, 0.03)  # of the correlations toward none, the likeliest choice first
 MAX_AXES = 64
 
@@ -31,14 +30,14 @@ class _Scatter(NamedTuple):
 
 
 def fit_discriminant(
-    levels: Matrix, y: Groups, regimes: Groups, wander: Matrix, progress: OnProgress
+    levels: Matrix, y: Groups, regimes: Groups, folds: Groups, wander: Matrix, progress: OnProgress
 ) -> Discriminant:
-    """Choose the regimes and the shrinkage that best predict held-out stretches of the training data.
+    """Choose the regimes and the shrinkage that best predict each fold from the others.
 
     `wander` is a change of the levels that may come with any class, though the training data lacks it.
     """
     offset = levels.mean(axis=0)
-    x, folds, count = (levels - offset).astype(float), _folds(regimes), y.max() + 1
+    x, count = (levels - offset).astype(float), y.max() + 1
     held = [folds == fold for fold in np.unique(folds)]
     grams = [x[out].T @ x[out] for out in held]
     gram = sum(grams, np.zeros_like(grams[0]))
@@ -59,14 +58,6 @@ def fit_discriminant(
                 best = Discriminant(_prototypes(whole, offset, shrinkage), near, shrinkage, accuracy)
     assert best
     return best
-
-
-def _folds(regimes: Groups) -> Groups:
-    """Unbroken stretches of each regime. Neighbouring windows are alike, so random folds would flatter."""
-    folds = np.empty_like(regimes)
-    for regime, size in enumerate(np.bincount(regimes)):
-        folds[regimes == regime] = (np.arange(size) * FOLDS // size + regime * (size < FOLDS)) % FOLDS
-    return folds
 
 
 def _scatter(

@@ -15,6 +15,7 @@ from ...schemas.signals import Window
 
 Groups = NDArray[np.intp]
 
+FOLDS = 5
 MAX_REGIMES = 32  # of one class
 LEAST_WINDOWS = 8  # in a regime
 
@@ -36,6 +37,22 @@ def by_operating_point(windows: Sequence[Window], y: Groups) -> Groups:
         )
         regimes[y == label] = tree.fit(own, own).apply(own)
     return _numbered(y, regimes)
+
+
+def validation_folds(windows: Sequence[Window], regimes: Groups) -> Groups:
+    """Hold out whole engines from a regime that has three or more, and else unbroken stretches.
+
+    Neighbouring windows are alike, so random folds would make a model sure of itself on a new engine.
+    """
+    numbers: dict[str, int] = {}
+    engines = np.array([numbers.setdefault(window.engine, len(numbers)) for window in windows])
+    folds = np.empty_like(regimes)
+    for regime, size in enumerate(np.bincount(regimes)):
+        own = regimes == regime
+        names, ranks = np.unique(engines[own], return_inverse=True)
+        ranks, count = (ranks, len(names)) if len(names) >= 3 else (np.arange(size), size)
+        folds[own] = (ranks * FOLDS // count + regime * (size < FOLDS)) % FOLDS
+    return folds
 
 
 def refinements(regimes: Groups, y: Groups, levels: Matrix) -> Iterator[Groups]:

@@ -34,9 +34,10 @@ def outside(point: OperatingPoint, trained: Sequence[OperatingPoint]) -> str | N
     near = [known for known in trained if _close(point.rpm, known.rpm)]
     if not near:
         return "the model was not trained at this speed"
+    usual_s = near[0].duration_s
     near = [known for known in near if _close(point.duration_s, known.duration_s)]
     if not near:
-        return "the model was not trained on windows of this length"
+        return f"the model was trained on windows of another length, such as {usual_s:.2g} s"
     if point.load is None or any(k.load is None or abs(k.load - point.load) <= LOAD_MARGIN for k in near):
         return None
     return "the model was not trained at this load and speed"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...schemas.model import UNKNOWN, Features, Matrix, Model, PaperFeatures
+from ...schemas.model import UNKNOWN, Features, Matrix, Model, PaperFeatures, is_fault
 from ...schemas.signals import Diagnosis, Samples, Window
 from ...schemas.tables.signal import ModelRow
 from .classifiers import probabilities
@@ -15,6 +15,9 @@ from .features import compute_features, feature_names, flaw, levels
 from .prototypes import nearness
 from .vmd import spread_centers
 
+FAULT_ODDS = 3  # a fault is named only when it is this many times as likely as a sound engine
+
+_DOUBTFUL = "the signal lies between a sound engine's and a fault's"
 _UNLIKE = "the signal is unlike any that the model was trained on"
 _TOO_LARGE = "the signal is too large to analyse"
 
@@ -36,6 +39,7 @@ class Diagnoser:
     def __init__(self, model: Model | None) -> None:
         self.model = model
         self.id = model.id if model else "ivmd-spread"
+        self._sound = np.array([not is_fault(label) for label in model.classes] if model else [], bool)
         self._outside = lru_cache(100_000)(partial(outside, trained=model.coverage.points if model else []))
 
     def describe(self, time_us: int) -> ModelRow:
@@ -48,9 +52,8 @@ class Diagnoser:
         """The model's features, or with no model the paper's 46 from evenly spread centres."""
 
         def of(window: Window) -> Samples | None:
-            row = compute_features(self.model.features if self.model else _spread(window.rate_hz), [window])[
-                0
-            ]
+            settings = self.model.features if self.model else _spread(window.rate_hz)
+            row = compute_features(settings, [window])[0]
             return row if np.isfinite(row).all() else None
 
         return [None if flaw(window) else of(window) for window in windows]
@@ -64,18 +67,19 @@ class Diagnoser:
         features[~finite] = 0
         inputs = levels(features)
         margins, distances = nearness(model.prototypes, inputs, len(model.classes))
-        familiar = (distances <= model.coverage.distance_limits).all(axis=1)
+        shares = probabilities(model.classifier, np.hstack([inputs, margins]))
+
+        unlike = (distances > model.coverage.distance_limits).any(axis=1)
+        sound = shares[:, self._sound].sum(axis=1)
+        doubtful = ~self._sound[shares.argmax(axis=1)] & (FAULT_ODDS * sound > shares.max(axis=1))
         least_hz = LEAST_RATE * model.features.rate_hz
         too_slow = f"the sample rate is too low for a model trained at {model.features.rate_hz:.0f} Hz"
-        reasons = [
-            _TOO_LARGE
-            if not fits
-            else too_slow
-            if window.rate_hz < least_hz
-            else self._outside(operating_point(window)) or (None if known else _UNLIKE)
-            for window, fits, known in zip(windows, finite.tolist(), familiar.tolist(), strict=True)
-        ]
-        return Guesses(features, probabilities(model.classifier, np.hstack([inputs, margins])), reasons)
+        reasons = [too_slow if w.rate_hz < least_hz else self._outside(operating_point(w)) for w in windows]
+        for i in np.flatnonzero(unlike | doubtful):
+            reasons[i] = reasons[i] or (_UNLIKE if unlike[i] else _DOUBTFUL)
+        for i in np.flatnonzero(~finite):
+            reasons[i] = _TOO_LARGE
+        return Guesses(features, shares, reasons)
 
     def diagnose(self, windows: Sequence[Window]) -> list[Diagnosis]:
         model = self.model

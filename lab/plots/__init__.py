@@ -1,0 +1,1 @@
+"""Pictures for calibrate and inspect."""
