@@ -115,6 +115,7 @@ def worklist(results: Results) -> pl.DataFrame:
             pl.col("rank").replace_strict(dict(enumerate(NEEDS)), return_dtype=pl.String).alias("need"),
             "reason",
             "state",
+            "state_time",
             "health",
             "verdict",
             "evidence",

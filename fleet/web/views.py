@@ -79,8 +79,12 @@ def engine_view(
     if rows.is_empty():
         raise InputError(f"{name!r} was first heard after this period: choose a later one")
     alerts = alert_records(results, alert_history(results).filter(engine=name).head(20))
-    telling = [alert for alert in alerts if alert["id"] == alert_id]
-    telling += [alert for alert in alerts if alert["status"] != "cleared" and alert["kind"] != "offline"]
+    telling = [
+        a for a in alerts if a["id"] == alert_id or (a["status"] != "cleared" and a["kind"] != "offline")
+    ]
+    telling.sort(
+        key=lambda alert: (alert["id"] != alert_id, alert["kind"] != "drift")
+    )  # drift has the shifts
     found = evidence(engine, telling[0] if telling else None)
     named = waveforms.drawable(
         {"At the alert" if telling else "Latest": found.waveform, "Baseline": found.baseline}
