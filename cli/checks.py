@@ -77,7 +77,7 @@ def show_survey(survey: "Survey") -> None:
         "Topics that match nothing", [": ".join(pair) for pair in survey.unmatched.items()], _MOST_TOPICS
     )
     if rows and not findings and not rejects:
-        print("\nAll that arrived can be analysed.")
+        print("\nNothing is wrong with the channels in the table.")
 
 
 def _middle(values: list[float], form: str) -> str:

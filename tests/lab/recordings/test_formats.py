@@ -142,7 +142,7 @@ INSTRUMENTS = {
     "Sample_UFF58_ascii.uff": ({}, uff_reader),
     "Sample_UFF58b_bin.uff": ({}, uff_reader),
     "raw1.tdms": ({"channel": "Third Chan"}, tdms_reader),
-    "ASAP2_Demo_V171.mf4": ({"channel": "ASAM.M.SCALAR.SBYTE.LINEAR_MUL_2"}, mdf_reader),
+    "ASAP2_Demo_V171.mf4": ({"channel": "ASAM.M.SCALAR.SBYTE.LINEAR_MUL_2", "unit": "m/s2"}, mdf_reader),
     "cwru_IR007_0_v5.mat": (
         {"channel": "X105_DE_time", "rate_hz": 12_000},
         lambda path: (12_000, loadmat(path)["X105_DE_time"][:, 0]),
