@@ -25,7 +25,8 @@ CYCLE = 75_000  # at 1600 rpm
 
 def write(results, table, rows, written_us, merged=False):
     schema = schema_of(TABLES[table])
-    arrow = rows.select(schema.names).to_arrow().cast(schema)
+    absent = [pl.lit(None).alias(name) for name in schema.names if name not in rows.columns]
+    arrow = rows.with_columns(absent).select(schema.names).to_arrow().cast(schema)
     first = next(column for column in arrow.columns if str(column.type).startswith("timestamp"))[0].as_py()
     partition = results / table / f"date={first:%Y-%m-%d}"
     partition.mkdir(exist_ok=True)
@@ -74,51 +75,51 @@ def minutes(names, start_us, stop_us, end_us, rng):
     return rows.with_columns(analysed=seconds, running=seconds).sort("minute")
 
 
+def grid(names, start_us, stop_us, every_us):
+    times = np.arange(start_us, stop_us, every_us)
+    engine = names.gather(np.repeat(np.arange(len(names)), len(times)))
+    return pl.DataFrame({"engine": engine, "time": np.tile(times, len(names))}).with_columns(
+        channel=pl.lit("head")
+    )
+
+
+def write_samples(results, names, start_us, stop_us):
+    """Broadband levels and routine waveforms, as many as the monitor keeps, but with a single sample each."""
+    levels = grid(names, start_us, stop_us, 10 * SECOND).with_columns(
+        acceleration=9, velocity=12, displacement=90
+    )
+    write(results, "broadband", levels, stop_us, merged=True)
+    saved = grid(names, start_us, stop_us, 10 * MINUTE).with_columns(
+        start="time",
+        role=pl.lit("sample"),
+        rate=25_600,
+        rpm=1600,
+        load=0.5,
+        samples=[0.0],
+        cut=pl.lit("angle"),
+    )
+    write(results, "waveforms", saved, stop_us, merged=True)
+
+
 def events(names, start_us, stop_us, rng):
-    """For each engine and day: ten changes of state, two gaps, a waveform, and for one in twenty an alert."""
+    """For each engine and day: ten changes of state, two gaps, and for one in twenty an alert."""
     for name in names:
         times = sorted(rng.integers(start_us, stop_us, 10).tolist())
-        yield from (
-            StatusRow(name, time, ("learning", "healthy")[n % 2], "healthy", None)
-            for n, time in enumerate(times)
-        )
+        states = zip(times, ("learning", "healthy") * 5, strict=True)
+        yield from (StatusRow(name, time, state, "healthy", None) for time, state in states)
         yield from (GapRow(name, "head", time, time + 5 * SECOND, 128_000) for time in times[:2])
-        yield WaveformRow(
-            name, "head", times[0], "sample", None, 25_600, 1600, 0.5, rng.standard_normal(1920, np.float32)
-        )
         if rng.random() < 0.05:
-            for time, event in ((times[3], "raised"), (times[4], "cleared")):
-                yield AlertRow(
-                    name,
-                    time,
-                    f"{name}{start_us}",
-                    "sensor",
-                    "flat",
-                    event,
-                    "warning",
-                    "The signal is flat",
-                    times[3],
-                )
+            alert, rest = f"{name}-{start_us}", ("warning", "The signal is flat", times[3])
+            yield AlertRow(name, times[3], alert, "sensor", "flat", "raised", *rest)
+            yield AlertRow(name, times[4], alert, "sensor", "flat", "cleared", *rest)
     yield RejectRow(f"crankwatch/{names[0]}/accel/block", start_us, "`rate` is missing", 600)
 
 
 def wear_alerts(names, start_us, end_us, rng):
     for name in names[3::25]:
         time, samples = end_us - 600 * MINUTE, rng.standard_normal((2, 1920), np.float32)
-        yield AlertRow(
-            name,
-            time,
-            name,
-            "drift",
-            "level",
-            "raised",
-            "warning",
-            "Vibration has changed",
-            time,
-            "head",
-            None,
-            start_us,
-        )
+        words = "drift", "level", "raised", "warning", "Vibration has changed"
+        yield AlertRow(name, time, name, *words, time, "head", baseline=start_us)
         yield StatusRow(name, end_us, "alerting", "injector", None)
         yield ShiftRow(name, "head", time, name, "overall level", "m/s²", 25, 45)
         yield WaveformRow(name, "head", start_us, "baseline", None, 25_600, 1600, 0.5, samples[0])
@@ -130,12 +131,13 @@ def commit(results, names, start_us, end_us, rng):
     rows = measures(
         names, np.arange(-(-start_us // CYCLE) * CYCLE, start_us + 2 * SECOND, CYCLE), end_us, rng
     )
-    windows = rows.with_columns(
-        duration=CYCLE / SECOND, cut=pl.lit("angle"), quality=pl.lit("ok"), reason=None
-    )
+    windows = rows.with_columns(duration=CYCLE / SECOND, cut=pl.lit("angle"), quality=pl.lit("ok"))
     shares = pl.Series(1 + 0.02 * rng.standard_normal((rows.height, 6), np.float32)).arr.to_list()
     cycles = rows.with_columns(
-        end=pl.col("start") + CYCLE, phased=True, contributions=shares, misfire=False, cylinder=None
+        end=pl.col("start") + CYCLE,
+        phased=True,
+        contributions=shares,
+        misfire=False,
     )
     write(results, "windows", windows, start_us + 2 * SECOND)
     write(results, "cycles", cycles, start_us + 2 * SECOND)
@@ -157,10 +159,12 @@ def make_fleet(results, engines, days):
         start_us, stop_us = max(day_us, first_us), min(day_us + DAY, end_us)
         append(results, events(names, start_us, stop_us, rng))
         if day_us < today_us:
+            write_samples(results, names, start_us, stop_us)
             write(results, "minutes", minutes(names, start_us, stop_us, end_us, rng), stop_us, merged=True)
     for start_us in range(today_us, end_us, 15 * MINUTE):
         rows = minutes(names, start_us, start_us + 15 * MINUTE, end_us, rng)
         write(results, "minutes", rows, start_us + 15 * MINUTE, merged=True)
+        write_samples(results, names, start_us, start_us + 15 * MINUTE)
     for start_us in range(end_us - 3 * MINUTE, end_us + MINUTE // 2, 2 * SECOND):
         commit(results, names, start_us, end_us, rng)
     append(results, wear_alerts(names, first_us, end_us, rng))

@@ -10,7 +10,8 @@ from .results import Results, remembered
 from .summaries import span
 
 Record = dict[str, Any]
-CYLINDERS_OVER = timedelta(minutes=1)
+_CYLINDERS_OVER = timedelta(minutes=1)
+_DAY = timedelta(days=1)
 
 
 class Evidence(NamedTuple):
@@ -40,21 +41,21 @@ def _latest(waveforms: pl.LazyFrame) -> Record | None:
 def evidence(engine: Results, alert: Record | None) -> Evidence:
     """What was saved with an alert. With no alert, the latest sample of the signal."""
     with engine.reading():
-        waveforms = engine.history("waveforms")
-        baselines = waveforms.filter(role="baseline")
         if alert is None:
-            shifts, waveform = [], _latest(waveforms.filter(role="sample"))
+            whole = span(engine)
+            lately = engine.history("waveforms", whole.end - _DAY if whole else engine.since)
+            shifts, waveform = [], _latest(lately.filter(role="sample"))
         else:
             moved = engine.history("shifts", alert["raised"]).filter(alert=alert["id"])
             shifts = moved.filter(pl.col("time") == pl.max("time")).sort(-_distance()).collect().to_dicts()
-            waveform = _latest(waveforms.filter(role="alert", alert=alert["id"]))
+            waveform = _latest(engine.history("waveforms", alert["since"] - _DAY).filter(alert=alert["id"]))
         if waveform is None:
             return Evidence(alert, shifts, None, None)
-        if alert and alert["baseline"]:
-            baselines = baselines.filter(start=alert["baseline"])
-        else:
-            baselines = baselines.filter(((pl.col("rpm") / waveform["rpm"] - 1).abs() < 0.05).fill_null(True))
-        return Evidence(alert, shifts, waveform, _latest(baselines.filter(channel=waveform["channel"])))
+        start = alert["baseline"] if alert else None
+        like_speed = ((pl.col("rpm") / waveform["rpm"] - 1).abs() < 0.05).fill_null(True)
+        baselines = engine.history("waveforms", start).filter(role="baseline", channel=waveform["channel"])
+        baseline = _latest(baselines.filter(pl.col("start") == start if start else like_speed))
+        return Evidence(alert, shifts, waveform, baseline)
 
 
 @remembered
@@ -64,8 +65,8 @@ def cylinders(engine: Results) -> pl.DataFrame:
     With no cam mark, cylinders have no names and there is one row, whose `cylinder` is null.
     """
     whole = span(engine)
-    cycles = engine.history("cycles", whole.end - CYLINDERS_OVER if whole else engine.since)
-    cycles = cycles.filter(pl.col("start") > pl.max("start") - CYLINDERS_OVER).collect()
+    cycles = engine.history("cycles", whole.end - _CYLINDERS_OVER if whole else engine.since)
+    cycles = cycles.filter(pl.col("start") > pl.max("start") - _CYLINDERS_OVER).collect()
     phased = cycles.filter("phased", pl.col("contributions").is_not_null())
     if phased.is_empty():
         total = cycles.select(cylinder=None, contribution=None, misfires=pl.sum("misfire"), cycles=pl.len())

@@ -4,12 +4,11 @@ from typing import Annotated, Literal
 
 import msgspec
 
-# The other tables are small, and an open alert or a finding can rest on their oldest rows.
-Expiring = Literal["windows", "features", "cycles", "broadband", "minutes", "gaps", "rejects"]
+# The other tables are small, and an engine's state or an open alert can rest on their oldest rows.
+Expiring = Literal["windows", "features", "cycles", "broadband", "waveforms", "minutes", "gaps", "rejects"]
+Days = Annotated[int, msgspec.Meta(ge=1)]
 
 
 class Storage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     keep_all_features: bool = False
-    retention_days: dict[
-        Expiring, Annotated[int, msgspec.Meta(ge=1)]
-    ] = {}  # a table not named is kept for good
+    retention_days: dict[Expiring, Days] = {}  # a table that is not named is kept for good

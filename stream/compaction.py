@@ -6,13 +6,14 @@ import shutil
 import threading
 import time
 import uuid
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from pathlib import Path
 
 from ..schemas.storage import Storage
 from ..schemas.tables import TABLES
-from .merging import due, merge
+from .merging import THINNED, due, merge
 from .parquet import PRIVATE
 from .partitions import files_in, partitions, steady, written_ns
 from .swap import alone_in, swap
@@ -63,24 +64,28 @@ class Compactor:
         now = datetime.fromtimestamp(now_ns / 1e9, UTC)
         fresh = self._scratch / uuid.uuid4().hex
         try:
-            if self._expired(table, day, partition, now):
+            files = files_in(partition)
+            expired = self._expired(table, day, files, now)
+            if expired and table != "waveforms":
                 with suppress(BlockingIOError), alone_in(self._results):
-                    if self._expired(table, day, partition, now):
+                    if files_in(partition) == files:
                         partition.rename(fresh)
-            elif files := due(files_in(partition), day < now.date(), now_ns):
+                return
+            unthinned = [file for file in files if not file.name.endswith(THINNED)]
+            if files := unthinned if expired else due(files, day < now.date(), now_ns):
                 fresh.mkdir()
                 shutil.copymode(partition, fresh)
-                merge(table, files, fresh, self._stopping)
+                merge(table, files, fresh, self._stopping, thin=expired)
                 swap(self._results, partition, fresh, files, self._stopping)
         except OSError as error:
             shutil.rmtree(fresh, ignore_errors=True)
             self._failed_ns[partition] = now_ns
-            log.warning("%s keeps its small files for now: %s", partition, error)
+            log.warning("%s stays as it is for now: %s", partition, error)
 
-    def _expired(self, table: str, day: date, partition: Path, now: datetime) -> bool:
+    def _expired(self, table: str, day: date, files: Sequence[Path], now: datetime) -> bool:
         """Retention counts from the rows' date and from their writing, as recordings may be old."""
         days = self._storage.retention_days.get(table)  # pyright: ignore[reportArgumentType]
         if days is None or (now.date() - day).days <= days:
             return False
-        written = [written_ns(file) for file in files_in(partition)]
+        written = [written_ns(file) for file in files]
         return all(written) and now.timestamp() - max(written, default=0) / 1e9 > days * 86_400

@@ -8,10 +8,13 @@ from itertools import accumulate
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ..schemas.tables import TABLES, schema_of
 from .partitions import MERGED, OPEN_MINUTE_NS, written_ns
+
+THINNED = f".thinned{MERGED}"
 
 _MINUTE_NS = 60 * 10**9
 _LIVE_NS = 15 * _MINUTE_NS  # how old commits may get while their day still grows
@@ -67,12 +70,19 @@ def _chunks(files: Sequence[Path], schema: pa.Schema, stopping: threading.Event)
         yield pa.Table.from_batches(batches, schema)
 
 
-def merge(table: str, files: Sequence[Path], folder: Path, stopping: threading.Event) -> None:
-    """Write the rows as one file, by engine, so that they compress well and one engine is quick to find."""
+def merge(
+    table: str, files: Sequence[Path], folder: Path, stopping: threading.Event, *, thin: bool = False
+) -> None:
+    """Write the rows as one file, by engine, so that they compress well and one engine is quick to find.
+
+    `thin` drops the routine samples among waveforms, and keeps those of baselines and alerts.
+    """
     schema = schema_of(TABLES[table])
     order = [(name, "ascending") for name in ("engine", "channel") if name in schema.names]
     packing = {pa.timestamp("us", "UTC"): "DELTA_BINARY_PACKED", pa.float32(): "BYTE_STREAM_SPLIT"}
-    with (folder / f"{written_ns(files[-1])}-{uuid.uuid4().hex[:8]}{MERGED}").open("wb") as file:
+    with (folder / f"{written_ns(files[-1])}-{uuid.uuid4().hex[:8]}{THINNED if thin else MERGED}").open(
+        "wb"
+    ) as file:
         with pq.ParquetWriter(
             file,
             schema,
@@ -83,8 +93,8 @@ def merge(table: str, files: Sequence[Path], folder: Path, stopping: threading.E
             },
         ) as writer:
             for chunk in _chunks(files, schema, stopping):
-                rows = chunk.combine_chunks()
+                rows = (chunk.filter(pc.field("role") != "sample") if thin else chunk).combine_chunks()
                 rows = rows.sort_by(order) if order else rows
-                writer.write_table(rows, max(1, len(rows) * _ROW_GROUP_BYTES // rows.nbytes))
+                writer.write_table(rows, 1 + len(rows) * _ROW_GROUP_BYTES // (1 + rows.nbytes))
         file.flush()
         os.fsync(file.fileno())

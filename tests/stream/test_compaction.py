@@ -7,11 +7,13 @@ import time
 from datetime import UTC, datetime
 
 import duckdb
+import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 
 from crankwatch.schemas.storage import Storage
+from crankwatch.schemas.tables.alerts import WaveformRow
 from crankwatch.schemas.tables.signal import GapRow, WindowRow
 from crankwatch.stream import swap
 from crankwatch.stream.compaction import Compactor
@@ -208,6 +210,20 @@ def test_retention_counts_from_writing_too_and_leaves_other_tables_and_scans_wor
     tidy(results, days=40, retention_days={"windows": 30})
     assert windows(results).height == 0
     assert len(partitions(results, "gaps")) == 2
+
+
+def test_retention_keeps_the_waveforms_of_baselines_and_alerts(results):
+    samples = np.zeros(8, np.float32)
+    for day, role in ((0, "sample"), (0, "baseline"), (0, "alert"), (1, "sample")):
+        append(
+            results,
+            [WaveformRow("7", "a", Y2K_US + day * DAY_NS // 1000, role, None, 1e4, None, None, samples)],
+        )
+    tidy(results, days=31, retention_days={"waveforms": 30})
+    kept = sorted(results.glob("waveforms/*/*"))
+    assert pl.read_parquet(kept)["role"].to_list() == ["baseline", "alert"]
+    tidy(results, days=32, retention_days={"waveforms": 30})
+    assert sorted(results.glob("waveforms/*/*")) == kept
 
 
 def test_it_stops_at_once(results):
