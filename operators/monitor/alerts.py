@@ -14,6 +14,7 @@ from .wording import clock
 class Alert(msgspec.Struct):
     row: AlertRow  # as it was last raised or escalated
     channels: list[str | None]  # that still see it
+    level: int
 
 
 class Alerts(msgspec.Struct):
@@ -34,12 +35,13 @@ class Alerts(msgspec.Struct):
         elif alert is None:
             name = hashlib.sha256(msgspec.json.encode([engine, key, time_us])).hexdigest()[:16]
             self.open[key] = Alert(
-                self._announce(engine, name, "raised", claim, channel, time_us, rows), [channel]
+                self._announce(engine, name, "raised", claim, channel, time_us, rows), [channel], claim.level
             )
         else:
             if channel not in alert.channels:
                 alert.channels.append(channel)
-            if claim.level == CRITICAL and alert.row.severity == "warning":
+            if claim.level > alert.level:
+                alert.level = claim.level
                 self.shelved.pop(key, None)
                 claim.since_us = alert.row.since
                 alert.row = self._announce(engine, alert.row.id, "escalated", claim, channel, time_us, rows)
@@ -88,7 +90,7 @@ class Alerts(msgspec.Struct):
             kind=claim.kind,
             cause=claim.cause,
             event=event,
-            severity="critical" if claim.level == CRITICAL else "warning",
+            severity="critical" if claim.level >= CRITICAL else "warning",
             message=f"{claim.message}. Seen{where} since {clock(claim.since_us)}.",
             since=claim.since_us,
             channel=channel,

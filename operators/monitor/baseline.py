@@ -11,6 +11,7 @@ from .warmth import WARM, Reading
 USABLE_BLOCKS = 12
 FROZEN_S = 600.0  # of running
 MAX_POINTS = 256
+FRESH_START_DB = 15.0  # such a step in the first blocks is a start or a stop that no speed signal told of
 TEMPLATE_AFTER, TEMPLATE_BLOCKS, TEMPLATE_FROZEN = 3, 6, 30  # blocks
 SPREADS = 4.0  # mean absolute deviations of a block in a margin: 3.2 standard deviations
 
@@ -60,6 +61,8 @@ class Point(msgspec.Struct, array_like=True):
     def learn(self, values: Array, warmth: Reading) -> None:
         """Refine the baseline. Once it is frozen, only measures that are new to it are learned."""
         counts, mean, spread = self.moments
+        if not self.usable and abs(values[LEVEL] - mean[LEVEL]) > FRESH_START_DB:
+            self.moments[:] = 0
         wanted = np.isfinite(values)
         if self.frozen:
             wanted &= counts < USABLE_BLOCKS

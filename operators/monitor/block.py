@@ -9,8 +9,9 @@ import msgspec
 import numba
 import numpy as np
 
+from ...schemas.model import UNKNOWN, is_fault
 from ...schemas.signals import SECOND, Window
-from .measures import COUNT, OF_WINDOW, Array
+from .measures import COUNT, OF_MODEL, OF_WINDOW, Array
 from .pattern import Tracing
 
 BLOCK_US = 2 * SECOND
@@ -21,6 +22,7 @@ ABSENT = -1000.0  # a coordinate that the engine doesn't report, far from any th
 STEADY_RANGE = 3.0  # reaches
 
 Place = tuple[float, float, float]
+Tally = dict[str, tuple[int, float]]  # by label: windows, and the sum of their confidences
 
 
 def place_of(window: Window) -> Place:
@@ -31,21 +33,26 @@ def place_of(window: Window) -> Place:
     )
 
 
+def is_near(place: Place, other: Place) -> bool:
+    return abs(place[0] - other[0]) < STEADY_RANGE / 2 and abs(place[1] - other[1]) < STEADY_RANGE / 2
+
+
 @numba.njit(cache=True)
 def accumulate(measures: Array, sums: Array, expected: Array, near: bool) -> float:
     """Add a window's measures to a block's sums, and give its health against the baseline, or NaN.
 
     The rows of `expected` are the baseline, its margins, and the deviations of the last few windows.
+    For measures that only blocks have, the deviations are those of the last few blocks.
     """
-    worst = np.nan
-    for index in range(OF_WINDOW):
-        sums[index] += measures[index]
-        deviation = (measures[index] - expected[0, index]) / expected[1, index]
-        if near and math.isfinite(deviation):
-            expected[2, index] += (deviation - expected[2, index]) / 4
-            if not abs(expected[2, index]) <= worst:
-                worst = abs(expected[2, index])
-    return 1 / (1 + worst**2)
+    worst = 0.0
+    for index in range(COUNT):
+        if index < OF_WINDOW:
+            sums[index] += measures[index]
+            deviation = (measures[index] - expected[0, index]) / expected[1, index]
+            if near and math.isfinite(deviation):
+                expected[2, index] += (deviation - expected[2, index]) / 4
+        worst = max(worst, abs(expected[2, index]))
+    return 1 / (1 + worst**2) if near else np.nan
 
 
 class Block(msgspec.Struct):
@@ -55,8 +62,7 @@ class Block(msgspec.Struct):
     places: list[Place] = []  # of the windows that were measured
     windows: int = 0
     spoilt: dict[str, int] = {}  # windows by their quality, if that isn't ok
-    labels: list[str] = []
-    confidence: float = 0.0  # summed over the labels
+    tally: Tally = {}
 
     def place(self) -> Array | None:
         """The mean operating point, if the engine held it."""
@@ -64,3 +70,13 @@ class Block(msgspec.Struct):
         if not axes or any(max(axis) - min(axis) > STEADY_RANGE for axis in axes):
             return None
         return np.array([sum(axis) / len(axis) for axis in axes])
+
+    def values(self) -> Array:
+        """The mean of each measure. Those of the pattern are missing until it has met its baseline."""
+        values = self.sums / len(self.places)
+        values[OF_WINDOW:] = np.nan
+        if self.tally:
+            total, confidence = map(sum, zip(*self.tally.values(), strict=True))
+            faulty = sum(count for label, (count, _) in self.tally.items() if is_fault(label))
+            values[OF_MODEL] = confidence / total, faulty / total, self.tally.get(UNKNOWN, (0, 0))[0] / total
+        return values

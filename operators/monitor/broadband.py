@@ -9,6 +9,7 @@ import numpy as np
 
 from ...schemas.monitoring import Limit, Limits
 from ...schemas.signals import SECOND, Samples, Window
+from ...schemas.tables import Row
 from ...schemas.tables.alerts import BroadbandRow
 from .latch import CRITICAL, QUIET, WARNING, Latch
 from .measures import Array
@@ -108,18 +109,15 @@ class Broadband(msgspec.Struct):
         if window.cut != "fixed" or unbroken_s + window.duration_s > SETTLING_S:
             self.block.add(len(samples), *sums)
 
-    def close_block(
-        self, window: Window, limits: Limits, trusted: bool
-    ) -> tuple[list[Claim], list[BroadbandRow]]:
+    def close_block(self, window: Window, limits: Limits, usable: bool, rows: list[Row]) -> list[Claim]:
         block, self.block = self.block, Squares()
-        if not (block.count and trusted):
-            return [], []
-        claims, rows = self._check(block.rms(), limits, window.start_us), []
+        if not (block.count and usable):
+            return []
         self.since_row.add(*msgspec.structs.astuple(block))
         if self.row_us is None or abs(window.start_us - self.row_us) >= ROW_EVERY_US:
             rows.append(BroadbandRow(window.engine, window.channel, window.start_us, *self.since_row.rms()))
             self.row_us, self.since_row = window.start_us, Squares()
-        return claims, rows
+        return self._check(block.rms(), limits, window.start_us)
 
     def _check(self, values: list[float], limits: Limits, time_us: int) -> list[Claim]:
         claims = []

@@ -1,4 +1,4 @@
-"""Has this channel left its baseline, and is it getting worse?
+"""Has this channel left its baseline?
 
 A change must be both large (the median of recent blocks is past its margin) and lasting (river's
 Page-Hinkley test finds it). A detector left to itself follows its input, and so learns slow wear away. This
@@ -10,14 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 from river.drift import PageHinkley
 
-from .latch import CRITICAL, QUIET, WARNING, Latch
+from .growth import Growth
+from .latch import QUIET, WARNING, Latch
 from .measures import BANDS, COUNT, LEVEL, OF_PATTERN, Array
 
 RECENT_BLOCKS = 20
 MEDIAN_BLOCKS = 9
-WORSE_BLOCKS = 6  # in a row, so that shocks now and then are a change but no more
 WANDER_DB = 2.6  # between the extremes of a level that wanders by 15%
-WORSE_DB, DOUBLED_DB = 4.5, 6.0
 CALM = 0.7  # of a margin
 CALM_BLOCKS = 30
 
@@ -41,11 +40,13 @@ def _lasting(deviations: Array) -> bool:
     return False
 
 
+def _no_deviations() -> NDArray[np.float16]:
+    return np.zeros((RECENT_BLOCKS, COUNT), np.float16)
+
+
 class Drift(msgspec.Struct):
-    recent: NDArray[np.float16] = msgspec.field(
-        default_factory=lambda: np.zeros((RECENT_BLOCKS, COUNT), np.float16)
-    )  # deviations in margins
-    levels_db: list[float] = msgspec.field(default_factory=lambda: [0.0] * MEDIAN_BLOCKS)
+    recent: NDArray[np.float16] = msgspec.field(default_factory=_no_deviations)  # in margins, by block
+    growth: Growth = msgspec.field(default_factory=Growth)
     latch: Latch = msgspec.field(default_factory=Latch)
     cause: str = "change"
     onset_us: int = 0  # when the deviation last left the calm
@@ -54,53 +55,46 @@ class Drift(msgspec.Struct):
     relapses: float = 0.0  # recent alerts that cleared: each makes the next slower to clear
 
     @property
-    def level_db(self) -> float:
-        return sorted(self.levels_db)[MEDIAN_BLOCKS // 2]
+    def suspicious(self) -> bool:
+        return bool(self.latch.level) or not self.calm
 
-    def typical(self) -> Array:
-        return np.sort(self.recent[-MEDIAN_BLOCKS:].astype(float), axis=0)[MEDIAN_BLOCKS // 2]
+    def typical(self, blocks: int = MEDIAN_BLOCKS) -> Array:
+        return np.sort(self.recent[-blocks:].astype(float), axis=0)[blocks // 2]
 
-    def add(self, deviations: Array, level_db: float, start_us: int) -> None:
-        self.recent[:-1] = self.recent[1:]
-        self.recent[-1] = np.clip(deviations, -100, 100)
-        self.levels_db = [*self.levels_db[1:], level_db]
-        if self.calm and np.abs(self.recent[-2]).max() < CALM:
+    def add(self, deviations: Array, start_us: int) -> Array:
+        """Take a block's deviations, and give those typical of the last few."""
+        if self.calm and np.abs(self.recent[-1]).max() < CALM:
             self.onset_us = start_us
-
-    def judge(self, lowest_db: float, may_clear: bool) -> list[tuple[str, int]]:
-        """The causes whose level the latest block changed, with their new levels."""
-        typical, latch, changes = self.typical(), self.latch, []
+        self.recent[:-1] = self.recent[1:]
+        self.recent[-1] = deviations.clip(-100, 100)
+        typical = self.typical()
         self.calm = bool(np.abs(typical).max() < CALM)
         self.relapses *= 0.999
-        level = self._level(typical, lowest_db)
+        return typical
+
+    def judge(self, typical: Array, may_clear: bool) -> list[tuple[str, int]]:
+        """The causes whose level the latest block changed, with their new levels."""
+        latch, changes = self.latch, []
+        level = self.growth.level() or (WARNING if not latch.level and self._changed(typical) else QUIET)
         fell = self.rose and typical[LEVEL] <= -1
-        if latch.level and (fell or (self.cause == "fall" and typical[LEVEL] >= 1)):
+        if latch.level and (fell or (self.cause == "fall" and (level or typical[LEVEL] >= 1))):
             # The level went through its baseline and out the other side, which is news of its own.
             changes.append((self.cause, QUIET))
             self.cause, self.rose, latch.level = "fall" if fell else "change", False, QUIET
             level = max(level, WARNING)
+        over = bool(latch.level and may_clear and self.calm) and self._seldom_out()
         hold = round(CALM_BLOCKS * 4 ** min(self.relapses, 3))
-        over = bool(
-            latch.level and may_clear and self.calm and (abs(self.recent) >= 1).sum(axis=0).max() <= 2
-        )
         if latch.update(level, over, self.onset_us, rise_after=1, clear_after=hold):
             changes.append((self.cause, latch.level))
             if not latch.level:
                 self.cause, self.rose, self.relapses = "change", False, self.relapses + 1
+                self.growth.since_critical = 0
         self.rose |= bool(latch.level and typical[LEVEL] >= 1)
         return changes
 
-    def _level(self, typical: Array, lowest_db: float) -> int:
-        if self.calm or self.latch.level == CRITICAL:
-            return QUIET
-        changed = self.latch.level or any(
-            _lasting(self.recent[:, measure] * np.sign(typical[measure]))
-            for measure in np.flatnonzero(np.abs(typical) >= 1)
-        )
-        if not changed:
-            return QUIET
-        # Running in lowers the level, so growth also counts from the lowest that it settled at.
-        worse = typical[LEVEL] >= CALM and min(self.levels_db[-WORSE_BLOCKS:]) >= min(
-            WORSE_DB, lowest_db + DOUBLED_DB
-        )
-        return CRITICAL if worse else WARNING
+    def _changed(self, typical: Array) -> bool:
+        beyond = () if self.calm else np.flatnonzero(np.abs(typical) >= 1)
+        return any(_lasting(self.recent[:, measure] * np.sign(typical[measure])) for measure in beyond)
+
+    def _seldom_out(self) -> bool:
+        return bool((np.abs(self.recent) >= 1).sum(axis=0).max() <= RECENT_BLOCKS / 10)

@@ -2,7 +2,7 @@
 
 import msgspec
 
-QUIET, WARNING, CRITICAL = range(3)
+QUIET, WARNING, CRITICAL, SURGING = range(4)  # the last is critical too, but is announced again
 
 
 class Latch(msgspec.Struct, array_like=True):

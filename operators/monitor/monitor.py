@@ -5,9 +5,8 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from ...schemas.fleet_file import Fleet
+from ...schemas.fleet_file import Fleet, TypeSettings
 from ...schemas.model import UNKNOWN, is_fault, label_parts
-from ...schemas.monitoring import Limits
 from ...schemas.signals import SECOND, Diagnosis, Window
 from ...schemas.tables import Row
 from ...schemas.tables.alerts import ActionRow, State, StatusRow
@@ -36,11 +35,13 @@ class Monitor(msgspec.Struct):
     def open_alerts(self) -> int:
         return len(self.alerts.open)
 
-    def add(self, window: Window, diagnosis: Diagnosis | None, limits: Limits, rows: list[Row]) -> Assessment:
+    def add(
+        self, window: Window, diagnosis: Diagnosis | None, settings: TypeSettings, rows: list[Row]
+    ) -> Assessment:
         channel = self.channels.get(window.channel)
         if channel is None:
             channel = self.channels[window.channel] = Channel(standing=self.stopped_us is not None)
-        assessment = channel.add(window, diagnosis, limits, self.merge.notes, rows)
+        assessment = channel.add(window, diagnosis, settings, self.merge.notes, rows)
         self.merge.advance(window.channel, (window.start_us + channel.end_us) // 2)
         return assessment
 
@@ -153,11 +154,11 @@ def assess(
     rows: list[Row],
 ) -> list[Assessment]:
     """Show each window to its engine's monitor. Alerts, states and kept waveforms are appended to `rows`."""
-    limits = {engine: fleet.type_of(engine).limits for engine in dict.fromkeys(w.engine for w in windows)}
+    settings = {engine: fleet.type_of(engine) for engine in dict.fromkeys(w.engine for w in windows)}
     assessments = [
-        monitors[window.engine].add(window, diagnosis, limits[window.engine], rows)
+        monitors[window.engine].add(window, diagnosis, settings[window.engine], rows)
         for window, diagnosis in zip(windows, diagnoses, strict=True)
     ]
-    for engine in limits:
+    for engine in settings:
         monitors[engine].settle(rows)
     return assessments

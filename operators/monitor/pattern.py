@@ -11,7 +11,9 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from ...schemas.engine import EngineType
 from ...schemas.signals import Samples
+from ..crank.events import locate_change
 
 BINS = 256
 WIDTH = 2  # bins that each point of a pattern covers
@@ -80,7 +82,7 @@ class Tracing(msgspec.Struct, array_like=True):
     turns: list[float] = []
 
     def add(self, samples: Samples) -> None:
-        if len(self.turns) < MOST_CYCLES and len(samples) >= BINS:
+        if len(self.turns) < MOST_CYCLES and len(samples) >= BINS / 2:
             self.turns.append(
                 add_cycle(samples, self.sums if self.template is None else self.template, self.sums)
             )
@@ -93,6 +95,16 @@ class Tracing(msgspec.Struct, array_like=True):
             (after - before + BINS / 2) % BINS - BINS / 2 for before, after in pairwise(self.turns)
         )
         return self.sums / np.float32(len(self.turns)) if abs(slips[len(slips) // 2]) <= MOST_SLIP else None
+
+    def locate(self, engine_type: EngineType) -> str | None:
+        """The cylinder and event behind a change, if one explains it. The cycles must be cut by angle."""
+        pattern = self.mean()
+        if pattern is None or self.template is None:
+            return None
+        turn = round(sorted(self.turns)[len(self.turns) // 2] + (WIDTH - 1) / 2)
+        now, before = (10 ** (np.roll(decibels, turn) / 10) for decibels in (pattern, self.template))
+        change = locate_change(now, before, engine_type)
+        return str(change) if change and change.events else None
 
 
 def departures(pattern: Pattern, template: Pattern) -> tuple[float, float]:

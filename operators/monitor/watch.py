@@ -3,6 +3,7 @@
 import msgspec
 import numpy as np
 
+from ...schemas.engine import EngineType
 from ...schemas.signals import Window
 from ...schemas.tables import Row
 from . import wording
@@ -10,7 +11,7 @@ from .baseline import AT_THE_EDGE, WHEN_COLD, Baselines, Point
 from .block import ABSENT, Block, Place
 from .drift import CALM, Drift, in_margins
 from .latch import CRITICAL, QUIET
-from .measures import COUNT, LEVEL, OF_PATTERN, TIMING, Array
+from .measures import COUNT, IMPULSIVENESS, LEVEL, OF_PATTERN, OF_WINDOW, TIMING, Array
 from .notes import Claim
 from .pattern import Pattern, Tracing, departures
 from .sampler import waveform
@@ -20,7 +21,6 @@ from .warmth import Warmth
 BLOCK_WORTH_S = 10.0  # the most running time that one block stands for
 SAME_WARMTH = 0.1
 STARTED_DB = 26.0
-SETTLING_BLOCKS = 30
 
 
 class Watch(msgspec.Struct):
@@ -30,11 +30,6 @@ class Watch(msgspec.Struct):
     doubts: tuple[float, float] = (1.0, 1.0)  # of the warmth, against the baseline's and its template's
     place: Place | None = None  # of the baseline in use, if it is usable
     expected: Array = msgspec.field(default_factory=lambda: np.full((3, COUNT), np.nan))
-    settled_db: float = 0.0  # the slow average of the level, against the baseline's
-
-    def is_near(self, place: Place) -> bool:
-        here = self.place
-        return here is not None and abs(place[0] - here[0]) < 1.5 and abs(place[1] - here[1]) < 1.5
 
     def tracing(self, place: Place) -> Tracing:
         """Begin a block's pattern, to be matched to the template of the operating point that it starts at."""
@@ -67,11 +62,13 @@ class Watch(msgspec.Struct):
         """With no speed signal, only the level tells a standing engine from a running one."""
         if place[0] != ABSENT:
             return False
-        if shifts[LEVEL] >= STARTED_DB and self.drift.calm and not self.drift.latch.level:
+        if shifts[LEVEL] >= STARTED_DB and not self.drift.suspicious:
             self.baselines, self.place = Baselines(), None  # it was learned on a standing engine
         return shifts[LEVEL] <= SILENT_DB
 
-    def add(self, point: Point, values: Array, block: Block, window: Window, rows: list[Row]) -> list[Claim]:
+    def add(
+        self, point: Point, values: Array, block: Block, window: Window, kind: EngineType, rows: list[Row]
+    ) -> list[Claim]:
         drift, (mean, margins, _) = self.drift, self.expected
         point.learned_s += min(self.warmth.last_s, BLOCK_WORTH_S)
         if not point.usable:
@@ -83,16 +80,19 @@ class Watch(msgspec.Struct):
 
         shifts = values - mean
         deviations = in_margins(shifts, margins)
-        drift.add(deviations, float(shifts[LEVEL]), block.start_us)
+        typical, growth = drift.add(deviations, block.start_us), drift.growth
+        self.expected[2, OF_WINDOW:] = typical[OF_WINDOW:]
+        level_db, least_db = float(shifts[LEVEL]), CALM * margins[LEVEL]
+        growth.add(level_db, shifts[IMPULSIVENESS], least_db, point.lowest_db, self.warmth.last_s)
+        point.lowest_db = min(point.lowest_db, max(growth.settled_db, growth.level_db))
         # A baseline begun during an alert describes the sick engine: it can't show that the alert is over.
-        changes = drift.judge(point.lowest_db, may_clear=point.born_us < drift.latch.since_us)
-        self.settled_db += (drift.level_db - self.settled_db) / SETTLING_BLOCKS
-        point.lowest_db = min(point.lowest_db, max(self.settled_db, drift.level_db))
-        if drift.calm and not drift.latch.level and np.abs(deviations).max() < CALM:
+        changes = drift.judge(typical, may_clear=point.born_us < drift.latch.since_us)
+        if not drift.suspicious and np.abs(deviations).max() < CALM:
             self._learn(point, values, block)
         if changes and not drift.latch.level:
             self.baselines.keep([point.born_us < drift.latch.since_us for point in self.baselines.points])
-        return [self._claim(cause, level, point, values) for cause, level in changes]
+        where = block.tracing.locate(kind) if changes and window.cut == "angle" else None
+        return [self._claim(cause, level, point, values, where) for cause, level in changes]
 
     def _learn(self, point: Point, values: Array, block: Block) -> None:
         if self.doubts[1] > SAME_WARMTH and np.isfinite(self.expected[0, TIMING]):
@@ -102,18 +102,19 @@ class Watch(msgspec.Struct):
         if (pattern := _pattern(block, point)) is not None:
             point.trace(pattern, self.warmth.reading)
 
-    def _claim(self, cause: str, level: int, point: Point, values: Array) -> Claim:
-        since_us, mean = self.drift.latch.since_us, self.expected[0]
+    def _claim(self, cause: str, level: int, point: Point, values: Array, where: str | None) -> Claim:
+        since_us, (mean, margins, _) = self.drift.latch.since_us, self.expected
         if level == QUIET:
             return Claim("drift", cause, QUIET, "", since_us)
-        values = values.copy()
-        values[LEVEL] = mean[LEVEL] + self.drift.level_db
-        deviations = in_margins(values - mean, self.expected[1])
-        message = wording.describe(
-            mean, values, np.minimum(abs(deviations), abs(self.drift.typical())), level == CRITICAL
-        )
+        values, baseline_us = values.copy(), point.waveform_us
+        values[LEVEL] = mean[LEVEL] + self.drift.growth.level_db
+        # Name only what stands out both in this block, whose figures are quoted, and in those before it.
+        sizes = np.minimum(abs(in_margins(values - mean, margins)), abs(self.drift.typical(5)))
+        message = wording.describe(mean, values, sizes, level >= CRITICAL)
+        if where and sizes[OF_PATTERN].max() >= CALM:
+            message += f". It is clearest at {where}"
         return Claim(
-            "drift", cause, level, message, since_us, wording.shifts(mean, values), None, point.waveform_us
+            "drift", cause, level, message, since_us, wording.shifts(mean, values), None, baseline_us
         )
 
 

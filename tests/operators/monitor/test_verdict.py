@@ -5,11 +5,11 @@ from crankwatch.schemas.tables.crank import CycleRow
 
 
 def test_a_fault_is_named_with_its_evidence_before_there_is_a_baseline(rig):
-    rig.run(10, rpm=1600, labels=["misfire"] * 4 + ["healthy"], simulated=True)
+    rig.run(10, rpm=1600, labels=["misfire"] * 9 + ["healthy"], simulated=True)
     assert [(row.kind, row.cause) for row in rig.alerts] == [("fault", "misfire")]
     assert (rig.status.state, rig.status.verdict) == ("alerting", "misfire")
     assert "simulated" in rig.alerts[0].message and "simulated" in rig.status.evidence
-    assert "misfire in 44 of the last 54 cycles" in rig.alerts[0].message
+    assert "misfire in 49 of the last 54 cycles" in rig.alerts[0].message
 
 
 def test_stray_labels_make_no_verdict_and_a_fault_that_goes_is_cleared(rig):
@@ -28,7 +28,7 @@ def test_each_part_of_a_label_is_a_fault_of_its_own(rig):
     rig.run(
         10,
         rpm=1600,
-        labels=["knock+misfire", "misfire", "knock+misfire+lean", "knock+misfire", "knock+misfire"],
+        labels=["knock+misfire", "knock+misfire", "knock+misfire+lean", "knock+misfire", "knock+misfire"],
     )
     assert [row.cause for row in rig.alerts] == ["knock", "misfire"]
     assert rig.status.verdict == "knock+misfire"
@@ -67,3 +67,23 @@ def test_the_crank_names_a_misfiring_cylinder_only_when_phased(rig, phased):
 def test_the_crank_and_the_model_share_one_alert(rig):
     turn(rig, 15, 1, labels=["misfire"])
     assert len(rig.alerts) == 1 and "crank" in rig.alerts[0].message
+
+
+DOUBTFUL = ["lean", "lean", "lean", "healthy", "lean", "lean", "unknown"]
+
+
+def test_a_doubtful_fault_from_the_first_sight_is_a_verdict_until_the_vibration_changes(rig):
+    rig.run(60, labels=DOUBTFUL)
+    assert (rig.events, rig.status.verdict) == ([], "lean")
+    rig.run(40, 1.6, labels=DOUBTFUL)
+    assert [row.kind for row in rig.alerts] == ["drift", "fault"]
+
+
+@pytest.mark.parametrize("between", ["nothing", "a stop", "a new speed"])
+def test_a_doubtful_fault_alerts_if_it_is_new_to_an_engine_in_the_same_state(rig, between):
+    rig.run(400)
+    rig.run(10, labels=["healthy"])
+    if between == "a stop":
+        rig.stand(7200)
+    rig.run(30, rpm=900 if between == "a new speed" else 600, labels=DOUBTFUL)
+    assert [row.kind for row in rig.alerts] == ["fault"] * (between == "nothing")
