@@ -7,7 +7,8 @@ worst_engines(results)    # the usual questions take a Results and give a DataFr
 
 from .alerts import alert_history, alert_statistics, open_alerts
 from .compare import changes, fleet_changes, sisters
-from .quality import coverage, disk_use, rejects
+from .gaps import coverage
+from .quality import disk_use, rejects
 from .results import Results, features
 from .summaries import last
 from .usage import fault_hours, running_hours, trends, verdict_hours

@@ -1,4 +1,4 @@
-"""What went missing or was refused on the way in, and how much room is left."""
+"""What was refused on the way in or could not be judged, and how much room is left."""
 
 import shutil
 import time
@@ -17,57 +17,6 @@ from .summaries import span
 
 _DAY_NS = 86_400 * 10**9
 _SETTLED_NS = 3600 * 10**9  # until then, files that await compaction would swell the rate
-
-
-def _seconds(start: pl.Expr, end: pl.Expr) -> pl.Expr:
-    return ((end - start).dt.total_microseconds() / 1e6).clip(0)
-
-
-@remembered
-def coverage(results: Results) -> pl.DataFrame:
-    """For each engine: the share of the time since it was first heard that its worst channel has no gap.
-
-    A pause between bursts is no gap if the sensor's counter shows that nothing was lost in it.
-    """
-    whole = span(results.fleet)
-    end = pl.lit(whole.end if whole else None, pl.Datetime("us", "UTC"))
-    since = pl.lit(results.since, pl.Datetime("us", "UTC"))
-    until = pl.lit(results.until, pl.Datetime("us", "UTC"))
-    gaps = results.history("gaps").filter(pl.col("lost_samples").ne_missing(0))
-    if results.since:
-        gaps = gaps.filter(pl.col("end") > results.since)
-    start, stop = pl.max_horizontal("start", since), pl.min_horizontal("end", until)
-    lost = (
-        gaps.group_by("engine", "channel")
-        .agg(gaps=pl.len(), missing=_seconds(start, stop).sum(), resumed=stop.max())
-        .group_by("engine")
-        .agg(pl.max("gaps", "missing", "resumed"))
-        .collect()
-    )
-    impaired = buckets(results).group_by("engine").agg(impaired=pl.sum("impaired") / pl.sum("windows"))
-
-    first = pl.max_horizontal("first_heard", since)
-    heard = pl.max_horizontal(first, "last_window", "resumed")
-    # A gap is written when it ends, so the one that an offline engine is in has no row yet.
-    offline = pl.col("state") == "offline"
-    silent = pl.when(offline).then(_seconds(pl.max_horizontal(heard, "state_time"), end)).fill_null(0)
-    last = (
-        pl.when(offline | (pl.col("state") == "stopped")).then(pl.max_horizontal(heard, end)).otherwise(heard)
-    )
-    missing, expected = pl.col("missing").fill_null(0) + silent, _seconds(first, last)
-    return (
-        engines(results)
-        .join(lost, on="engine", how="left")
-        .join(impaired, on="engine", how="left")
-        .select(
-            "engine",
-            coverage=pl.when(expected > 0).then((1 - missing / expected).clip(0)),
-            gaps=pl.col("gaps").fill_null(0),
-            missing_hours=missing / 3600,
-            impaired="impaired",
-        )
-        .sort("coverage", "engine", nulls_last=True)
-    )
 
 
 @remembered

@@ -6,7 +6,7 @@ from .alerts import open_alerts
 from .buckets import bucketed, buckets
 from .compare import changes, sisters
 from .engines import engines
-from .quality import coverage
+from .gaps import coverage
 from .results import MINUTE, Results, remembered
 from .summaries import mean, span
 from .usage import faulty, running_hours

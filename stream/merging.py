@@ -79,7 +79,12 @@ def merge(
     """
     schema = schema_of(TABLES[table])
     order = [(name, "ascending") for name in ("engine", "channel") if name in schema.names]
-    packing = {pa.timestamp("us", "UTC"): "DELTA_BINARY_PACKED", pa.float32(): "BYTE_STREAM_SPLIT"}
+    packing = {
+        pa.timestamp("us", "UTC"): ("", "DELTA_BINARY_PACKED"),
+        pa.float32(): ("", "BYTE_STREAM_SPLIT"),
+        pa.list_(pa.float32()): (".list.element", "BYTE_STREAM_SPLIT"),
+    }
+    encodings = {c.name + packing[c.type][0]: packing[c.type][1] for c in schema if c.type in packing}
     with (folder / f"{written_ns(files[-1])}-{uuid.uuid4().hex[:8]}{THINNED if thin else MERGED}").open(
         "wb"
     ) as file:
@@ -88,9 +93,7 @@ def merge(
             schema,
             compression="zstd",
             use_dictionary=[column.name for column in schema if column.type == pa.string()],  # pyright: ignore[reportArgumentType]
-            column_encoding={
-                column.name: packing[column.type] for column in schema if column.type in packing
-            },
+            column_encoding=encodings,
         ) as writer:
             for chunk in _chunks(files, schema, stopping):
                 rows = (chunk.filter(pc.field("role") != "sample") if thin else chunk).combine_chunks()

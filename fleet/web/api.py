@@ -16,7 +16,8 @@ from ..alerts import alert_history, alert_statistics
 from ..compare import changes, sisters
 from ..engines import check_choice
 from ..export import SHEETS
-from ..quality import coverage, disk_use, rejects
+from ..gaps import coverage
+from ..quality import disk_use, rejects
 from ..results import Results
 from ..summaries import last
 from ..usage import verdict_hours

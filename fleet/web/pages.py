@@ -11,7 +11,8 @@ from ...schemas.errors import InputError
 from ..alerts import alert_history, alert_statistics, open_alerts
 from ..engines import sites
 from ..export import SHEETS, to_csv
-from ..quality import coverage, disk_use, rejects, unknowns
+from ..gaps import coverage
+from ..quality import disk_use, rejects, unknowns
 from ..summaries import span
 from ..worklist import worklist
 from .api import DEFAULT_PERIOD, chosen

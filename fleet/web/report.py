@@ -9,7 +9,8 @@ from ...schemas.progress import OnProgress, silent
 from ..alerts import alert_history, alert_statistics
 from ..buckets import load
 from ..export import SHEETS, to_csv
-from ..quality import coverage, rejects
+from ..gaps import coverage
+from ..quality import rejects
 from ..results import Results
 from ..times import now
 from ..usage import verdict_hours

@@ -1,4 +1,5 @@
 import time
+from itertools import pairwise
 
 import pytest
 
@@ -28,6 +29,22 @@ def test_coverage_counts_gaps_and_silence_but_not_pauses_or_stops(plant):
     assert coverage(since=plant.time(20)) == pytest.approx(full | {"gappy": 70 / 80, "offline": 5 / 80})
     assert coverage(until=plant.time(20))["gappy"] == 0.5
     assert coverage(since=plant.time(50))["offline"] == 0
+
+
+@pytest.mark.parametrize("lost", [None, 1000])
+def test_regular_bursts_are_missed_only_when_one_fails_to_come(plant, lost):
+    starts = [0, 10, 20, 30, 50, 60, 70, 80, 90]
+    plant.run("bursts", starts)
+    for before, after in pairwise(starts):
+        plant.gap("bursts", before + 1, after, lost)
+    plant.run("dropouts", range(91))
+    for start in starts:
+        plant.gap("dropouts", start, start + 1, lost)
+    assert fleet.coverage(plant.results()).select("engine", "coverage", "gaps").rows() == [
+        ("bursts", pytest.approx(81 / 91), 1),
+        ("dropouts", pytest.approx(82 / 91), 9),
+    ]
+    assert fleet.coverage(plant.results(since=plant.time(75), engine="bursts"))["coverage"].item() == 1
 
 
 def test_rejects_are_counted_by_topic_and_reason(plant):
