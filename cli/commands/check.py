@@ -39,8 +39,10 @@ def check(
     if config:
         counts = f"{len(fleet.engines)} engines, {len(fleet.types)} types, {len(fleet.mappings)} mappings"
         print(f"{config} is in order: {counts}.")
-        if not fleet.broker.url:
+    if not fleet.broker.url:
+        if config:
             return None
+        raise InputError("give recordings, --broker URL or --config FILE to check")
 
     from ...lab.check import Survey
     from ...stream.mqtt import listen

@@ -1,17 +1,23 @@
 """Files of measurement systems: NI's TDMS, ASAM's MDF and UFF data set 58."""
 
+import gc
+import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
 from ...schemas.errors import InputError
 from ...schemas.signals import SECOND
 from .source import BLOCK, Series, microseconds, rate_from, split_unit
+
+if TYPE_CHECKING:
+    from asammdf import MDF
 
 _UFF_TIME_RESPONSE = 1
 _UFF_TIME = 17
@@ -52,11 +58,26 @@ def _tdms_blocks(path: Path, group: str, channel: str) -> Iterator[np.ndarray]:
             yield np.asarray(chunk[:])
 
 
-def read_mdf(path: Path) -> list[Series]:
+def _open_mdf(raw: BinaryIO) -> "MDF":
+    """From an open file: given a path, asammdf maps all of it into memory."""
     from asammdf import MDF
 
+    # The reader that fails on a damaged file fails again when collected, and that would print a traceback.
+    hook, sys.unraisablehook = sys.unraisablehook, lambda _: None
+    try:
+        try:
+            return MDF(raw)
+        except Exception as error:
+            cause = str(error)
+        gc.collect()
+    finally:
+        sys.unraisablehook = hook
+    raise InputError(f"can't be read as MDF: {' '.join(cause.split())}")
+
+
+def read_mdf(path: Path) -> list[Series]:
     found = []
-    with MDF(path) as file:
+    with path.open("rb") as raw, _open_mdf(raw) as file:
         start_us = microseconds(file.header.start_time)
         uses = Counter(channel.name for group in file.groups for channel in group.channels)
         for place, group in enumerate(file.groups):
@@ -77,9 +98,7 @@ def read_mdf(path: Path) -> list[Series]:
 
 
 def _mdf_blocks(path: Path, group: int, index: int, length: int) -> Iterator[np.ndarray]:
-    from asammdf import MDF
-
-    with MDF(path) as file:
+    with path.open("rb") as raw, _open_mdf(raw) as file:
         for start in range(0, length, 8 * BLOCK):
             signal = file.get(
                 group=group,

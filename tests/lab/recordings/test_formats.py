@@ -1,3 +1,4 @@
+import gc
 import pickle
 import re
 import sys
@@ -93,11 +94,20 @@ def test_one_signal_reads_the_same_from_every_format(tmp_path, samples, name):
     np.testing.assert_allclose(samples(recording), SIGNAL, atol=2**-15)
 
 
-@pytest.mark.parametrize("suffix", sorted(set(READERS) - {".mdf", ".mf4"}))
+@pytest.mark.parametrize("suffix", READERS)
 def test_a_damaged_file_is_refused_on_one_line(tmp_path, suffix):
     (path := tmp_path / f"a{suffix}").write_bytes(np.random.default_rng(0).bytes(999))
     with pytest.raises(InputError, match=rf"^{re.escape(str(path))}: [^\n]+$"):
         open_recordings([path], rate_hz=1000)
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+def test_a_cut_off_mdf_file_is_refused_without_a_traceback(tmp_path):
+    mdf(path := tmp_path / "a.mf4")
+    path.write_bytes(path.read_bytes()[:5000])
+    with pytest.raises(InputError, match="can't be read"):
+        open_recordings([path])
+    gc.collect()
 
 
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):

@@ -5,7 +5,7 @@ import soundfile
 from crankwatch.lab.recordings.inputs import open_recordings
 from crankwatch.operators.windowing.windower import cut_windows
 from crankwatch.schemas.errors import InputError
-from crankwatch.schemas.fleet_file import Fleet
+from crankwatch.schemas.fleet_file import Fleet, load_fleet
 
 RATE = 48_000
 TIMES = np.arange(4 * RATE) / RATE
@@ -103,3 +103,14 @@ def test_the_speed_of_a_real_diesel_is_estimated(data, rpm, channel, caplog):
     found = speeds(recording)
     assert len(found) > 50 and found == pytest.approx([rpm] * len(found), rel=0.01)
     assert "speed estimated" in caplog.text
+
+
+def test_a_simulated_capture_gives_windows_by_crank_angle(crankwatch, tmp_path):
+    crankwatch(
+        "simulate", "--out", tmp_path / "out", "--engines", 1, "--condition", "healthy", "--duration", 1
+    )
+    fleet = load_fleet(tmp_path / "out/fleet.toml")
+    [recording] = open_recordings([tmp_path / "out"], fleet=fleet)
+    windows = list(cut_windows(recording.messages(), fleet))
+    assert recording.simulated and len(windows) >= 11
+    assert {(window.cut, window.load) for window in windows} == {("angle", 1)}
