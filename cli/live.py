@@ -1,6 +1,5 @@
 """What the commands that run the pipeline or use a broker share."""
 
-import logging
 import signal
 import threading
 from pathlib import Path
@@ -19,6 +18,8 @@ BrokerUrl = Annotated[
 ModelFile = Annotated[
     Path | None, typer.Option("--model", metavar="FILE", help="The model for engines whose type names none.")
 ]
+Workers = Annotated[int, typer.Option(min=1, max=256, metavar="N", help="Processes to share the work among.")]
+Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run the workers on this Ray cluster.")]
 
 
 def with_broker(fleet: "Fleet", url: str | None) -> "Fleet":
@@ -33,8 +34,3 @@ def stop_signal() -> threading.Event:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
     return stop
-
-
-def logging_to_stderr() -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("crankwatch").setLevel(logging.INFO)

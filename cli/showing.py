@@ -13,7 +13,7 @@ from ..schemas.tables import Row
 from ..schemas.tables.alerts import AlertRow
 from ..stream.embedded import embedded_broker
 from ..stream.publisher import Publisher
-from ..stream.worker import Worker
+from ..stream.running import run_fleet
 from .live import stop_signal
 from .progress import progress
 from .tally import alert_line
@@ -35,13 +35,15 @@ def show_demo(engines: int, seconds: float, results: Path, serve: bool) -> None:
     with ExitStack() as stack:
         url = stack.enter_context(embedded_broker())
         demo = DemoFleet(engines, url)
-        worker = stack.enter_context(Worker(demo.fleet, results, model, tell))
-        if serve:
-            print(f"Dashboard: {stack.enter_context(serving(results, port=0))}")
-        working = stack.enter_context(ThreadPoolExecutor()).submit(worker.run, finished, ready.set)
+        pool = stack.enter_context(ThreadPoolExecutor())
+        working = pool.submit(
+            run_fleet, demo.fleet, results, finished, ready.set, model=model, on_commit=tell
+        )
         working.add_done_callback(lambda _: (ready.set(), interrupted.set()))
         stack.callback(finished.set)
         ready.wait()
+        if serve:
+            print(f"Dashboard: {stack.enter_context(serving(results, port=0))}")
         print(
             f"{engines} engines publish their last {HISTORY_S} s to {url}, then run for {seconds:g} s "
             f"(Ctrl-C stops). Watch {demo.faulty}: its valve clearance grows.",

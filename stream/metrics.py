@@ -1,10 +1,14 @@
 """Prometheus metrics, and the endpoints /metrics, /healthz and /readyz."""
 
+import logging
+import statistics
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from operator import attrgetter
+from typing import Any
 
 from prometheus_client import (
     CONTENT_TYPE_LATEST,
@@ -16,35 +20,63 @@ from prometheus_client import (
     generate_latest,
 )
 
+from ..operators.batches import grouped
+from ..operators.pipeline import EngineState
 from ..schemas.errors import InputError
+from ..schemas.signals import SECOND
+from ..schemas.tables import Row
+from ..schemas.tables.signal import GapRow, RejectRow
+
+log = logging.getLogger(__name__)
 
 _HUNG_S = 60
+_BEHIND_S = 30
 
 
 class Metrics:
     def __init__(self) -> None:
-        registry = self.registry = CollectorRegistry()
-        ProcessCollector(registry=registry)
-        self.messages = Counter("crankwatch_messages", "Messages received", registry=registry)
-        self.rejects = Counter("crankwatch_rejects", "Messages refused", registry=registry)
-        self.rows = Counter(
-            "crankwatch_rows", "Rows committed, gaps among them", ["table"], registry=registry
-        )
-        self.commit_s = Histogram("crankwatch_commit_seconds", "Time that a commit takes", registry=registry)
-        self.lag_s = Gauge(
-            "crankwatch_lag_seconds",
-            "Age of the latest messages by their own stamps (median)",
-            registry=registry,
-        )
-        self.behind_s = Gauge(
-            "crankwatch_behind_seconds", "Time since no message was waiting", registry=registry
-        )
-        self.engines = Gauge("crankwatch_engines", "Engines known", registry=registry)
-        self.open_alerts = Gauge("crankwatch_open_alerts", "Alerts not yet cleared", registry=registry)
-        self.ready = Gauge("crankwatch_ready", "1 while subscribed and able to commit", registry=registry)
-        self.ready.set_function(lambda: self.trouble is None)
+        self.registry = CollectorRegistry()
+        ProcessCollector(registry=self.registry)
+        ours: dict[str, Any] = {"namespace": "crankwatch", "registry": self.registry}
+        self._messages = Counter("messages", "Messages received", **ours)
+        self._rejects = Counter("rejects", "Messages refused", **ours)
+        self._gaps = Counter("gaps", "Gaps in the signal, other than counted pauses between bursts", **ours)
+        self._rows = Counter("rows", "Rows committed", ["table"], **ours)
+        self._commit_s = Histogram("commit_seconds", "Time that a commit takes", **ours)
+        self._lag_s = Gauge("lag_seconds", "Median age of the latest messages by their own stamps", **ours)
+        self._behind_s = Gauge("behind_seconds", "Time since no message was waiting at the broker", **ours)
+        self._engines = Gauge("engines", "Engines known", **ours)
+        self._open_alerts = Gauge("open_alerts", "Alerts not yet cleared", **ours)
+        Gauge("ready", "1 while subscribed and able to commit", **ours).set_function(lambda: not self.trouble)
         self.trouble: str | None = "starting"
-        self.stepped_at = time.monotonic()
+        self.stepped_at = self._drained_at = time.monotonic()
+        self._behind = False
+
+    def received(self, messages: int, lags_us: list[int]) -> None:
+        self._messages.inc(messages)
+        if lags_us:
+            self._lag_s.set(statistics.median_low(lags_us) / SECOND)
+
+    def stepped(self, *, connected: bool, drained: bool) -> None:
+        self.stepped_at, self.trouble = time.monotonic(), None if connected else "not connected to the broker"
+        if drained or not connected:
+            self._drained_at = self.stepped_at
+        self._behind_s.set(behind_s := self.stepped_at - self._drained_at)
+        if self._behind != (behind_s > _BEHIND_S):
+            self._behind = not self._behind
+            log.warning(
+                "messages are queueing at the broker" if self._behind else "caught up with the broker"
+            )
+
+    def committed(self, rows: list[Row], seconds: float, engines: Collection[EngineState]) -> None:
+        tables = grouped(rows, attrgetter("table"))
+        for table, own in tables.items():
+            self._rows.labels(table).inc(len(own))
+        self._rejects.inc(sum(row.count for row in tables[RejectRow.table] if isinstance(row, RejectRow)))
+        self._gaps.inc(sum(isinstance(row, GapRow) and row.lost_samples != 0 for row in tables[GapRow.table]))
+        self._commit_s.observe(seconds)
+        self._engines.set(len(engines))
+        self._open_alerts.set(sum(state.monitor.open_alerts for state in engines))
 
     def answer(self, path: str) -> tuple[int, bytes]:
         match path:
@@ -58,8 +90,8 @@ class Metrics:
 
 
 @contextmanager
-def serving(metrics: Metrics, address: str) -> Iterator[str]:
-    """Serve at PORT on loopback, or at HOST:PORT. Gives the URL."""
+def serving(metrics: Metrics, address: str, offset: int = 0) -> Iterator[str]:
+    """Serve at PORT on loopback, or at HOST:PORT, with `offset` added to the port. Gives the URL."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
@@ -74,7 +106,7 @@ def serving(metrics: Metrics, address: str) -> Iterator[str]:
 
     host, _, port = address.rpartition(":")
     try:
-        server = ThreadingHTTPServer((host or "127.0.0.1", int(port)), Handler)
+        server = ThreadingHTTPServer((host or "127.0.0.1", int(port) + offset), Handler)
     except (OSError, ValueError, OverflowError) as error:
         raise InputError(
             f"can't serve metrics at {address!r} (give a free PORT or HOST:PORT): {error}"

@@ -105,17 +105,19 @@ def _open(client: Client, address: Address, *, lasting: bool) -> ReasonCode | No
     return answers[0] if _await(client, answers) else None
 
 
-def connect(broker: Broker, on_message: OnMessage, *, session: str | None = None) -> Client:
+def connect(
+    broker: Broker, on_message: OnMessage, *, session: str | None = None, lasting: bool = True
+) -> Client:
     """A connected client with no thread of its own: call its `loop`.
 
     A `session` outlasts the connection, and its messages must be acknowledged by hand.
     """
-    address, reason = address_of(broker), None
+    address, reason, lasting = address_of(broker), None, lasting and bool(session)
     for protocol in (MQTTProtocolVersion.MQTTv5, MQTTProtocolVersion.MQTTv311):
         client = Client(
             CallbackAPIVersion.VERSION2,
             client_id=session or f"crankwatch-{os.urandom(6).hex()}",
-            clean_session=None if protocol == MQTTProtocolVersion.MQTTv5 else not session,
+            clean_session=None if protocol == MQTTProtocolVersion.MQTTv5 else not lasting,
             protocol=protocol,
             reconnect_on_failure=False,
             manual_ack=bool(session),
@@ -126,7 +128,7 @@ def connect(broker: Broker, on_message: OnMessage, *, session: str | None = None
         if address.username:
             client.username_pw_set(address.username, _password(broker))  # pyright: ignore[reportArgumentType]
         try:
-            reason = _open(client, address, lasting=bool(session))
+            reason = _open(client, address, lasting=lasting)
         except ssl.SSLCertVerificationError as error:
             raise BrokerError(
                 f"the broker at {address} is not trusted ({error.verify_message}): check its name and `ca_file`"
@@ -137,22 +139,30 @@ def connect(broker: Broker, on_message: OnMessage, *, session: str | None = None
             return client
         if reason is not None and reason != "Unsupported protocol version":
             raise BrokerError(f"the broker at {address} refused us ({reason}): check the user and password")
-    raise BrokerError(
-        f"{address} gave no MQTT answer: is it another port, or does it want TLS or a certificate?"
-    )
+    raise BrokerError(f"{address} gave no MQTT answer: check the port, and TLS and the certificate")
 
 
 def subscribe(client: Client, topics: Iterable[str], qos: int = 1) -> None:
     """Returns once the broker has agreed."""
     answers: list[ReasonCode] = []
-    filters = [(topic, qos) for topic in topics]
+    if not (filters := [(topic, qos) for topic in topics]):
+        return
     client.on_subscribe = lambda _client, _data, _id, reasons, _properties: answers.extend(reasons)
     client.subscribe(filters)
     if not _await(client, answers):
         raise BrokerError("the broker did not answer our subscription")
-    for (topic, _), reason in zip(filters, answers, strict=False):
+    require_granted([topic for topic, _ in filters], answers)
+
+
+def require_granted(topics: list[str], reasons: list[ReasonCode]) -> None:
+    for topic, reason in zip(topics, reasons, strict=False):
         if reason.is_failure:
             raise BrokerError(f"the broker refused our subscription to {topic} ({reason}): check its ACL")
+
+
+def forget_session(broker: Broker, session: str) -> None:
+    """Have the broker stop queueing messages for a session."""
+    connect(broker, lambda _: None, session=session, lasting=False).disconnect()
 
 
 def listen(broker: Broker, topics: Iterable[str], seconds: float) -> Iterator[tuple[str, bytes, int]]:

@@ -57,16 +57,16 @@ def stage(rows: Iterable[Row], staging: Path) -> list[str]:
 
 
 @contextmanager
-def publishing(results: Path) -> Iterator[None]:
-    """Hold the lock that anything must hold while it adds, swaps or removes files in the tables."""
+def publishing(results: Path, mode: int = fcntl.LOCK_EX) -> Iterator[None]:
+    """Hold this to swap or remove files in the tables. Those that only add files share it."""
     with (results / PRIVATE / "publish.lock").open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+        fcntl.flock(lock, mode)
         yield
 
 
 def publish(staged: Iterable[str], staging: Path, results: Path) -> None:
     """Move staged files into their tables. One that has already moved is passed over."""
-    with publishing(results):
+    with publishing(results, fcntl.LOCK_SH):
         for target in (results / path for path in staged):
             if (staging / target.name).exists():
                 target.parent.mkdir(parents=True, exist_ok=True)
@@ -97,6 +97,6 @@ def create_tables(results: Path) -> None:
         if not (empty := results / name / "date=1970-01-01" / "0-empty.parquet").exists():
             temporary = results / PRIVATE / f"empty-{uuid.uuid4().hex}"
             write_file(to_arrow(kind, []), temporary)
-            with publishing(results):
+            with publishing(results, fcntl.LOCK_SH):
                 empty.parent.mkdir(parents=True, exist_ok=True)
                 temporary.replace(empty)

@@ -1,6 +1,7 @@
 """A publisher that keeps each message until a worker has committed it."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Iterable
@@ -24,7 +25,9 @@ log = logging.getLogger(__name__)
 
 _IN_FLIGHT = 20
 _RETRY_S = 0.25
+_DISCOVERY_S = 1.5  # for a new engine to be given to one of several workers
 _WORKER_SILENCE_S = 30  # after this long without a receipt, no worker is taken to be there
+_REMIND_S = 3
 _CLOSE_S = 60
 _LONGEST_PAUSE_S = 10  # recordings may lie months apart
 
@@ -47,8 +50,9 @@ class Publisher:
         self._in_flight: dict[int, Entry] = {}
         self._answered: set[str] = set()  # the engines whose worker this connection has heard
         self._subscribed = 0
-        self._worker_heard = self._greeted = self._progressed = -float("inf")
-        self._holding = self._closed = False
+        self._worker_heard = self._greeted = self._progressed = -math.inf
+        self._hold_until = 0.0  # send nothing before then, unless a worker answers for every engine
+        self._closed = False
         self._error: Exception | None = None
         self._client: Client | None = connect(self._broker, self._on_receipt)
         self._thread = threading.Thread(target=self._run, name="crankwatch-publisher", daemon=True)
@@ -66,11 +70,11 @@ class Publisher:
             while (
                 self._spool and self._spool.size_bytes + len(payload) > self._spool_bytes and not self._error
             ):
+                self._make_do()
                 if self._drop_when_full or (self._spool.oldest_at_broker and not self._has_worker):
                     self._spool.drop_oldest()
-                    self._holding = self._holding and self._has_worker
                 else:
-                    self._wait()
+                    self._changed.wait(0.1)
             if self._error:
                 raise self._error
             self._engines.setdefault(engine_topic(message.engine, COMMITTED), message.engine)
@@ -81,7 +85,8 @@ class Publisher:
         with self._changed:
             self._progressed = time.monotonic()
             while wait and not self._error and not self._delivered:
-                self._wait()
+                self._make_do()
+                self._changed.wait(0.1)
                 if time.monotonic() - self._progressed > _CLOSE_S:
                     self._error = BrokerError(
                         f"gave up on the broker at {address_of(self._broker)}, with messages unsent"
@@ -99,9 +104,10 @@ class Publisher:
     def _delivered(self) -> bool:
         return not self._spool or not (self._spool.unsent or self._in_flight or self._has_worker)
 
-    def _wait(self) -> None:
-        self._holding = self._holding and self._has_worker  # with no room or time left, trust the broker
-        self._changed.wait(0.1)
+    def _make_do(self) -> None:
+        """With no room or time left and no sign of the worker, trust the broker to keep messages for it."""
+        if self._hold_until == math.inf and not self._has_worker:
+            self._hold_until = 0.0
 
     def _run(self) -> None:
         while not self._closed:
@@ -122,18 +128,26 @@ class Publisher:
 
     def _step(self, client: Client) -> None:
         with self._changed:
-            unheard = list(self._engines)[self._subscribed :] if len(self._engines) > self._subscribed else []
-        if unheard:
-            subscribe(client, unheard, qos=0)
-            self._subscribed += len(unheard)
+            new = list(self._engines)[self._subscribed :] if len(self._engines) > self._subscribed else []
+        subscribe(client, new, qos=0)
         with self._changed:
-            if unheard or (self._holding and time.monotonic() - self._greeted > _RETRY_S):
-                self._greeted = time.monotonic()
-                for topic in unheard or set(self._engines) - self._answered:
+            now = time.monotonic()
+            if new and (self._has_worker or not self._subscribed):
+                self._hold_until = max(self._hold_until, now + _DISCOVERY_S)
+            self._subscribed += len(new)
+            if len(self._answered) >= len(self._engines):
+                self._hold_until = 0.0
+            if new or (now < self._hold_until and now - self._greeted > _RETRY_S):
+                self._greeted = now
+                for topic in new or set(self._engines) - self._answered:
                     client.publish(engine_topic(self._engines[topic], HELLO))
-            self._holding = self._holding and len(self._answered) < len(self._engines)
-            unsent = self._spool.unsent
-            while unsent and len(self._in_flight) < _IN_FLIGHT and not self._holding:
+            unsent, may_send = (
+                self._spool.unsent,
+                now >= self._hold_until and self._subscribed == len(self._engines),
+            )
+            if self._has_worker and not (unsent or self._in_flight) and now - self._progressed > _REMIND_S:
+                self._spool.remind()  # a worker that is killed just after a commit sends no receipt for it
+            while may_send and unsent and len(self._in_flight) < _IN_FLIGHT:
                 if not (entry := unsent.popleft()).released:
                     self._in_flight[client.publish(entry.topic, entry.payload, qos=1).mid] = entry
         if client.loop(0.005) != MQTTErrorCode.MQTT_ERR_SUCCESS:
@@ -144,9 +158,8 @@ class Publisher:
         if self._client:
             log.warning("%s; keeping messages until it is back", error)
         with self._changed:
-            self._holding = self._worker_heard > -float("inf")
-            if self._holding:
-                self._worker_heard = time.monotonic()
+            if self._worker_heard > -math.inf:
+                self._hold_until, self._worker_heard = math.inf, time.monotonic()
             self._client, self._subscribed = None, 0
             self._in_flight.clear()
             self._answered.clear()

@@ -44,6 +44,10 @@ class Spool:
         for entry in self.unsent:
             entry.at_broker = False
 
+    def remind(self) -> None:
+        """Send each topic's last message again. The worker drops the repeat, and answers with a receipt."""
+        self.unsent += (entries[-1] for entries in self._topics.values() if entries)
+
     def settle(self, receipt: Receipt) -> None:
         for topic, last in receipt.topics.items():
             entries = self._topics.get(topic, ())

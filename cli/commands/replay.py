@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from ..live import BrokerUrl, logging_to_stderr, with_broker
+from ..live import BrokerUrl, with_broker
 from ..options import Config, Inputs, Reading, reads_recordings
 from ..progress import progress
 
@@ -21,9 +21,10 @@ def replay(
     from ...lab.analysis import in_time_order
     from ...lab.recordings.inputs import open_recordings
     from ...schemas.fleet_file import load_fleet
+    from ...stream.logs import log_to_stderr
     from ...stream.publisher import publish
 
-    logging_to_stderr()
+    log_to_stderr()
     fleet = with_broker(load_fleet(config), broker)
     with progress() as show:
         recordings = open_recordings(inputs, fleet=fleet, progress=show, **reading)

@@ -2,8 +2,16 @@ from typing import Annotated
 
 import typer
 
-from ..live import BrokerUrl, ModelFile, Results, logging_to_stderr, stop_signal, with_broker
+from ..live import BrokerUrl, ModelFile, Ray, Results, Workers, stop_signal, with_broker
 from ..options import Config
+
+Metrics = Annotated[
+    str | None,
+    typer.Option(
+        metavar="[HOST:]PORT",
+        help="Serve /metrics, /healthz and /readyz. Each further worker takes the next port.",
+    ),
+]
 
 
 def run(
@@ -11,22 +19,28 @@ def run(
     broker: BrokerUrl = None,
     model: ModelFile = None,
     config: Config = None,
-    metrics: Annotated[
-        str | None, typer.Option(metavar="[HOST:]PORT", help="Serve /metrics, /healthz and /readyz.")
-    ] = None,
+    workers: Workers = 1,
+    ray: Ray = None,
+    metrics: Metrics = None,
 ) -> None:
     """Watch a fleet live, from MQTT to Parquet."""
     stop = stop_signal()
-    logging_to_stderr()
-
-    from contextlib import nullcontext
 
     from ...schemas.fleet_file import load_fleet
-    from ...stream.metrics import serving
+    from ...stream.logs import log_to_stderr
     from ...stream.mqtt import address_of
-    from ...stream.worker import Worker
+    from ...stream.running import run_fleet
 
+    log_to_stderr()
     fleet = with_broker(load_fleet(config), broker)
-    with Worker(fleet, out, model) as worker, serving(worker.metrics, metrics) if metrics else nullcontext():
-        ready = f"ready: listening to {address_of(fleet.broker)}, writing to {out}"
-        worker.run(stop, on_ready=lambda: print(ready, flush=True))
+    ready = f"ready: listening to {address_of(fleet.broker)}, writing to {out}"
+    run_fleet(
+        fleet,
+        out,
+        stop,
+        lambda: print(ready, flush=True),
+        model=model,
+        workers=workers,
+        ray=ray,
+        metrics=metrics,
+    )

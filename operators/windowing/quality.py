@@ -20,7 +20,7 @@ def _rms(samples: Samples) -> float:
 
 
 @numba.njit(cache=True)
-def _piles_up(samples: Samples, rail: float, band: float) -> bool:
+def _piles_up(samples: Samples, rail: float, band: np.float32) -> bool:
     """Whether more samples sit on `rail` than their thinning out towards it explains."""
     on = near = 0
     for i in range(len(samples)):

@@ -37,6 +37,7 @@ class Timeline(msgspec.Struct, gc=False):
     past: list[Span] = []
     fingerprints: list[int] = []
     received_s: float = 0
+    missed_us: int | None = None  # the time of a frame that was sent before we listened
     horizon_us: int = -1  # the latest end of any run
 
     def push(self, frame: Frame, rows: list[Row]) -> None:
@@ -107,11 +108,19 @@ class Timeline(msgspec.Struct, gc=False):
 
     def _gap_before(self, frame: Frame) -> GapRow | None:
         if not self.runs:
-            return None
+            missed = self.missed_us is not None and self.missed_us < frame.t_us
+            return (
+                GapRow(frame.engine, frame.channel, self.missed_us or 0, frame.t_us, None) if missed else None
+            )
         last = self.runs[-1].span
         lost = None
         if frame.index is not None and last.end_index is not None and frame.index >= last.end_index:
             lost = frame.index - last.end_index
-        if frame.t_us <= last.end_us and not lost:  # under coarse stamps, only the counter shows a gap
-            return None
-        return GapRow(frame.engine, frame.channel, last.end_us, max(frame.t_us, last.end_us), lost)
+        end_us = frame.t_us
+        if lost and abs(end_us - last.end_us) < SECOND and lost < 2 * frame.rate_hz:
+            end_us = last.end_us + round(
+                lost * SECOND / frame.rate_hz
+            )  # the counter is finer than the stamps
+        return (
+            GapRow(frame.engine, frame.channel, last.end_us, end_us, lost) if end_us > last.end_us else None
+        )

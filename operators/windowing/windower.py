@@ -35,7 +35,7 @@ class Output(msgspec.Struct):
 
 class _Channel(msgspec.Struct, gc=False):
     timeline: Timeline = msgspec.field(default_factory=Timeline)
-    strays: Strays[Frame] = msgspec.field(default_factory=Strays)
+    strays: Strays[Frame] = msgspec.field(default_factory=Strays[Frame])
     idle: bool = False
 
 
@@ -45,7 +45,7 @@ class Windower(msgspec.Struct, gc=False):
     engine: str
     channels: dict[str, _Channel] = {}
     speed: Speed = msgspec.field(default_factory=Speed)
-    strays: Strays[Crank] = msgspec.field(default_factory=Strays)
+    strays: Strays[Crank] = msgspec.field(default_factory=Strays[Crank])
     speed_overdue: bool = False  # we gave up waiting, until the next crank message
     stopped_us: int | None = None
 
@@ -72,6 +72,11 @@ class Windower(msgspec.Struct, gc=False):
                 self._place(frame, channel, out, arrival_us)
         if stray:
             out.reject(stray, _STRAY, arrival_us)
+
+    def missed(self, times_us: dict[str, int]) -> None:
+        """Start with a gap in these channels, each from its time on."""
+        for name, t_us in list(times_us.items())[: limits.MAX_CHANNELS]:
+            self.channels[name] = _Channel(Timeline(missed_us=t_us))
 
     def cut(self, engine_type: EngineType, out: Output) -> None:
         """Give the windows that no further message can change."""

@@ -1,23 +1,36 @@
+import itertools
 import os
+from contextlib import suppress
 
 import pytest
 from harness import table
 
+from crankwatch.schemas.broker import Broker
 from crankwatch.schemas.errors import InputError
+from crankwatch.schemas.fleet_file import Fleet
 from crankwatch.schemas.tables import TABLES
 from crankwatch.schemas.tables.signal import RejectRow
 from crankwatch.stream import parquet
 from crankwatch.stream.journal import Delivery, Journal
+from crankwatch.stream.layout import shards_of
 from crankwatch.stream.rejects import OVERFLOW, Rejects
-from crankwatch.stream.store import Store
+from crankwatch.stream.store import Replaced, Store
 
 DAY = 86_400_000_000
 ROWS = [RejectRow("a", 20_000 * DAY - 1, "why"), RejectRow("b", 20_000 * DAY, "why")]
 
 
-def test_every_table_scans_from_the_start(tmp_path):
-    Store(tmp_path).close()
-    assert all(table(tmp_path, name).is_empty() for name in TABLES)
+FLEET = Fleet(broker=Broker("mqtt://127.0.0.1"))  # never connected to
+
+
+@pytest.fixture
+def shard(tmp_path):
+    with shards_of(FLEET, tmp_path) as (shard,):
+        yield shard
+
+
+def test_every_table_scans_from_the_start(shard):
+    assert all(table(shard.results, name).is_empty() for name in TABLES)
 
 
 def test_rows_are_partitioned_by_utc_date(tmp_path):
@@ -29,38 +42,46 @@ def test_rows_are_partitioned_by_utc_date(tmp_path):
 
 
 @pytest.mark.parametrize("syncs", range(9))
-def test_a_crash_at_any_step_keeps_rows_and_state_together(tmp_path, monkeypatch, syncs):
-    store, left = Store(tmp_path), iter(range(syncs))
+def test_a_crash_at_any_step_keeps_rows_and_state_together(shard, monkeypatch, syncs):
+    store, left = Store(shard.results, shard.folder), iter(range(syncs))
     store.checkpoint.engines["e"] = b"state"
-    with monkeypatch.context() as patch:
+    with monkeypatch.context() as patch, suppress(StopIteration):
         patch.setattr(os, "fsync", lambda _: next(left))
-        try:
-            store.commit(ROWS)
-            store.publish()
-        except StopIteration:
-            assert syncs < 8
-    store.close()
-    store = Store(tmp_path)
-    assert table(tmp_path, "rejects").height == 2 * len(store.checkpoint.engines) == (2 if syncs > 4 else 0)
-    store.close()
+        store.commit(ROWS)
+        store.publish()
+    engines = Store(shard.results, shard.folder).checkpoint.engines
+    assert table(shard.results, "rejects").height == 2 * len(engines) == (2 if syncs > 4 else 0)
 
 
-def test_a_second_worker_is_refused(tmp_path):
-    store = Store(tmp_path)
-    with pytest.raises(InputError, match="already running"):
-        Store(tmp_path)
-    store.close()
+@pytest.mark.parametrize("syncs", range(8))
+def test_a_worker_that_is_replaced_at_any_step_commits_whole_or_not_at_all(shard, monkeypatch, syncs):
+    stale, steps, successors = Store(shard.results, shard.folder), itertools.count(), []
+    stale.checkpoint.engines["e"] = b"state"
+    monkeypatch.setattr(
+        os, "fsync", lambda _: next(steps) == syncs and successors.append(Store(shard.results, shard.folder))
+    )
+    with pytest.raises((Replaced, FileNotFoundError)):
+        stale.commit(ROWS)
+        stale.publish()
+        stale.commit(ROWS)
+    successors[0].commit([])
+    engines = Store(shard.results, shard.folder).checkpoint.engines
+    assert table(shard.results, "rejects").height == 2 * len(engines) == (2 if syncs > 4 else 0)
+
+
+def test_a_second_run_on_the_folder_is_refused(shard):
+    with pytest.raises(InputError, match="already running"), shards_of(FLEET, shard.results):
+        pass
 
 
 @pytest.mark.parametrize(
     "harm", [lambda data: data[:-1], lambda data: b"", lambda data: data[:20] + b"!" + data[21:], None]
 )
-def test_a_damaged_checkpoint_is_never_a_fresh_start(tmp_path, harm):
-    Store(tmp_path).close()
-    path = tmp_path / ".crankwatch/worker/checkpoint"
+def test_a_damaged_checkpoint_is_never_a_fresh_start(shard, harm):
+    path = shard.folder / "checkpoint"
     path.write_bytes(harm(path.read_bytes())) if harm else path.unlink()
     with pytest.raises(InputError, match="damaged"):
-        Store(tmp_path)
+        Store(shard.results, shard.folder)
 
 
 def test_the_journal_gives_back_whole_batches(tmp_path):

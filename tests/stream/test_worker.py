@@ -19,6 +19,7 @@ from crankwatch.schemas.fleet_file import Fleet
 from crankwatch.schemas.messages import make_frame
 from crankwatch.stream import worker as worker_module
 from crankwatch.stream.embedded import embedded_broker
+from crankwatch.stream.layout import shards_of
 from crankwatch.stream.metrics import serving
 from crankwatch.stream.publisher import Publisher, publish
 from crankwatch.stream.worker import Worker
@@ -35,7 +36,7 @@ def quick_commits(monkeypatch):
 @contextmanager
 def working(url, results, model=None):
     stop, ready = threading.Event(), threading.Event()
-    with Worker(Fleet(broker=Broker(url)), results, model) as worker:
+    with shards_of(Fleet(broker=Broker(url)), results, model) as (shard,), Worker(shard) as worker:
         thread = threading.Thread(target=worker.run, args=(stop, ready.set))
         thread.start()
         try:
