@@ -175,7 +175,7 @@ class Pipeline:
         rows: list[Row],
     ) -> None:
         monitor, summary, results = state.monitor, state.summary, []
-        own_limits, keep_all = self.fleet.type_of(monitor.engine).limits, self.fleet.storage.keep_all_features
+        settings, keep_all = self.fleet.type_of(monitor.engine), self.fleet.storage.keep_all_features
         if cycles:
             monitor.crank_cycles(cycles, rows)
         for event, diagnosis in events:
@@ -185,7 +185,7 @@ class Pipeline:
                 monitor.stopped(event.t_us, rows)
                 results = []
                 continue
-            assessment = monitor.add(event, diagnosis, own_limits, rows)
+            assessment = monitor.add(event, diagnosis, settings, rows)
             results.append(row := _row(event, diagnosis, assessment.health))
             rows.append(row)
             if keep_all or assessment.keep_features:
@@ -194,7 +194,7 @@ class Pipeline:
         monitor.settle(rows)
 
     def _fail(self, name: str, error: Exception, rows: list[Row]) -> None:
-        """A fault of ours must not stop the fleet: the broker would send the same message after each restart."""
+        """A fault of ours must not stop the fleet: the broker would send the message again at each start."""
         if name not in self._failed:
             log.error("%s: engine %r. Please report this", FAILED, name, exc_info=error)
         self._failed.add(name)

@@ -31,7 +31,7 @@ _ANNOUNCE_S = 10
 
 
 class Inbox:
-    """`topics` are those that the session had last. `before_connecting` may raise, to keep off the session."""
+    """`topics` are the session's last ones. `before_connecting` may raise, to keep off the session."""
 
     def __init__(
         self, broker: Broker, session: str, topics: list[str], before_connecting: Callable[[], None]

@@ -49,7 +49,7 @@ class Shard(msgspec.Struct, frozen=True):
         return {engine: channels for engine, channels in found.items() if self.owns(engine)}
 
     def topics(self) -> list[str]:
-        """A topic that doesn't name its engine goes to every shard, and each keeps its own engines from it."""
+        """A topic that doesn't name its engine goes to every shard, and each keeps its own engines."""
         everything = Decoder(self.fleet).topics
         if self.count == 1:
             return [*everything, HELLOS]
