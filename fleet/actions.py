@@ -28,9 +28,9 @@ def _on_alert(results: Results, alert: str, action: str, note: str | None, **fie
     found = open_alerts(results).filter(id=alert).to_dicts()
     if not found:
         raise InputError(f"no open alert has the id {alert!r}: `crankwatch alerts` lists those that are open")
-    return _record(
-        results, found[0]["engine"], action, note, alert=alert, severity=found[0]["severity"], **fields
-    )
+    seen = found[0]
+    fields |= {"severity": seen["severity"], "start": to_us(seen["escalated"] or seen["raised"])}
+    return _record(results, seen["engine"], action, note, alert=alert, **fields)
 
 
 def acknowledge(results: Results, alert: str, note: str | None = None) -> ActionRow:

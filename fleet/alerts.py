@@ -9,7 +9,7 @@ _CRITICAL = pl.col("severity") == "critical"
 
 
 def _when(event: str) -> pl.Expr:
-    return pl.col("time").filter(pl.col("event") == event).min().alias(event)
+    return pl.col("time").filter(pl.col("event") == event).max().alias(event)
 
 
 @remembered
@@ -31,9 +31,16 @@ def alert_history(results: Results) -> pl.DataFrame:
     if results.since:
         lives = lives.filter((pl.col("cleared") >= results.since).fill_null(True))
 
-    # Actions are timed by the wall clock and alerts by the signal's, so severity tells which came first.
-    key = ["engine", "id", "severity"]
-    actions = results.history("actions").with_columns(id="alert").sort("time")
+    # Actions are timed by the wall clock and alerts by the signal's, so the two can't be put in order. An
+    # action's `start` tells which raising or escalation the user had seen.
+    key = ["engine", "id"]
+    actions = (
+        results.history("actions")
+        .with_columns(id="alert")
+        .join(lives.select(*key, latest=pl.coalesce("escalated", "raised")), on=key)
+        .filter((pl.col("start") == pl.col("latest")).fill_null(True))
+        .sort("time")
+    )
     acknowledged = actions.filter(action="acknowledge").group_by(key).agg(acknowledged=pl.first("time"))
     shelved = actions.filter(action="shelve").group_by(key).agg(shelved_until=pl.last("end"))
     status = (

@@ -63,8 +63,8 @@ def disk_use(results: Results) -> DiskUse:
         for file in (
             file for folder in partitions(results.folder, table).values() for file in files_in(folder)
         ):
-            sizes[table] += (size := file.stat().st_size)
-            if written := written_ns(file):
+            if written := written_ns(file):  # else it is the table's empty file
+                sizes[table] += (size := file.stat().st_size)
                 times.append(written)
                 week_bytes += size * (written > today_ns - 7 * _DAY_NS)
     free = shutil.disk_usage(results.folder).free

@@ -56,6 +56,12 @@ def _health(results: Results) -> pl.DataFrame:
     )
 
 
+def _duty(results: Results) -> pl.DataFrame:
+    """Each engine's mean speed and level, on its strongest channel."""
+    means = buckets(results).group_by("engine", "channel").agg(mean("rpm"), mean("rms"))
+    return means.sort("rms").group_by("engine").agg(pl.last("rpm", "rms"))
+
+
 def _doubts(results: Results) -> pl.DataFrame:
     """What comparisons hold against an engine, alert or no alert."""
 
@@ -67,7 +73,9 @@ def _doubts(results: Results) -> pl.DataFrame:
     apart = sisters(results).filter("stands_out")
     return pl.concat(
         [
-            stepped.select("engine", doubt=pl.format("Level went {}, alone", decibels("step", "up", "down"))),
+            stepped.select(
+                "engine", doubt=pl.format("Level went {} in this period", decibels("step", "up", "down"))
+            ),
             apart.select(
                 "engine", doubt=pl.format("Runs {} its sisters", decibels("level_db", "above", "below"))
             ),
@@ -79,7 +87,7 @@ def _doubts(results: Results) -> pl.DataFrame:
 def worklist(results: Results) -> pl.DataFrame:
     """A row for each engine, the neediest first, with its `need` and the `reason` for it."""
     rows = engines(results)
-    for part in (_alerts, _health, _doubts, running_hours, coverage):
+    for part in (_alerts, _health, _duty, _doubts, running_hours, coverage):
         rows = rows.join(part(results), on="engine", how="left")
     rows = rows.with_columns(label="verdict")
     state = pl.col("state")
@@ -122,6 +130,8 @@ def worklist(results: Results) -> pl.DataFrame:
             "simulated",
             "open_alerts",
             "unacknowledged",
+            "rpm",
+            "rms",
             "running_hours",
             "analysed_hours",
             "fault_hours",

@@ -22,7 +22,8 @@ def serve(
     )
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        results = open_results(folder).folder
+        awaited = folder.is_dir() and not any(folder.glob("[!.]*"))  # the worker may be about to start
+        results = folder if awaited else open_results(folder).folder
         warm_up(results, "24h")
         with serving(results, host, port, token) as address:
             print(f"The dashboard is ready at {address}", flush=True)

@@ -38,7 +38,7 @@ DEFAULT_PERIOD = "24h"
 _LARGEST_BODY = 64_000
 
 
-def chosen(request: Request, engine: str | None = None) -> Results:
+def chosen(request: Request) -> Results:
     """The period, site and engine that the address asks for."""
     query = {name: value for name, value in request.query_params.items() if value}
     results = Results(
@@ -46,7 +46,7 @@ def chosen(request: Request, engine: str | None = None) -> Results:
         since=query.get("since"),
         until=query.get("until"),
         site=query.get("site"),
-        engine=engine or query.get("engine"),
+        engine=query.get("engine"),
     )
     check_choice(results)
     return results if results.since else last(results, query.get("last", DEFAULT_PERIOD))

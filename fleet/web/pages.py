@@ -9,11 +9,13 @@ from starlette.responses import HTMLResponse, Response
 
 from ...schemas.errors import InputError
 from ..alerts import alert_history, alert_statistics, open_alerts
-from ..engines import sites
+from ..engines import require_engine, sites
 from ..export import SHEETS, to_csv
 from ..gaps import coverage
 from ..quality import disk_use, rejects, unknowns
+from ..results import MINUTE, Results
 from ..summaries import span
+from ..times import to_length
 from ..worklist import worklist
 from .api import DEFAULT_PERIOD, chosen
 from .report import render_report
@@ -69,8 +71,15 @@ def engine_page(request: Request) -> Response:
     name = request.query_params.get("name")
     if not name:
         raise InputError("name the engine: /engine?name=ENGINE")
-    engine = chosen(request, name)
-    view = engine_view(engine, name, alert_id=request.query_params.get("alert"), modes=True)
+    results, query = chosen(request), request.query_params
+    require_engine(results, name)
+    engine = results.only(name)
+    if span(engine) is None and not query.get("since"):  # draw the last time that it did run
+        whole = span(Results(results.folder, until=results.until, engine=name))
+        if whole:
+            since = whole.end - to_length(query.get("last") or DEFAULT_PERIOD)
+            engine = Results(results.folder, since=since, until=whole.end + MINUTE, engine=name)
+    view = engine_view(results, engine, alert_id=query.get("alert"), modes=True)
     return render(request, "engine.html", view=view, span=span(engine))
 
 

@@ -25,7 +25,7 @@ _LISTED = 40  # rows of the lesser tables
 def render_report(results: Results) -> str:
     rows = worklist(results)
     alone = rows.height == 1
-    needy = rows if alone else rows.filter(pl.col("need").str.starts_with("visit")).head(_DETAILED)
+    needy = rows.filter(pl.col("need").str.starts_with("visit") | (rows.height <= _DETAILED)).head(_DETAILED)
     verdicts = verdict_hours(results).group_by("label", "simulated").agg(pl.sum("hours"), engines=pl.len())
     return templates.get_template("report.html").render(
         overview(results),
@@ -40,7 +40,10 @@ def render_report(results: Results) -> str:
         alert_count=alert_history(results).height,
         coverage=coverage(results).filter(pl.col("coverage") < 0.99).head(_LISTED).to_dicts(),
         rejects=rejects(results).head(_LISTED).to_dicts(),
-        details=[engine_view(results, name, modes=results.engine is not None) for name in needy["engine"]],
+        details=[
+            engine_view(results, results.only(name), modes=results.engine is not None)
+            for name in needy["engine"]
+        ],
     )
 
 

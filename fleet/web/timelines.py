@@ -5,15 +5,13 @@ from typing import NamedTuple
 
 import polars as pl
 
-from ..alerts import alert_history
 from ..buckets import buckets, series
 from ..results import Results
 from ..summaries import Span, mean, span
-from ..times import to_us
 from ..usage import faulty, simulated
 from .charts import HEALTH_AXIS, Axis, Chart, Lane, Line, Mark, bars, level_axis, time_axis
 
-_MOST_LANES = 8
+_MOST_LANES, _MOST_MARKS = 8, 50
 _MIDDLE = (pl.min("start").dt.epoch("us") + pl.max("end").dt.epoch("us")).alias("x") / 2
 
 
@@ -26,6 +24,18 @@ class Timeline(NamedTuple):
 def _lines(rows: pl.DataFrame, measure: str) -> list[Line]:
     means = rows.group_by("channel", "time").agg(_MIDDLE, mean(measure)).drop_nulls().sort("channel", "time")
     return [Line(part["channel"][0], part["x"], part[measure]) for part in means.partition_by("channel")]
+
+
+def _marks(engine: Results, whole: Span, step: timedelta) -> list[Mark]:
+    spoken = pl.col("event").is_in(["raised", "escalated"])
+    with engine.reading():
+        events = engine.scan("alerts").filter(
+            spoken, pl.col("time").is_between(whole.start, whole.end + step)
+        )
+        rows = (
+            events.sort("time").tail(_MOST_MARKS).select(pl.col("time").dt.epoch("us"), "severity", "message")
+        )
+        return [Mark(*row) for row in rows.collect().iter_rows()]
 
 
 def _velocity(engine: Results, whole: Span, step: timedelta) -> list[Line]:
@@ -63,12 +73,7 @@ def engine_timeline(engine: Results) -> Timeline | None:
     rows, step = series(engine, 240)
     rows = rows.filter(pl.col("start").is_between(*whole))
     x = time_axis(whole)
-    marks = [
-        Mark(to_us(alert[event]), "warning" if early else alert["severity"], alert["message"])
-        for alert in alert_history(engine).head(50).iter_rows(named=True)
-        for event, early in (("raised", alert["escalated"] is not None), ("escalated", False))
-        if alert[event] and whole.start <= alert[event] <= whole.end + step
-    ]
+    marks = _marks(engine, whole, step)
     charts = [Chart("Health, %", x, HEALTH_AXIS, _lines(rows, "health"), marks)]
     for title, lines in (
         ("Acceleration, m/s² RMS", _lines(rows, "rms")),

@@ -73,12 +73,13 @@ def _sisters(engine: Results) -> list[Record]:
 
 
 def engine_view(
-    results: Results, name: str, *, alert_id: str | None = None, modes: bool = False
+    results: Results, engine: Results, *, alert_id: str | None = None, modes: bool = False
 ) -> dict[str, Any]:
-    engine, rows = results.only(name), worklist(results).filter(engine=name)
+    """An engine's standing in `results`, with charts of `engine`, which may be an earlier period."""
+    rows = worklist(results).filter(engine.chosen)
     if rows.is_empty():
-        raise InputError(f"{name!r} was first heard after this period: choose a later one")
-    alerts = alert_records(results, alert_history(results).filter(engine=name).head(20))
+        raise InputError(f"{engine.engine!r} was first heard after this period: choose a later one")
+    alerts = alert_records(results, alert_history(results).filter(engine.chosen).head(20))
     telling = [
         a for a in alerts if a["id"] == alert_id or (a["status"] != "cleared" and a["kind"] != "offline")
     ]
@@ -89,8 +90,10 @@ def engine_view(
     named = waveforms.drawable(
         {"At the alert" if telling else "Latest": found.waveform, "Baseline": found.baseline}
     )
-    with engine.reading():
-        actions = engine.history("actions").sort("time", descending=True).head(20).collect()
+    with results.reading():
+        actions = (
+            results.history("actions").filter(engine.chosen).sort("time", descending=True).head(20).collect()
+        )
     return {
         "engine": rows.row(0, named=True),
         "alerts": alerts,

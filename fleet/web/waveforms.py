@@ -61,8 +61,8 @@ def mode_charts(named: dict[str, Record]) -> list[list[Chart]]:
         samples, rate = waveform["samples"] - waveform["samples"].mean(), waveform["rate"]
         if not samples.any():
             return []
-        start = {"centers": centres} if centres is not None and centres[-1] < rate / 2 else {"modes": _MODES}
-        result = vmd(samples, rate=rate, **start)
+        fits = centres is not None and centres[-1] < rate / 2
+        result = vmd(samples, rate, centers=centres) if fits else vmd(samples, rate, modes=_MODES)
         centres = result.centers
         modes = zip(centres, result.modes, strict=True)
         columns.append(

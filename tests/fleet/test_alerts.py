@@ -26,6 +26,10 @@ def test_actions_show_with_no_worker_and_end_when_the_alert_gets_worse(plant):
     actions.shelve(plant.results(), alert, TOMORROW)
     plant.alert("a", 5, "escalated", "critical")  # by the signal's clock, long before the actions
     assert status(plant) == "open"
+    actions.acknowledge(plant.results(), alert)
+    assert status(plant) == "acknowledged"
+    plant.alert("a", 7, "escalated", "critical")
+    assert status(plant) == "open"
     plant.alert("a", 9, "cleared", "critical")
     assert status(plant) == "cleared"
     with pytest.raises(InputError, match="no open alert"):

@@ -1,6 +1,7 @@
 import html
 import re
 import socket
+from datetime import UTC, datetime
 
 import httpx
 import pytest
@@ -50,6 +51,16 @@ def test_the_worklist_is_searched_filtered_and_grouped(client, busy):
     assert listed(client, "/?site=North") == ["worn", "fine"]
     assert listed(client, "/?need=watch") == ["loud"]
     assert listed(client, "/?group=site") == ["broken", "deaf", "loud", "worn", "fine"]
+
+
+def test_an_old_recording_among_live_engines_has_its_own_charts(client, busy):
+    busy.start = datetime(2000, 1, 1, tzinfo=UTC)
+    busy.windows("bench.wav", range(5), "lean")
+    busy.status("bench.wav", 0, "learning")
+    busy.commit()
+    page = client.get("/engine?name=bench.wav").text
+    assert "1 Jan 2000 00:00:00 to 1 Jan 2000 00:00:04" in page
+    assert "Verdict: lean" in page
 
 
 def test_a_large_fleet_comes_in_pages(client, plant):
