@@ -18,7 +18,7 @@ from river.drift import ADWIN, PageHinkley
 from crankwatch.lab.simulator.designs import DESIGNS, DIESEL
 from crankwatch.lab.simulator.engine import SimulatedEngine
 from crankwatch.lab.training import train
-from crankwatch.operators.monitor.monitor import Monitor, assess
+from crankwatch.operators.monitor.monitor import Monitor
 from crankwatch.operators.pipeline import Pipeline
 from crankwatch.operators.windowing.windower import cut_windows
 from crankwatch.schemas.fleet_file import Engine, Fleet, TypeSettings
@@ -169,7 +169,7 @@ def bursts(scale):
 
 
 def streams(scale):
-    healthy(streaming, max(1, round(20 * scale)), 2, 2000)
+    healthy(streaming, max(1, round(10 * scale)), 2, 2000)
 
 
 def points_of(design):
@@ -194,18 +194,19 @@ def delays(design, speed, model, seed):
     point = points_of(design)[seed % 3]
     engine = SimulatedEngine("e", design=design, seed=seed, speed=speed, cold=True)
     before = Watched(design, model).feed(engine.run(300, **point))
-    found = {"before the fault": [0.0] * len(before.alerts)}
+    found = {}
     for label in design.labels:
         seen, later = Watched(design, model), copy.deepcopy(engine)
         seen.pipeline = Pipeline(seen.pipeline.fleet, model, copy.deepcopy(before.pipeline.engines))
         while not seen.alerts and later.now_us < engine.now_us + 60 * SECOND:
             seen.feed(later.run(10, condition=label, **point))
         found[label] = [(alert.time - engine.now_us) / SECOND for alert in seen.alerts[:1]]
+    found["healthy"] += [0.0] * len(before.alerts)
     return found
 
 
 def faults(scale):
-    seeds = range(3000, 3000 + max(1, round(12 * scale)))
+    seeds = range(3000, 3000 + max(1, round(6 * scale)))
     for design in DESIGNS.values():
         setups = [("rpm", None), ("cam", None), ("rpm", trained(design))]
         runs = [[delays(design, *setup, seed) for seed in seeds] for setup in setups]
@@ -215,6 +216,8 @@ def faults(scale):
         for label in runs[0][0]:
             found = [[delay for run in setup for delay in run[label]] for setup in runs]
             cells = [f"{len(s)}, in {np.median(s):.0f} s (at most {max(s):.0f})" if s else "0" for s in found]
+            if label == "healthy":
+                cells = [f"{len(false)} false alerts" for false in found]
             print(f"| {label} |", " | ".join(cells), "|", flush=True)
 
 
@@ -237,13 +240,12 @@ def cost(_):
         ]
         took_s = []
         for _ in range(4):
-            monitors, began_s = {"e": Monitor("e")}, time.process_time()
-            for start in range(0, len(windows), 100):
-                assess(monitors, windows[start : start + 100], [None] * 100, Fleet(), [])
+            monitor, settings, began_s = Monitor("e"), TypeSettings(), time.process_time()
+            for window in windows:
+                monitor.add(window, None, settings, [])
+                monitor.settle([])
             took_s.append(time.process_time() - began_s)
-        print(
-            f"{size} samples: {min(took_s) / 8000 * 1e6:.1f} µs a window, {len(pack(monitors['e'])):,} bytes"
-        )
+        print(f"{size} samples: {min(took_s) / 8000 * 1e6:.1f} µs a window, {len(pack(monitor)):,} bytes")
 
 
 if __name__ == "__main__":

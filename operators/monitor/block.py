@@ -52,7 +52,7 @@ def accumulate(measures: Array, sums: Array, expected: Array, near: bool) -> flo
             if near and math.isfinite(deviation):
                 expected[2, index] += (deviation - expected[2, index]) / 4
         worst = max(worst, abs(expected[2, index]))
-    return 1 / (1 + worst**2) if near else np.nan
+    return round(256 / (1 + worst**2)) / 256 if near else np.nan  # finer steps would only fill the disk
 
 
 class Block(msgspec.Struct):

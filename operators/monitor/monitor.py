@@ -1,11 +1,10 @@
 """One engine's state, verdict and alerts, from all its channels and its crank."""
 
 import math
-from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from ...schemas.fleet_file import Fleet, TypeSettings
+from ...schemas.fleet_file import TypeSettings
 from ...schemas.model import UNKNOWN, is_fault, label_parts
 from ...schemas.signals import SECOND, Diagnosis, Window
 from ...schemas.tables import Row
@@ -38,6 +37,7 @@ class Monitor(msgspec.Struct):
     def add(
         self, window: Window, diagnosis: Diagnosis | None, settings: TypeSettings, rows: list[Row]
     ) -> Assessment:
+        """Take a channel's next window. Alerts and states follow at the next `settle`."""
         channel = self.channels.get(window.channel)
         if channel is None:
             channel = self.channels[window.channel] = Channel(standing=self.stopped_us is not None)
@@ -144,21 +144,3 @@ class Monitor(msgspec.Struct):
             time_us = last.time + 1  # readers take the latest row for the present state
         self.status = StatusRow(self.engine, time_us, state, view.verdict, view.evidence)
         rows.append(self.status)
-
-
-def assess(
-    monitors: Mapping[str, Monitor],
-    windows: Sequence[Window],
-    diagnoses: Sequence[Diagnosis | None],
-    fleet: Fleet,
-    rows: list[Row],
-) -> list[Assessment]:
-    """Show each window to its engine's monitor. Alerts, states and kept waveforms are appended to `rows`."""
-    settings = {engine: fleet.type_of(engine) for engine in dict.fromkeys(w.engine for w in windows)}
-    assessments = [
-        monitors[window.engine].add(window, diagnosis, settings[window.engine], rows)
-        for window, diagnosis in zip(windows, diagnoses, strict=True)
-    ]
-    for engine in settings:
-        monitors[engine].settle(rows)
-    return assessments

@@ -96,15 +96,21 @@ class Tracing(msgspec.Struct, array_like=True):
         )
         return self.sums / np.float32(len(self.turns)) if abs(slips[len(slips) // 2]) <= MOST_SLIP else None
 
-    def locate(self, engine_type: EngineType) -> str | None:
-        """The cylinder and event behind a change, if one explains it. The cycles must be cut by angle."""
+    def locate(self, engine_type: EngineType, rocking: bool) -> str | None:
+        """The cylinder and event behind a change, if one explains it. The cycles must be cut by angle.
+
+        A weak cylinder rocks the engine and makes every valve early or late, so then no valve is blamed.
+        """
         pattern = self.mean()
         if pattern is None or self.template is None:
             return None
         turn = round(sorted(self.turns)[len(self.turns) // 2] + (WIDTH - 1) / 2)
         now, before = (10 ** (np.roll(decibels, turn) / 10) for decibels in (pattern, self.template))
         change = locate_change(now, before, engine_type)
-        return str(change) if change and change.events else None
+        events = (
+            [event for event in change.events if event.name == "combustion" or not rocking] if change else []
+        )
+        return " or ".join(map(str, events)) or None
 
 
 def departures(pattern: Pattern, template: Pattern) -> tuple[float, float]:

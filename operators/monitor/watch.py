@@ -11,7 +11,7 @@ from .baseline import AT_THE_EDGE, WHEN_COLD, Baselines, Point
 from .block import ABSENT, Block, Place
 from .drift import CALM, Drift, in_margins
 from .latch import CRITICAL, QUIET
-from .measures import COUNT, IMPULSIVENESS, LEVEL, OF_PATTERN, OF_WINDOW, TIMING, Array
+from .measures import BANDS, COUNT, IMPULSIVENESS, LEVEL, OF_PATTERN, OF_WINDOW, TIMING, Array
 from .notes import Claim
 from .pattern import Pattern, Tracing, departures
 from .sampler import waveform
@@ -21,6 +21,7 @@ from .warmth import Warmth
 BLOCK_WORTH_S = 10.0  # the most running time that one block stands for
 SAME_WARMTH = 0.1
 STARTED_DB = 26.0
+ROCKING_DB = 1.0  # of the lowest band, against the overall level
 
 
 class Watch(msgspec.Struct):
@@ -91,7 +92,8 @@ class Watch(msgspec.Struct):
             self._learn(point, values, block)
         if changes and not drift.latch.level:
             self.baselines.keep([point.born_us < drift.latch.since_us for point in self.baselines.points])
-        where = block.tracing.locate(kind) if changes and window.cut == "angle" else None
+        rocking = shifts[BANDS.start] - level_db > ROCKING_DB
+        where = block.tracing.locate(kind, rocking) if changes and window.cut == "angle" else None
         return [self._claim(cause, level, point, values, where) for cause, level in changes]
 
     def _learn(self, point: Point, values: Array, block: Block) -> None:

@@ -1,8 +1,10 @@
+from itertools import zip_longest
+
 import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from crankwatch.operators.monitor.monitor import Monitor, assess
+from crankwatch.operators.monitor.monitor import Monitor
 from crankwatch.schemas.fleet_file import Fleet
 from crankwatch.schemas.signals import SECOND, Diagnosis, Window
 from crankwatch.schemas.tables.alerts import AlertRow, StatusRow
@@ -36,10 +38,11 @@ class Rig:
             self.now_us += round(step_s * SECOND)
         return windows
 
-    def feed(self, windows, diagnoses=None):
-        return assess(
-            {"g1": self.monitor}, windows, diagnoses or [None] * len(windows), self.fleet, self.rows
-        )
+    def feed(self, windows, diagnoses=()):
+        settings, pairs = self.fleet.type_of("g1"), zip_longest(windows, diagnoses)
+        assessments = [self.monitor.add(*pair, settings, self.rows) for pair in pairs]
+        self.monitor.settle(self.rows)
+        return assessments
 
     def run(self, seconds, *args, labels=None, model="m1", simulated=False, **options):
         """`labels` are what a model says of the windows, in rotation."""

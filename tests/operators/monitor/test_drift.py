@@ -1,14 +1,15 @@
 import numpy as np
 import pytest
+from msgspec.structs import asdict
 from scipy.signal import butter, sosfilt
 
+from crankwatch.lab.simulator.conditions import Condition
 from crankwatch.lab.simulator.engine import SimulatedEngine
-from crankwatch.operators.monitor.monitor import Monitor, assess
 from crankwatch.operators.windowing.windower import cut_windows
-from crankwatch.schemas.fleet_file import Fleet
+from crankwatch.schemas.fleet_file import Engine, Fleet, TypeSettings
 from crankwatch.schemas.signals import GRAVITY, SECOND, Window
 from crankwatch.schemas.state import pack
-from crankwatch.schemas.tables.alerts import AlertRow, ShiftRow, WaveformRow
+from crankwatch.schemas.tables.alerts import ShiftRow, WaveformRow
 
 RAISED, WORSE = ("drift", "raised", "warning"), ("drift", "escalated", "critical")
 
@@ -153,34 +154,43 @@ def test_a_model_that_stops_recognising_an_engine_is_drift_but_a_new_model_is_no
     assert rig.events == [RAISED] and "doesn't recognise rose from 0% to 100%" in rig.alerts[0].message
 
 
+def simulate(rig, speed, condition, sensor="1H"):
+    """Give the time at which a simulated engine's condition changed."""
+    engine = SimulatedEngine("g1", seed=3, speed=speed, sensors=[sensor], cold=True)
+    rig.fleet = Fleet(types={"t": TypeSettings(**asdict(engine.engine_type))}, engines={"g1": Engine("t")})
+    messages, onset_us = list(engine.run(60, rpm=1500, load=0.5)), engine.now_us
+    rig.feed(cut_windows([*messages, *engine.run(30, rpm=1500, load=0.5, condition=condition)], rig.fleet))
+    return onset_us
+
+
 @pytest.mark.parametrize("condition", ["healthy", "misfire", "fuel_supply_25", "valve_clearance_widest"])
-def test_one_simulated_cylinder_is_noticed_with_only_rpm_and_no_model(condition):
-    engine, rows = SimulatedEngine("g1", seed=3, speed="rpm", cold=True), []
-    messages = list(engine.run(60, rpm=1500, load=0.5))
-    onset_us = engine.now_us
-    windows = list(
-        cut_windows([*messages, *engine.run(40, rpm=1500, load=0.5, condition=condition)], Fleet())
-    )
-    assess({"g1": Monitor("g1")}, windows, [None] * len(windows), Fleet(), rows)
-    after_onset = [row.time > onset_us for row in rows if isinstance(row, AlertRow)]
-    assert after_onset == [True] * (condition != "healthy")
+def test_one_simulated_cylinder_is_noticed_with_only_rpm_and_no_model(rig, condition):
+    onset_us = simulate(rig, "rpm", condition)
+    assert [row.time > onset_us for row in rig.alerts] == [True] * (condition != "healthy")
+    assert not any("cylinder" in row.message for row in rig.alerts)
+
+
+def test_a_cam_mark_names_the_valve_but_none_is_blamed_for_a_weak_cylinder(new_rig):
+    loose, weak = new_rig(), new_rig()
+    simulate(loose, "cam", Condition(clearance_mm=0.1, cylinder=3), "3H")
+    simulate(weak, "cam", Condition(fuel_supply=0.25, cylinder=5))
+    assert "cylinder 3, intake valve closing" in loose.alerts[0].message
+    assert "valve" not in weak.alerts[0].message
 
 
 @pytest.mark.parametrize(
     ("run", "earliest", "latest"), [("1_2", 784, 841), ("2_1", 0, 901), ("2_2", 0, 420), ("3_1", 464, 505)]
 )
-def test_a_real_run_to_failure_gives_one_alert_that_turns_critical_in_time(data, run, earliest, latest):
+def test_a_real_run_to_failure_gives_one_alert_that_turns_critical_in_time(rig, data, run, earliest, latest):
     snapshots = np.load(data / f"run-to-failure/Bearing{run}.npz")["acc_mg"] * np.float32(GRAVITY / 1000)
     windows = [
         Window("b", channel, n * 10 * SECOND, 25_600, np.ascontiguousarray(samples, np.float32), cut="fixed")
         for n, snapshot in enumerate(snapshots)
         for channel, samples in zip("hv", snapshot.T, strict=True)
     ]
-    rows = []
-    assess({"b": Monitor("b")}, windows, [None] * len(windows), Fleet(), rows)
-    alerts = [row for row in rows if isinstance(row, AlertRow)]
-    assert [(row.kind, row.event, row.severity) for row in alerts] in (
+    rig.feed(windows)
+    assert rig.events in (
         [RAISED, WORSE],
         [RAISED, WORSE, WORSE],
     )
-    assert earliest <= alerts[1].time / (10 * SECOND) <= latest
+    assert earliest <= rig.alerts[1].time / (10 * SECOND) <= latest
