@@ -25,6 +25,7 @@ for module in pkgutil.iter_modules(commands.__path__):
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # pyright: ignore[reportAttributeAccessIssue]
     try:
         app()
     except InputError as error:

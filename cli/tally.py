@@ -44,7 +44,7 @@ class Tally:
     def _describe(self, engine: str, channel: str) -> str:
         labels = self._labels[engine, channel]
         if not labels:
-            return f"{engine}, {channel}: no window, as the engine stood still or no cycle is whole"
+            return f"{engine}, {channel}: no window: it stood still, or is too short (see --rpm and --window)"
         kind = "fixed-length windows (no speed known)" if (engine, channel) in self._fixed else "cycles"
         shares = [f"{label} {count / labels.total():.0%}" for label, count in labels.most_common(3) if label]
         return ", ".join([f"{engine}, {channel}: {labels.total():,} {kind}", *shares])

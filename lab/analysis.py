@@ -21,7 +21,7 @@ from .recordings.recording import Recording
 
 _FRAME_S = 2.0
 _BATCH_SAMPLES = 250_000
-_FILE_ROWS = 50_000
+_FILE_ROWS = 10_000
 _OPEN_FILES = 200
 
 

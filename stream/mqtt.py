@@ -139,7 +139,7 @@ def connect(
             return client
         if reason is not None and reason != "Unsupported protocol version":
             raise BrokerError(f"the broker at {address} refused us ({reason}): check the user and password")
-    raise BrokerError(f"{address} gave no MQTT answer: is the port right? Does it want TLS or a certificate?")
+    raise BrokerError(f"{address} gave no MQTT answer: check the port, TLS and the client certificate")
 
 
 def subscribe(client: Client, topics: Iterable[str], qos: int = 1) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from ...schemas.errors import InputError
-from ..live import BrokerUrl, logging_to_stderr, with_broker
+from ..live import BrokerUrl, with_broker
 from ..options import Config
 from ..progress import progress
 
@@ -95,6 +95,8 @@ def simulate(
                 f"{len(duties)} speeds, loads and conditions need --engines {len(duties)} or more"
             )
         messages = fleet_messages(fleet, duties, seconds, after)
-        logging_to_stderr()
+        from ...stream.logs import log_to_stderr
+
+        log_to_stderr()
         print(f"Publishing {seconds:g} s of {engines} simulated engines.", flush=True)
         publish(messages, settings, speed)

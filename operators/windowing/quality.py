@@ -5,7 +5,7 @@ import numpy as np
 
 from ...schemas.signals import Quality, Samples
 
-_MAX_RMS = 1e9  # fourth powers of more than this overflow float32
+_MAX_RMS = 1e7  # no sensor measures a million g, and powers of more than this overflow float32
 
 
 @numba.njit(cache=True, fastmath={"reassoc", "contract"})
