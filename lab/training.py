@@ -27,6 +27,7 @@ from ..schemas.model import (
     PaperFeatures,
     Training,
     WaveletFeatures,
+    is_fault,
     label_parts,
 )
 from ..schemas.progress import OnProgress, silent
@@ -80,6 +81,8 @@ def canonical(label: str) -> str:
     parts = label_parts(label)
     if not parts or UNKNOWN in (part.casefold() for part in parts):
         raise InputError(f"{label!r} can't be a label: name the condition, or leave that recording out")
+    if len(parts) > 1 and not all(map(is_fault, parts)):
+        raise InputError(f"{label!r} can't be a label: join only faults with +")
     return "+".join(parts)
 
 
@@ -164,7 +167,7 @@ def fit(
         seed=seed,
         versions={name: version(name) for name in ("crankwatch", "scikit-learn")},
         importances=importances,
-        figures=figures,
+        figures={name: float(value) for name, value in figures.items()},
     )
     return Model(method, classes, settings, discriminant.prototypes, classifier, coverage, training)
 

@@ -3,8 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from ...operators.diagnosis.cosine import Floats
 from ...operators.diagnosis.paper_features import unit_energies
-from ...operators.diagnosis.vmd import Floats, decompose
+from ...operators.diagnosis.vmd import decompose
 
 NEIGHBOURHOOD = 0.027  # cycles a sample around the strongest peak, in which further peaks count
 THRESHOLD = 1e-3  # of the strongest mode's unit-bandwidth energy

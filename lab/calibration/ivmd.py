@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.signal import find_peaks
 
+from ...operators.diagnosis.cosine import Floats, cosine_spectrum
 from ...operators.diagnosis.paper_features import occupied, spectrum_at
-from ...operators.diagnosis.vmd import Floats, cosine_spectrum, decompose
+from ...operators.diagnosis.vmd import decompose
 from ...schemas.errors import InputError
 from ...schemas.model import Decomposition
 from ...schemas.progress import OnProgress, silent

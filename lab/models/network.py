@@ -28,7 +28,7 @@ def search(
     networks = []
     for units in range(1, max_units + 1):
         progress("Searching for the hidden size", (units - 1) / max_units)
-        networks.append(_fit(inputs[train], y[train], units, seed))
+        networks.append(fit(inputs[train], y[train], units, seed))
     best = min(
         networks, key=lambda n: np.square(probabilities(n, inputs[validation]) - targets[validation]).mean()
     )
@@ -53,7 +53,7 @@ def _split(y: NDArray[np.intp], rng: np.random.Generator) -> list[NDArray[np.int
     return [np.concatenate(part) for part in zip(*parts, strict=True)]
 
 
-def _fit(inputs: Matrix, y: NDArray[np.intp], units: int, seed: int) -> Network:
+def fit(inputs: Matrix, y: NDArray[np.intp], units: int, seed: int) -> Network:
     mean, spread = inputs.mean(axis=0, dtype=float), inputs.std(axis=0, dtype=float) + 1e-6
     mlp = MLPClassifier((units,), "tanh", solver="lbfgs", max_iter=100, random_state=seed)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):

@@ -86,13 +86,13 @@ def _angles(
     angles = bin_angles(BINS, engine_type.cycle_deg)
     for group, style in ((windows, "-"), (baseline, ":")):
         for k, energy in enumerate(energy_by_angle(group, settings) if group else ()):
-            axes.semilogy(angles, energy, f"C{k}{style}")
+            axes.plot(angles, 10 * np.log10(energy), f"C{k}{style}")
     for event, first_deg, last_deg in events_of(engine_type):
         at = ((first_deg + last_deg) / 2 - START_DEG) % engine_type.cycle_deg + START_DEG
         axes.axvline(at, color="0.85", zorder=0)
         name = f" {event.cylinder} {event.name.split()[0]}"
         axes.text(at, 1, name, transform=axes.get_xaxis_transform(), rotation=90, ha="center", size=8)
     dotted = ". The baseline is dotted." if baseline else ""
-    axes.set(xlabel=f"Degrees after cylinder 1's firing top dead centre{dotted}", ylabel="(m/s²)²")
+    axes.set(xlabel=f"Degrees after cylinder 1's firing top dead centre{dotted}", ylabel="dB re 1 (m/s²)²")
     axes.set_title("Each mode's energy by crank angle, with combustions and valve closings", pad=72)
     axes.margins(x=0)

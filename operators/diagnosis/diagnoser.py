@@ -86,9 +86,10 @@ class Diagnoser:
         assert model
         simulated, flaws = model.training.simulated, [flaw(window) for window in windows]
         features, shares, reasons = self.guess([w for w, f in zip(windows, flaws, strict=True) if not f])
-        guesses = zip(
-            features, shares.argmax(axis=1).tolist(), shares.max(axis=1).tolist(), reasons, strict=True
-        )
+        confidences = (
+            np.round(shares.max(axis=1) * 1024) / 1024
+        )  # further digits are noise that fills the disk
+        guesses = zip(features, shares.argmax(axis=1).tolist(), confidences.tolist(), reasons, strict=True)
         diagnoses = []
         for problem in flaws:
             row, best, share, reason = (None, 0, None, problem) if problem else next(guesses)

@@ -15,11 +15,12 @@ from .spectrum import PADDING, Doubles, band_energies, energy_above, padded_leng
 
 WIDE_BANDS = 32
 FINE_BANDS = 256
+FADE_SAMPLES = 16
 TOP = 0.45  # of the sample rate. Above it a recorder's anti-alias filter shows more than the engine does.
 
 # Bands are narrow at the bottom, where single engine orders stand, and wide among the resonances.
 _WIDE_EDGES = TOP * np.linspace(0, 1, WIDE_BANDS + 1) ** 2
-_EVEN_EDGES = np.linspace(0, 0.5, quick_modes.BINS + 1)
+_EVEN_EDGES = (np.arange(quick_modes.BINS + 1) - 0.5).clip(0) / (2 * quick_modes.BINS)
 _CHUNK_SAMPLES = 100_000  # transformed at a time, to stay in the second-level cache
 
 
@@ -63,19 +64,19 @@ def compute(settings: HybridFeatures, windows: Sequence[Window]) -> Matrix:
 
 
 def _compute_alike(settings: HybridFeatures, windows: list[Window], padded: int) -> Matrix:
-    # A window that is no cycle has as much to tell between its harmonics as at them.
-    density = 1 if settings.cycle_s else PADDING
+    # A window that is no cycle has as much to tell between its harmonics as at them. Its ends don't meet
+    # either, and unless they are faded, loud tones leak over every quiet band.
+    density, fade = (1, 0) if settings.cycle_s else (PADDING, FADE_SAMPLES)
     periods = np.array([len(window.samples) * density for window in windows], float)
-    spectrum = spectra(
-        [window.samples for window in windows], periods, padded, round(padded * density / PADDING / 2)
-    )
-    above = energy_above(spectrum)
     # Frequencies are in cycles a sample at the model's rate, so a window of another rate needs no resampling.
-    bins_per_unit = periods * settings.rate_hz / np.array([window.rate_hz for window in windows])
+    oversampling = np.array([window.rate_hz for window in windows]) / settings.rate_hz
+    bins, bins_per_unit = round(padded * density / PADDING / 2), periods / oversampling
+    spectrum = spectra([window.samples for window in windows], periods, fade * oversampling, padded, bins)
+    above = energy_above(spectrum)
 
-    start = np.array(settings.centers_hz, np.float32) / np.float32(settings.rate_hz)
+    coarse = np.sqrt(band_energies(above, bins_per_unit, _EVEN_EDGES))
     centers = quick_modes.settle_centers(
-        band_energies(above, bins_per_unit, _EVEN_EDGES), start, settings.alpha
+        coarse, np.array(settings.centers_hz) / settings.rate_hz, settings.alpha
     )
     centers.sort()
     bands = quick_modes.basebands(spectrum, bins_per_unit, centers, settings.alpha).view(np.complex64)
@@ -87,5 +88,5 @@ def _compute_alike(settings: HybridFeatures, windows: list[Window], padded: int)
         above, np.ones(len(windows)) if settings.cycle_s else bins_per_unit, _fine_edges(settings)
     )
     return np.hstack(
-        [centers * np.float32(settings.rate_hz), statistics.reshape(len(windows), -1), wide, fine]
+        [(centers * settings.rate_hz).astype(np.float32), statistics.reshape(len(windows), -1), wide, fine]
     )

@@ -7,8 +7,9 @@ from numpy.typing import NDArray
 
 from ...schemas.model import Matrix, PaperFeatures
 from ...schemas.signals import Window
+from .cosine import Floats, cosine_spectrum, waveforms
 from .kernel import kernel
-from .vmd import Floats, cosine_spectrum, decompose, waveforms
+from .vmd import decompose
 
 HANKEL_ROWS = 16
 _PER_MODE = ("singular_value", "energy", "unit_energy", "kurtosis", "variance", "rms", "center_hz")

@@ -21,10 +21,6 @@ Doubles = NDArray[np.float64]
 
 PADDING = 1.6
 
-# Samples faded at each end. Without it a loud low tone leaks over every quiet band, and with a longer fade
-# an impact at the edge of the cycle would go unseen.
-FADE = np.sin(np.pi / 2 * (np.arange(16) + 0.5) / 16).astype(np.float32) ** 2
-
 
 @lru_cache(10_000)
 def padded_length(samples: int) -> int:
@@ -33,16 +29,19 @@ def padded_length(samples: int) -> int:
     return power * 3 // 4 if power * 3 // 4 >= least else power
 
 
-def spectra(signals: Sequence[Samples], periods: Doubles, padded: int, bins: int) -> Matrix:
-    """One-sided spectra at multiples of 1 / period, as pairs of reals whose squares sum to the variance."""
+def spectra(signals: Sequence[Samples], periods: Doubles, fades: Doubles, padded: int, bins: int) -> Matrix:
+    """One-sided spectra at multiples of 1 / period, as pairs of reals whose squares sum to the variance.
+
+    `fades` are the numbers of samples over which each signal rises at its start and falls at its end.
+    """
     lengths = np.array([len(signal) for signal in signals])
-    rows = _lay_out(np.concatenate(signals, dtype=np.float32), lengths, periods, padded, FADE)
+    rows = _lay_out(np.concatenate(signals, dtype=np.float32), lengths, periods, fades, padded)
     return _interpolate(np.asarray(fft.rfft(rows)).view(np.float32), periods, bins)
 
 
 @kernel
 def _lay_out(
-    samples: Samples, lengths: NDArray[np.int64], periods: Doubles, padded: int, fade: Matrix
+    samples: Samples, lengths: NDArray[np.int64], periods: Doubles, fades: Doubles, padded: int
 ) -> Matrix:
     """A row for each signal, less its mean, wrapped around so that its middle is at time 0."""
     rows, end = np.zeros((len(lengths), padded), np.float32), 0
@@ -61,9 +60,10 @@ def _lay_out(
                 np.float32(1 / 6) + t * (np.float32(7 / 360) + t * np.float32(31 / 15120))
             )
             x[j] = (x[j] - mean) * scale * (inverse_sinc * inverse_sinc) * (inverse_sinc * inverse_sinc)
-        for j in range(min(len(fade), n // 4)):
-            x[j] *= fade[j]
-            x[n - 1 - j] *= fade[j]
+        for j in range(min(int(fades[i] + 0.5), n // 4)):
+            u = (j + 0.5) / fades[i]
+            x[j] *= u * u * (3 - 2 * u)
+            x[n - 1 - j] *= u * u * (3 - 2 * u)
         for j in range(n - half):
             rows[i, j] = x[np.uint64(half + j)]
         for j in range(half):

@@ -6,16 +6,14 @@ the iteration runs on the N real coefficients, with bin j at j / 2N cycles a sam
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import fftpack
 
 from ...schemas.errors import InputError
+from .cosine import Floats, cosine_spectrum, waveforms
 from .kernel import kernel
-
-Floats = NDArray[np.floating[Any]]
 
 _STRIDE = 64  # rows are padded to this many bins, so that no loop ends in scalar steps
 _BLOCK = 1024  # bins that all modes update before moving on, while they are in the first-level cache
@@ -68,8 +66,8 @@ def vmd(
 
 def _starting_centers(centers: Sequence[float] | Floats | None, modes: int | None, rate: float) -> Floats:
     if centers is None:
-        if modes is None or modes < 1:
-            raise InputError("give the starting centers in Hz, or a number of modes of at least 1")
+        if not isinstance(modes, int | np.integer) or modes < 1:
+            raise InputError("give the starting centers in Hz, or a whole number of modes of at least 1")
         return spread_centers(modes)
     if not len(centers) or modes not in (None, len(centers)):
         raise InputError(f"{len(centers)} centers were given: give one for each mode, and at least one")
@@ -81,18 +79,6 @@ def _starting_centers(centers: Sequence[float] | Floats | None, modes: int | Non
 def spread_centers(modes: int) -> NDArray[np.float64]:
     """Evenly spaced starting centres, in cycles a sample."""
     return np.arange(modes) / (2 * modes)
-
-
-# fftpack is the same transform as scipy.fft without its dispatch, which costs as much as a short DCT.
-def cosine_spectrum(samples: Floats) -> Floats:
-    return fftpack.dct(samples, norm="ortho")
-
-
-def waveforms(spectra: Floats) -> Floats:
-    # Rows are transformed four at a time, and one left over costs as much as four.
-    padded = np.zeros((-(-len(spectra) // 4) * 4, spectra.shape[1]), spectra.dtype)
-    padded[: len(spectra)] = spectra
-    return fftpack.idct(padded, norm="ortho", overwrite_x=True)[: len(spectra)]
 
 
 def decompose(
@@ -107,7 +93,7 @@ def decompose(
     size = (len(start) + 3) * width
     memory = np.zeros(size + _STRIDE, spectrum.dtype)
     centers = start.astype(np.float64)
-    skip, iterations = _iterate(
+    skip, iterations = iterate(
         spectrum, memory, width, centers, float(alpha), float(tol), int(max_iter), float(tau)
     )
     order = centers.argsort()
@@ -115,7 +101,7 @@ def decompose(
 
 
 @kernel
-def _iterate(
+def iterate(
     spectrum: Floats,
     memory: Floats,
     width: int,
@@ -125,7 +111,7 @@ def _iterate(
     max_iter: int,
     tau: float,
 ) -> tuple[int, int]:
-    """Lay out a row for each mode in `memory`, from the returned offset, and iterate them in place."""
+    """Iterate in place, on a row for each mode in zeroed `memory`. Give their offset and the iterations."""
     real, n, count = spectrum.dtype.type, len(spectrum), len(centers)
     skip = np.int64(-memory.ctypes.data % 64) // memory.itemsize  # whole cache lines load twice as fast
     rows = memory[skip : skip + (count + 3) * width].reshape(count + 3, width)
@@ -134,7 +120,7 @@ def _iterate(
     energy = 0.0
     for j in range(n):
         energy += np.float64(spectrum[j]) ** 2
-    if not math.isfinite(energy):
+    if not energy < math.inf:  # isfinite subtracts a number from itself, which the compiler takes for 0
         return skip, 0
     norm = math.sqrt(energy) if energy else 1.0  # at unit energy, no unit of the signal overflows a sum
     root = math.sqrt(alpha)
@@ -142,6 +128,7 @@ def _iterate(
     for j in range(n):
         residual[j] = spectrum[j] * shrink
         position[j] = j * step
+    residual[0] *= math.sqrt(2)  # the orthonormal DCT weighs bin 0 less than the Fourier transform does
 
     sums = np.zeros((count, 4))  # energy, first moment, squared change, previous energy
     iterations = 0
@@ -179,6 +166,7 @@ def _iterate(
             break
 
     for k in range(count):
+        rows[k, 0] /= math.sqrt(2)
         for j in range(n):
             rows[k, j] *= real(norm)
     return skip, iterations

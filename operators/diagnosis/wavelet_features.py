@@ -7,8 +7,8 @@ import pywt
 
 from ...schemas.model import Matrix, WaveletFeatures
 from ...schemas.signals import Window
+from .cosine import waveforms
 from .paper_features import spectrum_at
-from .vmd import waveforms
 
 CUTOFF_HZ = 100
 LEVELS = 4

@@ -1,0 +1,93 @@
+"""What a window's diagnosis costs, how near the live path stays to full VMD, and what calibration gains.
+
+The real recordings come from the folder that CRANKWATCH_DATA names.
+"""
+
+import numpy as np
+from accuracy import data, petrol, simulated, timed
+from msgspec.structs import replace
+
+from crankwatch.lab.calibration.ivmd import calibrate, effect, plain, spread_sample
+from crankwatch.lab.examples import read_examples, sound_windows
+from crankwatch.lab.recordings.inputs import open_recordings
+from crankwatch.lab.training import choose_features, train
+from crankwatch.operators import vmd
+from crankwatch.operators.diagnosis.diagnoser import Diagnoser
+from crankwatch.operators.diagnosis.features import compute_features, feature_names
+from crankwatch.schemas.fleet_file import Fleet
+from crankwatch.schemas.signals import Window
+
+LENGTHS = (439, 1336, 1920, 1931, 2053, 4389, 8779)  # 7,000 to 350 rpm at 25.6 kHz; four are prime
+
+
+def tones():
+    """The first paper's equation 10."""
+    t = np.arange(1357) / 25_600
+    parts = zip((27, 64, 100, 57, 13, 8), (150, 1450, 1950, 2450, 4950, 7050), strict=True)
+    signal = sum(size * np.sin(2 * np.pi * hz * t) for size, hz in parts)
+    noise = np.random.default_rng(1).normal(0, 10 ** (-25 / 20), len(t))
+    return [Window("tones", "", 0, 25_600, (signal + noise).astype(np.float32), cut="fixed")]
+
+
+def cost(examples):
+    signal = np.concatenate([window.samples for window in examples.windows[::5]])
+    print(
+        f"{'µs a window, in batches of 200, at N =':<40}"
+        + "".join(f"{n:>7}" for n in LENGTHS)
+        + "  alone at 1920"
+    )
+    for method in ("hybrid", "ivmd-rf", "wavelet-mlp"):
+        diagnoser, row = Diagnoser(train(examples.windows, examples.labels, method=method)), []
+        for n, count in [*((n, 200) for n in LENGTHS), (1920, 1)]:
+            batch = [
+                replace(examples.windows[0], samples=signal[i * 1920 : i * 1920 + n]) for i in range(count)
+            ]
+            row.append(1e6 * min(timed(diagnoser.diagnose, batch)[1] for _ in range(5)) / count)
+        print(f"  {method:<38}" + "".join(f"{us:>7.0f}" for us in row), flush=True)
+
+
+def tolerance(sets):
+    print("Live path against vmd, median and 90th percentile: centres in % of the rate, energies in dB")
+    for name, windows in sets.items():
+        settings, sample = choose_features(windows, "hybrid"), spread_sample(windows)
+        features, names, count = (
+            compute_features(settings, sample),
+            feature_names(settings),
+            len(settings.centers_hz),
+        )
+        centers, energies = (
+            features[:, :count],
+            features[:, [names.index(f"mode{k + 1}_energy") for k in range(count)]],
+        )
+        start = {"centers": settings.centers_hz, "alpha": settings.alpha}
+        full = [vmd(window.samples - window.samples.mean(), window.rate_hz, **start) for window in sample]
+        off = 100 * abs(centers - [result.centers for result in full]) / settings.rate_hz
+        decibels = abs(10 * np.log10(energies / [result.modes.var(axis=1) for result in full]))
+        figures = np.percentile([off, decibels], [50, 90], axis=(1, 2)).T.ravel()
+        print(f"  {name:<18}" + "".join(f"{figure:>7.2f}" for figure in figures), flush=True)
+
+
+def calibration(sets):
+    print("Calibration: mean iterations and aliasing ratio of IVMD, then of VMD from 0 Hz")
+    for name, windows in sets.items():
+        found = calibrate(windows).decomposition
+        effects = "".join("{:>7.0f}{:>6.2f}".format(*effect(windows, s)) for s in (found, plain(found)))
+        print(
+            f"  {name:<18}α {found.alpha:<7.0f}{effects}   {[round(hz) for hz in found.centers_hz]}",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    examples = simulated(range(4), 1600, 2)
+    cost(examples)
+    sets = {
+        "simulated diesel": examples.windows,
+        "diesel-vibration": sound_windows(
+            open_recordings([data("diesel-vibration/recordings.csv")]), Fleet()
+        ),
+        "petrol-sound": petrol().windows,
+        "compressor": read_examples([data("compressor/train.csv")], Fleet()).windows,
+    }
+    tolerance(sets)
+    calibration({"the paper's tones": tones(), **sets})

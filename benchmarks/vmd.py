@@ -1,0 +1,109 @@
+"""`vmd` against the VMD packages on PyPI, on real diesel vibration from the folder CRANKWATCH_DATA names.
+
+All start from six evenly spread centres with α = 2000. A peer stops by its own rule, and `vmd` is then made
+to take as many iterations. Times are CPU time, the least of several runs, and include all transforms.
+"""
+
+import os
+import time
+from collections import defaultdict
+from functools import partial
+from pathlib import Path
+
+import fast_vmdpy
+import numpy as np
+import vmdpy
+import vmdrs_py
+
+from crankwatch.operators import vmd
+
+RATE_HZ, MODES, ALPHA = 10_000, 6, 2000
+CYCLES = {1500: 800, 1800: 667, 2300: 522}  # samples in a cycle at each speed
+# Other engines' cycles, as stretches of the same recordings. 523, 1229, 1931 and 4099 are prime.
+CYCLE_LENGTHS = (500, 522, 523, 667, 800, 1229, 1336, 1707, 1920, 1931, 2048, 2363, 3072, 4099, 4389)
+LONG_LENGTHS = (10_007, 30_000, 99_991, 100_000)
+PEERS = {"vmdpy": vmdpy.VMD, "fast-vmdpy": fast_vmdpy.VMD, "vmdrs-py": vmdrs_py.VMD}
+
+
+def recording(rpm):
+    path = Path(os.environ["CRANKWATCH_DATA"], f"diesel-vibration/{rpm}.csv")
+    return np.loadtxt(path, delimiter=",", skiprows=1, usecols=range(5), encoding="utf-8").T
+
+
+def ours(signal, iterations):
+    return vmd(signal, RATE_HZ, modes=MODES, alpha=ALPHA, tol=0, max_iter=iterations)
+
+
+def least_s(call, runs):
+    times = []
+    for _ in range(runs):
+        started = time.process_time()
+        result = call()
+        times.append(time.process_time() - started)
+    return min(times), result
+
+
+def agreement():
+    """vmdpy drops the last sample of an odd length, and returns the iteration before its last.
+
+    It also fills the Nyquist bin, which a mirrored signal leaves empty, with a copy of its neighbour.
+    """
+    errors = defaultdict(list)
+    for rpm, length in CYCLES.items():
+        for number, channel in enumerate(recording(rpm)):
+            for cycle in channel[: 2 * length].reshape(2, length)[:, : length // 2 * 2]:
+                modes, _, centers = vmdpy.VMD(cycle, ALPHA, 0, MODES, 0, 1, 1e-7)
+                expected, nyquist = (
+                    modes[centers[-1].argsort()],
+                    (-1) ** np.arange(len(cycle)) / len(cycle) ** 0.5,
+                )
+                for dtype in ("float64", "float32"):
+                    whole = ours(cycle.astype(dtype), len(centers) - 1).modes - expected
+                    rest = whole - np.outer(whole @ nyquist, nyquist)
+                    cases = {"all channels": whole, "all channels, less vmdpy's Nyquist tone": rest}
+                    for case, difference in (cases | ({} if number else {"first channel": whole})).items():
+                        errors[dtype, case].append(np.linalg.norm(difference) / np.linalg.norm(expected))
+    print("Relative difference from vmdpy")
+    for (dtype, case), found in errors.items():
+        print(
+            f"  {dtype}, {len(found)} cycles, {case}: median {np.median(found):.0e}, worst {max(found):.0e}"
+        )
+
+
+def speed_up(signal):
+    """Print a row, and give the float32 speed-up over the peer that is fastest for an iteration."""
+    long = len(signal) in LONG_LENGTHS
+    timed = {}
+    for name, peer in PEERS.items():
+        if not long or name == "fast-vmdpy":  # the others keep every iteration, which takes gigabytes
+            seconds, (_, _, centers) = least_s(
+                partial(peer, signal, ALPHA, 0, MODES, 0, 1, 1e-7), 1 if long else 3
+            )
+            timed[name] = seconds, len(centers)
+    name = min(timed, key=lambda name: timed[name][0] / timed[name][1])
+    seconds, iterations = timed[name]
+    single, double = (
+        least_s(partial(ours, signal.astype(d), iterations), 5 if long else 30)[0] for d in ("f4", "f8")
+    )
+    print(
+        f"{len(signal):>7}{iterations:>11}{name:>13}{seconds * 1e3:>9.1f}{single * 1e3:>12.3f}"
+        f"{seconds / single:>7.0f}{double * 1e3:>12.3f}{seconds / double:>7.0f}",
+        flush=True,
+    )
+    return seconds / single
+
+
+def main():
+    agreement()
+    signal = recording(1500).ravel()
+    fast_vmdpy.VMD(signal[:100], ALPHA, 0, MODES, 0, 1, 1e-7)  # compiles
+    print("      N iterations fastest peer       ms  float32 ms  times  float64 ms  times")
+    cycles, long = ([speed_up(signal[:n]) for n in lengths] for lengths in (CYCLE_LENGTHS, LONG_LENGTHS))
+    print(
+        f"float32: {np.median(cycles):.0f} times in the median over cycle lengths, "
+        f"{min(cycles):.0f} at the worst of them, {min(cycles + long):.0f} at the worst of all"
+    )
+
+
+if __name__ == "__main__":
+    main()

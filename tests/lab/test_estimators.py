@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from crankwatch.lab import FaultClassifier, FaultFeatures
+from crankwatch.lab.models import forest
+
+
+@parametrize_with_checks([FaultClassifier(), FaultFeatures()])
+def test_scikit_learns_checks(estimator, check, monkeypatch):
+    monkeypatch.setattr(forest, "TREES", 20)  # the checks fit over a hundred times
+    check(estimator)
+
+
+def ragged(seed, tones_hz=(1000, 1300), count=20):
+    rng = np.random.default_rng(seed)
+    lengths = rng.integers(900, 1100, count * len(tones_hz))
+    return [
+        np.sin(2 * np.pi * hz * np.arange(n) / 25_600) + rng.normal(size=n)
+        for hz, n in zip(np.repeat(tones_hz, count), lengths, strict=True)
+    ]
+
+
+def test_predict_always_guesses_and_diagnose_may_not():
+    labels = np.repeat(["healthy", "whine"], 20)
+    classifier = FaultClassifier().fit(ragged(0), labels)
+    strange = [100 * ragged(1)[0], np.ones(1000), np.full(1000, np.nan)]
+
+    assert classifier.score(ragged(1), labels) == 1
+    assert set(classifier.predict(strange[:2])) <= set(labels)
+    assert [d.label for d in classifier.diagnose([ragged(1)[-1], *strange])] == ["whine"] + 3 * ["unknown"]
+
+
+def test_spellings_of_one_combination_are_one_class():
+    classifier = FaultClassifier().fit(ragged(0), ["a"] * 20 + ["a+b", "b+a"] * 10)
+    assert classifier.classes_.tolist() == classifier.model_.classes == ["a", "a+b"]
+
+
+@pytest.mark.parametrize("method", ["hybrid", "ivmd-rf"])
+def test_the_features_work_in_a_pipeline(method):
+    labels = np.repeat([0, 1], 20)
+    pipeline = make_pipeline(FaultFeatures(method=method), RandomForestClassifier(20, random_state=0)).fit(
+        ragged(0), labels
+    )
+    assert pipeline.score(ragged(1), labels) > 0.9
+    assert len(pipeline[0].get_feature_names_out()) == pipeline[1].n_features_in_
