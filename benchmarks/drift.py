@@ -155,8 +155,7 @@ def healthy(life, engines, hours, first_seed):
         rng = np.random.default_rng(seed)
         engine, duty = some_engine(seed, rng)
         seen = Watched(engine.design).feed(wandering(life(engine, duty, rng, hours), rng)).finish()
-        for alert in seen.alerts:
-            print(f"  false alert, {engine.design.name} {seed}: {alert.message}", flush=True)
+        print(f"  {engine.design.name} {seed}:", *[a.message for a in seen.alerts] or ["quiet"], flush=True)
         alerts += len({alert.id for alert in seen.alerts})
         adwin, hinkley = adwin + len(seen.stock["ADWIN"]), hinkley + len(seen.stock["PageHinkley"])
         windows, judged = windows + seen.windows, judged + seen.judged

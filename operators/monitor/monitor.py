@@ -62,9 +62,10 @@ class Monitor(msgspec.Struct):
         self._report(t_us, rows)
 
     def heard(self, t_us: int, arrival_us: int, rows: list[Row]) -> None:
-        if claims := self.presence.heard(t_us, arrival_us):
-            for claim in claims:
-                self.alerts.claim(self.engine, claim, None, arrival_us, rows)
+        reached_us = {name: channel.end_us for name, channel in self.channels.items()}
+        if claims := self.presence.heard(t_us, arrival_us, reached_us, running=self.stopped_us is None):
+            for channel, claim in claims:
+                self.alerts.claim(self.engine, claim, channel, arrival_us, rows)
             self._report(t_us, rows)
 
     def tick(self, now_us: int, rows: list[Row]) -> None:
@@ -85,6 +86,7 @@ class Monitor(msgspec.Struct):
             self.alerts.reset(action.time, rows)
             latest_us = self._latest_us()
             self.channels, self.conditions, self.misfires, self.crank = {}, {}, Misfires(), Condition()
+            self.presence.channels = {}
             self._report(latest_us, rows)
 
     def flush(self, rows: list[Row]) -> None:

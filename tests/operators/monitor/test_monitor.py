@@ -144,6 +144,27 @@ def test_a_gateway_that_is_switched_off_with_its_engine_raises_nothing(rig):
     assert (rig.events, rig.status.state) == ([], "offline")
 
 
+def test_a_sensor_that_falls_silent_beside_a_live_crank_is_noticed_unless_the_engine_stands(rig):
+    def stream(seconds):
+        for _ in range(seconds):
+            rig.run(1)
+            rig.monitor.heard(rig.now_us, rig.now_us, rig.rows)
+            rig.monitor.tick(rig.now_us, rig.rows)
+
+    stream(40)
+    rig.stand(0)
+    listen(rig, 300)
+    stream(5)
+    assert rig.events == []
+    listen(rig, 70)
+    assert rig.status.state == "bad_sensor"
+    stream(2)
+    assert [(row.cause, row.event, row.channel) for row in rig.alerts] == [
+        ("silent", "raised", "x"),
+        ("silent", "cleared", "x"),
+    ]
+
+
 def test_a_wrong_clock_is_told_from_a_replay(new_rig):
     for offset_s, speed, wrong in (-8e8, 1, False), (0, 20, False), (3600, 1, True), (-1.8e9, 1, True):
         rig = new_rig()
