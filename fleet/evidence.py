@@ -39,19 +39,18 @@ def _latest(waveforms: pl.LazyFrame) -> Record | None:
 
 
 def evidence(engine: Results, alert: Record | None) -> Evidence:
-    """What was saved with an alert. With no alert, the latest sample of the signal."""
+    """What was saved with an alert. Where that has no waveform, the latest sample of the signal."""
     with engine.reading():
-        if alert is None:
-            whole = span(engine)
-            lately = engine.history("waveforms", whole.end - _DAY if whole else engine.since)
-            shifts, waveform = [], _latest(lately.filter(role="sample"))
-        else:
+        shifts, waveform, whole = [], None, span(engine)
+        if alert:
             moved = engine.history("shifts", alert["raised"]).filter(alert=alert["id"])
             shifts = moved.filter(pl.col("time") == pl.max("time")).sort(-_distance()).collect().to_dicts()
             waveform = _latest(engine.history("waveforms", alert["since"] - _DAY).filter(alert=alert["id"]))
+        if waveform is None and whole:
+            waveform = _latest(engine.history("waveforms", whole.end - _DAY).filter(role="sample"))
         if waveform is None:
             return Evidence(alert, shifts, None, None)
-        start = alert["baseline"] if alert else None
+        start = alert["baseline"] if alert and waveform["alert"] else None
         like_speed = ((pl.col("rpm") / waveform["rpm"] - 1).abs() < 0.05).fill_null(True)
         baselines = engine.history("waveforms", start).filter(role="baseline", channel=waveform["channel"])
         baseline = _latest(baselines.filter(pl.col("start") == start if start else like_speed))

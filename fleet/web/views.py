@@ -87,9 +87,8 @@ def engine_view(
         key=lambda alert: (alert["id"] != alert_id, alert["kind"] != "drift")
     )  # drift has the shifts
     found = evidence(engine, telling[0] if telling else None)
-    named = waveforms.drawable(
-        {"At the alert" if telling else "Latest": found.waveform, "Baseline": found.baseline}
-    )
+    moment = "At the alert" if found.waveform and found.waveform["alert"] else "Latest"
+    named = waveforms.drawable({moment: found.waveform, "Baseline": found.baseline})
     with results.reading():
         actions = (
             results.history("actions").filter(engine.chosen).sort("time", descending=True).head(20).collect()

@@ -1,0 +1,87 @@
+"""The manual's columns, fields and examples are those of the product."""
+
+import json
+import re
+import tomllib
+from pathlib import Path
+
+import httpx
+import msgspec
+import numpy as np
+import pytest
+
+from crankwatch import fleet
+from crankwatch.fleet.web.api import QUESTIONS
+from crankwatch.fleet.web.server import serving
+from crankwatch.operators.pipeline import Pipeline
+from crankwatch.schemas.fleet_file import Engine, Fleet
+from crankwatch.schemas.signals import Frame
+from crankwatch.schemas.tables import TABLES
+from crankwatch.schemas.tables.signal import RejectRow
+from crankwatch.stream.parquet import append, create_tables
+
+DOCS = Path(__file__).parents[2] / "docs"
+RESULTS, DASHBOARD = ((DOCS / f"{name}.md").read_text() for name in ("results", "dashboard"))
+
+
+def blocks(page, language):
+    return re.findall(f"```{language}\n(.*?)```", page, re.DOTALL)
+
+
+def names(text):
+    return re.findall(r"`(\w+)", text)
+
+
+def test_every_column_of_every_table_is_described():
+    described = {
+        table: sorted(
+            name for cell in re.findall(r"^\| (`.*?) \|", text, re.MULTILINE) for name in names(cell)
+        )
+        for table, text in re.findall(r"^### `(\w+)`\n(.*?)(?=^#)", RESULTS, re.MULTILINE | re.DOTALL)
+    }
+    assert described == {table: sorted(kind.__struct_fields__) for table, kind in TABLES.items()}
+
+
+def test_every_question_is_described():
+    assert {"Results", *re.findall(r"^\| `(\w+)\(results", RESULTS, re.MULTILINE)} == set(fleet.__all__)
+
+
+def test_the_examples_run_on_what_the_pipeline_writes(tmp_path):
+    pipeline = Pipeline(Fleet(engines={"007": Engine(site="North")}))
+    start_us, noise = 946_684_800 * 10**6, np.random.default_rng(0).standard_normal(80_000, np.float32)
+    pipeline.push(Frame("007", "head", start_us, 10_000.0, noise, rpm=1500.0))
+    pipeline.push(Frame("7", "head", start_us, 10_000.0, 0 * noise, rpm=1500.0))
+    create_tables(tmp_path)
+    append(tmp_path, pipeline.finish())
+    made = {}
+    for example in blocks(RESULTS, "python"):
+        exec(example.replace("DIR", str(tmp_path)), made)
+    assert made["levels"].rows() == [("007", 100, pytest.approx(1, abs=0.02)), ("7", 100, 0)]
+    assert made["hours"][0] == ("007", "head", pytest.approx(8 / 3600), pytest.approx(1, abs=0.02))
+    assert list(made["raised"].engine) == ["7"]
+    assert made["windows"].collect().height == made["daily"]["windows"].item() == 100
+    assert made["features"].collect().width == 3 + 46
+    assert made["worst"]["engine"].to_list() == ["007"]
+
+
+def test_the_retention_example_is_a_fleet_file():
+    (example,) = blocks(RESULTS, "toml")
+    assert msgspec.convert(tomllib.loads(example), Fleet).storage.retention_days["windows"] == 30
+
+
+def test_the_api_is_as_described(busy):
+    busy.run("fine", range(60, 120), channel="block", rms=lambda minute: 1 if minute < 90 else 100)
+    busy.rows.append(RejectRow("topic", busy.us(0), "reason"))
+    busy.commit()
+    described = dict(re.findall(r"^\| `/api/([\w-]+)` \| (.*)", DASHBOARD, re.MULTILINE))
+    assert described.keys() == QUESTIONS.keys()
+    with (
+        serving(busy.folder, port=0) as address,
+        httpx.Client(base_url=address, trust_env=False, timeout=60) as client,
+    ):
+        for question, fields in described.items():
+            answer = client.get(f"/api/{question}").json()
+            assert list(answer if question == "disk" else answer[0]) == names(fields)
+        for line in blocks(DASHBOARD, "json")[0].splitlines():
+            action = json.loads(line.replace("ID", "worn-drift").replace("ENGINE", "worn"))
+            assert client.post("/api/actions", json=action).status_code == 201
