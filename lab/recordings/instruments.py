@@ -66,7 +66,7 @@ def _open_mdf(raw: BinaryIO) -> "MDF":
     hook, sys.unraisablehook = sys.unraisablehook, lambda _: None
     try:
         try:
-            return MDF(raw)
+            return MDF(raw)  # pyright: ignore[reportArgumentType]
         except Exception as error:
             cause = str(error)
         gc.collect()

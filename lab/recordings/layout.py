@@ -46,7 +46,8 @@ def find_layout(path: Path) -> Layout:
     width, kinds = _shape([split(line, delimiter) for line in typical])
     if not kinds:
         raise InputError("it holds no column of numbers, nor the column 'path' that makes a manifest")
-    # numpy puts "# " in front of a header.
+    # numpy puts "# " in front of a header, and pandas writes "" for a missing value in a lone column.
+    lines = [re.sub(r'^""$', "n/a", line) for line in lines]
     cut = (split(line.lstrip(" ").removeprefix("# "), delimiter) for line in lines)
     rows = {index: row for index, row in enumerate(cut) if any(row)}
     first = _first_data_row(rows, list(kinds), width)

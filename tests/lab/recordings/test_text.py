@@ -108,8 +108,9 @@ def test_other_encodings_are_refused_with_the_fix(tmp_path):
 def test_a_missing_value_keeps_its_place(read, samples, missing):
     [recording] = read(with_line(2, f"0,{missing}"))
     assert np.isnan(samples(recording)).tolist() == [True] + [False] * 199
-    [recording] = read(with_line(50, f'"{missing}"', f"acc\n{COLUMN}"), rate_hz=1000)
-    assert np.flatnonzero(np.isnan(samples(recording))).tolist() == [48]
+    for line in (2, 50):
+        [recording] = read(with_line(line, f'"{missing}"', f"acc\n{COLUMN}"), rate_hz=1000)
+        assert np.flatnonzero(np.isnan(samples(recording))).tolist() == [line - 2]
 
 
 def test_a_dead_sensor_is_still_the_signal(read):
