@@ -14,6 +14,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import polars as pl
+import psutil
 
 from crankwatch.stream.embedded import free_port
 
@@ -57,12 +58,12 @@ class Process:
 
 
 class Mosquitto(Process):
-    def __init__(self, folder, *settings):
+    def __init__(self, folder, *settings, persistent=True):
         self.port, self.config = free_port(), Path(folder) / "mosquitto.conf"
         self.url = f"mqtt://127.0.0.1:{self.port}"
         lines = [
             f"user {getpass.getuser()}",
-            "persistence true",
+            f"persistence {str(persistent).lower()}",
             f"persistence_location {folder}/",
             "autosave_interval 5",
             "max_queued_messages 0",
@@ -100,15 +101,12 @@ class Run(Process):
         return self
 
     def cpu_s(self):
-        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+        """Of the command and its workers."""
+        process = psutil.Process(self.process.pid)
+        return sum(sum(one.cpu_times()[:2]) for one in [process, *process.children(recursive=True)])
 
     def memory_mb(self):
-        return (
-            int(Path(f"/proc/{self.process.pid}/statm").read_text().split()[1])
-            * os.sysconf("SC_PAGE_SIZE")
-            / 1e6
-        )
+        return psutil.Process(self.process.pid).memory_info().rss / 1e6
 
 
 @contextmanager

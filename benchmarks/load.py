@@ -9,8 +9,8 @@ from functools import cache
 from itertools import product
 
 import msgspec
-import numpy as np
 
+from crankwatch.lab.simulator.designs import DIESEL
 from crankwatch.lab.simulator.engine import SimulatedEngine
 from crankwatch.lab.training import train
 from crankwatch.operators.windowing.windower import cut_windows
@@ -22,19 +22,19 @@ LOOP_S, SOURCES = 12, 8
 
 
 @cache
-def labelled_windows(rpm=1600, rate_hz=25_600):
+def labelled_windows(rpm=1600, rate_hz=25_600, labels=None, engines=8):
     """Every condition of the diesel, on engines other than those of the load."""
-    windows, labels = [], []
-    for seed, label in product(range(100, 104), SimulatedEngine("e").design.labels):
+    windows, truth = [], []
+    for seed, label in product(range(100, 100 + engines), labels or DIESEL.labels):
         engine = SimulatedEngine(f"{seed}-{label}", seed=seed, rate_hz=rate_hz, speed="rpm")
-        cut = list(cut_windows(engine.run(60 * 120 / rpm, rpm=rpm, condition=label), Fleet()))
+        cut = list(cut_windows(engine.run(40 * 120 / rpm, rpm=rpm, condition=label), Fleet()))
         windows += cut
-        labels += [label] * len(cut)
-    return windows, labels
+        truth += [label] * len(cut)
+    return windows, truth
 
 
-def trained_model(rpm=1600, rate_hz=25_600):
-    return train(*labelled_windows(rpm, rate_hz), simulated=True)
+def trained_model(**options):
+    return train(*labelled_windows(**options), simulated=True)
 
 
 class Load:
@@ -43,7 +43,7 @@ class Load:
     def __init__(self, engines, *, rpm=1600, rate_hz=25_600, json=False):
         self.engines, self.rate_hz, self.step = engines, rate_hz, 0
         self.codec = msgspec.json if json else msgspec.msgpack
-        self.start_s = time.time()
+        self.start_s, self.rpm = None, rpm
         self.sources = []
         for seed in range(SOURCES):
             messages = list(
@@ -59,31 +59,30 @@ class Load:
                 list(zip(packed, [m.rpm for m in messages if isinstance(m, Crank)], strict=True))
             )
 
-    def messages(self, engines=None):
-        """Topics and payloads of the current 100 ms."""
-        t, index = self.start_s + self.step / 10, self.step * round(self.rate_hz / 10)
-        for engine in range(self.engines) if engines is None else engines:
-            source = self.sources[engine % SOURCES]
-            samples, rpm = source[(self.step + engine) % len(source)]
-            frame = {
-                "t": t,
-                "rate": self.rate_hz,
-                "index": index,
-                "scale": SCALE,
-                "dtype": "int16",
-                "samples": samples,
-            }
-            yield f"crankwatch/genset-{engine}/accel/head", self.codec.encode(frame)
+    def messages(self, engines):
+        """Topics and payloads that are due now: the frame that has just ended, and a speed reading."""
+        index = self.step * round(self.rate_hz / 10)
+        for engine in engines:
+            t, source = self.start_s + (self.step + engine % 10 / 10) / 10, self.sources[engine % SOURCES]
+            samples, rpm = source[self.step % len(source)]
+            frame = {"t": t - 0.1, "rate": self.rate_hz, "index": index, "scale": SCALE, "dtype": "int16"}
+            yield f"crankwatch/genset-{engine}/accel/head", self.codec.encode(frame | {"samples": samples})
             yield f"crankwatch/genset-{engine}/crank", self.codec.encode({"t": t, "rpm": rpm, "load": 1.0})
 
     def play(self, wire, seconds, speed=1.0):
         """Publish at `speed` times real time, with the engines spread over each 100 ms."""
-        began, groups = time.monotonic(), np.array_split(range(self.engines), 10)
+        began = time.monotonic()
+        self.start_s = self.start_s or time.time()
         for step in range(round(seconds * 10)):
-            for part, engines in enumerate(groups):
+            for part in range(10):
                 time.sleep(max(began + (step + part / 10) / 10 / speed - time.monotonic(), 0))
-                wire.send(self.messages(engines.tolist()))
+                wire.send(self.messages(range(part, self.engines, 10)))
             self.step += 1
+
+    @property
+    def cycles(self):
+        """How many have been sent, but for the last part of one from each engine."""
+        return self.engines * self.step / 10 * self.rpm / 120
 
 
 def _sized(body):

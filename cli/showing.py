@@ -8,6 +8,7 @@ from pathlib import Path
 from ..fleet.web.report import write_report
 from ..fleet.web.server import serving
 from ..lab.demo import HISTORY_S, DemoFleet, train_model
+from ..lab.tally import alert_line
 from ..schemas.model import save_model
 from ..schemas.tables import Row
 from ..schemas.tables.alerts import AlertRow
@@ -16,7 +17,6 @@ from ..stream.publisher import Publisher
 from ..stream.running import run_fleet
 from .live import stop_signal
 from .progress import progress
-from .tally import alert_line
 
 
 def show_demo(engines: int, seconds: float, results: Path, serve: bool) -> None:

@@ -1,51 +1,26 @@
-"""Recordings through the pipeline, or out to a broker."""
+"""Recordings through the pipeline, into a results folder."""
 
-import heapq
-from collections.abc import Callable, Iterator, Sequence
-from itertools import chain
-from operator import attrgetter
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
-import polars as pl
-
-from ..operators.batches import grouped
 from ..operators.pipeline import Pipeline
 from ..schemas.errors import InputError
 from ..schemas.fleet_file import Fleet
-from ..schemas.progress import OnProgress
-from ..schemas.signals import SECOND, Frame, Message
+from ..schemas.progress import OnProgress, silent
+from ..schemas.signals import SECOND, Frame
 from ..schemas.tables import Row
 from ..stream import parquet
 from ..stream.models import ModelFiles
+from ..stream.spread import Spread
+from .parts import duration_s, in_parts, in_time_order
 from .recordings.recording import Recording
+from .tally import Tally
 
+_STEP = "Analysing"
 _FRAME_S = 2.0
 _BATCH_SAMPLES = 250_000
 _FILE_ROWS = 10_000
-_OPEN_FILES = 200
-
-
-def in_time_order(
-    recordings: Sequence[Recording],
-    frame_s: float,
-    step: str,
-    progress: OnProgress,
-    at_once: int = _OPEN_FILES,
-) -> Iterator[Message]:
-    """The recordings' messages, with `at_once` engines side by side."""
-    total_s, done_s = sum(recording.duration_s for recording in recordings), 0.0
-    engines = list(grouped(recordings, attrgetter("engine")).values())
-    for first in range(0, len(engines), at_once):
-        timelines = grouped(chain(*engines[first : first + at_once]), attrgetter("engine", "channel"))
-        streams = [
-            chain.from_iterable(recording.messages(frame_s) for recording in timeline)
-            for timeline in timelines.values()
-        ]
-        for message in heapq.merge(*streams, key=attrgetter("t_us")):
-            yield message
-            if isinstance(message, Frame):
-                done_s += len(message.samples) / message.rate_hz
-                progress(step, done_s / total_s)
 
 
 def analyze(
@@ -53,35 +28,65 @@ def analyze(
     results: Path,
     fleet: Fleet,
     model: Path | None,
+    spread: Spread,
     progress: OnProgress,
-    on_rows: Callable[[list[Row]], None],
-) -> None:
+) -> Tally:
     """Add the recordings' rows to `results`: all of them, or none if anything goes wrong."""
     _refuse_repeats(recordings, results)
-    pipeline = Pipeline(fleet)
+    parts, tally, staged = in_parts(recordings, spread.workers), Tally(), []
+    total_s, done_s, left = duration_s(recordings), 0.0, list(map(duration_s, parts))
+
+    def within_part(step: str, done: float) -> None:
+        progress(step, (done_s + done * left[0]) / total_s)
+
+    with parquet.staging_for(results) as staging:
+        show = within_part if spread.is_local(len(parts)) else silent
+        for files, found in spread.map(partial(_stage, results, staging, fleet, model, show), parts):
+            staged += files
+            tally.merge(found)
+            within_part(_STEP, 1)
+            done_s += left.pop(0)
+        parquet.create_tables(results)
+        parquet.publish(staged, staging, results)
+    return tally
+
+
+def _stage(
+    results: Path,
+    staging: Path,
+    fleet: Fleet,
+    model: Path | None,
+    progress: OnProgress,
+    part: Sequence[Recording],
+) -> tuple[list[str], Tally]:
+    pipeline, tally, staged = Pipeline(fleet), Tally(), []
     ModelFiles(pipeline, model, results)
-    with parquet.transaction(results) as add:
-        rows: list[Row] = []
-        samples = 0
-        for message in in_time_order(recordings, _FRAME_S, "Analysing", progress, at_once=1):
-            pipeline.push(message)
-            samples += len(message.samples) if isinstance(message, Frame) else 0
-            if samples > _BATCH_SAMPLES:
-                rows += pipeline.process()
-                samples = 0
-            if len(rows) > _FILE_ROWS:
-                add(rows)
-                on_rows(rows)
-                rows = []
-        rows += pipeline.finish()
-        add(rows)
-        on_rows(rows)
-    parquet.create_tables(results)
+    for rows in _rows(pipeline, part, progress):
+        staged += parquet.stage(rows, staging)
+        tally.add(rows)
+    return staged, tally
+
+
+def _rows(pipeline: Pipeline, recordings: Sequence[Recording], progress: OnProgress) -> Iterator[list[Row]]:
+    rows: list[Row] = []
+    samples = 0
+    for message in in_time_order(recordings, _FRAME_S, _STEP, progress, at_once=1):
+        pipeline.push(message)
+        samples += len(message.samples) if isinstance(message, Frame) else 0
+        if samples > _BATCH_SAMPLES:
+            rows += pipeline.process()
+            samples = 0
+        if len(rows) > _FILE_ROWS:
+            yield rows
+            rows = []
+    yield rows + pipeline.finish()
 
 
 def _refuse_repeats(recordings: Sequence[Recording], results: Path) -> None:
     if not any((results / "minutes").glob("*/*.parquet")):
         return
+    import polars as pl  # a third of a second, which most runs and every worker can do without
+
     spans = pl.LazyFrame(
         [(r.engine, r.channel, r.start_us, r.start_us + round(r.duration_s * SECOND)) for r in recordings],
         schema=["engine", "channel", "from", "to"],

@@ -1,24 +1,12 @@
-"""Runs each shard as a Ray actor, which Ray starts again elsewhere when it or its node dies.
-
-No message passes through Ray: each actor has its own connection to the broker.
-"""
+"""Joins a Ray cluster."""
 
 import logging
 import os
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from types import ModuleType
 
 from ..schemas.errors import InputError
-from .logs import log_to_stderr
-from .running import run_shard
-from .shard import Shard
-
-log = logging.getLogger(__name__)
-
-_RESTART_S = 2.0
-_STOP_S = 30
 
 
 @contextmanager
@@ -37,58 +25,3 @@ def joined(address: str) -> Iterator[ModuleType]:
         yield ray
     finally:
         ray.shutdown()
-
-
-class _Actor:
-    def __init__(self, shard: Shard, metrics: str | None) -> None:
-        self._shard, self._metrics = shard, metrics
-        self._stop, self._ready = threading.Event(), threading.Event()
-        log_to_stderr()
-
-    def run(self) -> str | None:
-        """Gives the words of the error that ended it, if any."""
-        try:
-            run_shard(self._shard, self._metrics, self._stop, self._ready.set)
-        except (InputError, OSError) as error:
-            return str(error)
-
-    def ready(self) -> None:
-        self._ready.wait()
-
-    def stop(self) -> None:
-        self._stop.set()
-
-
-def run_actors(
-    address: str,
-    shards: list[Shard],
-    metrics: str | None,
-    stop: threading.Event,
-    on_ready: Callable[[], None],
-) -> None:
-    with joined(address) as ray:
-        # No CPU is reserved, so that the nodes that are left can always take a dead one's shards.
-        kind = ray.remote(
-            num_cpus=0, max_restarts=-1, max_task_retries=-1, max_concurrency=3, scheduling_strategy="SPREAD"
-        )(_Actor)
-        actors = [kind.remote(shard, metrics) for shard in shards]
-        running, starting = (
-            [actor.run.remote() for actor in actors],
-            [actor.ready.remote() for actor in actors],
-        )
-        while not stop.wait(0.2):
-            for ended in ray.wait(running, timeout=0)[0]:
-                index = running.index(ended)
-                if starting:
-                    raise InputError(f"worker {index}: {ray.get(ended)}")
-                log.warning("worker %d: %s; starting it again", index, ray.get(ended))
-                stop.wait(_RESTART_S)
-                running[index] = actors[index].run.remote()
-            if starting and not (starting := ray.wait(starting, num_returns=len(starting), timeout=0)[1]):
-                on_ready()
-        for actor in actors:
-            actor.stop.remote()
-        for complaint in filter(
-            None, ray.get(ray.wait(running, num_returns=len(running), timeout=_STOP_S)[0])
-        ):
-            raise InputError(complaint)

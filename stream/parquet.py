@@ -6,7 +6,7 @@ import tempfile
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -75,19 +75,17 @@ def publish(staged: Iterable[str], staging: Path, results: Path) -> None:
 
 
 @contextmanager
-def transaction(results: Path) -> Iterator[Callable[[Iterable[Row]], None]]:
-    """Give a function that takes rows. They appear when the block ends, and not at all if it raises."""
+def staging_for(results: Path) -> Iterator[Path]:
+    """A staging folder that is removed afterwards, with whatever was not published from it."""
     (results / PRIVATE).mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="staging-", dir=results / PRIVATE) as folder:
-        staging, staged = Path(folder), []
-        yield lambda rows: staged.extend(stage(rows, staging))
-        publish(staged, staging, results)
+        yield Path(folder)
 
 
 def append(results: Path, rows: Iterable[Row]) -> None:
     """Add rows that belong to no checkpoint, such as a user's actions."""
-    with transaction(results) as add:
-        add(rows)
+    with staging_for(results) as staging:
+        publish(stage(rows, staging), staging, results)
 
 
 def create_tables(results: Path) -> None:

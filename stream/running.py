@@ -63,7 +63,7 @@ def run_fleet(
             stack.callback(done.set)
             subscribed.wait(10)
         if ray:
-            from .cluster import run_actors
+            from .actors import run_actors
 
             run_actors(ray, shards, metrics, stop, on_ready)
         elif workers > 1:

@@ -1,11 +1,17 @@
-from ..live import ModelFile, Results
+from ..live import ModelFile, Ray, Results, Workers
 from ..options import Config, Inputs, Reading, reads_recordings
 from ..progress import progress
 
 
 @reads_recordings
 def analyze(
-    inputs: Inputs, out: Results, reading: Reading, model: ModelFile = None, config: Config = None
+    inputs: Inputs,
+    out: Results,
+    reading: Reading,
+    model: ModelFile = None,
+    config: Config = None,
+    workers: Workers = 1,
+    ray: Ray = None,
 ) -> None:
     """Run recordings through the pipeline, into a results folder."""
     from msgspec.structs import replace
@@ -13,13 +19,12 @@ def analyze(
     from ...lab import analysis
     from ...lab.recordings.inputs import open_recordings
     from ...schemas.fleet_file import load_fleet
-    from ..tally import Tally
+    from ...stream.spread import Spread
 
-    fleet, tally = load_fleet(config), Tally()
+    fleet = load_fleet(config)
     fleet = replace(fleet, storage=replace(fleet.storage, keep_all_features=True))
     with progress() as show:
         recordings = open_recordings(inputs, fleet=fleet, progress=show, **reading)
-        analysis.analyze(recordings, out, fleet, model, show, tally.add)
-    print(
-        *tally.lines(recordings), f"Results are in {out}. `crankwatch report` makes a page of them.", sep="\n"
-    )
+        tally = analysis.analyze(recordings, out, fleet, model, Spread(workers, ray), show)
+    print(*tally.lines(recordings), sep="\n")
+    print(f"Results are in {out}. `crankwatch report` makes a page of them.")

@@ -18,7 +18,7 @@ def replay(
     config: Config = None,
 ) -> None:
     """Publish recordings to a broker, as their sensors would have."""
-    from ...lab.analysis import in_time_order
+    from ...lab.parts import in_time_order
     from ...lab.recordings.inputs import open_recordings
     from ...schemas.fleet_file import load_fleet
     from ...stream.logs import log_to_stderr

@@ -3,10 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
-from ..lab.recordings.recording import Recording
 from ..schemas.tables import Row
 from ..schemas.tables.alerts import AlertRow
 from ..schemas.tables.signal import ModelRow, RejectRow, WindowRow
+from .recordings.recording import Recording
 
 _MOST_LINES = 30
 
@@ -33,6 +33,12 @@ class Tally:
                 self._notes[f"Rejected on {row.topic}: {row.reason}"] = None
             elif isinstance(row, ModelRow) and row.simulated:
                 self._notes[f"Model {row.model} was trained on simulated engines."] = None
+
+    def merge(self, other: "Tally") -> None:
+        """Take in the tally of other engines."""
+        self._labels |= other._labels
+        self._fixed |= other._fixed
+        self._notes |= other._notes
 
     def lines(self, recordings: Iterable[Recording]) -> Iterator[str]:
         timelines = dict.fromkeys((recording.engine, recording.channel) for recording in recordings)

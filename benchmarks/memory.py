@@ -1,0 +1,89 @@
+"""A worker's memory against real mosquitto: for each engine, under overload, and over a long run."""
+
+import argparse
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import psutil
+from harness import Mosquitto, Run, count, until
+from load import Load, Wire, trained_model
+
+from crankwatch.schemas.model import save_model
+
+
+@contextmanager
+def running(model):
+    with tempfile.TemporaryDirectory() as folder, Mosquitto(folder, persistent=False) as broker:
+        with Run(broker.url, results := Path(folder, "results"), "--model", model) as worker:
+            yield worker, Wire(broker.port), results
+            assert worker.stop() == 0
+
+
+def watch(worker, results, load, *play):
+    """Megabytes each second while the load plays and the worker catches up, and the rows when it ended."""
+    samples = []
+    with ThreadPoolExecutor() as pool:
+        playing = pool.submit(load.play, *play)
+        while not playing.done():
+            samples.append(worker.memory_mb())
+            time.sleep(1)
+        playing.result()
+    at_end = until(lambda: count(results, "windows"))
+    until(
+        lambda: (
+            samples.append(worker.memory_mb())
+            or time.sleep(1)
+            or (count(results, "windows") or 0) > load.cycles - 2 * load.engines
+        ),
+        900,
+    )
+    assert count(results, "gaps") == count(results, "rejects") == 0
+    return np.array(samples), at_end
+
+
+def per_engine(model):
+    peaks = {}
+    for engines in (1, 200, 2000):
+        with running(model) as (worker, wire, results):
+            load = Load(engines)
+            peaks[engines] = watch(worker, results, load, wire, 45, min(200 / engines, 10))[0].max()
+        more = f", {(peaks[engines] - peaks[1]) / (engines - 1):.2f} MB more for each" if engines > 1 else ""
+        print(f"{engines:,} engines: peak {peaks[engines]:.0f} MB{more}")
+
+
+def overload(model):
+    with running(model) as (worker, wire, results):
+        load, before_s = Load(200), worker.cpu_s()
+        calm = watch(worker, results, load, wire, 40, 1)[0].max()
+        capacity = 40 / (worker.cpu_s() - before_s)
+        psutil.Process(worker.process.pid).cpu_affinity([0])
+        began, rows = time.monotonic(), load.cycles
+        samples, at_end = watch(worker, results, load, wire, 30 * 2.2 * capacity, 2.2 * capacity)
+        offered = (load.cycles - rows) / (at_end - rows)
+        print(
+            f"Offered {offered:.1f} times what it took for 30 s: peak {samples.max():.0f} MB ({calm:.0f} MB before), "
+            f"caught up after {time.monotonic() - began:.0f} s, with no gap"
+        )
+
+
+def soak(model, minutes=30):
+    with running(model) as (worker, wire, results):
+        samples, _ = watch(worker, results, Load(200), wire, 60 * minutes, 1)
+    medians = ", ".join(f"{np.median(part):.0f}" for part in np.array_split(samples, 6))
+    print(f"200 engines for {minutes} minutes: median MB in each sixth {medians}; peak {samples.max():.0f}")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (per_engine, overload, soak)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", default=list(parts), help=", ".join(parts))
+    names = parser.parse_args().parts
+    print("Simulated engines: 25.6 kHz, 1600 rpm, with the default model.")
+    with tempfile.TemporaryDirectory() as folder:
+        save_model(trained_model(), model := Path(folder, "model"))
+        for name in names:
+            parts[name](model)
