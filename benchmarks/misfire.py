@@ -42,16 +42,21 @@ def duty(engine, rng, misfire_rate):
 
 
 def score(rows, misfires, count, name):
-    """A single misfire has none in the cycle before or after it."""
-    cycles = np.searchsorted([row.end for row in rows], [t_us for t_us, _ in misfires])
-    truth = dict(zip(cycles.tolist(), (cylinder for _, cylinder in misfires), strict=True))
-    for n, row in enumerate(rows):
-        if n not in truth:
-            count[name, "sound"] += 1
-            count[name, "false"] += row.misfire
-        elif n - 1 not in truth and n + 1 not in truth:
+    """A single misfire has none in the cycle before or after it. Each flagged row can stand for one misfire.
+
+    An unphased row starts at any angle, so the push that fails may lie in the row after its dead centre.
+    """
+    cycles = np.searchsorted([row.end for row in rows], [t_us for t_us, _ in misfires]).tolist()
+    flagged = {n for n, row in enumerate(rows) if row.misfire}
+    for n, (_, cylinder) in zip(cycles, misfires, strict=True):
+        places = [n] if name == "cam" else [n, n + 1]
+        found = next((at for at in places if at in flagged and rows[at].cylinder in (None, cylinder)), None)
+        flagged.discard(found)
+        if sum(abs(other - n) <= 1 for other in cycles) == 1:
             count[name, "single"] += 1
-            count[name, "found"] += row.misfire and row.cylinder == (truth[n] if row.phased else None)
+            count[name, "found"] += found is not None and (rows[found].cylinder == cylinder or name != "cam")
+    count[name, "sound"] += len(rows) - len(cycles)
+    count[name, "false"] += len(flagged)
 
 
 def single_misfires(design):

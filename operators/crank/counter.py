@@ -47,6 +47,8 @@ class ToothCounter(msgspec.Struct):
         known = len(self.edges)
         if crank.teeth_s is not None:
             self.edges = np.concatenate((self.edges, crank.teeth_s + after_s))
+        if self.marks and self.marks[-1] > after_s + 1:  # one of the two messages is misdated
+            self.marks = []
         if crank.cam_s is not None:
             self.marks += [after_s + mark for mark in crank.cam_s.tolist()]
         while True:
@@ -78,7 +80,7 @@ class ToothCounter(msgspec.Struct):
     def _move_origin(self, t_us: int) -> None:
         shift_s = (t_us - self.origin_us) / SECOND
         self.origin_us, self.edges = t_us, self.edges - shift_s
-        self.marks = [mark - shift_s for mark in self.marks if mark < shift_s + 1]
+        self.marks = [mark - shift_s for mark in self.marks]
 
     def _lock(self, crank: Crank, engine_type: EngineType) -> bool:
         """Find the wheel's position in the edges so far, and drop those that can't be used."""

@@ -87,16 +87,15 @@ def _explain(
 ) -> tuple[Event, ...]:
     cycle_deg, largest = engine_type.cycle_deg, size.max()
     others_deg = angles[size.argmax()] + np.array(engine_type.firing_deg[1:])
-    near = (angles - others_deg[:, None] + 10) % cycle_deg <= 20
-    alike = sum(size[bins].max() > max(ALIKE * largest, 3) for bins in near)
-    if alike >= (2 if len(near) > 1 else 1):
-        return ()
+    sisters = (angles - others_deg[:, None] + 10) % cycle_deg <= 20
     named = []
     for event, first, last in events_of(engine_type):
-        own = [(angles - start) % cycle_deg <= end - start for start, end in _own_spans(engine_type, event)]
-        elsewhere = size[~np.any(own, axis=0)].max(initial=0)
-        if (begins_deg - first) % cycle_deg <= last - first and elsewhere < CLEAR * largest:
-            named.append(event)
+        if (begins_deg - first) % cycle_deg <= last - first:
+            own = [(angles - start) % cycle_deg <= end - start for start, end in _own_spans(engine_type, event)]
+            elsewhere = np.where(np.any(own, axis=0), 0, size)
+            alike = sum(elsewhere[bins].max() > max(ALIKE * largest, 3) for bins in sisters)
+            if elsewhere.max() < CLEAR * largest and alike < (2 if len(sisters) > 3 else 1):
+                named.append(event)
     return tuple(named)
 
 

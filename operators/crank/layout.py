@@ -47,7 +47,7 @@ def _layout(wheel: Wheel, cycle_deg: int, segments: int, tdc_deg: float | None) 
     angles -= (-START_DEG if tdc_deg is None else tdc_deg) % cycle_deg
     sound = np.maximum(steps[numbers % len(steps)], steps[(numbers - 1) % len(steps)]) <= np.median(steps)
     interval = cycle_deg / segments
-    wanted = np.array([PUSH_DEG - 2 * interval, START_DEG, PUSH_DEG + cycle_deg + interval / 2])
+    wanted = np.array([min(PUSH_DEG - 2 * interval, 2 * START_DEG), START_DEG, PUSH_DEG + cycle_deg + interval / 2])
     low, anchor, high = (np.searchsorted(angles, wanted + 1e-6) - 1).tolist()
     low, high = min(low, anchor), max(high, anchor + teeth + 1)
     return Layout(

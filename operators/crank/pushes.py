@@ -46,7 +46,8 @@ def fit_for(layout: Layout, degree: int) -> Fit | None:
         return None
     along = 2 * (angles - angles[0]) / np.ptp(angles) - 1
     waves = [_wave(angles, interval / n) for n in range(1, 9) if interval / n > 2.2 * pitch]
-    waves += [wave * along[:, None] for wave in waves[:2]]  # the ripple grows and shrinks with speed and load
+    if layout.segments > 1:  # the ripple grows and shrinks with speed and load; a single's is its push
+        waves += [wave * along[:, None] for wave in waves[:2]]
     shared = np.hstack([*waves, np.polynomial.legendre.legvander(along, min(degree, len(angles) // 3))])
     # Peak to peak, and as energy: four times the amplitude of the pace.
     rows = [np.linalg.pinv(shared)[:2] * 4 * 2 * np.pi / interval]
