@@ -1,4 +1,4 @@
-"""Misfire detection from tooth times, on simulated engines and on real captures.
+"""Misfire and contributions from tooth times, and events named by crank angle.
 
 The tracker has no training data, and each engine here has its own tolerances, wheel errors and driveline.
 The real captures are read from the folder that CRANKWATCH_DATA names.
@@ -9,17 +9,21 @@ import time
 from collections import Counter
 from pathlib import Path
 
-import msgspec
 import numpy as np
+from msgspec.structs import asdict, replace
 
 from crankwatch.lab.simulator.conditions import Condition
 from crankwatch.lab.simulator.designs import DIESEL, PETROL, TWIN
 from crankwatch.lab.simulator.engine import SimulatedEngine
+from crankwatch.operators.crank.angles import energy_by_angle
+from crankwatch.operators.crank.events import locate_change
 from crankwatch.operators.crank.tracker import CrankTracker
+from crankwatch.operators.windowing.windower import cut_windows
 from crankwatch.schemas.engine import EngineType
+from crankwatch.schemas.fleet_file import Engine, Fleet, TypeSettings
 from crankwatch.schemas.signals import SECOND, Crank
 
-FIRST_SEED = int(os.environ.get("FIRST_SEED", "50000"))
+FIRST_SEED = 50_000  # none of these engines was used while the tracker was developed
 SPEEDS_RPM = {"diesel": (700, 2300), "petrol": (800, 5000), "twin": (5000, 7000)}
 ENGINES, POINTS, CYCLES_AT_A_POINT = 40, 10, 300
 
@@ -69,8 +73,8 @@ def single_misfires(design):
         rows = track(messages, design.engine_type)
         count["seconds"] += time.process_time() - start
         score(rows, engine.misfires, count, "cam")
-        no_cam = [msgspec.structs.replace(message, cam_s=None) for message in messages]
-        no_tdc = msgspec.structs.replace(design.engine_type, tdc_deg=None)
+        no_cam = [replace(message, cam_s=None) for message in messages]
+        no_tdc = replace(design.engine_type, tdc_deg=None)
         score(track(no_cam, no_tdc), engine.misfires, count, "teeth")
         count["cycles"] += len(rows)
     for name in ("cam", "teeth"):
@@ -99,6 +103,37 @@ def steady_faults(design, rpm, load):
     print(f"| {design.name} | {rpm} | {load:g} | {' | '.join(cells)} |")
 
 
+def named_events():
+    """From one head sensor's 50 cycles against 50 sound ones, with the fault in each cylinder in turn."""
+    faults = [label for label in DIESEL.labels if not label.endswith("_1")]
+    fleet = Fleet(types={"t": TypeSettings(**asdict(DIESEL.engine_type))}, engines={"e": Engine("t")})
+    count = Counter()
+    for n in range(24):
+        engine, cylinder, rpm = (
+            SimulatedEngine("e", seed=FIRST_SEED + n),
+            n % 6 + 1,
+            DIESEL.speeds_rpm[1 + n // 6],
+        )
+        energies = {}
+        for name in ["baseline", *faults]:
+            condition = replace(DIESEL.faults.get(name, Condition()), cylinder=cylinder)
+            windows = list(cut_windows(engine.run(54 * 120 / rpm, rpm=rpm, condition=condition), fleet))
+            energies[name] = energy_by_angle([w for w in windows[2:] if w.cut == "angle"][:50])
+        for name in faults:
+            change = locate_change(energies[name], energies["baseline"], DIESEL.engine_type)
+            kind = (
+                "valve" if "valve" in name else "combustion" if "fuel" in name or "misfire" in name else None
+            )
+            right = (
+                [kind and e.cylinder == cylinder and kind in e.name for e in change.events] if change else []
+            )
+            verdict = "right" if all(right) else "one of two" if any(right) else "wrong"
+            count[name, verdict if right else "angle" if change else "nothing"] += 1
+    for name in faults:
+        cells = (count[name, key] for key in ("right", "one of two", "angle", "nothing", "wrong"))
+        print(f"| {name} | {' | '.join(map(str, cells))} |")
+
+
 def real_capture(path):
     table = np.loadtxt(path, delimiter=",", skiprows=1)
     cam, teeth = sorted((table[1:, 0][np.diff(levels) > 0] for levels in table.T[1:]), key=len)
@@ -117,6 +152,10 @@ def main():
     for load in (1, 0.5, 0.1):
         for design, rpm in ((DIESEL, 700), (DIESEL, 1600), (DIESEL, 2300), (PETROL, 1500), (TWIN, 5000)):
             steady_faults(design, rpm, load)
+    print(
+        "\nSimulated\n| Condition | Named right | One of two named | Angle only | No change seen | Named wrong |"
+    )
+    named_events()
     if data := os.environ.get("CRANKWATCH_DATA"):
         print("\nReal\n| Capture | rpm | Cycles | Judged | Misfires |")
         for name in ("4b11-running", "4b11-running-doubled-edge", "toyota_3_tooth_cam"):

@@ -51,7 +51,7 @@ class Crankshaft:
         self._state[1:] = rpm * math.pi / 30, rpm * math.pi / 30, 0, 0
 
     def turn(self, set_rpm: np.ndarray, load_nm: np.ndarray, charges: np.ndarray, first_cycle: int) -> Motion:
-        """Step once for each set speed. `charges` has the first five fields of Charge by cycle and cylinder."""
+        """Step once for each set speed. `charges` is Charge's first five fields, by cycle and cylinder."""
         steps = len(set_rpm)
         motion = Motion(np.empty(steps), np.empty(steps), np.zeros((steps, len(self._firing_deg))))
         start_deg = self._firing_deg + SEALED_FROM_DEG + first_cycle * self._constants[1]

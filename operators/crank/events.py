@@ -91,7 +91,9 @@ def _explain(
     named = []
     for event, first, last in events_of(engine_type):
         if (begins_deg - first) % cycle_deg <= last - first:
-            own = [(angles - start) % cycle_deg <= end - start for start, end in _own_spans(engine_type, event)]
+            own = [
+                (angles - start) % cycle_deg <= end - start for start, end in _own_spans(engine_type, event)
+            ]
             elsewhere = np.where(np.any(own, axis=0), 0, size)
             alike = sum(elsewhere[bins].max() > max(ALIKE * largest, 3) for bins in sisters)
             if elsewhere.max() < CLEAR * largest and alike < (2 if len(sisters) > 3 else 1):

@@ -16,7 +16,7 @@ USUAL_SEGMENTS = 4  # where the number of cylinders is unknown
 class Layout:
     """A cycle's block of teeth has `before` teeth, then the cycle's own `teeth`, then `after` more.
 
-    The block takes in the push before the cycle's first and the one after its last.
+    The block reaches about two firings past either end of the cycle, as a fit is poor near its edges.
     """
 
     steps: np.ndarray  # wheel positions from each tooth to the next
@@ -42,12 +42,14 @@ def _layout(wheel: Wheel, cycle_deg: int, segments: int, tdc_deg: float | None) 
     present = np.array(wheel.present)
     steps = np.diff(present, append=wheel.teeth)
     teeth = len(present) * cycle_deg // 360
-    numbers = np.arange(-3 * teeth, 5 * teeth)
+    numbers = np.arange(-4 * teeth, 6 * teeth)
     angles = (present[numbers % len(present)] / wheel.teeth + numbers // len(present)) * 360
     angles -= (-START_DEG if tdc_deg is None else tdc_deg) % cycle_deg
     sound = np.maximum(steps[numbers % len(steps)], steps[(numbers - 1) % len(steps)]) <= np.median(steps)
     interval = cycle_deg / segments
-    wanted = np.array([min(PUSH_DEG - 2 * interval, 2 * START_DEG), START_DEG, PUSH_DEG + cycle_deg + interval / 2])
+    wanted = np.array(
+        [min(PUSH_DEG - 3 * interval, 2 * START_DEG), START_DEG, PUSH_DEG + cycle_deg + 1.5 * interval]
+    )
     low, anchor, high = (np.searchsorted(angles, wanted + 1e-6) - 1).tolist()
     low, high = min(low, anchor), max(high, anchor + teeth + 1)
     return Layout(

@@ -7,11 +7,11 @@ import numpy as np
 
 from ...schemas.signals import SECOND, Samples
 from .counter import Cycle
-from .dips import LEARNING, deepest_dip, learn
+from .dips import SUDDEN, deepest_dip
 from .pushes import GRIDS, degree_for, fit_for
+from .usual import LEARNING, first_usual, learn
 
-RIPPLE_FLOOR = 0.2  # a dip under this share of the ripple is no misfire
-WHEEL_DEG = 0.4  # a lasting dip must be deeper than tooth errors of this size would feign
+WHEEL_DEG = 0.33  # a lasting dip must be deeper than tooth errors of this size would feign
 RINGING_S = 0.2  # after a misfire, lesser dips are its echo
 SAME = 0.7  # of a firing interval: dips that lie closer than this belong to one cylinder
 
@@ -25,8 +25,11 @@ class Verdict(msgspec.Struct, gc=False):
 class MisfireJudge(msgspec.Struct):
     """What is usual for one unbroken run of cycles. Places are in pushes after this cycle's first."""
 
-    cycles: int = 0
+    phased: bool = False
+    segments: int = 0
     degree: int = 0
+    fitted_s: float = 0.0  # length of the last cycle that the degree suited
+    first: list[np.ndarray] = []  # the fitted cycles, until there are enough for `usual`
     usual: np.ndarray | None = None
     ripple: float = 0.0
     cycle_s: float = 0.0
@@ -35,51 +38,75 @@ class MisfireJudge(msgspec.Struct):
     misfired: float = -99.0  # place of the last misfire
     echo: float = 0.0  # and its depth, fading
 
-    def judge(self, cycle: Cycle, *, phased: bool, counted: bool) -> Verdict | None:
+    def judge(self, cycle: Cycle, *, counted: bool) -> Verdict | None:
         """`counted` says that the number of cylinders is known."""
         layout, cycle_s = cycle.layout, (cycle.end_us - cycle.start_us) / SECOND
         count, degree = layout.segments, degree_for(layout, cycle_s)
         self.low, self.misfired = self.low - count, self.misfired - count
         self.echo *= math.exp(-cycle_s / RINGING_S)
-        shape = (3, 1 if phased else GRIDS, count + 2)
-        if self.usual is None or self.usual.shape != shape:
-            self.usual, self.cycles, self.degree, self.cycle_s = np.zeros(shape), 0, round(degree), cycle_s
-        fit = fit_for(layout, self.degree)
+        self._follow_speed(cycle_s, degree)
+        fit = fit_for(layout, self.degree or round(degree))
         if fit is None or cycle.times_s is None:
             return None
         times_deg = cycle.times_s * (layout.cycle_deg / cycle_s)
         fitted = fit.weights @ times_deg
-        ripple = math.hypot(fitted[0], fitted[1])
-        self.cycles += 1
-        self.ripple += (ripple - self.ripple) / min(self.cycles, 4)
-        verdict, sudden, steady = Verdict(ripple / 2), 0.0, 0.0
-        if self.cycles > LEARNING:
-            shares, floor = np.empty(count, np.float32), RIPPLE_FLOOR * self.ripple + self.unrest
-            paired = layout.cycle_deg == 720 and count % 2 == 0
-            wheel = WHEEL_DEG * fit.gain if counted else math.inf
-            place, sudden, steady, depth = deepest_dip(
-                fitted, self.usual, self.ripple, floor, wheel, paired, shares
-            )
-            verdict.contributions = shares if counted else None
-            if depth and self._is_misfire(place, depth, steady > 1, count):
-                verdict.misfired = math.ceil(place)
-        learn(fitted, self.usual, self.cycles, steady > 1)
-        if max(sudden, steady) <= 1 and self.misfired < -count:
-            self.unrest = 2 * abs(ripple - self.ripple) + 6 * ripple * abs(cycle_s / self.cycle_s - 1)
+        ripple, slowing = math.hypot(fitted[0], fitted[1]), cycle_s / (self.cycle_s or cycle_s)
+        self.ripple += (ripple - self.ripple) / (4 if self.degree else 1)
+        self.cycle_s, self.degree, verdict = cycle_s, self.degree or round(degree), Verdict(ripple / 2)
+        unrest = 2 * abs(ripple - self.ripple) + 6 * ripple * abs(slowing - 1)
+        if self.usual is None:
+            self.first.append(fitted)
+            if len(self.first) == LEARNING:
+                grids = 1 if self.phased else GRIDS
+                self.usual = first_usual(np.array(self.first), grids, count + 2, self.ripple)
+                self.first, self.unrest = [], unrest
+            return verdict
+        shares, paired = np.empty(count, np.float32), layout.cycle_deg == 720 and count % 2 == 0
+        wheel = WHEEL_DEG * fit.gain if counted else math.inf
+        place, sudden, steady, depth = deepest_dip(
+            fitted, self.usual, self.ripple, self.unrest, wheel, paired, shares
+        )
+        verdict.contributions = shares if counted else None
+        if depth and self._is_misfire(place, depth, steady > 1, count):
+            verdict.misfired = math.ceil(place)
+        # A dip that was always there may be learned: it is found without the level's help.
+        upset = sudden > 1 if steady > 1 else self.misfired > -count - 1
+        learn(fitted, self.usual, slowing, upset)
+        self.unrest /= 2
+        if sudden <= 1 and (self.misfired < -count or steady > 1):
+            self.unrest = unrest
             if abs(degree - self.degree) > 1 and (better := fit_for(layout, round(degree))):
-                # Another fit sees the same wheel and engine a little differently.
-                pushes, blind = (better.weights @ times_deg - fitted)[2:].reshape(GRIDS, 2, -1).swapaxes(0, 1)
-                self.usual[:2] += np.stack([pushes, pushes - blind])[:, : shape[1]]
-                self.degree = round(degree)
-        self.cycle_s = cycle_s
+                self._refit(round(degree), fitted, better.weights @ times_deg)
         return verdict
+
+    def _follow_speed(self, cycle_s: float, degree: float) -> None:
+        """Start afresh in a start or a stall, or far from the speed at which the level was last good."""
+        step, drift = (
+            abs(math.log(cycle_s / (before or cycle_s))) for before in (self.cycle_s, self.fitted_s)
+        )
+        if step > 0.25 or drift > (0.15 if self.usual is None else 0.7):
+            self.usual, self.first, self.degree = None, [], 0
+        if not self.degree or (self.usual is not None and abs(degree - self.degree) <= 1):
+            self.fitted_s = cycle_s
 
     def _is_misfire(self, place: float, depth: float, steady: bool, count: int) -> bool:
         """A cylinder that stays low goes on misfiring only if it is low by a misfire's worth."""
         new, self.low = abs(place - self.low - count) > SAME, place
         laps = round((place - self.misfired) / count)
         again = laps > 0 and abs(place - self.misfired - laps * count) < SAME
-        if (new or steady) and place - self.misfired > SAME and depth > self.echo * (0.5 if again else 1):
+        apart = place - self.misfired > min(1.5, count - 0.3)  # one dip can show at the seam of two cycles
+        if (new or steady) and apart and depth > self.echo * (0.5 if again else 1):
             self.misfired, self.echo = place, depth
             return True
         return False
+
+    def _refit(self, degree: int, *fitted: np.ndarray) -> None:
+        """Another degree sees the same wheel and engine a little differently. An ordinary cycle shows how."""
+        assert self.usual is not None
+        level, runout, scatter = self.usual
+        old, new = (rows[2:].reshape(GRIDS, 2, -1)[: len(level)].swapaxes(0, 1) for rows in fitted)
+        if np.abs(old[0] - level).max() < SUDDEN * scatter.max() + self.unrest:
+            pushes, blind = new - old
+            level += pushes
+            runout += pushes - blind
+            self.degree = degree

@@ -33,8 +33,8 @@ class Fit(NamedTuple):
 
 def degree_for(layout: Layout, cycle_s: float) -> float:
     """A slow block needs a supple polynomial. In a quick one that would only let noise in."""
-    block_s = cycle_s * (1 + 2.5 / layout.segments)
-    return min(max(0.5 + np.pi * RINGING_HZ * block_s, 2), 12)
+    block_s = cycle_s * (1 + 4.5 / layout.segments)
+    return min(max(0.5 + np.pi * RINGING_HZ * block_s, 2), 16)
 
 
 @lru_cache(maxsize=256)
@@ -52,7 +52,7 @@ def fit_for(layout: Layout, degree: int) -> Fit | None:
     # Peak to peak, and as energy: four times the amplitude of the pace.
     rows = [np.linalg.pinv(shared)[:2] * 4 * 2 * np.pi / interval]
     for grid in range(GRIDS):
-        pulses = _pulses(angles[:, None] - (np.arange(-3, layout.segments + 3) - grid / GRIDS) * interval)
+        pulses = _pulses(angles[:, None] - (np.arange(-4, layout.segments + 4) - grid / GRIDS) * interval)
         rows += [_solve(pulses, shared), _solve(pulses, np.hstack([shared, _wave(angles, 360)]))]
     weights = np.zeros((sum(map(len, rows)), len(layout.sound)))
     weights[:, layout.sound] = np.vstack(rows)
@@ -73,5 +73,5 @@ def _pulses(after_tdc_deg: np.ndarray) -> np.ndarray:
 
 def _solve(pulses: np.ndarray, others: np.ndarray) -> np.ndarray:
     pulses = pulses - others @ np.linalg.lstsq(others, pulses)[0]
-    pushes = np.linalg.solve(pulses.T @ pulses + RIDGE * np.eye(pulses.shape[1]), pulses.T)[2:-2]
+    pushes = np.linalg.solve(pulses.T @ pulses + RIDGE * np.eye(pulses.shape[1]), pulses.T)[3:-3]
     return pushes - pushes[1:-1].mean(axis=0)

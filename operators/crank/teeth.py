@@ -17,7 +17,7 @@ def follow(
     """Count on from the `known` edges (two or more), of which the first is tooth number `first`.
 
     A spurious edge is dropped and a single lost one is filled in, and either is noted in `mended`.
-    Returns how many `times` and `mended` were written, and how many edges were read before the count was lost.
+    Returns how many `times` and `mended` were written, and how many edges were read while it held.
     """
     teeth, count, mends = len(steps), known, 0
     for read in range(known):

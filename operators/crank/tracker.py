@@ -30,11 +30,11 @@ class CrankTracker(msgspec.Struct):
         rpm = 60 * SECOND * engine_type.turns / (cycle.end_us - cycle.start_us)
         phased = cycle.cam and engine_type.tdc_deg is not None
         row = CycleRow(engine, cycle.start_us, cycle.end_us, rpm, phased, None, False, None)
-        if not cycle.continues:
-            self.judge = MisfireJudge()
+        if not cycle.continues or (phased, cycle.layout.segments) != (self.judge.phased, self.judge.segments):
+            self.judge = MisfireJudge(phased, cycle.layout.segments)
         counted = bool(engine_type.cylinders or engine_type.firing_order)
-        if verdict := self.judge.judge(cycle, phased=phased, counted=counted):
-            row.ripple = verdict.ripple * rpm if counted else None
+        if verdict := self.judge.judge(cycle, counted=counted):
+            row.ripple = round(4 * verdict.ripple * rpm) / 4 if counted else None
             row.contributions, row.misfire = verdict.contributions, verdict.misfired is not None
             if phased and verdict.contributions is not None:
                 places = _places(engine_type.firing_order)

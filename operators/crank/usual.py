@@ -1,0 +1,46 @@
+"""What is usual for each push: its level, the part of that which the wheel's runout feigns, and its scatter.
+
+These three are the planes of `usual`, each by grid and push.
+"""
+
+import numpy as np
+from numba import njit
+
+LEARNING = 8  # cycles before the first verdict, and about as many as the level remembers
+LEAST_DIP = 0.01  # of the crank's energy
+APART = 7  # standard deviations between two kinds of cycle
+
+
+def first_usual(fitted: np.ndarray, grids: int, size: int, ripple: float) -> np.ndarray:
+    """From the first cycles, any share of which may be misfires: large dips that stand apart."""
+    pushes, blind = np.moveaxis(
+        fitted[:, 2 : 2 + 2 * grids * size].reshape(len(fitted), grids, 2, size), 2, 0
+    )
+    scatter = (np.diff(pushes, 2) / 2).std(axis=0, ddof=1)
+    own = pushes[..., 1:-1].reshape(len(fitted), -1)
+    widest = own[:, np.ptp(own, axis=0).argmax()]
+    low, depth = widest < (widest.min() + widest.max()) / 2, np.ptp(widest)
+    sound = np.ones(len(fitted), bool)
+    if depth > LEAST_DIP + ripple / 2 and depth > APART * max(widest[low].std(), widest[~low].std()):
+        sound = min(low, ~low, key=lambda chosen: pushes[chosen, :, 1:-1].std())
+        scatter = np.minimum(scatter, depth / 25)  # the cycles between misfires still ring, and can't show it
+    scatter = np.pad(scatter, ((0, 0), (1, 1)))
+    return np.stack([pushes[sound].mean(axis=0), (pushes - blind)[sound].mean(axis=0), scatter])
+
+
+@njit(cache=True, error_model="numpy")
+def learn(fitted: np.ndarray, usual: np.ndarray, slowing: float, misfiring: bool) -> None:
+    """Follow the engine, in steps so small that misfires don't become usual."""
+    size, step = usual.shape[2], 1.0005 if misfiring else 1.05
+    for grid in range(usual.shape[1]):
+        push = fitted[2 + 2 * grid * size :]
+        level, runout, scatter = usual[0, grid], usual[1, grid], usual[2, grid]
+        most = 0.0
+        for n in range(1, size - 1):
+            bend = abs((push[n - 1] - level[n - 1] + push[n + 1] - level[n + 1]) / 2 - push[n] + level[n])
+            # It settles at the median, and a push matters more to a slower crank.
+            scatter[n] = max(scatter[n] * slowing * (step if bend > 0.675 * scatter[n] else 1 / step), 1e-9)
+            most += (0.04 if misfiring else 4) * scatter[n] / (size - 2)
+        for n in range(size):
+            level[n] += min(max(push[n] - level[n], -most), most) / LEARNING
+            runout[n] += min(max(push[n] - push[n + size] - runout[n], -most), most) / (2 * LEARNING)
