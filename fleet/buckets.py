@@ -62,9 +62,10 @@ def series(results: Results, count: int, progress: OnProgress = silent) -> tuple
     whole = span(results)
     step = step_for((whole.end - whole.start) / count) if whole else MINUTE
     coarse = bucketed(results, max(step, MINUTE), progress)
-    if step < MINUTE and (windows := coarse["windows"].sum()) <= _MOST_WINDOWS:
+    if whole and step < MINUTE and (windows := coarse["windows"].sum()) <= _MOST_WINDOWS:
         with results.reading():
-            fine = _merge(as_summaries(results.scan("windows")), step)
+            rows = results.history("windows", whole.start).filter(pl.col("start") < whole.end)
+            fine = _merge(as_summaries(rows), step)
         if fine["windows"].sum() >= windows:  # else retention has removed some
             # Only the summaries know of the pauses between bursts.
             key = ["engine", "channel", "label"]

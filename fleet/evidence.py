@@ -8,6 +8,7 @@ import polars as pl
 
 from .results import Results, remembered
 from .summaries import span
+from .times import EPOCH
 
 Record = dict[str, Any]
 _CYLINDERS_OVER = timedelta(minutes=1)
@@ -65,7 +66,8 @@ def cylinders(engine: Results) -> pl.DataFrame:
     """
     whole = span(engine)
     cycles = engine.history("cycles", whole.end - _CYLINDERS_OVER if whole else engine.since)
-    cycles = cycles.filter(pl.col("start") > pl.max("start") - _CYLINDERS_OVER).collect()
+    latest = cycles.select(pl.max("start")).collect().item() or EPOCH
+    cycles = cycles.filter(pl.col("start") > latest - _CYLINDERS_OVER).collect()
     phased = cycles.filter("phased", pl.col("contributions").is_not_null())
     if phased.is_empty():
         total = cycles.select(cylinder=None, contribution=None, misfires=pl.sum("misfire"), cycles=pl.len())

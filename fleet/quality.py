@@ -3,6 +3,7 @@
 import shutil
 import time
 from collections import Counter
+from pathlib import Path
 from typing import NamedTuple
 
 import polars as pl
@@ -54,17 +55,27 @@ class DiskUse(NamedTuple):
     days_left: float | None  # at that rate, were nothing deleted
 
 
+_listed: dict[Path, tuple[int, list[tuple[int, int]]]] = {}
+
+
+def _files(partition: Path) -> list[tuple[int, int]]:
+    """When each file but a table's empty one was written, and its size. Kept until the folder changes."""
+    changed_ns = partition.stat().st_mtime_ns
+    if partition not in _listed or _listed[partition][0] != changed_ns:
+        files = filter(written_ns, files_in(partition))
+        _listed[partition] = changed_ns, [(written_ns(file), file.stat().st_size) for file in files]
+    return _listed[partition][1]
+
+
 @remembered
 def disk_use(results: Results) -> DiskUse:
     """The size of each table, and when the disk will be full at the rate of the last week."""
     sizes, times, week_bytes = Counter[str](), [], 0
     today_ns = time.time_ns()
     for table in TABLES:
-        for file in (
-            file for folder in partitions(results.folder, table).values() for file in files_in(folder)
-        ):
-            if written := written_ns(file):  # else it is the table's empty file
-                sizes[table] += (size := file.stat().st_size)
+        for folder in partitions(results.folder, table).values():
+            for written, size in _files(folder):
+                sizes[table] += size
                 times.append(written)
                 week_bytes += size * (written > today_ns - 7 * _DAY_NS)
     free = shutil.disk_usage(results.folder).free

@@ -82,20 +82,27 @@ class Day(NamedTuple):
         return rows.filter(results.chosen)
 
 
+def _recent(results: Results) -> dict[date, Files]:
+    """The files of `windows` that were written last, whatever their dates."""
+    folders = partitions(results.folder, "windows").items()
+    commits: dict[date, list[Path]] = {}
+    since_ns = 0
+    # No file is newer than the last change of its folder, which spares listing a year of them.
+    for changed_ns, day, folder in sorted(((f.stat().st_mtime_ns, d, f) for d, f in folders), reverse=True):
+        if changed_ns < since_ns:
+            break
+        commits[day] = [file for file in files_in(folder) if not file.name.endswith(MERGED)]
+        since_ns = max([since_ns, *(written_ns(file) - OPEN_MINUTE_NS for file in commits[day])])
+    return {
+        day: tuple(file for file in files if written_ns(file) > since_ns) for day, files in commits.items()
+    }
+
+
 def days(results: Results) -> list[Day]:
     """The days of the period that have summaries, oldest first. Call it while `reading`."""
-    fresh = {
-        day: [file for file in files_in(folder) if written_ns(file) and not file.name.endswith(MERGED)]
-        for day, folder in partitions(results.folder, "windows").items()
-    }
-    last_ns = max((written_ns(files[-1]) for files in fresh.values() if files), default=0)
-    minutes = results.partitions("minutes", results.since)
+    recent, minutes = _recent(results), results.partitions("minutes", results.since)
     found = [
-        Day(
-            day,
-            files_in(minutes[day]) if day in minutes else (),
-            tuple(file for file in fresh.get(day, ()) if written_ns(file) > last_ns - OPEN_MINUTE_NS),
-        )
+        Day(day, files_in(minutes[day]) if day in minutes else (), recent.get(day, ()))
         for day in sorted(minutes.keys() | results.partitions("windows", results.since).keys())
     ]
     return [day for day in found if day.minutes or day.recent]

@@ -14,10 +14,10 @@ def now() -> datetime:
 
 
 def to_time(value: datetime | str) -> datetime:
-    """A time with no zone is UTC."""
+    """A time with no zone is UTC. No result is older than 1970, so any earlier time stands for that."""
     try:
         time = datetime.fromisoformat(value) if isinstance(value, str) else value
-        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+        return max(time if time.tzinfo else time.replace(tzinfo=UTC), EPOCH).astimezone(UTC)
     except (ValueError, OverflowError):
         raise InputError(f"{value!r} is not a time: write 2027-03-01 or 2027-03-01T08:00+01:00") from None
 

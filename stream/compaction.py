@@ -3,12 +3,14 @@
 import fcntl
 import logging
 import shutil
+import tempfile
 import threading
 import time
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime
+from functools import cached_property
 from pathlib import Path
 
 from ..schemas.storage import Storage
@@ -16,7 +18,7 @@ from ..schemas.tables import TABLES
 from .merging import THINNED, due, merge
 from .parquet import PRIVATE
 from .partitions import files_in, partitions, steady, written_ns
-from .swap import alone_in, swap
+from .swap import alone_in, exchange, swap
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +74,8 @@ class Compactor:
                         partition.rename(fresh)
                 return
             unthinned = [file for file in files if not file.name.endswith(THINNED)]
-            if files := unthinned if expired else due(files, day < now.date(), now_ns):
+            files = unthinned if expired else due(files, day < now.date(), now_ns)
+            if files and self._can_swap:
                 fresh.mkdir()
                 shutil.copymode(partition, fresh)
                 merge(table, files, fresh, self._stopping, thin=expired)
@@ -81,6 +84,20 @@ class Compactor:
             shutil.rmtree(fresh, ignore_errors=True)
             self._failed_ns[partition] = now_ns
             log.warning("%s stays as it is for now: %s", partition, error)
+
+    @cached_property
+    def _can_swap(self) -> bool:
+        one, other = (Path(tempfile.mkdtemp(dir=self._scratch)) for _ in range(2))
+        try:
+            exchange(one, other)
+        except OSError as error:
+            log.warning(
+                "small files in %s will not be merged, as folders can't be exchanged: %s",
+                self._results,
+                error,
+            )
+            return False
+        return True
 
     def _expired(self, table: str, day: date, files: Sequence[Path], now: datetime) -> bool:
         """Retention counts from the rows' date and from their writing, as recordings may be old."""

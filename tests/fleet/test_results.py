@@ -42,6 +42,11 @@ def test_a_bad_period_is_refused(plant, choice, message):
         plant.results(**choice)
 
 
+def test_the_widest_period_is_all_of_the_results(busy):
+    widest = busy.results(since="0001-01-01", until="9999-12-31")
+    assert fleet.worst_engines(widest).equals(fleet.worst_engines(busy.results()))
+
+
 def test_every_window_counts_once_whether_or_not_its_minute_is_closed(plant):
     plant.start = datetime(1999, 12, 31, 23, 59, tzinfo=UTC)
     names = (str(number) for number in range(1000))

@@ -195,6 +195,17 @@ def test_a_damaged_file_is_named_once_and_nothing_is_removed(results, caplog):
     assert [before[2].name in record.message for record in caplog.records] == [True]
 
 
+def test_a_file_system_that_cannot_exchange_is_named_once_and_still_gets_retention(
+    results, monkeypatch, caplog
+):
+    monkeypatch.setattr(swap, "_RENAME_EXCHANGE", -1)  # refused, as NFS refuses the real flag
+    compactor = Compactor(results, Storage(retention_days={"windows": 30}))
+    for days, rows in ((1, 18), (2, 18), (31, 0)):
+        compactor.tidy(time.time_ns() + days * DAY_NS)
+        assert windows(results).height == rows
+    assert ["will not be merged" in record.message for record in caplog.records] == [True]
+
+
 def test_nothing_is_deleted_without_a_retention(results):
     tidy(results, days=5000)
     assert windows(results).height == 18
