@@ -35,7 +35,7 @@ def read_examples(
 ) -> Examples:
     """From manifests, folders with a subfolder for each label, and results folders with findings."""
     windows, labels, sources = [], [], []
-    results = [path for path in inputs if (path / "actions").is_dir() and (path / "windows").is_dir()]
+    results = [path for path in inputs if any(path.glob("actions/date=*"))]
     for folder in results:
         from .findings import labelled_findings  # polars is slow to import
 

@@ -1,3 +1,4 @@
+import logging
 from pathlib import Path
 from typing import Annotated
 
@@ -26,6 +27,7 @@ def train(
 ) -> None:
     """Calibrate, train and save a model."""
     from ...lab import training
+    from ...lab.evaluation.splits import speed_gaps
     from ...lab.examples import read_examples
     from ...schemas.fleet_file import load_fleet
     from ...schemas.model import save_model
@@ -45,4 +47,6 @@ def train(
             progress=show,
         )
     save_model(model, out)
+    for gap in speed_gaps(examples):
+        logging.getLogger(__name__).warning(gap)
     print(*describe(model), f"Saved to {out}. `crankwatch evaluate` scores it on other recordings.", sep="\n")

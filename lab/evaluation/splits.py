@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 from ...operators.diagnosis.coverage import SPEED_MARGIN
 from ...schemas.errors import InputError
 from ...schemas.model import Split
+from ...schemas.wording import listing
 from ..examples import Examples
+from ..training import canonical
 
 FOLDS = 5
 
@@ -99,3 +101,16 @@ def leaks(examples: Examples, split: Split, parts: Sequence[Fold]) -> list[str]:
     elif shared([window.engine for window in examples.windows]):
         warnings.append("The same engines are on both sides of this split: other engines may score lower.")
     return warnings
+
+
+def speed_gaps(examples: Examples) -> list[str]:
+    """Speeds at which some labels were not recorded. A model takes the speed as evidence against them."""
+    if not all(window.rpm for window in examples.windows):
+        return []
+    every, gaps = {canonical(label) for label in set(examples.labels)}, []
+    for own in _indexes(_speeds(examples)):
+        if missing := every - {canonical(label) for label in {examples.labels[i] for i in own}}:
+            rpm = np.median([examples.windows[i].rpm or 0 for i in own])
+            names = listing(sorted(missing))
+            gaps.append(f"Nothing near {rpm:.0f} rpm has the label {names}, so it will be missed there.")
+    return gaps

@@ -11,6 +11,7 @@ LOAD_MARGIN = 0.15
 LEAST_RATE = 0.95  # of the model's: all of its bands still fit below half of this
 
 _STEP = 0.01
+_WIDEST = math.exp(SPEED_MARGIN + _STEP / 2)
 
 
 def operating_point(window: Window) -> OperatingPoint:
@@ -44,4 +45,4 @@ def outside(point: OperatingPoint, trained: Sequence[OperatingPoint]) -> str | N
 
 
 def _close(a: float | None, b: float | None) -> bool:
-    return a is None or b is None or abs(math.log(a / b)) <= SPEED_MARGIN + _STEP / 2
+    return a is None or b is None or 1 / _WIDEST <= a / b <= _WIDEST

@@ -1,14 +1,19 @@
 """train, evaluate, calibrate and inspect, on recordings from the simulator."""
 
 import json
+from collections import Counter
 
 import polars as pl
 import pytest
 from typer.testing import CliRunner
 
 from crankwatch.cli.main import app
+from crankwatch.lab.examples import read_examples
 from crankwatch.schemas.errors import InputError
+from crankwatch.schemas.fleet_file import Fleet
 from crankwatch.schemas.model import load_model
+from crankwatch.schemas.tables.alerts import ActionRow, WaveformRow
+from crankwatch.stream.parquet import append
 
 MARKUP = "<b>[red]$valve$"
 
@@ -77,6 +82,21 @@ def test_the_papers_models_run_in_the_pipeline(folder, tmp_path, options, featur
     assert set(windows["model"]) == {load_model(model).id}
     assert {"healthy", MARKUP} <= set(windows["label"])
     assert set(kept["values"].list.len()) == {features}
+
+
+def test_train_learns_from_the_findings_in_a_results_folder(folder, tmp_path):
+    windows, labels, *_ = read_examples([folder / "test.csv"], Fleet())
+    for w, label in zip(windows[::4], labels[::4], strict=True):
+        kept = WaveformRow(
+            w.engine, w.channel, w.start_us, "sample", None, w.rate_hz, w.rpm, w.load, w.samples
+        )
+        finding = ActionRow(w.engine, 1, label, "finding", start=w.start_us, end=w.start_us, label=label)
+        append(tmp_path / "results", [kept, finding])
+
+    run("train", tmp_path / "results", "--out", tmp_path / "found.model", "--simulated")
+
+    training = load_model(tmp_path / "found.model").training
+    assert (training.windows, training.simulated) == (Counter(labels[::4]), True)
 
 
 def test_calibrate_finds_what_train_uses(folder, tmp_path):

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.feature_selection import SelectKBest
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -41,8 +42,8 @@ def test_spellings_of_one_combination_are_one_class():
 @pytest.mark.parametrize("method", ["hybrid", "ivmd-rf"])
 def test_the_features_work_in_a_pipeline(method):
     labels = np.repeat([0, 1], 20)
-    pipeline = make_pipeline(FaultFeatures(method=method), RandomForestClassifier(20, random_state=0)).fit(
-        ragged(0), labels
-    )
+    pipeline = make_pipeline(
+        FaultFeatures(method=method), SelectKBest(k=2), LinearDiscriminantAnalysis()
+    ).fit(ragged(0), labels)
     assert pipeline.score(ragged(1), labels) > 0.9
     assert len(pipeline[0].get_feature_names_out()) == pipeline[1].n_features_in_

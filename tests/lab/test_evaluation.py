@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 from crankwatch.lab.evaluation.scores import Score, score
-from crankwatch.lab.evaluation.splits import folds, leaks
+from crankwatch.lab.evaluation.splits import folds, leaks, speed_gaps
 from crankwatch.lab.examples import Examples
 from crankwatch.schemas.errors import InputError
 from crankwatch.schemas.signals import Window
@@ -66,6 +66,15 @@ def test_leaks_are_named(split, warning):
 def test_a_split_that_the_data_does_not_allow_is_refused(all_, split, message):
     with pytest.raises(InputError, match=message):
         folds(all_, split)
+
+
+def test_a_label_that_one_speed_lacks_is_named():
+    whole = examples()
+    labels = ["a" if window.rpm == 1800 else label for window, label in zip(*whole[:2], strict=True)]
+    assert speed_gaps(whole) == []
+    assert speed_gaps(whole._replace(labels=labels)) == [
+        "Nothing near 1800 rpm has the label 'b', so it will be missed there."
+    ]
 
 
 @given(st.lists(st.tuples(st.sampled_from("abc"), st.sampled_from("abd")), min_size=1))
