@@ -16,7 +16,9 @@ lint: .venv/.installed-dev
 	$(BIN)/lint-imports --no-cache --no-logo
 
 bench: .venv/.installed-bench
-	$(BIN)/python benchmarks/speed.py $(ARGS)
+	$(BIN)/python benchmarks/throughput.py
+	$(BIN)/python benchmarks/vmd.py
+	$(BIN)/python benchmarks/diagnosis.py
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.12")'

@@ -95,9 +95,9 @@ class Run(Process):
             self.process = subprocess.Popen(
                 self.command, stdout=subprocess.PIPE, stderr=log, text=True, env=self.env
             )
-        with self.process.stdout:
-            if "ready" not in self.process.stdout.readline():
-                raise RuntimeError(self.log.read_text())
+        if "ready" not in self.process.stdout.readline():
+            raise RuntimeError(self.log.read_text())
+        threading.Thread(target=self.process.stdout.read, daemon=True).start()
         return self
 
     def cpu_s(self):

@@ -1,7 +1,7 @@
 """Flood a worker with malformed messages, and compare the sound engines' rows with those of a quiet run.
 
-Half of the messages come from property-based generators, and half from a coverage-guided fuzz (atheris) of the
-decoders, the payload mappings among them. Whatever decodes is sent too, and goes through the whole pipeline.
+Half of the messages come from property-based generators, and half from a coverage-guided fuzz (atheris) of
+the decoders, the payload mappings among them. Whatever decodes is sent too, through the whole pipeline.
 """
 
 import argparse

@@ -65,8 +65,8 @@ def overload(model):
         samples, at_end = watch(worker, results, load, wire, 30 * 2.2 * capacity, 2.2 * capacity)
         offered = (load.cycles - rows) / (at_end - rows)
         print(
-            f"Offered {offered:.1f} times what it took for 30 s: peak {samples.max():.0f} MB ({calm:.0f} MB before), "
-            f"caught up after {time.monotonic() - began:.0f} s, with no gap"
+            f"Offered {offered:.1f} times what it took for 30 s: peak {samples.max():.0f} MB "
+            f"({calm:.0f} MB before), caught up after {time.monotonic() - began:.0f} s, with no gap"
         )
 
 

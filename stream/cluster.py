@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import ModuleType
@@ -17,10 +18,12 @@ def joined(address: str) -> Iterator[ModuleType]:
         import ray
     except ImportError:
         raise InputError("--ray needs the extra `ray`: pip install 'crankwatch[ray]'") from None
+    on_sigterm = signal.getsignal(signal.SIGTERM)
     try:
         ray.init(address, logging_level=logging.ERROR)
     except (ConnectionError, ValueError, RuntimeError) as error:
         raise InputError(f"can't join a Ray cluster at {address}: {str(error).splitlines()[0]}") from None
+    signal.signal(signal.SIGTERM, on_sigterm)  # Ray's own handler would exit with no last commit
     try:
         yield ray
     finally:
