@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from contextlib import contextmanager, suppress
+from itertools import product
 from pathlib import Path
 
 import httpx
@@ -49,20 +50,19 @@ def visit(address, pid, results):
     newest = max((results / "windows").glob("*/*.parquet"))
     newest.rename(newest.with_stem(f"{newest.stem}0"))
     started, cpu = time.perf_counter(), cpu_s(pid)
-    httpx.get(address, timeout=120, trust_env=False).raise_for_status()
+    httpx.get(address, timeout=600, trust_env=False).raise_for_status()
     return time.perf_counter() - started, cpu_s(pid) - cpu
 
 
-def time_pages(results):
-    for period in ("24h", "30d"):
-        for page in PAGES:
-            with dashboard(results) as (address, pid):
-                first, *later = (visit(f"{address}{page}last={period}", pid, results) for _ in range(4))
-                wall, cpu = map(statistics.median, zip(*later, strict=True))
-                print(
-                    f"  {page.partition('?')[0]:8} {period}  first {first[0]:.2f} s ({first[1]:.2f} CPU)"
-                    f"  later {wall:.2f} s ({cpu:.2f} CPU)  {peak_mb(pid):.0f} MB"
-                )
+def time_pages(results, address, pid):
+    print(f"  the server warms up in {cpu_s(pid):.1f} s of CPU")
+    for page, period in [*product(PAGES, ("24h", "30d")), (PAGES[0], "365d")]:
+        first, *later = (visit(f"{address}{page}last={period}", pid, results) for _ in range(4))
+        wall, cpu = map(statistics.median, zip(*later, strict=True))
+        print(
+            f"  {page.partition('?')[0]:8} {period:4}  first {first[0]:.2f} s ({first[1]:.2f} CPU)"
+            f"  later {wall:.2f} s ({cpu:.2f} CPU)  {peak_mb(pid):.0f} MB"
+        )
 
 
 def time_report(results):
@@ -82,33 +82,26 @@ def time_report(results):
     print(f"  report  {wall:.1f} s ({cpu:.1f} CPU)  {memory_mb:.0f} MB")
 
 
-def time_alerts(results):
-    with dashboard(results) as (address, _), sync_playwright() as playwright:
+def time_alerts(results, address):
+    with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         page.goto(address)
         delays = []
         for number in range(5):
             time_us = time.time_ns() // 1000
             message = f"Alert {time_us}"
-            append(
-                results,
-                [
-                    AlertRow(
-                        f"genset-{number:04}",
-                        time_us,
-                        message,
-                        "limit",
-                        "velocity",
-                        "raised",
-                        "critical",
-                        message,
-                        time_us,
-                    )
-                ],
-            )
+            words = "limit", "velocity", "raised", "critical", message
+            append(results, [AlertRow(f"genset-{number:04}", time_us, message, *words, time_us)])
             page.get_by_text(message).wait_for(timeout=60_000)
             delays.append(time.time() - time_us / 1e6)
         print(f"  a new alert shows on the open fleet page after at most {max(delays):.1f} s")
+
+
+def measure(results):
+    time_report(results)
+    with dashboard(results) as (address, pid):
+        time_pages(results, address, pid)
+        time_alerts(results, address)
 
 
 if __name__ == "__main__":
@@ -117,5 +110,4 @@ if __name__ == "__main__":
         print(f"{engines} engines, {days} days")
         with tempfile.TemporaryDirectory() as folder:
             make_fleet(Path(folder), engines, days)
-            for measure in (time_report, time_pages, time_alerts):
-                measure(Path(folder))
+            measure(Path(folder))
