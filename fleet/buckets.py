@@ -8,8 +8,8 @@ from pathlib import Path
 import polars as pl
 
 from ..schemas.progress import OnProgress, silent
-from .results import MINUTE, Results, remembered, scan_files
-from .summaries import Day, as_summaries, days, span, totals
+from .results import MINUTE, Results, remembered
+from .summaries import Day, as_summaries, days, scan_days, span, totals
 from .times import EPOCH
 
 STEPS = [
@@ -37,20 +37,22 @@ def _merge(rows: pl.LazyFrame, step: timedelta) -> pl.DataFrame:
 @lru_cache(maxsize=512)
 def _whole_day(folder: Path, day: Day, step: timedelta) -> pl.DataFrame:
     """Files never change, so a day with the same files has the same buckets."""
-    return _merge(day.scan(Results(folder)), step)
+    return _merge(scan_days(Results(folder), day), step)
 
 
 def bucketed(results: Results, step: timedelta, progress: OnProgress = silent) -> pl.DataFrame:
     """A row for each engine, channel, label, model, operating `point` and `time`."""
     with results.reading():
         every = days(results)
+        if results.engine is not None:  # few enough rows to take at once
+            return _merge(scan_days(results, *every), step)
 
         def read(day: Day) -> pl.DataFrame:
             progress("Reading summaries", every.index(day) / len(every))
             whole = results.fleet is results and day not in (every[0], every[-1]) and not day.recent
-            return _whole_day(results.folder, day, step) if whole else _merge(day.scan(results), step)
+            return _whole_day(results.folder, day, step) if whole else _merge(scan_days(results, day), step)
 
-        parts = [_merge(scan_files("minutes", ()), step)]
+        parts = [_merge(scan_days(results), step)]
         for _, alike in groupby(every, lambda day: (day.date - EPOCH.date()) // step):
             first, *others = map(read, alike)
             parts.append(_merge(pl.concat([first, *others]).lazy(), step) if others else first)

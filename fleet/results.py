@@ -24,7 +24,7 @@ MINUTE = timedelta(minutes=1)
 def _schema(table: str) -> pl.Schema:
     if table not in TABLES:
         raise InputError(f"there is no table {table!r}: choose from {', '.join(sorted(TABLES))}")
-    return pl.DataFrame(schema_of(TABLES[table]).empty_table()).schema
+    return pl.Schema(schema_of(TABLES[table]))
 
 
 def scan_files(table: str, files: Sequence[Path]) -> pl.LazyFrame:

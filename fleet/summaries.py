@@ -71,15 +71,17 @@ class Day(NamedTuple):
     minutes: Files
     recent: Files  # of windows, which may not be summarised yet
 
-    def scan(self, results: Results) -> pl.LazyFrame:
-        rows = scan_files("minutes", self.minutes)
-        if self.recent:
-            rows = pl.concat([rows, _open_minutes(self.recent, self.minutes).lazy()], how="diagonal_relaxed")
-        if results.since and results.since.date() == self.date:
-            rows = rows.filter(pl.col("minute") >= results.since)
-        if results.until and results.until.date() == self.date:
-            rows = rows.filter(pl.col("minute") < results.until)
-        return rows.filter(results.chosen)
+
+def scan_days(results: Results, *among: Day) -> pl.LazyFrame:
+    """The chosen summaries of those days."""
+    closed = scan_files("minutes", [file for day in among for file in day.minutes])
+    still_open = [_open_minutes(day.recent, day.minutes).lazy() for day in among if day.recent]
+    rows = pl.concat([closed, *still_open], how="diagonal_relaxed")
+    if results.since:
+        rows = rows.filter(pl.col("minute") >= results.since)
+    if results.until:
+        rows = rows.filter(pl.col("minute") < results.until)
+    return rows.filter(results.chosen)
 
 
 def _recent(results: Results) -> dict[date, Files]:
@@ -115,7 +117,7 @@ class Span(NamedTuple):
 
 def _spans(results: Results, among: list[Day]) -> Iterator[Span]:
     for day in among:
-        start, end = day.scan(results).select(pl.min("start"), pl.max("end")).collect().row(0)
+        start, end = scan_days(results, day).select(pl.min("start"), pl.max("end")).collect().row(0)
         if start is not None:
             yield Span(start, end)
 
