@@ -153,7 +153,7 @@ def main():
         for design, rpm in ((DIESEL, 700), (DIESEL, 1600), (DIESEL, 2300), (PETROL, 1500), (TWIN, 5000)):
             steady_faults(design, rpm, load)
     print(
-        "\nSimulated\n| Condition | Named right | One of two named | Angle only | No change seen | Named wrong |"
+        "\nSimulated\n| Condition | Named right | One of two | Angle only | Nothing | Named wrong |"
     )
     named_events()
     if data := os.environ.get("CRANKWATCH_DATA"):
