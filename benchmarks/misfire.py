@@ -152,9 +152,7 @@ def main():
     for load in (1, 0.5, 0.1):
         for design, rpm in ((DIESEL, 700), (DIESEL, 1600), (DIESEL, 2300), (PETROL, 1500), (TWIN, 5000)):
             steady_faults(design, rpm, load)
-    print(
-        "\nSimulated\n| Condition | Named right | One of two | Angle only | Nothing | Named wrong |"
-    )
+    print("\nSimulated\n| Condition | Named right | One of two | Angle only | Nothing | Named wrong |")
     named_events()
     if data := os.environ.get("CRANKWATCH_DATA"):
         print("\nReal\n| Capture | rpm | Cycles | Judged | Misfires |")

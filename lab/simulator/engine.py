@@ -43,7 +43,7 @@ class SimulatedEngine:
         speed: Speed = "cam",
         cold: bool = False,
     ) -> None:
-        self.sensors = list(design.sensors)[:1] if sensors is None else list(sensors)
+        self.sensors = list(design.sensors)[:1] if sensors is None else list(dict.fromkeys(sensors))
         if unknown := [sensor for sensor in self.sensors if sensor not in design.sensors]:
             raise InputError(
                 f"the {design.name} has no sensor {unknown[0]!r}: use {', '.join(design.sensors)}"
@@ -124,7 +124,7 @@ class SimulatedEngine:
 
     def _messages(self, trace: Trace, bounds: list[int]) -> list[Message]:
         times_us = [self._start_us + round(index / self.rate_hz * SECOND) for index in bounds]
-        self.misfires.extend((times_us[0] + round(s * SECOND), int(number)) for s, number in trace.misfires)
+        self.misfires.extend((times_us[0] + round(s * SECOND), number) for s, number in trace.misfires)
         places = np.array(bounds) - bounds[0]
         starts_s = places / self.rate_hz
         rpms = (np.diff(trace.angle_deg[places]) / np.diff(starts_s) / 6).tolist()

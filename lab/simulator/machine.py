@@ -70,7 +70,9 @@ class Machine:
             for structure in self._structures
         ]
         failed = (tdc_deg > start_deg) & (tdc_deg <= angle_deg[-1]) & (burnt[..., 1] == 0)
-        misfires = zip(np.interp(tdc_deg[failed], angle_deg, time_s), np.nonzero(failed)[1] + 1, strict=True)
+        misfires = zip(
+            np.interp(tdc_deg[failed], angle_deg, time_s), (np.nonzero(failed)[1] + 1).tolist(), strict=True
+        )
         edges = self._pickups.edges(angle_deg, time_s)
         return Trace(vibration, angle_deg[:: self._every], *edges, sorted(misfires))
 

@@ -9,9 +9,11 @@ from ...schemas.engine import EngineType
 from .angles import bin_angles
 
 SPREAD_DEG = 4  # energies are smoothed over about this angle
-SIGNIFICANT = 6  # standard deviations of the difference over the whole cycle
+SIGNIFICANT = 5  # standard deviations of the difference over the whole cycle
 LEAST_DB = 1.0
-ALIKE = 0.25  # of a change: this much at the same point of other cylinders' cycles makes it the engine's
+LEFT = 0.4  # of the wander of angle, after aligning
+JITTER_DEG = 0.2  # of a blow, in a mean of cycles
+ALIKE = 0.2  # of a change: this much at the same point of other cylinders' cycles makes it the engine's
 CLEAR = 0.55  # of a change: this much where its cylinder has no event makes the cause uncertain
 RINGING_DEG = 45
 # Where a change may begin, around top dead centre or around the valve's stated angle.
@@ -47,7 +49,7 @@ def events_of(engine_type: EngineType) -> list[tuple[Event, float, float]]:
     """
     if engine_type.strokes == 4 and not engine_type.valves:
         return []  # any cylinder's valve might close at any angle
-    kinds = [("combustion", *COMBUSTION_DEG)]
+    kinds: list[tuple[str, float, float]] = [("combustion", *COMBUSTION_DEG)]
     if valves := engine_type.valves:
         for name, angle in (("intake", valves.intake_closes_deg), ("exhaust", valves.exhaust_closes_deg)):
             kinds.append((f"{name} valve closing", angle + VALVE_DEG[0], angle + VALVE_DEG[1]))
@@ -66,9 +68,13 @@ def locate_change(energy: np.ndarray, baseline: np.ndarray, engine_type: EngineT
     """
     cycle_deg, bins = engine_type.cycle_deg, energy.shape[-1]
     now, before = (_decibels(np.atleast_2d(rows), bins / cycle_deg) for rows in (energy, baseline))
-    decibels = _aligned(now, before) - before
+    now, wander = _aligned(now, before)
+    decibels = now - before
     decibels -= np.median(decibels, axis=1, keepdims=True)
-    scores = decibels / (1.48 * np.median(np.abs(decibels), axis=1, keepdims=True) + 1e-9)
+    noise = 1.48 * np.median(np.abs(decibels), axis=1, keepdims=True) + 1e-9
+    # Some of the wander is always left, and shows on the steep front of every blow.
+    off = LEFT * wander + JITTER_DEG * bins / cycle_deg
+    scores = decibels / np.hypot(noise, off * np.gradient(before + now, axis=1) / 2)
     size = np.sqrt(np.mean(scores**2, axis=0))
     peak = int(size.argmax())
     mode = int(np.abs(scores[:, peak]).argmax())
@@ -95,7 +101,7 @@ def _explain(
                 (angles - start) % cycle_deg <= end - start for start, end in _own_spans(engine_type, event)
             ]
             elsewhere = np.where(np.any(own, axis=0), 0, size)
-            alike = sum(elsewhere[bins].max() > max(ALIKE * largest, 3) for bins in sisters)
+            alike = sum(elsewhere[bins].max() > max(ALIKE * largest, 2.5) for bins in sisters)
             if elsewhere.max() < CLEAR * largest and alike < (2 if len(sisters) > 3 else 1):
                 named.append(event)
     return tuple(named)
@@ -118,8 +124,11 @@ def _decibels(rows: np.ndarray, bins_per_deg: float) -> np.ndarray:
     return 10 * np.log10(smooth + np.median(smooth, axis=1, keepdims=True) / 2 + 1e-30)
 
 
-def _aligned(now: np.ndarray, before: np.ndarray) -> np.ndarray:
-    """Undo the slow wander of angle against time that uneven firing causes, which moves every event."""
+def _aligned(now: np.ndarray, before: np.ndarray) -> tuple[np.ndarray, float]:
+    """Undo the slow wander of angle against time that uneven firing causes, which moves every event.
+
+    Also gives its size, in bins.
+    """
     bins = np.arange(now.shape[1])
     phases = 2 * np.pi * np.outer(bins, range(1, 4)) / len(bins)
     waves = np.column_stack([np.ones(len(bins)), np.cos(phases), np.sin(phases)])
@@ -127,10 +136,10 @@ def _aligned(now: np.ndarray, before: np.ndarray) -> np.ndarray:
     for _ in range(8):
         error = before - moved
         error -= np.median(error, axis=1, keepdims=True)
-        # Least absolute errors, so that the one event that did move is left standing out.
-        weight = 1 / np.sqrt(np.abs(error) + np.median(np.abs(error)) + 1e-9)
-        slope = np.gradient(before + moved, axis=1) / 2 * weight
-        terms = (slope[..., None] * waves).reshape(-1, waves.shape[1])
+        # Each blow has about one vote, so that the one that did move is outvoted however loud it is.
+        slope, usual = np.gradient(before + moved, axis=1) / 2, np.median(np.abs(error)) + 1e-9
+        weight = 1 / np.hypot(np.hypot(error, usual), 0.3 * slope)
+        terms = ((slope * weight)[..., None] * waves).reshape(-1, waves.shape[1])
         shift += waves @ np.linalg.lstsq(terms, (error * weight).ravel())[0]
         moved = np.array([np.interp(bins + shift, bins, row, period=len(bins)) for row in now])
-    return moved
+    return moved, float(shift.std())

@@ -54,7 +54,8 @@ def search(edges: np.ndarray, steps: np.ndarray, times: np.ndarray, mended: np.n
 
     The number is -1 if there is none yet: the edges before the one returned are then of no use.
     """
-    two, zero = np.int64(2), np.int64(0)  # as literals they would compile `follow` once more
+    zero = len(steps) * 0  # as literals, these would compile `follow` once more
+    two = zero + 2
     for start in range(len(edges) - 1):
         count, mends, read = follow(edges[start:], two, zero, steps, times, mended)
         if count + 2 > len(times) and mends <= 2:
