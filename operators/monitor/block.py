@@ -71,11 +71,11 @@ class Block(msgspec.Struct):
             return None
         return np.array([sum(axis) / len(axis) for axis in axes])
 
-    def values(self) -> Array:
+    def values(self, with_model: bool) -> Array:
         """The mean of each measure. Those of the pattern are missing until it has met its baseline."""
         values = self.sums / len(self.places)
         values[OF_WINDOW:] = np.nan
-        if self.tally:
+        if self.tally and with_model:
             total, confidence = map(sum, zip(*self.tally.values(), strict=True))
             faulty = sum(count for label, (count, _) in self.tally.items() if is_fault(label))
             values[OF_MODEL] = confidence / total, faulty / total, self.tally.get(UNKNOWN, (0, 0))[0] / total

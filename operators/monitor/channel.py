@@ -20,6 +20,7 @@ from .verdict import Verdict
 from .watch import Watch
 
 STARTING_US = 10 * SECOND
+WARMING = 0.3  # of coldness
 FEWEST_SAMPLES = 8
 PAUSE_US = SECOND // 2  # a longer gap ends a burst
 OF_A_BURST = 0.8  # of the last burst's length, which the next is likely to reach
@@ -119,11 +120,14 @@ class Channel(msgspec.Struct):
         starting = self.started_us is not None and abs(window.start_us - self.started_us) < STARTING_US
         place = None if starting else block.place()
         watch.warmth.run(block.start_us, self.end_us)
+        # To a model, an engine that is known to be cold looks faulty: it fires late and it rattles.
+        coldness = watch.warmth.reading[0]
+        warming = self.started_us is not None and coldness > WARMING
         trouble, claims, view = spoilt(block), [], self.condition
 
         # Vibration that grows until it clips is still the engine's doing.
         if place is not None and (not trouble or (trouble == "clipped" and watch.drift.suspicious)):
-            values = block.values()
+            values = block.values(with_model=not warming)
             point = watch.locate(place, block, values)
             shifts = values - watch.expected[0]
             if watch.stands_still(place, shifts):
@@ -141,8 +145,10 @@ class Channel(msgspec.Struct):
         if usable and place is not None:
             if block.tally and (votes := self.verdict.add(block.tally, trusted=not trouble)):
                 if not trouble:
-                    coldness, drifted = watch.warmth.reading[0], bool(watch.drift.latch.level)
-                    claims += self.verdict.claims(votes, block.places[-1], coldness, drifted, block.start_us)
+                    drifted = bool(watch.drift.latch.level)
+                    claims += self.verdict.claims(
+                        votes, block.places[-1], coldness, warming, drifted, block.start_us
+                    )
                 view = self.verdict.view(votes)
             if not trouble and self.sampler.wants_waveform(window.start_us):
                 rows.append(waveform(window, "sample"))

@@ -12,7 +12,7 @@ from river.drift import PageHinkley
 
 from .growth import Growth
 from .latch import QUIET, WARNING, Latch
-from .measures import BANDS, COUNT, LEVEL, OF_PATTERN, Array
+from .measures import BANDS, COUNT, LEVEL, OF_MODEL, OF_PATTERN, Array
 
 RECENT_BLOCKS = 20
 MEDIAN_BLOCKS = 9
@@ -20,13 +20,17 @@ WANDER_DB = 2.6  # between the extremes of a level that wanders by 15%
 CALM = 0.7  # of a margin
 CALM_BLOCKS = 30
 
+# The direction in which a measure may move freely: a closer pattern, or a model that is happier, is no news.
+HARMLESS = np.zeros(COUNT)
+HARMLESS[OF_PATTERN], HARMLESS[OF_MODEL] = -1, (1, -1, -1)
+
 
 def in_margins(shifts: Array, margins: Array) -> Array:
     """Shifts from the baseline in margins, less the wander that all bands share."""
     deviations = np.where(np.isnan(shifts), 0, shifts)
     bands, common = deviations[BANDS], min(max(deviations[LEVEL], -WANDER_DB), WANDER_DB)
     bands -= np.clip(bands, min(common, 0), max(common, 0))
-    deviations[OF_PATTERN] = np.maximum(deviations[OF_PATTERN], 0)  # these are distances
+    deviations[deviations * HARMLESS > 0] = 0
     return deviations / margins
 
 

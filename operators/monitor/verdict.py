@@ -78,9 +78,9 @@ class Verdict(msgspec.Struct):
         return votes if votes.total >= FEWEST else None
 
     def claims(
-        self, votes: Votes, place: Place, coldness: float, drifted: bool, start_us: int
+        self, votes: Votes, place: Place, coldness: float, warming: bool, drifted: bool, start_us: int
     ) -> list[Claim]:
-        """The faults that came or went. `drifted` says that the engine has left its baseline."""
+        """The faults that came or went, given whether the engine is warming up, or has left its baseline."""
         if self.sound and (coldness > self.sound.coldness + COLDER or not is_near(place, self.sound.place)):
             self.sound, self.tallies = None, []  # the earlier votes were cast on another state
             return []
@@ -91,7 +91,7 @@ class Verdict(msgspec.Struct):
         for part in sorted({*named, *self.faults}):
             latch, count = self.faults.setdefault(part, Latch()), votes.counts[part]
             new = self.sound and part not in self.sound.suspected and count >= OF_KNOWN * votes.known
-            shown = part in votes.majority and (new or drifted or votes.overwhelm(part))
+            shown = part in votes.majority and (new or drifted or (votes.overwhelm(part) and not warming))
             gone = votes.known >= votes.total / 4 and count <= RARE * votes.known
             if latch.update(WARNING if shown else QUIET, gone, start_us, rise_after=2):
                 claims.append(

@@ -87,3 +87,14 @@ def test_a_doubtful_fault_alerts_if_it_is_new_to_an_engine_in_the_same_state(rig
         rig.stand(7200)
     rig.run(30, rpm=900 if between == "a new speed" else 600, labels=DOUBTFUL)
     assert [row.kind for row in rig.alerts] == ["fault"] * (between == "nothing")
+
+
+def test_what_the_model_makes_of_a_cold_start_raises_nothing_unless_it_outlasts_the_warm_up(new_rig):
+    warms, stays = new_rig(), new_rig()
+    for rig, later in (warms, "healthy"), (stays, "injection_late"):
+        rig.stand(86_400)
+        rig.run(60, labels=["unknown"])
+        rig.run(120, labels=["injection_late"])
+        rig.run(240, labels=[later])
+    assert (warms.events, warms.status.verdict) == ([], "healthy")
+    assert [row.cause for row in stays.alerts if row.kind == "fault"] == ["injection_late"]
