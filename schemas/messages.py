@@ -86,7 +86,9 @@ def make_frame(
     if not math.isfinite(scale) or scale == 0:
         raise InputError(f"`scale` is {scale:g}: it must be finite and not zero")
     with np.errstate(all="ignore"):  # what overflows is flagged with its window
-        values = np.multiply(samples, scale * _UNITS[unit], dtype=np.float32)
+        values = np.array(samples, np.float32)
+        if (factor := scale * _UNITS[unit]) != 1:
+            values *= factor
     if values.ndim != 1 or not len(values):
         raise InputError("`samples` must be a flat list with at least one number")
     return Frame(engine, channel, t_us, float(rate_hz), values, index, rpm, window_s)

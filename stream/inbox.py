@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable
 
 import msgspec
-from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.client import Client
 from paho.mqtt.enums import MQTTErrorCode, MQTTProtocolVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
@@ -20,6 +20,7 @@ from ..schemas.topics import engine_topic
 from .inflight import InFlight
 from .journal import Delivery
 from .mqtt import BrokerError, address_of, connect, require_granted
+from .quick_client import QuickClient
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +29,7 @@ _RETRY_S = 0.5
 _BATCH, _BATCH_BYTES, _BATCH_S = 512, 8 * 2**20, 0.03
 _SLOW_LINE_S = 0.25
 _ANNOUNCE_S = 10
+_HELLO = f"/{HELLO}"
 
 
 class Inbox:
@@ -38,7 +40,7 @@ class Inbox:
     ) -> None:
         self._broker, self._session, self._before_connecting = broker, session, before_connecting
         self.topics, self._stale = topics, set[str]()
-        self._client: Client | None = None
+        self._client: QuickClient | None = None
         self._in_flight = InFlight()
         self._arrived: list[Delivery] = []
         self._arrived_bytes = 0
@@ -128,8 +130,7 @@ class Inbox:
     def acknowledge(self) -> None:
         """All that `receive` has given is durable."""
         if self._client:
-            for packet_id in self._in_flight.take():
-                self._client.ack(packet_id, 1)
+            self._client.acknowledge(self._in_flight.take())
 
     def announce(self, topic: str, payload: bytes) -> bool:
         """Publish from another thread, and say whether the broker took it."""
@@ -143,13 +144,12 @@ class Inbox:
         if topics and (packet_id := client.subscribe([(topic, 1) for topic in topics])[1]):
             self._asked[packet_id] = topics
 
-    def _on_message(self, message: MQTTMessage) -> None:
-        topic, payload, packet_id = message.topic, message.payload, message.mid if message.qos else 0
+    def _on_message(self, topic: str, payload: bytes, packet_id: int) -> None:
         if packet_id:
             self._in_flight.add(packet_id)
         if topic == self._mark_topic:
             self._marked |= payload == self._mark
-        elif topic.endswith(f"/{HELLO}") and topic.startswith("crankwatch/") and topic.count("/") == 2:
+        elif topic.endswith(_HELLO) and topic.startswith("crankwatch/") and topic.count("/") == 2:
             self._hellos.add(topic)
         else:
             self._arrived.append(Delivery(topic, payload, time.time_ns() // 1000, packet_id))

@@ -81,7 +81,7 @@ def _move(old: list[Shard], new: list[Shard], layout: Layout) -> None:
     results, broker = old[0].results, old[0].fleet.broker
     _list_engines(old)
     for shard in new:
-        client = connect(broker, lambda _: None, session=shard.session)
+        client = connect(broker, session=shard.session)
         subscribe(client, shard.topics())
         client.disconnect()
     with ThreadPoolExecutor(len(old)) as pool:

@@ -3,12 +3,12 @@
 import os
 import ssl
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode, MQTTProtocolVersion
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
@@ -16,14 +16,13 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from ..schemas.broker import Broker
 from ..schemas.errors import InputError
+from .quick_client import OnMessage, QuickClient
 
 PASSWORD_VARIABLE = "CRANKWATCH_MQTT_PASSWORD"
 MAX_IN_FLIGHT = 65_535
 _SESSION_EXPIRY_S = 7 * 86_400
 _ANSWER_S = 10
 _PORTS = {"mqtt": 1883, "tcp": 1883, "mqtts": 8883, "ssl": 8883}
-
-OnMessage = Callable[[MQTTMessage], None]
 
 
 class BrokerError(InputError):
@@ -106,23 +105,26 @@ def _open(client: Client, address: Address, *, lasting: bool) -> ReasonCode | No
 
 
 def connect(
-    broker: Broker, on_message: OnMessage, *, session: str | None = None, lasting: bool = True
-) -> Client:
+    broker: Broker,
+    on_message: OnMessage = lambda *_: None,
+    *,
+    session: str | None = None,
+    lasting: bool = True,
+) -> QuickClient:
     """A connected client with no thread of its own: call its `loop`.
 
-    A `session` outlasts the connection, and its messages must be acknowledged by hand.
+    A `session` outlasts the connection. Messages at QoS 1 must be acknowledged by hand.
     """
     address, reason, lasting = address_of(broker), None, lasting and bool(session)
     for protocol in (MQTTProtocolVersion.MQTTv5, MQTTProtocolVersion.MQTTv311):
-        client = Client(
+        client = QuickClient(
             CallbackAPIVersion.VERSION2,
             client_id=session or f"crankwatch-{os.urandom(6).hex()}",
             clean_session=None if protocol == MQTTProtocolVersion.MQTTv5 else not lasting,
             protocol=protocol,
             reconnect_on_failure=False,
-            manual_ack=bool(session),
         )
-        client.on_message = lambda _client, _data, message: on_message(message)
+        client.on_delivery = on_message
         if address.tls:
             client.tls_set_context(_tls(broker))
         if address.username:
@@ -162,17 +164,15 @@ def require_granted(topics: list[str], reasons: list[ReasonCode]) -> None:
 
 def forget_session(broker: Broker, session: str) -> None:
     """Have the broker stop queueing messages for a session."""
-    connect(broker, lambda _: None, session=session, lasting=False).disconnect()
+    connect(broker, session=session, lasting=False).disconnect()
 
 
 def listen(broker: Broker, topics: Iterable[str], seconds: float) -> Iterator[tuple[str, bytes, int]]:
     """The topic, payload and time of arrival of each message, for a while. It disturbs no worker."""
     heard: list[tuple[str, bytes, int]] = []
-    client = connect(
-        broker, lambda message: heard.append((message.topic, message.payload, time.time_ns() // 1000))
-    )
+    client = connect(broker, lambda topic, payload, _: heard.append((topic, payload, time.time_ns() // 1000)))
     try:
-        subscribe(client, topics)
+        subscribe(client, topics, qos=0)
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline:
             if client.loop(0.1) != MQTTErrorCode.MQTT_ERR_SUCCESS:

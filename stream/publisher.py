@@ -9,7 +9,7 @@ from types import TracebackType
 from typing import Self
 
 import msgspec
-from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.client import Client
 from paho.mqtt.enums import MQTTErrorCode
 from paho.mqtt.reasoncodes import ReasonCode
 
@@ -172,13 +172,13 @@ class Publisher:
                 if reason.is_failure:
                     self._error = BrokerError(f"the broker refused a message on {entry.topic} ({reason})")
 
-    def _on_receipt(self, message: MQTTMessage) -> None:
+    def _on_receipt(self, topic: str, payload: bytes, _: int) -> None:
         try:
-            receipt = msgspec.json.decode(message.payload, type=Receipt)
+            receipt = msgspec.json.decode(payload, type=Receipt)
         except ValueError:
             return
         with self._changed:
-            self._answered.add(message.topic)
+            self._answered.add(topic)
             self._worker_heard = self._progressed = time.monotonic()
             self._spool.settle(receipt)
             self._changed.notify_all()

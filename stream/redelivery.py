@@ -28,4 +28,4 @@ class Redeliveries:
     def save(self) -> bytes:
         if self._current:
             self._earlier, self._previous, self._current = self._previous, self._current, set()
-        return array("Q", self._earlier | self._previous).tobytes()
+        return array("Q", [*self._earlier, *self._previous]).tobytes()

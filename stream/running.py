@@ -49,7 +49,7 @@ def run_fleet(
     # These mistakes are told at once, and before anything is written.
     if model:
         load_model(model)
-    connect(fleet.broker, lambda _: None).disconnect()
+    connect(fleet.broker).disconnect()
     with ExitStack() as stack:
         shards = stack.enter_context(shards_of(fleet, results, model, workers))
         compactor = Compactor(results, fleet.storage)

@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.client import Client
 from paho.mqtt.enums import MQTTErrorCode
 
 from ..schemas import limits
@@ -57,9 +57,9 @@ class Scout:
         if resting:
             subscribe(client, self._decoder.topics, qos=0)
 
-    def _on_message(self, message: MQTTMessage) -> None:
+    def _on_message(self, topic: str, payload: bytes, _: int) -> None:
         self._heard += 1
-        engine = engine_of(message.topic, self._fleet)
+        engine = engine_of(topic, self._fleet)
         if engine in self._known or engine in self._fleet.engines:
             return
         if engine is not None:
@@ -67,6 +67,6 @@ class Scout:
                 return
             self._found.setdefault(engine, {})
         with suppress(InputError):
-            for frame in self._decoder.decode(message.topic, message.payload):
+            for frame in self._decoder.decode(topic, payload):
                 if isinstance(frame, Frame) and frame.engine == engine:
                     self._found[frame.engine].setdefault(frame.channel, frame.t_us)

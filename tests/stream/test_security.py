@@ -11,7 +11,7 @@ from crankwatch.stream.mqtt import PASSWORD_VARIABLE, address_of, connect
 
 
 def connects(broker):
-    client = connect(broker, print)
+    client = connect(broker)
     connected = client.is_connected()
     client.disconnect()
     return connected

@@ -12,15 +12,18 @@ import msgspec
 import numpy as np
 import pytest
 from harness import Mosquitto, count, only_311, table, until
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
 from paho.mqtt.publish import multiple
 
 from crankwatch.schemas.broker import Broker
 from crankwatch.schemas.fleet_file import Fleet
-from crankwatch.schemas.messages import make_frame
+from crankwatch.schemas.messages import encode, make_frame
 from crankwatch.stream import worker as worker_module
 from crankwatch.stream.embedded import embedded_broker
 from crankwatch.stream.layout import shards_of
 from crankwatch.stream.metrics import serving
+from crankwatch.stream.mqtt import connect
 from crankwatch.stream.publisher import Publisher, publish
 from crankwatch.stream.worker import Worker
 
@@ -89,6 +92,17 @@ def test_json_and_msgpack_flow_on_past_a_malformed_message(any_broker, tmp_path)
     ((topic, reason),) = table(tmp_path, "rejects").select("topic", "reason").rows()
     assert topic == "crankwatch/007/accel/x"
     assert "truncated" in reason
+
+
+def test_mqtt_5_properties_and_qos_0_change_nothing(mosquitto, tmp_path):
+    properties = Properties(PacketTypes.PUBLISH)
+    properties.UserProperty = ("note", "x" * 300)
+    with working(mosquitto.url, tmp_path):
+        client = connect(Broker(mosquitto.url))
+        for qos, frame in enumerate(frames(range(2))):
+            client.publish(*encode(frame), qos, properties=properties)
+        until(lambda: count(tmp_path, "windows") == 2)
+        client.disconnect()
 
 
 def test_what_is_sent_while_the_worker_is_down_is_analysed_once(mosquitto, tmp_path):
