@@ -10,7 +10,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
-from sklearn.utils import Tags, check_array, check_consistent_length, check_random_state, column_or_1d
+from sklearn.utils import (
+    Tags,
+    assert_all_finite,
+    check_array,
+    check_consistent_length,
+    check_random_state,
+    column_or_1d,
+)
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -19,7 +26,8 @@ from ..operators.diagnosis.features import compute_features, feature_names, leve
 from ..schemas.errors import InputError
 from ..schemas.model import Matrix, Method
 from ..schemas.signals import Diagnosis, Window
-from .training import canonical, choose_features, fit
+from .models.fitting import fit
+from .training import canonical, choose_features
 
 
 def _is_list_of_windows(X: Any) -> bool:
@@ -43,7 +51,7 @@ class _OnWindows(BaseEstimator):
         if _is_list_of_windows(X):
             if any(np.ndim(row) != 1 or len(row) < 2 for row in X):
                 raise InputError("give a 2-D array or a list of 1-D arrays, each window of 2 samples or more")
-            rows = [np.asarray(row, np.float32) for row in X]
+            rows: Any = [np.asarray(row, np.float32) for row in X]
             check_array(np.concatenate(rows), ensure_2d=False, **rules)
             if fitting:
                 vars(self).pop("n_features_in_", None)
@@ -97,7 +105,8 @@ class FaultClassifier(ClassifierMixin, _OnWindows):
 
     def fit(self, X: Any, y: Any) -> Self:
         windows = self._windows(X, fitting=True)
-        y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None)
+        y = column_or_1d(y, warn=True)
+        assert_all_finite(y, input_name="y")
         check_consistent_length(windows, y)
         check_classification_targets(y)
         # Spellings of one combination, as "a+b" and "b+a", are one class, which the first of them names.

@@ -85,7 +85,9 @@ def _sweep(centers: NDArray[np.float64], amplitudes: NDArray[np.float64]) -> NDA
     noise = np.random.default_rng(0).normal(0, 10 ** (_NOISE_DBW / 20), _TONE_SAMPLES)
     wanted = cosine_spectrum(tones)
     mixture = (wanted.sum(axis=0) + cosine_spectrum(noise)).astype(np.float32)
-    errors = [np.square(decompose(mixture, centers, alpha)[0] - wanted).sum(axis=1) for alpha in ALPHAS]
+    errors = [
+        np.square(decompose(mixture, centers, float(alpha))[0] - wanted).sum(axis=1) for alpha in ALPHAS
+    ]
     return 10 * np.log10(np.square(wanted).sum(axis=1) / np.array(errors))
 
 

@@ -16,7 +16,8 @@ from ...schemas.progress import OnProgress, silent
 from ...schemas.signals import Window
 from ...schemas.wording import at, listing
 from ..examples import Examples
-from ..training import canonical, fingerprints, train
+from ..models.fitting import fingerprints
+from ..training import canonical, train
 from .scores import Scores, score
 from .splits import Mask, folds, leaks
 

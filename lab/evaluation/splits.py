@@ -50,7 +50,7 @@ def _indexes(keys: Sequence[object]) -> list[NDArray[np.intp]]:
 
 def _held_out(groups: Sequence[object], labels: Sequence[str], name: str) -> list[Fold]:
     """Deal whole groups out to the folds, label by label, so that each fold gets its share of each."""
-    members = sorted(_indexes(groups), key=lambda indexes: labels[indexes[0]])
+    members = sorted(_indexes(groups), key=lambda indexes: labels[int(indexes[0])])
     if len(members) < 2:
         raise InputError(f"a split by {name} needs at least two {name}s: add some, or split by time")
     fold_of = np.empty(len(groups), int)

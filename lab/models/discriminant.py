@@ -40,7 +40,7 @@ def fit_discriminant(
     x, count = (levels - offset).astype(float), y.max() + 1
     held = [folds == fold for fold in np.unique(folds)]
     grams = [x[out].T @ x[out] for out in held]
-    gram = sum(grams, np.zeros_like(grams[0]))
+    gram = np.sum(grams, axis=0)
     best = None
     for step, groups in enumerate(refinements(regimes, y, levels)):
         progress("Separating the classes", step / 4)
@@ -84,6 +84,6 @@ def _prototypes(scatter: _Scatter, offset: Matrix, shrinkage: float) -> Prototyp
     root = linalg.cholesky((1 - shrinkage) * correlations + shrinkage * np.eye(len(scale)), lower=True)
     whitened = linalg.solve_triangular(root, (means - means.mean(axis=0)).T, lower=True)
     directions = linalg.svd(whitened, full_matrices=False)[0][:, : np.clip(len(means) - 1, 1, MAX_AXES)]
-    axes = linalg.solve_triangular(root, directions, lower=True, trans="T")
+    axes = linalg.solve_triangular(root.T, directions)
     arrays = (np.ascontiguousarray(a, np.float32) for a in (offset, scale, means, axes.T, means @ axes))
     return Prototypes(*arrays, classes=classes.astype(np.int32))

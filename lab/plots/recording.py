@@ -31,7 +31,7 @@ def plot_recording(
     phased = [window for window in windows if window.cut == "angle"]
     heights = [4, 3 + 0.5 * len(settings.centers_hz), *([4] if phased else [])]
     with drawing(path, title, sum(heights)) as figure:
-        top, middle, *bottom = figure.subfigures(len(heights), 1, height_ratios=heights)
+        top, middle, *bottom = figure.subfigures(len(heights), 1, squeeze=False, height_ratios=heights).flat
         cycles, spectrum = top.subplots(1, 2)
         _cycles(cycles, windows[:_CYCLES_DRAWN])
         _spectrum(spectrum, windows, baseline)
@@ -66,7 +66,7 @@ def _spectrum(axes: Axes, windows: Sequence[Window], baseline: Sequence[Window])
 
 
 def _modes(figure: SubFigure, window: Window, settings: Decomposition) -> None:
-    left, right = figure.subfigures(1, 2)
+    left, right = figure.subfigures(1, 2, squeeze=False).flat
     modes, centers_hz = mode_spectra(right.subplots(), window, settings, "Spectra of the first one's modes")
     rows = left.subplots(len(modes), 1, sharex=True, squeeze=False)[:, 0]
     for k, axes in enumerate(rows):

@@ -69,7 +69,7 @@ class Diagnoser:
         margins, distances = nearness(model.prototypes, inputs, len(model.classes))
         shares = probabilities(model.classifier, np.hstack([inputs, margins]))
 
-        unlike = (distances > model.coverage.distance_limits).any(axis=1)
+        unlike = (distances - model.coverage.distance_limits).max(axis=1) > 0
         sound = shares[:, self._sound].sum(axis=1)
         doubtful = ~self._sound[shares.argmax(axis=1)] & (FAULT_ODDS * sound > shares.max(axis=1))
         least_hz = LEAST_RATE * model.features.rate_hz

@@ -24,8 +24,8 @@ def statistics(analytic: Matrix, samples: int) -> Matrix:
 @lru_cache
 def _waves(samples: int) -> Matrix:
     """Cosines and sines of each order, over zeros up to a full vector. Row 0 marks the samples."""
-    waves = np.exp(2j * np.pi / samples * np.outer(np.arange(ORDERS + 1), np.arange(samples)))
-    return np.pad([waves.real, waves.imag], ((0, 0), (0, 0), (0, -samples % 64))).astype(np.float32)
+    angles = 2 * np.pi / samples * np.outer(np.arange(ORDERS + 1), np.arange(samples))
+    return np.pad([np.cos(angles), np.sin(angles)], ((0, 0), (0, 0), (0, -samples % 64))).astype(np.float32)
 
 
 @kernel

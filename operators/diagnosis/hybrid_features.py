@@ -78,7 +78,6 @@ def _compute_alike(settings: HybridFeatures, windows: list[Window], padded: int)
     centers = quick_modes.settle_centers(
         coarse, np.array(settings.centers_hz) / settings.rate_hz, settings.alpha
     )
-    centers.sort()
     bands = quick_modes.basebands(spectrum, bins_per_unit, centers, settings.alpha).view(np.complex64)
     analytic = np.asarray(fft.ifft(bands, norm="forward", overwrite_x=True)).view(np.float32)
     statistics = envelopes.statistics(analytic, round(bands.shape[2] / density))

@@ -23,18 +23,21 @@ PLAIN_BANDS = (0.075, 0.2, 0.325)
 _TINY = np.float32(1e-6)  # keeps w finite at a centre
 
 
-@kernel
 def settle_centers(amplitudes: Matrix, start: NDArray[np.float64], alpha: float) -> NDArray[np.float64]:
-    """VMD's centres for each row. They follow from the power spectrum alone, so a coarse one will do."""
-    centers = np.empty((len(amplitudes), len(start)))
-    memory = np.empty((len(start) + 4) * BINS, np.float32)
+    """VMD's centres for each row, ascending. They follow from power alone, so a coarse spectrum will do."""
+    centers = np.tile(start, (len(amplitudes), 1))
+    _settle(amplitudes, centers, float(alpha), MAX_ITERATIONS)
+    return np.sort(centers)
+
+
+@kernel
+def _settle(amplitudes: Matrix, centers: NDArray[np.float64], alpha: float, max_iter: int) -> None:
+    bins = amplitudes.shape[1]
+    memory = np.empty((centers.shape[1] + 4) * bins, np.float32)
     for i in range(len(amplitudes)):
-        for k in range(len(start)):
-            centers[i, k] = start[k]
         for j in range(len(memory)):
             memory[j] = 0
-        iterate(amplitudes[i], memory, np.int64(BINS), centers[i], alpha, TOL, np.int64(MAX_ITERATIONS), 0.0)
-    return centers
+        iterate(amplitudes[i], memory, bins, centers[i], alpha, TOL, max_iter, 0.0)
 
 
 @kernel

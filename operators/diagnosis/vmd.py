@@ -113,7 +113,7 @@ def iterate(
 ) -> tuple[int, int]:
     """Iterate in place, on a row for each mode in zeroed `memory`. Give their offset and the iterations."""
     real, n, count = spectrum.dtype.type, len(spectrum), len(centers)
-    skip = np.int64(-memory.ctypes.data % 64) // memory.itemsize  # whole cache lines load twice as fast
+    skip = -int(np.int64(memory.ctypes.data)) % 64 // memory.itemsize  # whole cache lines load twice as fast
     rows = memory[skip : skip + (count + 3) * width].reshape(count + 3, width)
     residual, position, dual = rows[count], rows[count + 1], rows[count + 2]
 

@@ -11,6 +11,7 @@ from crankwatch.lab.models import forest
 
 @parametrize_with_checks([FaultClassifier(), FaultFeatures()])
 def test_scikit_learns_checks(estimator, check, monkeypatch):
+    monkeypatch.setenv("SCIPY_ARRAY_API", "1")  # or one check skips itself
     monkeypatch.setattr(forest, "TREES", 20)  # the checks fit over a hundred times
     check(estimator)
 
