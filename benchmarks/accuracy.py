@@ -77,7 +77,7 @@ def band_forest(known, held):
     def levels(windows):
         rows = []
         for window in windows:
-            frequencies, power = periodogram(window.samples.astype(float), window="hann")
+            frequencies, power = periodogram(window.samples.astype(float), window=("tukey", 0.1))
             edges = np.interp(np.geomspace(0.001, 0.5, 64), frequencies, power.cumsum() / len(power))
             rows.append(np.log(np.diff(edges) + 1e-20))
         return rows

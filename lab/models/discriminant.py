@@ -1,5 +1,6 @@
 """Shrinkage discriminant analysis with a prototype for each regime of each class."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy import linalg, sparse
 from ...operators.diagnosis.prototypes import Nearness, nearness
 from ...schemas.model import Matrix, Prototypes
 from ...schemas.progress import OnProgress
-from .regimes import Groups, refinements
+from .regimes import CLUSTERS, Grouping, Groups
 
 SHRINKAGES = (0.3, 0.1, 0.6, 0.03)  # of the correlations toward none, the likeliest choice first
 MAX_AXES = 64
@@ -19,7 +20,7 @@ class Discriminant(NamedTuple):
     prototypes: Prototypes
     held_out: Nearness  # of each training window, by prototypes that were fitted without it
     shrinkage: float
-    accuracy: float  # of the held-out margins
+    errors: int  # of the held-out margins
 
 
 class _Scatter(NamedTuple):
@@ -30,32 +31,39 @@ class _Scatter(NamedTuple):
 
 
 def fit_discriminant(
-    levels: Matrix, y: Groups, regimes: Groups, folds: Groups, wander: Matrix, progress: OnProgress
+    levels: Matrix, y: Groups, groupings: Iterable[Grouping], wander: Matrix, progress: OnProgress
 ) -> Discriminant:
-    """Choose the regimes and the shrinkage that best predict each fold from the others.
+    """Choose the grouping and the shrinkage that best predict each fold from the others.
 
     `wander` is a change of the levels that may come with any class, though the training data lacks it.
     """
     offset = levels.mean(axis=0)
     x, count = (levels - offset).astype(float), y.max() + 1
-    held = [folds == fold for fold in np.unique(folds)]
-    grams = [x[out].T @ x[out] for out in held]
-    gram = np.sum(grams, axis=0)
-    best = None
-    for step, groups in enumerate(refinements(regimes, y, levels)):
-        progress("Separating the classes", step / 4)
+    best, to_beat = None, np.inf
+    for step, (regimes, folds) in enumerate(groupings):
+        progress("Separating the classes", step / (1 + len(CLUSTERS)))
+        held = [folds == fold for fold in np.unique(folds)]
+        grams = [rows.T @ rows for rows in (x[out] for out in held)]
+        gram = np.sum(grams, axis=0)
         scatters = [
-            _scatter(x, y, groups, ~out, gram - own, wander) for out, own in zip(held, grams, strict=True)
+            _scatter(x, y, regimes, ~out, gram - own, wander) for out, own in zip(held, grams, strict=True)
         ]
         for shrinkage in SHRINKAGES:
             near = Nearness(np.empty((len(y), count), np.float32), np.empty((len(y), 2), np.float32))
             for out, scatter in zip(held, scatters, strict=True):
                 prototypes = _prototypes(scatter, offset, shrinkage)
                 near.margins[out], near.distances[out] = nearness(prototypes, levels[out], count)
-            accuracy = float(np.mean(near.margins.argmax(axis=1) == y))
-            if not best or accuracy > best.accuracy:
-                whole = _scatter(x, y, groups, np.ones(len(y), bool), gram, wander)
-                best = Discriminant(_prototypes(whole, offset, shrinkage), near, shrinkage, accuracy)
+            errors = int(np.sum(near.margins.argmax(axis=1) != y))
+            if errors < to_beat:
+                whole = _scatter(x, y, regimes, np.ones(len(y), bool), gram, wander)
+                best, to_beat = (
+                    Discriminant(_prototypes(whole, offset, shrinkage), near, shrinkage, errors),
+                    errors,
+                )
+        assert best
+        to_beat = best.errors - best.errors**0.5  # more prototypes must do better than chance would
+        if to_beat <= 0:
+            break
     assert best
     return best
 

@@ -28,7 +28,7 @@ from ...schemas.progress import OnProgress, silent
 from ...schemas.signals import Window
 from . import forest, network
 from .discriminant import fit_discriminant
-from .regimes import by_operating_point, validation_folds
+from .regimes import groupings
 
 GAIN_WANDER = 1.1  # a standard deviation of sensors' sensitivity, which no label should hang on
 DISTANCE_MARGIN = 1.4  # over the mean square distance that nearly all held-out windows keep within
@@ -55,8 +55,7 @@ def fit(
     some = slice(None, None, len(windows) // 9 + 1)
     louder = [replace(window, samples=window.samples * np.float32(GAIN_WANDER)) for window in windows[some]]
     wander = np.median(_levels(settings, louder, silent) - x[some], axis=0)
-    regimes = by_operating_point(windows, y)
-    discriminant = fit_discriminant(x, y, regimes, validation_folds(windows, regimes), wander, progress)
+    discriminant = fit_discriminant(x, y, groupings(windows, y, x), wander, progress)
     importances, figures = {}, {}
     match settings:
         case HybridFeatures():

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,11 +17,42 @@ from ...schemas.signals import Window
 Groups = NDArray[np.intp]
 
 FOLDS = 5
+CLUSTERS = (2, 4, 8)  # of one class
 MAX_REGIMES = 32  # of one class
 LEAST_WINDOWS = 8  # in a regime
 
 
-def by_operating_point(windows: Sequence[Window], y: Groups) -> Groups:
+class Grouping(NamedTuple):
+    """For each window, its regime and the fold in which it is held out."""
+
+    regimes: Groups
+    folds: Groups
+
+
+def groupings(windows: Sequence[Window], y: Groups, levels: Matrix) -> Iterator[Grouping]:
+    """Regimes by operating point, then ever finer clusters if that doesn't vary within any class."""
+    regimes = _by_operating_point(windows, y)
+    folds = _folds(windows, regimes)
+    yield Grouping(regimes, folds)
+    if regimes.max() > y.max():
+        return
+    scaled = (levels - levels.mean(axis=0)) / (levels.std(axis=0) + 1e-6)
+    # With no speed given, clusters stand in for speeds, and a fold must not take a whole one away.
+    blind = not any(window.rpm for window in windows)
+    for most in CLUSTERS:
+        if most * LEAST_WINDOWS > np.bincount(y).max():
+            return
+        clusters = np.zeros_like(y)
+        for label in range(y.max() + 1):
+            own = scaled[y == label]
+            count = np.clip(len(own) // (2 * LEAST_WINDOWS), 1, most)
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # repeated windows
+                clusters[y == label] = KMeans(count, max_iter=20, random_state=0).fit_predict(own)
+        regimes = _numbered(y, clusters)
+        yield Grouping(regimes, _folds(windows, regimes) if blind else folds)
+
+
+def _by_operating_point(windows: Sequence[Window], y: Groups) -> Groups:
     """Number the stretches of speed and load of each class and channel, from 0."""
     channels = np.unique([window.channel for window in windows], return_inverse=True)[1]
     # A window's duration follows its speed, and is known even where the speed isn't given.
@@ -39,7 +71,7 @@ def by_operating_point(windows: Sequence[Window], y: Groups) -> Groups:
     return _numbered(y, regimes)
 
 
-def validation_folds(windows: Sequence[Window], regimes: Groups) -> Groups:
+def _folds(windows: Sequence[Window], regimes: Groups) -> Groups:
     """Hold out whole engines from a regime that has three or more, and else unbroken stretches.
 
     Neighbouring windows are alike, so random folds would make a model sure of itself on a new engine.
@@ -53,22 +85,6 @@ def validation_folds(windows: Sequence[Window], regimes: Groups) -> Groups:
         ranks, count = (ranks, len(names)) if len(names) >= 3 else (np.arange(size), size)
         folds[own] = (ranks * FOLDS // count + regime * (size < FOLDS)) % FOLDS
     return folds
-
-
-def refinements(regimes: Groups, y: Groups, levels: Matrix) -> Iterator[Groups]:
-    """These regimes, then ever finer clusters if there was nothing to tell regimes by but the signal."""
-    yield regimes
-    if regimes.max() > y.max():
-        return
-    scaled = (levels - levels.mean(axis=0)) / (levels.std(axis=0) + 1e-6)
-    for most in (2, 4, 8):
-        clusters = np.zeros_like(y)
-        for label in range(y.max() + 1):
-            own = scaled[y == label]
-            count = np.clip(len(own) // (2 * LEAST_WINDOWS), 1, most)
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # repeated windows
-                clusters[y == label] = KMeans(count, max_iter=20, random_state=0).fit_predict(own)
-        yield _numbered(y, clusters)
 
 
 def _numbered(y: Groups, within: Groups) -> Groups:

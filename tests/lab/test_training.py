@@ -7,6 +7,7 @@ from crankwatch.lab import examples
 from crankwatch.lab.evaluation.evaluate import evaluate_model, evaluate_split
 from crankwatch.lab.examples import read_examples
 from crankwatch.lab.training import train
+from crankwatch.operators.diagnosis.diagnoser import Diagnoser
 from crankwatch.schemas.errors import InputError
 from crankwatch.schemas.fleet_file import Fleet
 from crankwatch.schemas.model import Decomposition
@@ -37,6 +38,18 @@ def test_compressor_faults_are_told_apart(data):
 def test_ford_symptoms_are_told_apart(data):
     known = ford("train")
     assert evaluate_model(ford("test"), train(known.windows, known.labels)).accuracy >= 0.975
+
+
+def test_unstated_speeds_are_learnt_one_by_one_and_a_new_one_is_unknown():
+    """Each recording is an engine of its own at one speed, and nothing says which."""
+    tones = {"a": (500, 2000, 3500), "b": (700, 2200, 3700)}
+    windows = noisy_tones(*tones["a"], *tones["b"], count=32)
+    windows = [replace(window, engine=str(i // 32)) for i, window in enumerate(windows)]
+    diagnoser = Diagnoser(train(windows, ["a"] * 96 + ["b"] * 96))
+
+    labels = [diagnosis.label for diagnosis in diagnoser.diagnose(noisy_tones(2000, 3700, 6000, count=3))]
+
+    assert labels == ["a"] * 3 + ["b"] * 3 + ["unknown"] * 3
 
 
 def test_the_same_data_gives_the_same_model():

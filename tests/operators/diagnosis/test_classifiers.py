@@ -58,9 +58,8 @@ def test_the_search_picks_a_hidden_size_that_can_part_the_classes():
 
 def test_margins_are_the_log_odds_of_discriminant_analysis(monkeypatch):
     monkeypatch.setattr(discriminant, "SHRINKAGES", (1e-9,))
-    monkeypatch.setattr(discriminant, "refinements", lambda regimes, *_: [regimes])
     x, y = blobs(3000, 3)
-    fitted = discriminant.fit_discriminant(x, y, y, np.arange(3000) % 5, np.zeros(5, np.float32), silent)
+    fitted = discriminant.fit_discriminant(x, y, [(y, np.arange(3000) % 5)], np.zeros(5, np.float32), silent)
     scores = LinearDiscriminantAnalysis().fit(x, y).decision_function(x)
 
     margins, distances = nearness(fitted.prototypes, x, 3)
