@@ -23,8 +23,9 @@ from crankwatch.schemas.engine import EngineType
 from crankwatch.schemas.fleet_file import Engine, Fleet, TypeSettings
 from crankwatch.schemas.signals import SECOND, Crank
 
-FIRST_SEED = 50_000  # none of these engines was used while the tracker was developed
+FIRST_SEED = 60_000  # none of these engines was used while the tracker was developed
 SPEEDS_RPM = {"diesel": (700, 2300), "petrol": (800, 5000), "twin": (5000, 7000)}
+FOUR = EngineType(cylinders=4)
 ENGINES, POINTS, CYCLES_AT_A_POINT = 40, 10, 300
 
 
@@ -137,10 +138,17 @@ def named_events():
 def real_capture(path):
     table = np.loadtxt(path, delimiter=",", skiprows=1)
     cam, teeth = sorted((table[1:, 0][np.diff(levels) > 0] for levels in table.T[1:]), key=len)
-    rows = track([Crank("real", 0, teeth_s=teeth, cam_s=cam)], EngineType(cylinders=4))
+    rows = track([Crank("real", 0, teeth_s=teeth, cam_s=cam)], FOUR)
     rpm = 120 * SECOND * len(rows) / (rows[-1].end - rows[0].start)
     judged = sum(row.contributions is not None for row in rows)
     print(f"| {path.name} | {rpm:.0f} | {len(rows)} | {judged} | {sum(row.misfire for row in rows)} |")
+    if path.stem == "4b11-running":  # so that "none" means something: how much would it have taken?
+        for loss in (0.1, 0.2, 0.3, 0.4, 0.6):
+            found = 0
+            for at_s in teeth[0] + np.linspace(0.9, 1.1, 20):
+                slowed = (s + loss / 2 * np.maximum(s - at_s, 0) for s in (teeth, cam))
+                found += any(r.misfire for r in track([Crank("real", 0, None, None, *slowed)], FOUR))
+            print(f"  {loss:.0%} of the crank's energy taken away at once: found in {found} of 20")
 
 
 def main():

@@ -12,7 +12,7 @@ from .pushes import GRIDS, degree_for, fit_for
 from .usual import LEARNING, first_usual, learn
 
 WHEEL_DEG = 0.33  # a lasting dip must be deeper than tooth errors of this size would feign
-RINGING_S = 0.2  # after a misfire, lesser dips are its echo
+RINGING_S = 0.2  # after a misfire, lesser dips are its echo: for a cycle, and then fading over this time
 SAME = 0.7  # of a firing interval: dips that lie closer than this belong to one cylinder
 
 
@@ -28,12 +28,13 @@ class MisfireJudge(msgspec.Struct):
     phased: bool = False
     segments: int = 0
     degree: int = 0
-    fitted_s: float = 0.0  # length of the last cycle that the degree suited
+    fitted_s: float = 0.0  # length of the last cycle that was learned, at a degree that suited it
     first: list[np.ndarray] = []  # the fitted cycles, until there are enough for `usual`
     usual: np.ndarray | None = None
     ripple: float = 0.0
     cycle_s: float = 0.0
     unrest: float = 0.0  # how much a change of speed or load may be upsetting the pushes
+    upset: bool = False  # a misfire kept the last cycle from being learned
     low: float = -99.0  # place of the last deep dip
     misfired: float = -99.0  # place of the last misfire
     echo: float = 0.0  # and its depth, fading
@@ -43,7 +44,8 @@ class MisfireJudge(msgspec.Struct):
         layout, cycle_s = cycle.layout, (cycle.end_us - cycle.start_us) / SECOND
         count, degree = layout.segments, degree_for(layout, cycle_s)
         self.low, self.misfired = self.low - count, self.misfired - count
-        self.echo *= math.exp(-cycle_s / RINGING_S)
+        if self.misfired < -count:
+            self.echo *= math.exp(-cycle_s / RINGING_S)
         self._follow_speed(cycle_s, degree)
         fit = fit_for(layout, self.degree or round(degree))
         if fit is None or cycle.times_s is None:
@@ -70,8 +72,8 @@ class MisfireJudge(msgspec.Struct):
         if depth and self._is_misfire(place, depth, steady > 1, count):
             verdict.misfired = math.ceil(place)
         # A dip that was always there may be learned: it is found without the level's help.
-        upset = sudden > 1 if steady > 1 else self.misfired > -count - 1
-        learn(fitted, self.usual, slowing, upset)
+        self.upset = sudden > 1 if steady > 1 else self.misfired > -count - 1
+        learn(fitted, self.usual, slowing, self.upset)
         self.unrest /= 2
         if sudden <= 1 and (self.misfired < -count or steady > 1):
             self.unrest = unrest
@@ -84,9 +86,9 @@ class MisfireJudge(msgspec.Struct):
         step, drift = (
             abs(math.log(cycle_s / (before or cycle_s))) for before in (self.cycle_s, self.fitted_s)
         )
-        if step > 0.25 or drift > (0.15 if self.usual is None else 0.7):
+        if step > 0.25 or drift > (0.15 if self.usual is None else 0.3 if self.upset else 0.7):
             self.usual, self.first, self.degree = None, [], 0
-        if not self.degree or (self.usual is not None and abs(degree - self.degree) <= 1):
+        if not self.degree or (self.usual is not None and not self.upset and abs(degree - self.degree) <= 1):
             self.fitted_s = cycle_s
 
     def _is_misfire(self, place: float, depth: float, steady: bool, count: int) -> bool:
@@ -95,7 +97,7 @@ class MisfireJudge(msgspec.Struct):
         laps = round((place - self.misfired) / count)
         again = laps > 0 and abs(place - self.misfired - laps * count) < SAME
         apart = place - self.misfired > min(1.5, count - 0.3)  # one dip can show at the seam of two cycles
-        if (new or steady) and apart and depth > self.echo * (0.5 if again else 1):
+        if (new or steady) and apart and depth > self.echo * (0.5 if again else 1.3):
             self.misfired, self.echo = place, depth
             return True
         return False

@@ -81,6 +81,13 @@ def test_a_doubled_edge_in_a_real_capture_changes_nothing(data, edge):
     assert pack(doubled) == pack(clean)
 
 
+def test_a_loss_of_speed_put_into_a_real_capture_is_a_misfire(data):
+    teeth, cam = capture(data, "4b11-running-doubled-edge")
+    slowed = (times + 0.2 * np.maximum(times - 6.2, 0) for times in (teeth, cam))
+    (row,) = (row for row in track(messages(*slowed), EngineType(cylinders=4)) if row.misfire)
+    assert row.start - 30_000 < 6.2 * SECOND < row.end
+
+
 def test_the_real_four_cylinder_shows_four_humps_of_speed(data):
     _, rpm = speed_by_angle(messages(*capture(data, "4b11-running")), EngineType(cylinders=4))
     assert np.abs(np.fft.rfft(np.diff(rpm.mean(axis=0))))[:12].argmax() == 4
