@@ -1,6 +1,8 @@
 """Options and wording that the commands for models share."""
 
+import math
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -67,10 +69,21 @@ def describe(model: "Model") -> Iterator[str]:
     yield from (f"{count:>9,}  {label}" for label, count in training.windows.items())
     if isinstance(model.features, Decomposition):
         yield describe_decomposition(model.features)
-    if speeds := [point.rpm for point in model.coverage.points if point.rpm]:
-        yield f"Speeds from {min(speeds):.0f} to {max(speeds):.0f} rpm. Others get the label unknown."
+    if speeds := sorted(point.rpm for point in model.coverage.points if point.rpm):
+        yield f"Speeds: about {', '.join(_stretches(speeds))} rpm. Others get the label unknown."
     if training.importances:
         best = ", ".join(list(training.importances)[:5])
         yield f"Most important of {len(training.importances)} inputs: {best}"
     if training.figures:
         yield ", ".join(f"{name.replace('_', ' ')} {value:.4g}" for name, value in training.figures.items())
+
+
+def _stretches(speeds: list[float]) -> Iterator[str]:
+    """Ascending speeds as "1500" or "1500 to 1800", parted wherever a model would not bridge the gap."""
+    from ..operators.diagnosis.coverage import SPEED_MARGIN
+
+    low = speeds[0]
+    for high, following in pairwise([*speeds, math.inf]):
+        if following > high * (1 + 2 * SPEED_MARGIN):
+            yield " to ".join(dict.fromkeys(f"{float(f'{rpm:.2g}'):.0f}" for rpm in (low, high)))
+            low = following

@@ -112,5 +112,5 @@ def speed_gaps(examples: Examples) -> list[str]:
         if missing := every - {canonical(label) for label in {examples.labels[i] for i in own}}:
             rpm = np.median([examples.windows[i].rpm or 0 for i in own])
             names = listing(sorted(missing))
-            gaps.append(f"Nothing near {rpm:.0f} rpm has the label {names}, so it will be missed there.")
+            gaps.append(f"Near {rpm:.0f} rpm the model will miss {names}, for want of recordings.")
     return gaps

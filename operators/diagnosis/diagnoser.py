@@ -1,7 +1,7 @@
 """From windows to diagnoses."""
 
 from collections.abc import Sequence
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -38,9 +38,12 @@ class Diagnoser:
 
     def __init__(self, model: Model | None) -> None:
         self.model = model
-        self.id = model.id if model else "ivmd-spread"
         self._sound = np.array([not is_fault(label) for label in model.classes] if model else [], bool)
         self._outside = lru_cache(100_000)(partial(outside, trained=model.coverage.points if model else []))
+
+    @cached_property
+    def id(self) -> str:
+        return self.model.id if self.model else "ivmd-spread"
 
     def describe(self, time_us: int) -> ModelRow:
         if not (model := self.model):

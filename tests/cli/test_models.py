@@ -35,7 +35,9 @@ def folder(tmp_path_factory):
     )
     rows[:6].write_csv(out / "train.csv")
     rows[6:].write_csv(out / "test.csv")
-    assert "simulated windows" in run("train", out / "train.csv", "--out", out / "a.model")
+    text = run("train", out / "train.csv", "--out", out / "a.model")
+    assert "simulated windows" in text
+    assert "Speeds: about 1600 rpm." in text
     return out
 
 

@@ -73,7 +73,7 @@ def test_a_label_that_one_speed_lacks_is_named():
     labels = ["a" if window.rpm == 1800 else label for window, label in zip(*whole[:2], strict=True)]
     assert speed_gaps(whole) == []
     assert speed_gaps(whole._replace(labels=labels)) == [
-        "Nothing near 1800 rpm has the label 'b', so it will be missed there."
+        "Near 1800 rpm the model will miss 'b', for want of recordings."
     ]
 
 
