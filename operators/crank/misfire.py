@@ -50,7 +50,8 @@ class MisfireJudge(msgspec.Struct):
         fit = fit_for(layout, self.degree or round(degree))
         if fit is None or cycle.times_s is None:
             return None
-        times_deg = cycle.times_s * (layout.cycle_deg / cycle_s)
+        # From the block's own start: the weights cancel a common offset only to within rounding.
+        times_deg = (cycle.times_s - cycle.times_s[0]) * (layout.cycle_deg / cycle_s)
         fitted = fit.weights @ times_deg
         ripple, slowing = math.hypot(fitted[0], fitted[1]), cycle_s / (self.cycle_s or cycle_s)
         self.ripple += (ripple - self.ripple) / (4 if self.degree else 1)

@@ -201,6 +201,17 @@ def test_no_cycle_spans_a_lost_or_misdated_message(wrong_s):
     assert all(row.phased and not (row.start < 2.1 * SECOND and row.end > 2 * SECOND) for row in rows)
 
 
+@pytest.mark.parametrize("design", DESIGNS.values(), ids=DESIGNS)
+def test_a_tracker_that_is_years_old_judges_as_a_new_one(design):
+    engine, rpm = SimulatedEngine("e", design=design, sensors=[]), design.speeds_rpm[-1]
+    first = list(engine.run(1, rpm=rpm))
+    engine.skip(1e8)
+    later = list(engine.run(3, rpm=rpm))
+    old, new = (track(cranks, design.engine_type)[-20:-1] for cranks in (first + later, later))
+    assert np.allclose([row.contributions for row in old], [row.contributions for row in new], atol=0.03)
+    assert not any(row.misfire for row in old)
+
+
 def test_stray_and_missing_cam_marks_do_not_move_the_phase():
     teeth, cam = sound_edges()
     spoilt = np.sort([*np.delete(cam, [10, 11, 20]), cam[20] - 0.0375, cam[30] - 0.0375])
