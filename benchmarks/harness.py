@@ -95,7 +95,11 @@ class Run(Process):
             self.process = subprocess.Popen(
                 self.command, stdout=subprocess.PIPE, stderr=log, text=True, env=self.env
             )
-        if "ready" not in self.process.stdout.readline():
+        if (
+            not select.select([self.process.stdout], [], [], 180)[0]
+            or "ready" not in self.process.stdout.readline()
+        ):
+            self.stop(signal.SIGKILL)
             raise RuntimeError(self.log.read_text())
         threading.Thread(target=self.process.stdout.read, daemon=True).start()
         return self

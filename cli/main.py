@@ -30,5 +30,11 @@ def main() -> None:
         app()
     except InputError as error:
         sys.exit(f"error: {error}")
+    except RuntimeError as error:
+        if "cannot cache function" not in str(error):
+            raise
+        sys.exit(
+            "error: there is nowhere to keep compiled code: set NUMBA_CACHE_DIR to a folder that you can write"
+        )
     except OSError as error:
         sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")

@@ -50,7 +50,8 @@ class Inbox:
         self._announcements: deque[tuple[str, bytes, threading.Event]] = deque()
         self._announced: dict[int, threading.Event] = {}
         self._mark_topic, self._mark = f"crankwatch/{session}/mark", b""
-        self._marked = False
+        self._marked = self._muted = False
+        self._may_publish = threading.Event()
         self._retry_at = 0.0
         self._complaint: str | None = None
         self.drained = False  # nothing more was waiting at the last `receive`
@@ -83,6 +84,11 @@ class Inbox:
         )
         self._in_flight = InFlight(mqtt5=client.protocol == MQTTProtocolVersion.MQTTv5)
         self._subscribe(client, self.topics)
+        if not (
+            self._may_publish.is_set() or self._muted
+        ):  # mosquitto hangs up on each publish that it denies
+            probe = client.publish(engine_topic(self._session, COMMITTED), b"{}", qos=1)
+            self._announced[probe.mid] = self._may_publish
         if self._stale:
             client.unsubscribe(list(self._stale))
 
@@ -122,7 +128,7 @@ class Inbox:
         self._last.setdefault(engine, {})[delivery.topic] = delivery.payload
 
     def send_receipts(self) -> None:
-        while self._client and self._last:
+        while self._client and self._last and self._may_publish.is_set():
             engine, payloads = self._last.popitem()
             receipt = Receipt({topic: checksum(payload) for topic, payload in payloads.items()})
             self._client.publish(engine_topic(engine, COMMITTED), msgspec.json.encode(receipt))
@@ -158,6 +164,9 @@ class Inbox:
     def _on_published(self, packet_id: int, reason: ReasonCode) -> None:
         if (taken := self._announced.pop(packet_id, None)) and not reason.is_failure:
             taken.set()
+        elif taken is self._may_publish:
+            self._muted = True
+            log.warning("the broker won't let us publish receipts (%s): check its ACL", reason)
 
     def _read(self, client: Client) -> bool:
         deadline = time.monotonic() + _BATCH_S
@@ -176,7 +185,7 @@ class Inbox:
         return (not client.want_write() or client.loop_write() == _OK) and client.loop_misc() == _OK
 
     def _send(self, client: Client) -> None:
-        while self._hellos:
+        while self._hellos and self._may_publish.is_set():
             client.publish(self._hellos.pop().removesuffix(HELLO) + COMMITTED, b"{}")
         while self._announcements:
             topic, payload, taken = self._announcements.popleft()

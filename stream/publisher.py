@@ -14,6 +14,8 @@ from paho.mqtt.enums import MQTTErrorCode
 from paho.mqtt.reasoncodes import ReasonCode
 
 from ..schemas.broker import Broker
+from ..schemas.errors import InputError
+from ..schemas.limits import MAX_PAYLOAD_BYTES
 from ..schemas.messages import encode
 from ..schemas.receipts import COMMITTED, HELLO, Receipt
 from ..schemas.signals import SECOND, Message
@@ -50,9 +52,10 @@ class Publisher:
         self._in_flight: dict[int, Entry] = {}
         self._answered: set[str] = set()  # the engines whose worker this connection has heard
         self._subscribed = 0
-        self._worker_heard = self._greeted = self._progressed = -math.inf
+        self._worker_heard = self._greeted = self._warned = -math.inf
+        self._progressed = time.monotonic()
         self._hold_until = 0.0  # send nothing before then, unless a worker answers for every engine
-        self._closed = False
+        self._closed = self._muted = False
         self._error: Exception | None = None
         self._client: Client | None = connect(self._broker, self._on_receipt)
         self._thread = threading.Thread(target=self._run, name="crankwatch-publisher", daemon=True)
@@ -66,6 +69,10 @@ class Publisher:
 
     def send(self, message: Message) -> None:
         topic, payload = encode(message)
+        if len(payload) > MAX_PAYLOAD_BYTES:  # a broker may hang up on it, each time that it is sent
+            raise InputError(
+                f"the message is over the limit of {MAX_PAYLOAD_BYTES >> 20} MiB: send shorter frames"
+            )
         with self._changed:
             while (
                 self._spool and self._spool.size_bytes + len(payload) > self._spool_bytes and not self._error
@@ -135,12 +142,12 @@ class Publisher:
             if new and (self._has_worker or not self._subscribed):
                 self._hold_until = max(self._hold_until, now + _DISCOVERY_S)
             self._subscribed += len(new)
-            if len(self._answered) >= len(self._engines):
+            if self._muted or len(self._answered) >= len(self._engines):
                 self._hold_until = 0.0
-            if new or (now < self._hold_until and now - self._greeted > _RETRY_S):
+            if (new and not self._muted) or (now < self._hold_until and now - self._greeted > _RETRY_S):
                 self._greeted = now
                 for topic in new or set(self._engines) - self._answered:
-                    client.publish(engine_topic(self._engines[topic], HELLO))
+                    client.publish(engine_topic(self._engines[topic], HELLO), qos=1)
             unsent, may_send = (
                 self._spool.unsent,
                 now >= self._hold_until and self._subscribed == len(self._engines),
@@ -155,7 +162,8 @@ class Publisher:
 
     def _lose(self, error: BrokerError) -> None:
         """Start again from the spool, but not before the worker is back: the broker may have forgotten it."""
-        if self._client:
+        if self._warned < self._progressed:
+            self._warned = time.monotonic()
             log.warning("%s; keeping messages until it is back", error)
         with self._changed:
             if self._worker_heard > -math.inf:
@@ -171,6 +179,8 @@ class Publisher:
                 entry.at_broker, self._progressed = True, time.monotonic()
                 if reason.is_failure:
                     self._error = BrokerError(f"the broker refused a message on {entry.topic} ({reason})")
+            elif reason.is_failure:  # of a hello. mosquitto hangs up on each one that it denies.
+                self._muted = True
 
     def _on_receipt(self, topic: str, payload: bytes, _: int) -> None:
         try:

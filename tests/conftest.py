@@ -45,6 +45,18 @@ def mosquitto(has_mosquitto, tmp_path_factory):
         yield broker
 
 
+@pytest.fixture
+def certificate(tmp_path):
+    """A self-signed one for loopback, and its key."""
+    files = str(tmp_path / "broker.pem"), str(tmp_path / "broker.key")
+    openssl = shutil.which("openssl") or absent("openssl is not installed")
+    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(
+        [openssl, *request.split(), "-out", files[0], "-keyout", files[1]], check=True, capture_output=True
+    )
+    return files
+
+
 @pytest.fixture(scope="session")
 def crankwatch():
     """Run the installed command, and check how it exits."""

@@ -1,13 +1,14 @@
-import shutil
 import subprocess
 
 import pytest
-from harness import Mosquitto
+from harness import Mosquitto, Run, count, until
 from msgspec.structs import replace
 
 from crankwatch.schemas.broker import Broker
 from crankwatch.schemas.errors import InputError
+from crankwatch.schemas.messages import make_crank
 from crankwatch.stream.mqtt import PASSWORD_VARIABLE, address_of, connect
+from crankwatch.stream.publisher import publish
 
 
 def connects(broker):
@@ -17,12 +18,8 @@ def connects(broker):
     return connected
 
 
-def test_tls_verifies_the_broker_and_presents_our_certificate(has_mosquitto, tmp_path):
-    if not shutil.which("openssl"):
-        pytest.skip("openssl is not installed")
-    certificate, key = str(tmp_path / "certificate.pem"), str(tmp_path / "key.pem")
-    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run([*request.split(), "-out", certificate, "-keyout", key], check=True, capture_output=True)
+def test_tls_verifies_the_broker_and_presents_our_certificate(has_mosquitto, certificate, tmp_path):
+    certificate, key = certificate
     files = [f"cafile {certificate}", f"certfile {certificate}", f"keyfile {key}"]
     with Mosquitto(tmp_path, "allow_anonymous true", "require_certificate true", *files) as server:
         good = Broker(
@@ -54,6 +51,16 @@ def test_a_password_comes_from_the_environment_or_a_file_and_is_never_shown(
         with pytest.raises(InputError, match="refused us") as refusal:
             connects(broker)
     assert "s3cret" not in str(refusal.value)
+
+
+def test_a_worker_that_may_only_read_works_and_says_so(has_mosquitto, tmp_path):
+    (tmp_path / "acl").write_text("topic read crankwatch/#\ntopic write crankwatch/+/crank\n")
+    with Mosquitto(tmp_path, "allow_anonymous true", f"acl_file {tmp_path}/acl") as server:
+        with Run(server.url, tmp_path / "results") as worker:
+            publish([make_crank("e", 10**15, rpm=900)], server.url)
+            until(lambda: count(tmp_path / "results", "engines"))
+            assert worker.stop() == 0
+    assert worker.log.read_text().count("ACL") == 1
 
 
 @pytest.mark.parametrize(
