@@ -149,6 +149,46 @@ def sameness(folder, names):
         )
 
 
+def batch(folder):
+    """`train` and `analyze` give the same here, on two cores and on Ray."""
+    simulate = [
+        "--out",
+        "in",
+        "--engines",
+        "2",
+        "--duration",
+        "3",
+        "--rpm",
+        "1600",
+        "--condition",
+        "healthy",
+        "--condition",
+        "misfire",
+    ]
+    found = []
+    with two_nodes() as (address, _):
+        subprocess.run([CRANKWATCH, "simulate", *simulate], cwd=folder, check=True, stdout=subprocess.DEVNULL)
+        for name, options in {"here": [], "cores": ["--workers", "2"], "ray": ["--ray", address]}.items():
+            for command in (
+                ["train", "--out", f"{name}.model"],
+                ["analyze", "--out", name, "--model", "here.model"],
+            ):
+                subprocess.run(
+                    [CRANKWATCH, *command, "in/manifest.csv", *options],
+                    cwd=folder,
+                    check=True,
+                    stdout=subprocess.DEVNULL,
+                )
+            found.append(
+                (
+                    (folder / f"{name}.model").read_bytes(),
+                    table(folder / name, "windows").sort("engine", "start").rows(),
+                )
+            )
+    assert found[0][1] and found[0] == found[1] == found[2]
+    print("train and analyze give the same model and windows here, on two cores and on Ray")
+
+
 def costs(folder, engines=400):
     """CPU of every process but the broker and the load's, Ray's own among them."""
     save_model(trained_model(), model := folder / "model")
@@ -186,7 +226,8 @@ def costs(folder, engines=400):
         assert count(folder / name, "windows") > load.cycles - 2 * engines, "it fell behind"
         first = first or cost
         print(
-            f"{name}, {engines} engines: {1000 * cost:.2f} ms of CPU for each engine-second, {cost / first:.2f} times one worker's",
+            f"{name}, {engines} engines: {1000 * cost:.2f} ms of CPU for each engine-second, "
+            f"{cost / first:.2f} times one worker's",
             flush=True,
         )
 
@@ -219,16 +260,19 @@ def analysis(folder):
     )
     assert one.equals(two)
     print(
-        f"analyze, {len(one):,} windows: {seconds[1]:.1f} s on one core, {seconds[1] / seconds[2]:.2f} times as fast on two"
+        f"analyze, {len(one):,} windows: {seconds[1]:.1f} s on one core, "
+        f"{seconds[1] / seconds[2]:.2f} times as fast on two"
     )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join([*CASES, "costs", "analysis"]))
+    parser.add_argument(
+        "parts", nargs="*", metavar="PART", help=", ".join([*CASES, "batch", "costs", "analysis"])
+    )
     parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
     given = parser.parse_args()
-    parts = given.parts or [*CASES, "costs", "analysis"]
+    parts = given.parts or [*CASES, "batch", "costs", "analysis"]
     if not given.inside:
         sys.exit(
             isolated(*parts) if can_isolate() else "no network namespace can be made here: run it as root"
@@ -236,6 +280,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
         if cases := [part for part in parts if part in CASES]:
             sameness(Path(name), cases)
-        for measure in (costs, analysis):
+        for measure in (batch, costs, analysis):
             if measure.__name__ in parts:
                 measure(Path(name))

@@ -43,7 +43,7 @@ def model_file(rpm=1600, rate_hz=25_600):
 
 @cache
 def engines_a_core(engines, rpm=1600, rate_hz=25_600, json=False, speed=1.0):
-    """Play a fleet to `crankwatch run`, check that it kept up, and scale by the share of a core that it took."""
+    """Play a fleet to `crankwatch run`, check that it kept up, and scale by the share of a core it took."""
     folder, load = scratch(), Load(engines, rpm=rpm, rate_hz=rate_hz, json=json)
     with (
         Mosquitto(folder, persistent=False) as broker,
@@ -143,9 +143,7 @@ def analysis(minutes=120):
             scratch(),
             *options,
         ]
-        print(
-            f"analyze of {minutes} minutes with {name}: {60 * minutes / seconds_of(command):.0f} times real time"
-        )
+        print(f"analyze, {minutes} min, {name}: {60 * minutes / seconds_of(command):.0f} times real time")
 
 
 def latency():
@@ -173,7 +171,7 @@ def latency():
         player.join()
     median, worst = np.quantile(delays_s, [0.5, 0.99]) * 1000
     print(
-        f"Last sample to verdict with {engines} engines: median {median:.0f} ms, 99th percentile {worst:.0f} ms"
+        f"Last sample to verdict, {engines} engines: median {median:.0f} ms, 99th percentile {worst:.0f} ms"
     )
 
 

@@ -33,8 +33,6 @@ def main() -> None:
     except RuntimeError as error:
         if "cannot cache function" not in str(error):
             raise
-        sys.exit(
-            "error: there is nowhere to keep compiled code: set NUMBA_CACHE_DIR to a folder that you can write"
-        )
+        sys.exit("error: compiled code has nowhere to go: set NUMBA_CACHE_DIR to a folder that you can write")
     except OSError as error:
         sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")

@@ -29,7 +29,7 @@ def show_demo(engines: int, seconds: float, results: Path, serve: bool) -> None:
         if alerts := [row for row in rows if isinstance(row, AlertRow)]:
             print(*map(alert_line, alerts), sep="\n", flush=True)
             write_report(results, report)
-            print(f"Report: {report}", flush=True)
+            print(f"See the report so far in {report}", flush=True)
 
     interrupted, finished, ready = stop_signal(), threading.Event(), threading.Event()
     with ExitStack() as stack:
@@ -56,4 +56,4 @@ def show_demo(engines: int, seconds: float, results: Path, serve: bool) -> None:
                 publisher.send(message)
     working.result()
     write_report(results, report)
-    print(f"Report: {report}\nResults: {results}")
+    print(f"Done. The report is {report}, and the results are in {results}.")

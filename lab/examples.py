@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Sequence
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,10 +14,12 @@ from ..schemas.errors import InputError
 from ..schemas.fleet_file import Fleet
 from ..schemas.progress import OnProgress, silent
 from ..schemas.signals import SECOND, Window
+from ..stream.spread import HERE, Spread
 from .recordings.inputs import open_recordings
 from .recordings.recording import Recording
 
 MAX_SAMPLES = 250_000_000  # a gigabyte. Of longer recordings, every n-th window is kept.
+_CUTTING = "Cutting windows"
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +34,7 @@ class Examples(NamedTuple):
 
 
 def read_examples(
-    inputs: Sequence[Path], fleet: Fleet, progress: OnProgress = silent, **reading: Any
+    inputs: Sequence[Path], fleet: Fleet, progress: OnProgress = silent, spread: Spread = HERE, **reading: Any
 ) -> Examples:
     """From manifests, folders with a subfolder for each label, and results folders with findings."""
     windows, labels, sources = [], [], []
@@ -49,7 +52,7 @@ def read_examples(
         raise InputError(
             f"{unlabelled[0]} has no label: list it in a manifest with the columns path and label"
         )
-    for recording, cut in zip(recordings, _cut(recordings, fleet, progress), strict=True):
+    for recording, cut in zip(recordings, _cut(recordings, fleet, progress, spread), strict=True):
         windows += cut
         labels += [recording.label] * len(cut)
         sources += [str(recording.path)] * len(cut)
@@ -66,21 +69,22 @@ def sound_windows(
     return windows
 
 
-def _cut(recordings: Sequence[Recording], fleet: Fleet, progress: OnProgress = silent) -> list[list[Window]]:
+def _cut(
+    recordings: Sequence[Recording], fleet: Fleet, progress: OnProgress, spread: Spread = HERE
+) -> list[list[Window]]:
     """The windows of each recording."""
     samples = sum(recording.duration_s * recording.rate_hz for recording in recordings)
     step = max(math.ceil(samples / MAX_SAMPLES), 1)
     if step > 1:
         log.warning("The recordings are too long to hold in memory, so one window in %d is used.", step)
-    cuts = []
-    for done, recording in enumerate(recordings):
-        windows = []
-        for window in islice(cut_windows(recording.messages(), fleet), 0, None, step):
-            window.samples = window.samples.copy()  # a view would keep the windows between alive
-            windows.append(window)
-            if len(windows) % 256 == 1:
-                part = (window.start_us - recording.start_us) / SECOND / recording.duration_s
-                progress("Cutting windows", (done + part) / len(recordings))
+    cuts: list[list[Window]] = []
+
+    def within_recording(step: str, done: float) -> None:
+        progress(step, (len(cuts) + done) / len(recordings))
+
+    show = within_recording if spread.is_local(len(recordings)) else silent
+    for windows in spread.map(partial(_cut_one, fleet, step, show), recordings):
+        within_recording(_CUTTING, 1)
         cuts.append(windows)
     empty = [recording.path for recording, windows in zip(recordings, cuts, strict=True) if not windows]
     if empty and len(empty) == len(recordings):
@@ -90,3 +94,13 @@ def _cut(recordings: Sequence[Recording], fleet: Fleet, progress: OnProgress = s
     if empty:
         log.warning("%d recordings hold no whole window and are left out, first %s.", len(empty), empty[0])
     return cuts
+
+
+def _cut_one(fleet: Fleet, step: int, progress: OnProgress, recording: Recording) -> list[Window]:
+    windows = []
+    for window in islice(cut_windows(recording.messages(), fleet), 0, None, step):
+        window.samples = window.samples.copy()  # a view would keep the windows between alive
+        windows.append(window)
+        if len(windows) % 256 == 1:
+            progress(_CUTTING, (window.start_us - recording.start_us) / SECOND / recording.duration_s)
+    return windows

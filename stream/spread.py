@@ -40,6 +40,9 @@ class Spread(NamedTuple):
                 yield from pool.map(function, parts)
 
 
+HERE = Spread()
+
+
 def _in_folder(folder: Path, function: Callable[[T], R], part: T) -> R | InputError:
     try:
         os.chdir(folder)

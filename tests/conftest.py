@@ -35,6 +35,13 @@ def chromium():
 
 
 @pytest.fixture
+def has_namespaces():
+    from cluster import can_isolate
+
+    return can_isolate() or absent("Ray may run only in a network namespace, and none can be made here")
+
+
+@pytest.fixture
 def has_mosquitto():
     return MOSQUITTO or absent("mosquitto is not installed")
 

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from ..live import Ray, Workers
 from ..modelling import Alpha, ByLevel, Centers, Labelled, MethodName, Top, preset
 from ..options import Config, Reading, reads_recordings
 from ..progress import progress
@@ -24,6 +25,8 @@ def train(
     ] = False,
     seed: Annotated[int, typer.Option(metavar="N", min=0, max=2**31, help="For the forest or network.")] = 0,
     config: Config = None,
+    workers: Workers = 1,
+    ray: Ray = None,
 ) -> None:
     """Calibrate, train and save a model."""
     from ...lab import training
@@ -31,10 +34,11 @@ def train(
     from ...lab.examples import read_examples
     from ...schemas.fleet_file import load_fleet
     from ...schemas.model import save_model
+    from ...stream.spread import Spread
     from ..modelling import describe
 
     with progress() as show:
-        examples = read_examples(inputs, load_fleet(config), show, **reading)
+        examples = read_examples(inputs, load_fleet(config), show, Spread(workers, ray), **reading)
         model = training.train(
             examples.windows,
             examples.labels,

@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import shutil
 import threading
 import time
 from contextlib import contextmanager
@@ -16,14 +17,17 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.publish import multiple
 
+from crankwatch.lab.training import train
 from crankwatch.schemas.broker import Broker
 from crankwatch.schemas.fleet_file import Fleet
 from crankwatch.schemas.messages import encode, make_frame
+from crankwatch.schemas.model import save_model
+from crankwatch.schemas.signals import Window
 from crankwatch.stream import worker as worker_module
 from crankwatch.stream.embedded import embedded_broker
 from crankwatch.stream.layout import shards_of
 from crankwatch.stream.metrics import serving
-from crankwatch.stream.mqtt import connect
+from crankwatch.stream.mqtt import connect, subscribe
 from crankwatch.stream.publisher import Publisher, publish
 from crankwatch.stream.worker import Worker
 
@@ -175,3 +179,46 @@ def test_a_full_disk_stops_acknowledgements_says_so_and_recovers(mosquitto, tmp_
         assert url.startswith("http://127.0.0.1:")
     assert count(tmp_path, "windows") == 100
     assert caplog.text.count("No space left") == 1
+
+
+def test_a_running_worker_takes_a_new_model_and_goes_back(mosquitto, tmp_path, caplog):
+    windows = [
+        Window("e", "x", 0, 10_000, noise.astype("f4"), 1200) for noise in np.vstack([NOISE, 3 * NOISE])
+    ]
+    first, second = (train(windows, ["healthy"] * 50 + [fault] * 50) for fault in ("knock", "rattle"))
+    path, results = tmp_path / "model", tmp_path / "results"
+    save_model(first, path)
+    changes = [
+        (lambda: save_model(second, path), second.id),
+        (lambda: path.write_text("damaged"), "going on with the model in use"),
+        (lambda: shutil.copy(results / "model-files" / f"{first.id}.model", path), first.id),
+    ]
+    with caplog.at_level("INFO"), working(mosquitto.url, results, path):
+        publish(frames(range(600)), mosquitto.url, 0)
+        for turn, (change, logged) in enumerate(changes):
+            change()
+            until(lambda logged=logged: logged in caplog.text)
+            publish(frames(range(600 + 10 * turn, 610 + 10 * turn)), mosquitto.url, 0)
+    rows = table(results, "windows").sort("start")
+    assert rows["model"].to_list() == [first.id] * 600 + [second.id] * 20 + [first.id] * 10
+    assert rows["health"][590:].null_count() == 0
+
+
+def test_an_alert_is_announced_and_a_user_acknowledges_it(mosquitto, tmp_path, crankwatch):
+    heard, sent = [], frames(range(900))
+    for frame in sent[600:]:
+        frame.samples *= 3
+    listener = connect(
+        Broker(mosquitto.url), lambda topic, payload, _: heard.append((topic, json.loads(payload)))
+    )
+    subscribe(listener, ["crankwatch/+/alert"], qos=0)
+    with working(mosquitto.url, tmp_path):
+        publish(sent, mosquitto.url, 0)
+        until(lambda: listener.loop(0.1) or heard)
+        topic, alert = heard[0]
+        assert (topic, alert["kind"], alert["event"]) == ("crankwatch/e/alert", "drift", "raised")
+        crankwatch("acknowledge", tmp_path, alert["id"])
+        until(lambda: "acknowledged" in table(tmp_path, "alerts")["event"])
+    with working(mosquitto.url, tmp_path):
+        pass
+    assert table(tmp_path, "alerts")["event"].to_list().count("acknowledged") == 1

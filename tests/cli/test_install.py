@@ -1,0 +1,58 @@
+"""The package as a user gets it."""
+
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import zipfile
+from pathlib import Path
+
+from harness import table
+
+ROOT = Path(__file__).parents[2]
+FOLDERS = ["cli", "fleet", "lab", "operators", "schemas", "stream"]
+
+
+def test_the_demo_runs_from_a_wheel_and_names_the_failing_engine(tmp_path):
+    source, site = tmp_path / "source", tmp_path / "site"
+    for name in FOLDERS:
+        shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
+    files = {f"crankwatch/{path.relative_to(source)}" for path in source.rglob("*") if path.is_file()}
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, source)
+    build = "from setuptools.build_meta import build_wheel; build_wheel('dist')"
+    subprocess.run([sys.executable, "-c", build], cwd=source, check=True, capture_output=True)
+    with zipfile.ZipFile(next(source.glob("dist/*.whl"))) as wheel:
+        assert {name for name in wheel.namelist() if ".dist-info/" not in name} == files
+        wheel.extractall(site)
+
+    # -S keeps the editable install out of sight.
+    path = os.pathsep.join([str(site), sysconfig.get_path("purelib")])
+    demo = [
+        sys.executable,
+        "-S",
+        "-c",
+        "from crankwatch.cli.main import main; main()",
+        "demo",
+        "--engines",
+        "3",
+    ]
+    done = subprocess.run(
+        [*demo, "--duration", "1", "--out", "out"],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": path},
+        capture_output=True,
+        text=True,
+        timeout=240,
+    )
+
+    assert done.returncode == 0, done.stderr
+    assert "Traceback" not in done.stderr
+    assert "Dashboard: http://127.0.0.1:" in done.stdout
+    assert (
+        "genset-03 (fault, raised): The model, trained on simulated engines, finds valve_clearance"
+        in done.stdout
+    )
+    assert set(table(tmp_path / "out", "alerts")["engine"]) == {"genset-03"}
+    assert "genset-03" in (tmp_path / "out/report.html").read_text()
