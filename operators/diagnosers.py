@@ -9,12 +9,13 @@ from ..schemas.tables import Row
 from ..schemas.tables.signal import FeatureRow
 from .batches import grouped
 from .diagnosis.diagnoser import Diagnoser
+from .diagnosis.survey import Survey
 
 
 class Diagnosers:
     def __init__(self, fleet: Fleet, model: Model | None) -> None:
         self._fleet = fleet
-        self._plain = Diagnoser(None)  # features, but no label
+        self._survey = Survey()
         self._by_file: dict[str | None, Diagnoser] = {}
         self.described: set[str] = set()  # the models that the results already name
         if model:
@@ -46,15 +47,15 @@ class Diagnosers:
     def add_features(self, kept: Sequence[tuple[Window, Diagnosis | None]], rows: list[Row]) -> None:
         features = [(window, diagnosis.model, diagnosis.features) for window, diagnosis in kept if diagnosis]
         if plain := [window for window, diagnosis in kept if not diagnosis]:
-            self._describe(self._plain, plain[0], rows)
-            features += zip(plain, [self._plain.id] * len(plain), self._plain.features(plain), strict=True)
+            self._describe(self._survey, plain[0], rows)
+            features += zip(plain, [self._survey.id] * len(plain), self._survey.features(plain), strict=True)
         rows += [
             FeatureRow(w.engine, w.channel, w.start_us, model, values)
             for w, model, values in features
             if values is not None
         ]
 
-    def _describe(self, diagnoser: Diagnoser, first: Window, rows: list[Row]) -> None:
+    def _describe(self, diagnoser: Diagnoser | Survey, first: Window, rows: list[Row]) -> None:
         if diagnoser.id not in self.described:
             self.described.add(diagnoser.id)
             rows.append(diagnoser.describe(first.start_us))

@@ -1,19 +1,18 @@
 """From windows to diagnoses."""
 
 from collections.abc import Sequence
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from ...schemas.model import UNKNOWN, Features, Matrix, Model, PaperFeatures, is_fault
-from ...schemas.signals import Diagnosis, Samples, Window
+from ...schemas.model import UNKNOWN, Matrix, Model, is_fault
+from ...schemas.signals import Diagnosis, Window
 from ...schemas.tables.signal import ModelRow
 from .classifiers import probabilities
 from .coverage import LEAST_RATE, operating_point, outside
 from .features import compute_features, feature_names, flaw, levels
 from .prototypes import nearness
-from .vmd import spread_centers
 
 FAULT_ODDS = 3  # a fault is named only when it is this many times as likely as a sound engine
 
@@ -33,38 +32,21 @@ class Guesses(NamedTuple):
 class Diagnoser:
     """Applies a model to batches of windows, of any engines, lengths and rates.
 
-    A window's result never depends on the others in its batch. With no model there are only features.
+    A window's result never depends on the others in its batch.
     """
 
-    def __init__(self, model: Model | None) -> None:
-        self.model = model
-        self._sound = np.array([not is_fault(label) for label in model.classes] if model else [], bool)
-        self._outside = lru_cache(100_000)(partial(outside, trained=model.coverage.points if model else []))
-
-    @cached_property
-    def id(self) -> str:
-        return self.model.id if self.model else "ivmd-spread"
+    def __init__(self, model: Model) -> None:
+        self.model, self.id = model, model.id
+        self._sound = np.array([not is_fault(label) for label in model.classes])
+        self._outside = lru_cache(100_000)(partial(outside, trained=model.coverage.points))
 
     def describe(self, time_us: int) -> ModelRow:
-        if not (model := self.model):
-            return ModelRow(self.id, time_us, "none", [], feature_names(_spread(1)), False)
-        names = feature_names(model.features)
+        model, names = self.model, feature_names(self.model.features)
         return ModelRow(self.id, time_us, model.method, model.classes, names, model.training.simulated)
-
-    def features(self, windows: Sequence[Window]) -> list[Samples | None]:
-        """The model's features, or with no model the paper's 46 from evenly spread centres."""
-
-        def of(window: Window) -> Samples | None:
-            settings = self.model.features if self.model else _spread(window.rate_hz)
-            row = compute_features(settings, [window])[0]
-            return row if np.isfinite(row).all() else None
-
-        return [None if flaw(window) else of(window) for window in windows]
 
     def guess(self, windows: Sequence[Window]) -> Guesses:
         """Probabilities for windows without a flaw, whether or not the model can be trusted with them."""
         model = self.model
-        assert model
         features = compute_features(model.features, windows)
         finite = np.isfinite(features).all(axis=1)
         features[~finite] = 0
@@ -86,7 +68,6 @@ class Diagnoser:
 
     def diagnose(self, windows: Sequence[Window]) -> list[Diagnosis]:
         model = self.model
-        assert model
         simulated, flaws = model.training.simulated, [flaw(window) for window in windows]
         features, shares, reasons = self.guess([w for w, f in zip(windows, flaws, strict=True) if not f])
         confidences = (
@@ -102,7 +83,3 @@ class Diagnoser:
             else:
                 diagnoses.append(Diagnosis(model.classes[best], share, None, row, self.id, simulated))
         return diagnoses
-
-
-def _spread(rate_hz: float) -> Features:
-    return PaperFeatures(rate_hz, tuple(spread_centers(6) * rate_hz), alpha=6800)

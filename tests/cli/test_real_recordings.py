@@ -56,5 +56,5 @@ def test_diesel_recordings_give_one_row_for_each_cycle(data, mosquitto, crankwat
         cycles = pl.read_csv(manifest.with_name(path)).height * rpm // (120 * rate)
         assert windows.filter(engine=engine, rpm=rpm, cut="cycle").height == cycles
     features = table(tmp_path / "files", "features")
-    assert (features.height, set(features["values"].list.len())) == (windows.height, {46})
+    assert (features.height, set(features["values"].list.len())) == (windows.height, {30})
     assert "counted twice" in crankwatch("analyze", manifest, "--out", tmp_path / "files", fails=True).stderr

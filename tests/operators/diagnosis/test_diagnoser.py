@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from crankwatch.lab.simulator.engine import SimulatedEngine
 from crankwatch.lab.training import train
 from crankwatch.operators.diagnosis.diagnoser import Diagnoser
+from crankwatch.operators.diagnosis.survey import Survey
 from crankwatch.operators.windowing.windower import cut_windows
 from crankwatch.schemas.fleet_file import Fleet
 from crankwatch.schemas.state import pack
@@ -132,8 +133,13 @@ def test_a_model_from_simulation_says_so(diagnoser):
     assert len(row.features) == len(diagnosis.features)
 
 
-def test_without_a_model_there_are_the_papers_46_features(mixed):
-    diagnoser = Diagnoser(None)
-    flat, huge, *rows = diagnoser.features(mixed)
+def test_without_a_model_there_are_features_of_six_modes(mixed):
+    survey = Survey()
+    tone = Window("e", "x", 0, 12_000, np.sin(2 * np.pi * 2100 * np.arange(1000) / 12_000).astype("f4"))
+    flat, huge, *rows = survey.features([*mixed, tone])
+    names = survey.describe(0).features
     assert (flat, huge) == (None, None)
-    assert {len(row) for row in rows} == {len(diagnoser.describe(0).features)} == {46}
+    assert {len(row) for row in rows} == {len(names)} == {30}
+    found = dict(zip(names, rows[-1], strict=True))
+    strongest = max(range(1, 7), key=lambda mode: found[f"mode{mode}_energy"])
+    assert found[f"mode{strongest}_center_hz"] == pytest.approx(2100, abs=15)
