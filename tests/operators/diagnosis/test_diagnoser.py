@@ -12,6 +12,7 @@ from crankwatch.operators.diagnosis.diagnoser import Diagnoser
 from crankwatch.operators.diagnosis.survey import Survey
 from crankwatch.operators.windowing.windower import cut_windows
 from crankwatch.schemas.fleet_file import Fleet
+from crankwatch.schemas.signals import Window
 from crankwatch.schemas.state import pack
 
 LABELS = ("healthy", "misfire", "valve_clearance_widest", "misfire+valve_clearance_widest")
