@@ -105,7 +105,7 @@ def measure(results):
 
 
 if __name__ == "__main__":
-    for size in sys.argv[1:] or ["200x30", "2000x30", "200x300"]:
+    for size in sys.argv[1:] or ["200x30", "2000x30"]:
         engines, days = map(int, size.split("x"))
         print(f"{engines} engines, {days} days")
         with tempfile.TemporaryDirectory() as folder:
