@@ -60,7 +60,8 @@ def test_the_examples_run_on_what_the_pipeline_writes(tmp_path):
     assert made["hours"][0] == ("007", "head", pytest.approx(8 / 3600), pytest.approx(1, abs=0.02))
     assert list(made["raised"].engine) == ["7"]
     assert made["windows"].collect().height == made["daily"]["windows"].item() == 100
-    assert made["features"].collect().width == 3 + 46
+    (named,) = made["results"].history("models").collect()["features"]
+    assert made["features"].collect().columns == ["engine", "channel", "start", *named]
     assert made["worst"]["engine"].to_list() == ["007"]
 
 
