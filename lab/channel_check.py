@@ -54,6 +54,9 @@ class Channel:
         for quality in advice.keys() & self.qualities:
             yield f"{self.qualities[quality]} windows are {quality}: {advice[quality]}"
         if self.cuts["fixed"]:
-            yield "has no speed, so its windows are not working cycles: send `rpm` with it, or crank messages"
+            yield (
+                "has no speed, so its windows are not working cycles: send `rpm` with it or crank messages, "
+                "or check the path that a mapping gives for `rpm`"
+            )
         if self.gaps:
             yield f"has gaps: {self.gaps}. Unless it sends bursts, frames are lost or wrongly dated"

@@ -24,7 +24,7 @@ _MSGPACK_MAP = frozenset([*range(0x80, 0x90), 0xDE, 0xDF])
 class _FramePayload(msgspec.Struct, omit_defaults=True, gc=False):
     t: float | datetime
     rate: float
-    samples: list[float] | bytes
+    samples: list[float | None] | bytes  # null is how JSON says NaN
     dtype: Literal["int16", "float32"] | None = None
     unit: str | None = None
     scale: float | None = None
@@ -142,6 +142,8 @@ def parse(payload: bytes, kind: type[T]) -> T:
     except msgspec.ValidationError as error:
         raise InputError(str(error)) from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        if codec is msgspec.json and (b"NaN" in payload or b"Infinity" in payload):
+            raise InputError("JSON has no NaN or Infinity: send null for such a sample") from None
         raise InputError(f"not a whole JSON object or MessagePack map: {error}") from None
     except RecursionError:
         raise InputError("the payload is nested too deeply") from None

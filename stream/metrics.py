@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 
 _HUNG_S = 60
 _BEHIND_S = 30
+_REJECTS_EVERY_S = 3600
 
 
 class Metrics:
@@ -50,7 +51,7 @@ class Metrics:
         Gauge("ready", "1 while subscribed and able to commit", **ours).set_function(lambda: not self.trouble)
         self.trouble: str | None = "starting"
         self.stepped_at = self._drained_at = time.monotonic()
-        self._behind = False
+        self._behind, self._quiet_until = False, 0.0
 
     def received(self, messages: int, lags_us: list[int]) -> None:
         self._messages.inc(messages)
@@ -72,7 +73,15 @@ class Metrics:
         tables = grouped(rows, attrgetter("table"))
         for table, own in tables.items():
             self._rows.labels(table).inc(len(own))
-        self._rejects.inc(sum(row.count for row in tables[RejectRow.table] if isinstance(row, RejectRow)))
+        if rejects := [row for row in tables[RejectRow.table] if isinstance(row, RejectRow)]:
+            self._rejects.inc(sum(row.count for row in rejects))
+            if time.monotonic() > self._quiet_until:
+                self._quiet_until = time.monotonic() + _REJECTS_EVERY_S
+                log.warning(
+                    "refusing messages (see `rejects`), such as on %r: %r",
+                    rejects[0].topic,
+                    rejects[0].reason,
+                )
         self._gaps.inc(sum(isinstance(row, GapRow) and row.lost_samples != 0 for row in tables[GapRow.table]))
         self._commit_s.observe(seconds)
         self._engines.set(len(engines))

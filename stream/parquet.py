@@ -13,6 +13,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ..schemas.errors import InputError
 from ..schemas.tables import TABLES, Row, to_arrow
 
 PRIVATE = ".crankwatch"  # staged files, checkpoints and locks: even a hidden file breaks a scan of a table
@@ -74,10 +75,16 @@ def publish(staged: Iterable[str], staging: Path, results: Path) -> None:
                 sync_folder(target.parent)
 
 
+def _make_folder(results: Path) -> None:
+    if results.is_file():
+        raise InputError(f"{results} is a file, and the results need a folder: choose another --out")
+    (results / PRIVATE).mkdir(parents=True, exist_ok=True)
+
+
 @contextmanager
 def staging_for(results: Path) -> Iterator[Path]:
     """A staging folder that is removed afterwards, with whatever was not published from it."""
-    (results / PRIVATE).mkdir(parents=True, exist_ok=True)
+    _make_folder(results)
     with tempfile.TemporaryDirectory(prefix="staging-", dir=results / PRIVATE) as folder:
         yield Path(folder)
 
@@ -90,7 +97,7 @@ def append(results: Path, rows: Iterable[Row]) -> None:
 
 def create_tables(results: Path) -> None:
     """Give each table an empty file, so that a scan of one with no rows gives its columns and no error."""
-    (results / PRIVATE).mkdir(parents=True, exist_ok=True)
+    _make_folder(results)
     for name, kind in TABLES.items():
         if not (empty := results / name / "date=1970-01-01" / "0-empty.parquet").exists():
             temporary = results / PRIVATE / f"empty-{uuid.uuid4().hex}"

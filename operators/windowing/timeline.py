@@ -47,8 +47,8 @@ class Timeline(msgspec.Struct, gc=False):
             if fingerprint in self.fingerprints:
                 return
             raise InputError(
-                "signal for this time has already arrived: an old repeat, a clock that was set back, "
-                "or coarse timestamps with no `index`"
+                "signal for this time has already arrived: an old repeat, another recording with the same "
+                "start, a clock that was set back, or coarse timestamps with no `index`"
             )
         self.fingerprints.append(fingerprint)
         del self.fingerprints[:-_FINGERPRINTS]

@@ -46,6 +46,7 @@ def test_every_spelling_gives_the_same_frame(payload):
     [
         (ACCEL, as_json(FRAME)[:-5], "truncated"),
         (ACCEL, b"", "not a whole JSON"),
+        (ACCEL, as_json(FRAME | {"samples": [float("nan")]}), "send null"),
         (ACCEL, b"[1]", "Expected `object`"),
         (ACCEL, b'{"x": ' + b"[" * 100_000, "nested"),
         (ACCEL, b" " * (2**24 + 1), "16 MiB"),
@@ -84,6 +85,10 @@ def test_a_frame_survives_the_wire(engine, channel, t_us, samples):
     assert topic.count("/") == 3
     assert not set("+#") & set(topic)
     np.testing.assert_equal(msgspec.structs.astuple(decode(topic, payload)), msgspec.structs.astuple(frame))
+
+
+def test_a_null_sample_is_nan():
+    np.testing.assert_equal(decode(ACCEL, as_json(FRAME | {"samples": [1, None]})).samples, [1, np.nan])
 
 
 def test_a_crank_message_survives_the_wire():

@@ -75,7 +75,7 @@ def any_broker(request):
             yield url
 
 
-def test_json_and_msgpack_flow_on_past_a_malformed_message(any_broker, tmp_path):
+def test_json_and_msgpack_flow_on_past_a_malformed_message(any_broker, tmp_path, caplog):
     messages = [("crankwatch/007/accel/x", b'{"t": 17')]
     for n in range(20):
         frame, crank = {"t": T0 + n / 10, "rate": 10_000}, {"t": T0 + n / 10, "rpm": 1200, "load": 0.5}
@@ -96,6 +96,7 @@ def test_json_and_msgpack_flow_on_past_a_malformed_message(any_broker, tmp_path)
     ((topic, reason),) = table(tmp_path, "rejects").select("topic", "reason").rows()
     assert topic == "crankwatch/007/accel/x"
     assert "truncated" in reason
+    assert reason in caplog.text
 
 
 def test_mqtt_5_properties_and_qos_0_change_nothing(mosquitto, tmp_path):
