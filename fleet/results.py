@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date, datetime, timedelta
-from functools import cache, wraps
+from functools import cache, partial, wraps
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,8 +11,10 @@ import polars as pl
 import pyarrow.parquet as pq
 
 from ..schemas.errors import InputError
+from ..schemas.storage import Bucket
 from ..schemas.tables import TABLES, schema_of
 from ..schemas.tables.row import FORMAT_VERSION
+from ..stream.archive import ARCHIVED, POINTER, follow, keys, pointer_of
 from ..stream.partitions import files_in, partitions, steady
 from .times import floor, now, to_time
 
@@ -27,10 +29,31 @@ def _schema(table: str) -> pl.Schema:
     return pl.Schema(schema_of(TABLES[table]))
 
 
+def _access(bucket: Bucket) -> dict[str, Any]:
+    key, secret = keys()
+    return {
+        "aws_access_key_id": key,
+        "aws_secret_access_key": secret,
+        "aws_region": bucket.region,
+        "aws_endpoint_url": bucket.endpoint.rstrip("/"),
+        "aws_allow_http": str(bucket.endpoint.startswith("http:")).lower(),
+        "max_retries": 2,
+    }
+
+
 def scan_files(table: str, files: Sequence[Path]) -> pl.LazyFrame:
-    if not files:
-        return pl.LazyFrame(schema=_schema(table))
-    return pl.scan_parquet(list(files), schema=_schema(table), glob=False, hive_partitioning=False)
+    """One frame over files in the folder, and over those that pointers lead to in the archive."""
+    scan = partial(pl.scan_parquet, schema=_schema(table), glob=False, hive_partitioning=False)
+    archived: dict[Bucket, list[str]] = {}
+    for bucket, url in (follow(file) for file in files if file.name.endswith(POINTER)):
+        archived.setdefault(bucket, []).append(url)
+    parts = [
+        scan(urls, storage_options=_access(bucket), credential_provider=None)
+        for bucket, urls in archived.items()
+    ]
+    if local := [file for file in files if not file.name.endswith(POINTER)]:
+        parts.append(scan(local))
+    return pl.concat(parts) if parts else pl.LazyFrame(schema=_schema(table))
 
 
 def remembered(query: Callable[["Results"], T]) -> Callable[["Results"], T]:
@@ -85,17 +108,25 @@ class Results:
     def history(self, table: str, since: datetime | None = None) -> pl.LazyFrame:
         """Like `scan`, but from the beginning or from `since`."""
         time = next(pl.col(name) for name, kind in _schema(table).items() if kind == pl.Datetime)
-        files = [file for folder in self.partitions(table, since).values() for file in files_in(folder)]
-        rows = scan_files(table, files)
+        rows = scan_files(table, [file for files in self.files(table, since).values() for file in files])
         if since:
             rows = rows.filter(time >= since)
         if self.until:
             rows = rows.filter(time < self.until)
         return rows.filter(self.chosen) if "engine" in _schema(table) else rows
 
-    def partitions(self, table: str, since: datetime | None) -> dict[date, Path]:
-        first, last = since.date() if since else date.min, self.until.date() if self.until else date.max
-        return {day: folder for day, folder in partitions(self.folder, table).items() if first <= day <= last}
+    def covers(self, day: date, since: datetime | None) -> bool:
+        return (since.date() if since else date.min) <= day <= (self.until.date() if self.until else date.max)
+
+    def files(self, table: str, since: datetime | None) -> dict[date, tuple[Path, ...]]:
+        """A table's files by date, with a pointer in place of each that has moved to the archive."""
+        folders = partitions(self.folder, table).items()
+        found = {day: files_in(folder) for day, folder in folders if self.covers(day, since)}
+        for day, folder in partitions(self.folder / ARCHIVED, table).items():
+            if self.covers(day, since):
+                here = found.get(day, ())
+                found[day] = (*sorted(set(folder.glob(f"*{POINTER}")) - set(map(pointer_of, here))), *here)
+        return dict(sorted(found.items()))
 
     @property
     def chosen(self) -> pl.Expr:
@@ -112,7 +143,12 @@ class Results:
         with steady(self.folder):
             try:
                 yield
-            except pl.exceptions.PolarsError:
+            except (pl.exceptions.PolarsError, OSError) as error:
+                if "object-store" in str(error) or "object store" in str(error).lower():
+                    reason = " ".join(str(error).split())
+                    raise InputError(
+                        f"the archive can't be read: check its store and keys ({reason})"
+                    ) from None
                 _name_unreadable_file(self.folder)
                 raise
 

@@ -102,11 +102,9 @@ def _recent(results: Results) -> dict[date, Files]:
 
 def days(results: Results) -> list[Day]:
     """The days of the period that have summaries, oldest first. Call it while `reading`."""
-    recent, minutes = _recent(results), results.partitions("minutes", results.since)
-    found = [
-        Day(day, files_in(minutes[day]) if day in minutes else (), recent.get(day, ()))
-        for day in sorted(minutes.keys() | results.partitions("windows", results.since).keys())
-    ]
+    recent, minutes = _recent(results), results.files("minutes", results.since)
+    dates = sorted(day for day in minutes.keys() | recent.keys() if results.covers(day, results.since))
+    found = [Day(day, minutes.get(day, ()), recent.get(day, ())) for day in dates]
     return [day for day in found if day.minutes or day.recent]
 
 

@@ -1,4 +1,4 @@
-"""Keep the results folder fit to read for years: merge small files, and delete what the user lets expire."""
+"""Keep the results folder fit to read for years: merge small files, and archive or delete old days."""
 
 import fcntl
 import logging
@@ -7,14 +7,17 @@ import tempfile
 import threading
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
+from ..schemas.errors import InputError
 from ..schemas.storage import Storage
 from ..schemas.tables import TABLES
+from .archive import ARCHIVED, keys, take_back, upload
 from .merging import THINNED, due, merge
 from .parquet import PRIVATE
 from .partitions import files_in, partitions, steady, written_ns
@@ -27,10 +30,21 @@ _GRACE_NS = 30 * 10**9
 _RETRY_NS = 3600 * 10**9
 
 
+def _older(limits: Mapping[Any, int], table: str, day: date, files: Sequence[Path], now: datetime) -> bool:
+    """Age counts from the rows' date and from their writing, as recordings may be old."""
+    days = limits.get(table)
+    if days is None or (now.date() - day).days <= days:
+        return False
+    written = [written_ns(file) for file in files]
+    return all(written) and now.timestamp() - max(written, default=0) / 1e9 > days * 86_400
+
+
 class Compactor:
     """Tidies once a minute in a thread. Of several on one folder, one works at a time."""
 
     def __init__(self, results: Path, storage: Storage) -> None:
+        if storage.archive:
+            keys()  # say so now, and not a week into the run
         self._results, self._storage = results, storage
         self._scratch = results / PRIVATE / "compacting"
         self._stopping = threading.Event()
@@ -67,23 +81,34 @@ class Compactor:
         fresh = self._scratch / uuid.uuid4().hex
         try:
             files = files_in(partition)
-            expired = self._expired(table, day, files, now)
-            if expired and table != "waveforms":
-                with suppress(BlockingIOError), alone_in(self._results):
-                    if files_in(partition) == files:
-                        partition.rename(fresh)
-                return
+            if (self._results / ARCHIVED / table / partition.name).exists():
+                take_back(files)
+            expired = _older(self._storage.retention_days, table, day, files, now)
+            bucket, moving = self._storage.archive, _older(self._storage.archive_days, table, day, files, now)
             unthinned = [file for file in files if not file.name.endswith(THINNED)]
-            files = unthinned if expired else due(files, day < now.date(), now_ns)
-            if files and self._can_swap:
+            merging = unthinned if expired else due(files, day < now.date(), now_ns)
+            if expired and table != "waveforms":
+                self._remove(partition, files, fresh)
+            elif merging and self._can_swap:
                 fresh.mkdir()
                 shutil.copymode(partition, fresh)
-                merge(table, files, fresh, self._stopping, thin=expired)
-                swap(self._results, partition, fresh, files, self._stopping)
-        except OSError as error:
+                merge(table, merging, fresh, self._stopping, thin=expired)
+                swap(self._results, partition, fresh, merging, self._stopping)
+            elif bucket and moving and upload(files, bucket, self._stopping):
+                self._remove(partition, files, fresh)
+        except (OSError, InputError) as error:
             shutil.rmtree(fresh, ignore_errors=True)
             self._failed_ns[partition] = now_ns
             log.warning("%s stays as it is for now: %s", partition, error)
+
+    def _remove(self, partition: Path, files: Sequence[Path], scratch: Path) -> None:
+        """Take a whole day out in one step once no reader of ours holds it, unless it has grown meanwhile."""
+        while not self._stopping.is_set():
+            with suppress(BlockingIOError), alone_in(self._results):
+                if files_in(partition) == files:
+                    partition.rename(scratch)
+                return
+            self._stopping.wait(0.1)
 
     @cached_property
     def _can_swap(self) -> bool:
@@ -98,11 +123,3 @@ class Compactor:
             )
             return False
         return True
-
-    def _expired(self, table: str, day: date, files: Sequence[Path], now: datetime) -> bool:
-        """Retention counts from the rows' date and from their writing, as recordings may be old."""
-        days = self._storage.retention_days.get(table)  # pyright: ignore[reportArgumentType]
-        if days is None or (now.date() - day).days <= days:
-            return False
-        written = [written_ns(file) for file in files]
-        return all(written) and now.timestamp() - max(written, default=0) / 1e9 > days * 86_400

@@ -75,3 +75,8 @@ def crankwatch():
         return done
 
     return run
+
+
+@pytest.fixture(scope="session")
+def weed():
+    return shutil.which("weed") or absent("weed (seaweedfs) is not installed")

@@ -65,9 +65,11 @@ def test_the_examples_run_on_what_the_pipeline_writes(tmp_path):
     assert made["worst"]["engine"].to_list() == ["007"]
 
 
-def test_the_retention_example_is_a_fleet_file():
-    (example,) = blocks(RESULTS, "toml")
-    assert msgspec.convert(tomllib.loads(example), Fleet).storage.retention_days["windows"] == 30
+def test_the_storage_examples_are_fleet_files():
+    deleting, moving = (
+        msgspec.convert(tomllib.loads(each), Fleet).storage for each in blocks(RESULTS, "toml")
+    )
+    assert (deleting.retention_days["windows"], moving.archive_days["windows"]) == (30, 7)
 
 
 def test_the_api_is_as_described(busy):
