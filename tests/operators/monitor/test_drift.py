@@ -154,9 +154,9 @@ def test_a_model_that_stops_recognising_an_engine_is_drift_but_a_new_model_is_no
     assert rig.events == [RAISED] and "doesn't recognise rose from 0% to 100%" in rig.alerts[0].message
 
 
-def simulate(rig, speed, condition, sensor="1H"):
+def simulate(rig, speed, condition):
     """Give the time at which a simulated engine's condition changed."""
-    engine = SimulatedEngine("g1", seed=3, speed=speed, sensors=[sensor], cold=True)
+    engine = SimulatedEngine("g1", seed=3, speed=speed, cold=True)
     rig.fleet = Fleet(types={"t": TypeSettings(**asdict(engine.engine_type))}, engines={"g1": Engine("t")})
     messages, onset_us = list(engine.run(60, rpm=1500, load=0.5)), engine.now_us
     rig.feed(cut_windows([*messages, *engine.run(30, rpm=1500, load=0.5, condition=condition)], rig.fleet))
@@ -172,9 +172,9 @@ def test_one_simulated_cylinder_is_noticed_with_only_rpm_and_no_model(rig, condi
 
 def test_a_cam_mark_names_the_valve_but_none_is_blamed_for_a_weak_cylinder(new_rig):
     loose, weak = new_rig(), new_rig()
-    simulate(loose, "cam", Condition(clearance_mm=0.1, cylinder=3), "3H")
+    simulate(loose, "cam", Condition(clearance_mm=0.1, cylinder=1))
     simulate(weak, "cam", Condition(fuel_supply=0.25, cylinder=5))
-    assert "cylinder 3, intake valve closing" in loose.alerts[0].message
+    assert "cylinder 1, intake valve closing" in loose.alerts[0].message
     assert "valve" not in weak.alerts[0].message
 
 
