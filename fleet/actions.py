@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from ..schemas.errors import InputError
+from ..schemas.model import UNKNOWN, label_parts
 from ..schemas.tables.alerts import ActionRow
 from ..stream.parquet import append
 from .alerts import open_alerts
@@ -58,7 +59,8 @@ def record_finding(
 ) -> ActionRow:
     """Say what condition an engine was in from `start` to `end`, for `train` to learn from."""
     require_engine(results, engine)
-    if not 0 < len(label.strip()) <= LONGEST_LABEL:
+    parts = label_parts(label.casefold())
+    if not parts or UNKNOWN in parts or len(label.strip()) > LONGEST_LABEL:
         raise InputError(
             f"name the condition, such as healthy or misfire, in up to {LONGEST_LABEL} characters"
         )

@@ -185,6 +185,8 @@ def features(results: Results, model: str | None = None) -> pl.LazyFrame:
     with results.reading():
         names = dict(Results(results.folder).scan("models").select("model", "features").collect().iter_rows())
         used = [model] if model else results.scan("features").select("model").unique().collect()["model"]
+    if not len(used):
+        raise InputError("there are no features in that period, site and engine: check their spelling")
     if len(used) != 1 or used[0] not in names:
         raise InputError(f"name the model whose features you want: {', '.join(names) or 'there is none yet'}")
     columns = [pl.col("values").list.get(index).alias(name) for index, name in enumerate(names[used[0]])]

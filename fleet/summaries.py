@@ -48,6 +48,7 @@ def as_summaries(windows: pl.LazyFrame) -> pl.LazyFrame:
         analysed="duration",
         running="duration",
         rms_max="rms",
+        rms=pl.when(pl.col("quality") != "flat").then("rms"),
     )
 
 

@@ -26,6 +26,8 @@ def labelled_findings(results: Path) -> tuple[list[Window], list[str]]:
     findings = (
         _scan(results, "actions")
         .filter(pl.col("action") == "finding")
+        .sort("time")
+        .with_columns(pl.col("label").first().over(pl.col("label").str.to_lowercase()))  # as first spelt
         .select("engine", "label", recorded="time", first="start", last="end")
     )
     # A window kept for a sensor alert shows the sensor's trouble, so only those kept routinely are used.

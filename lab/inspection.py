@@ -92,4 +92,6 @@ def _change(windows: list[Window], before: list[Window], engine_type: EngineType
     if outside(operating_point(phased[len(phased) // 2]), [operating_point(window) for window in before]):
         return "its speed or load differs, so no change can be placed"
     change = locate_change(energy_by_angle(phased), energy_by_angle(before), engine_type)
-    return f"{change.decibels:+.1f} dB at {change}" if change else "no change stands out at any one angle"
+    if not change:
+        return "no change stands out at any one angle"
+    return f"{change.decibels:+.1f} dB at {change}{'' if change.events else ', which no one event explains'}"

@@ -55,7 +55,9 @@ class Tally(msgspec.Struct, array_like=True):
             self.rms_max = float(window.rms)
         self.rpm.add(window.rpm)
         self.load.add(window.load)
-        self.rms.add(window.rms)
+        self.rms.add(
+            None if window.quality == "flat" else window.rms
+        )  # a dead sensor says nothing of the level
         self.health.add(window.health)
         self.confidence.add(window.confidence)
 

@@ -126,9 +126,9 @@ class _File(msgspec.Struct):
     model: bytes = b""
 
 
-def save_model(model: Model, path: Path) -> None:
+def save_model(model: Model, path: Path | str) -> None:
     """Write the file whole or not at all: a running pipeline may be watching it."""
-    content = pack(model)
+    content, path = pack(model), Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     staged = path.with_name(f".{path.name}.{os.getpid()}")
     try:
@@ -141,9 +141,9 @@ def save_model(model: Model, path: Path) -> None:
         staged.unlink(missing_ok=True)
 
 
-def load_model(path: Path) -> Model:
+def load_model(path: Path | str) -> Model:
     try:
-        file = unpack(path.read_bytes(), _File)
+        file = unpack(Path(path).read_bytes(), _File)
         if file.crankwatch_model != FORMAT:
             raise InputError(
                 f"{path} has model format {file.crankwatch_model}, and this version of Crankwatch reads "

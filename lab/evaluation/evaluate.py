@@ -99,11 +99,12 @@ def _usable(examples: Examples) -> tuple[Examples, list[str]]:
 
 
 def _untaught(labels: set[str]) -> list[str]:
-    return (
-        [f"Labels that training lacked, and that can't be guessed: {listing(sorted(labels))}."]
-        if labels
-        else []
-    )
+    if not labels:
+        return []
+    return [
+        f"Labels that training lacked, and that can't be guessed: {listing(sorted(labels))}. "
+        "With one recording of each label, only --split time can score them."
+    ]
 
 
 def _guess(

@@ -47,10 +47,10 @@ def fit(
 ) -> Model:
     """Fit the classifier that belongs to these features. `y` holds indexes into `classes`."""
     names = feature_names(settings)
-    if top is not None and not (isinstance(settings, PaperFeatures) and 1 <= top <= len(names)):
-        raise InputError(
-            f"top features are for the method ivmd-rf only, and from 1 to all {len(names)} of them"
-        )
+    if top is not None and not isinstance(settings, PaperFeatures):
+        raise InputError("top features are for the method ivmd-rf only")
+    if top is not None and not 1 <= top <= len(names):
+        raise InputError(f"there are {len(names)} features, so the top must be from 1 to that many")
     x = _levels(settings, windows, progress)
     some = slice(None, None, len(windows) // 9 + 1)
     louder = [replace(window, samples=window.samples * np.float32(GAIN_WANDER)) for window in windows[some]]

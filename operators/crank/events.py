@@ -17,6 +17,7 @@ ALIKE = 0.2  # of a change: this much at the same point of other cylinders' cycl
 CLEAR = 0.55  # of a change: this much where its cylinder has no event makes the cause uncertain
 RINGING_DEG = 45
 # Where a change may begin, around top dead centre or around the valve's stated angle.
+BOUNCE_DEG, NEARLY = 50, 0.8
 COMBUSTION_DEG = (-24, 26)
 VALVE_DEG = (-10, 8)
 
@@ -80,10 +81,13 @@ def locate_change(energy: np.ndarray, baseline: np.ndarray, engine_type: EngineT
     mode = int(np.abs(scores[:, peak]).argmax())
     if not (size[peak] >= SIGNIFICANT and abs(decibels[mode, peak]) >= LEAST_DB):
         return None
-    # The structure rings on after a blow, so it is the start of the change that tells its cause.
-    raised = size[peak - np.arange(bins // 8)] > max(size[peak] / 2, 3)
     angles = bin_angles(bins, cycle_deg)
-    begins_deg = float(angles[peak - max(int(raised.argmin()) - 1, 0)])
+    # A valve bounces, and its second blow may show as clearly as the first, which is the one to name.
+    earlier = (peak - np.arange(round(BOUNCE_DEG * bins / cycle_deg))) % bins
+    first = int(earlier[size[earlier] >= NEARLY * size[peak]][-1])
+    # The structure rings on after a blow, so it is the start of the change that tells its cause.
+    raised = size[first - np.arange(bins // 8)] > max(size[peak] / 2, 3)
+    begins_deg = float(angles[first - max(int(raised.argmin()) - 1, 0)])
     events = _explain(size, angles, begins_deg, engine_type)
     return Change(begins_deg, mode, float(decibels[mode, peak]), events)
 

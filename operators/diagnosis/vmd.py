@@ -56,6 +56,8 @@ def vmd(
         raise InputError(
             "rate, alpha and max_iter must be above 0, tol at least 0, and tau from 0 to below 4"
         )
+    if centers is not None and np.ndim(centers) != 1:
+        raise InputError("centers must be a list of frequencies in Hz. For a number of modes, give modes=")
     start = _starting_centers(centers, modes, rate)
     spectrum = cosine_spectrum(samples if samples.dtype == np.float32 else samples.astype(np.float64))
     spectra, found, iterations = decompose(spectrum, start, alpha, tol, max_iter, tau)

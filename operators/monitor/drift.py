@@ -8,7 +8,6 @@ one is shown the frozen baseline and then the recent blocks, which are plain num
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
-from river.drift import PageHinkley
 
 from .growth import Growth
 from .latch import QUIET, WARNING, Latch
@@ -36,6 +35,8 @@ def in_margins(shifts: Array, margins: Array) -> Array:
 
 def _lasting(deviations: Array) -> bool:
     """Whether these deviations, in margins, add up to a rise. No block counts for more than two margins."""
+    from river.drift import PageHinkley  # a third of the start-up, and only a suspect engine needs it
+
     detector = PageHinkley(min_instances=0, delta=0.4, threshold=6.0, mode="up")
     for deviation in [0.0] * 5 * RECENT_BLOCKS + np.clip(deviations, -2, 2).tolist():
         detector.update(deviation)

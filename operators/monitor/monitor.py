@@ -71,7 +71,10 @@ class Monitor(msgspec.Struct):
     def tick(self, now_us: int, rows: list[Row]) -> None:
         if self.alerts.shelved:
             self.alerts.unshelve(now_us, rows)
-        if claim := self.presence.tick(now_us):
+        unbroken_us = max(
+            (channel.end_us - channel.burst_us for channel in self.channels.values()), default=0
+        )
+        if claim := self.presence.tick(now_us, unbroken_us):
             self.flush(rows)
             # A gateway that falls silent just after a stop was switched off with its engine.
             if not self.stopped_us or self.stopped_us[1] - self.stopped_us[0] > STREAMING_US:

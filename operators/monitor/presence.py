@@ -87,10 +87,13 @@ class Presence(msgspec.Struct):
             claims.append((None, Claim("offline", "silence", QUIET, "", now_us)))
         return claims
 
-    def tick(self, now_us: int) -> Claim | None:
+    def tick(self, now_us: int, unbroken_us: int) -> Claim | None:
+        """`unbroken_us` is how long its latest signal lasted, which a backlog delivers in less time."""
         away, self.ticked_us = self.ticked_us and now_us - self.ticked_us > AWAY_US, now_us
         if self.engine is None:
             return None
+        if unbroken_us >= FIRST_BURST_US:
+            self.engine.burst_us = min(self.engine.burst_us, self.engine.heard_us - FIRST_BURST_US)
         if away:
             self.engine.excused_us = now_us  # its gateway needs time to return too
         if not self.engine.falls_silent(now_us):

@@ -43,7 +43,7 @@ def _phrase(shift: Shift) -> str:
     if shift.unit == "%":
         return f"the {shift.measure} {verb} from {shift.baseline:.0f}% to {shift.value:.0f}%"
     if shift.unit == "dB":
-        return f"the {shift.measure} changed ({shift.value:.0f} dB off, against {shift.baseline:.0f} before)"
+        return f"the {shift.measure} changed by {shift.value:.0f} dB ({shift.baseline:.0f} dB is usual)"
     ratio = shift.value / shift.baseline
     amount = f"to {ratio:.1f} times its baseline" if ratio >= 2 else f"by {abs(ratio - 1):.0%}"
     span = f" ({shift.baseline:.3g} to {shift.value:.3g} m/s²)" if shift.unit == "m/s²" else ""

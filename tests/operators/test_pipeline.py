@@ -74,6 +74,15 @@ def test_a_fault_of_ours_on_one_engine_leaves_the_others_alone(monkeypatch, capl
     assert len(caplog.records) == 1
 
 
+def test_an_engine_first_heard_through_a_backlog_goes_offline():
+    pipeline, rows = Pipeline(Fleet()), []
+    for n in range(400):
+        pipeline.push(make_frame("e", "x", T0 + n * 100_000, 1000, NOISE[:100], rpm=1200), T0 + 60 * SECOND)
+    for second in range(60, 130):
+        rows += pipeline.tick(T0 + second * SECOND, 1)
+    assert [row.kind for row in rows if row.table == "alerts"] == ["offline"]
+
+
 def test_engines_and_channels_past_their_limits_are_refused(monkeypatch):
     monkeypatch.setattr(limits, "MAX_ENGINES", 2)
     sent = [make_frame(engine, str(n), T0, 1000, NOISE[:100]) for engine in "abc" for n in range(65)]
