@@ -34,6 +34,6 @@ class Survey:
         sound = (at for at, window in enumerate(windows) if not flaw(window))
         for rate_hz, places in grouped(sound, lambda at: windows[at].rate_hz).items():
             rows = compute_features(_settings(rate_hz), [windows[at] for at in places])[:, self._columns]
-            for at, row, finite in zip(places, rows, np.isfinite(rows).all(axis=1), strict=True):
-                features[at] = row if finite else None
+            for at, row in zip(places, rows, strict=True):
+                features[at] = row if np.isfinite(row).all() else None
         return features
