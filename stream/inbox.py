@@ -47,7 +47,7 @@ class Inbox:
         self._asked: dict[int, list[str]] = {}  # subscriptions that the broker has yet to grant
         self._hellos: set[str] = set()
         self._last: dict[str, dict[str, bytes]] = {}  # the last payload of each engine and topic
-        self._announcements: deque[tuple[str, bytes, threading.Event]] = deque()
+        self._announcements: deque[tuple[str, bytes, threading.Event]] = deque(maxlen=1)
         self._announced: dict[int, threading.Event] = {}
         self._mark_topic, self._mark = f"crankwatch/{session}/mark", b""
         self._marked = self._muted = False
@@ -139,9 +139,7 @@ class Inbox:
             self._client.acknowledge(self._in_flight.take())
 
     def announce(self, topic: str, payload: bytes) -> bool:
-        """Publish from another thread, and say whether the broker took it."""
-        if self._client is None:
-            return False
+        """Publish from one other thread, and say whether the broker took it."""
         self._announcements.append((topic, payload, taken := threading.Event()))
         return taken.wait(_ANNOUNCE_S)
 

@@ -85,7 +85,7 @@ def test_one_window_of_each_label_is_enough_to_train():
         (["a", "a", "Unknown", "Unknown"], {}, "can't be a label"),
         (["a", "a", "healthy+a", "healthy+a"], {}, "can't be a label"),
         (["a", "a", "b", "b"], {"top": 3}, "ivmd-rf only"),
-        (["a", "a", "b", "b"], {"top": 99, "method": "ivmd-rf"}, "from 1 to all"),
+        (["a", "a", "b", "b"], {"top": 99, "method": "ivmd-rf"}, "from 1 to that many"),
         (["a", "a", "b", "b"], {"method": "svm"}, "choose from"),
         (["a", "a", "b", "b"], {"method": "wavelet-mlp"}, "at least 4 windows"),
     ],
