@@ -1,5 +1,7 @@
 """`crankwatch run`: one worker in this process, or several in processes of their own or on Ray."""
 
+import gc
+import importlib
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, nullcontext
@@ -30,7 +32,14 @@ def run_shard(
         Worker(shard, on_commit) as worker,
         serving(worker.metrics, metrics, shard.index) if metrics else nullcontext(),
     ):
-        worker.run(stop, on_ready)
+
+        def ready() -> None:
+            on_ready()
+            # A drift test needs river, which would hold up the start now or the stream later.
+            threading.Thread(target=importlib.import_module, args=("river.drift",)).start()
+            gc.freeze()  # or each full collection walks the compiler's objects, and stalls the stream
+
+        worker.run(stop, ready)
 
 
 def run_fleet(
