@@ -50,7 +50,7 @@ def per_engine(model):
     for engines in (1, 200, 2000):
         with running(model) as (worker, wire, results):
             load = Load(engines)
-            peaks[engines] = watch(worker, results, load, wire, 45, min(200 / engines, 10))[0].max()
+            peaks[engines] = watch(worker, results, load, wire, 45, min(300 / engines, 10))[0].max()
         more = f", {(peaks[engines] - peaks[1]) / (engines - 1):.2f} MB more for each" if engines > 1 else ""
         print(f"{engines:,} engines: peak {peaks[engines]:.0f} MB{more}")
 

@@ -47,9 +47,14 @@ def run_actors(
     on_ready: Callable[[], None],
 ) -> None:
     with joined(address) as ray:
-        # No CPU is reserved, so that the nodes that are left can always take a dead one's shards.
+        # Next to no CPU is reserved, so that the nodes that are left can take a dead one's shards.
+        # With none at all, Ray would place them at random.
         kind = ray.remote(
-            num_cpus=0, max_restarts=-1, max_task_retries=-1, max_concurrency=3, scheduling_strategy="SPREAD"
+            num_cpus=0.01,
+            max_restarts=-1,
+            max_task_retries=-1,
+            max_concurrency=3,
+            scheduling_strategy="SPREAD",
         )(_Actor)
         actors = [kind.remote(shard, metrics) for shard in shards]
         running, starting = (
