@@ -93,8 +93,8 @@ def others():
     engines_a_core(1)
     engines_a_core(100)
     engines_a_core(2000, speed=0.2)
-    engines_a_core(300, rpm=713, rate_hz=10_000)
-    engines_a_core(150, rpm=2293, rate_hz=51_200)
+    engines_a_core(100, rpm=713, rate_hz=10_000)
+    engines_a_core(50, rpm=2293, rate_hz=51_200)
 
 
 def lengths():

@@ -11,6 +11,8 @@ from .batches import grouped
 from .diagnosis.diagnoser import Diagnoser
 from .diagnosis.survey import Survey
 
+_BATCH = 512  # windows. More would take memory and save no time.
+
 
 class Diagnosers:
     def __init__(self, fleet: Fleet, model: Model | None) -> None:
@@ -38,10 +40,12 @@ class Diagnosers:
         ).items():
             if diagnoser := self._by_file.get(file):
                 self._describe(diagnoser, windows[places[0]], rows)
-                for at, diagnosis in zip(
-                    places, diagnoser.diagnose([windows[at] for at in places]), strict=True
-                ):
-                    diagnoses[at] = diagnosis
+                for first in range(0, len(places), _BATCH):
+                    batch = places[first : first + _BATCH]
+                    for at, diagnosis in zip(
+                        batch, diagnoser.diagnose([windows[at] for at in batch]), strict=True
+                    ):
+                        diagnoses[at] = diagnosis
         return diagnoses
 
     def add_features(self, kept: Sequence[tuple[Window, Diagnosis | None]], rows: list[Row]) -> None:

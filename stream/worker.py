@@ -33,6 +33,7 @@ log = logging.getLogger(__name__)
 
 COMMIT_S = 2.0
 _COMMIT_MESSAGES, _COMMIT_BYTES = 30_000, 256 * 2**20
+_JOURNALED = 1024  # messages held for the journal. A broker that allows more in flight gets a commit instead.
 _PARTING_S, _PARTING_IDLE_S = 1.5, 0.4
 
 
@@ -101,7 +102,7 @@ class Worker:
 
     def _step(self, idle_s: float = IDLE_S) -> None:
         if deliveries := self._inbox.receive():
-            self._unsaved += deliveries
+            self._unsaved += deliveries[: _JOURNALED + 1 - len(self._unsaved)]
             self._take(deliveries)
         now = time.monotonic()
         if not self._inbox.connected:
@@ -113,6 +114,7 @@ class Worker:
             now - self._committed_at > COMMIT_S
             or self._messages > _COMMIT_MESSAGES
             or self._bytes > _COMMIT_BYTES
+            or (self._inbox.blocked and len(self._unsaved) > _JOURNALED)
         ):
             self._commit()
         elif self._inbox.blocked:
