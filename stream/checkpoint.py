@@ -3,7 +3,7 @@
 import os
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TypeVar
 
@@ -32,7 +32,7 @@ class Checkpoint(msgspec.Struct):
     topics: list[str] = []  # that its session subscribes to
     siblings: dict[str, bytes] = {}  # the last payload of each topic that a mapping refers to
     deliveries: bytes = b""  # see Redeliveries
-    engines: dict[str, bytes] = {}  # each one's packed EngineState. It stands last, for `_pieces`.
+    engines: Mapping[str, bytes] = {}  # each one's packed EngineState. It stands last, for `_pieces`.
 
 
 def _pieces(state: object) -> Iterator[bytes]:

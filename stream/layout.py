@@ -109,9 +109,9 @@ def _drain(shard: Shard) -> Checkpoint:
 
 
 def _share(checkpoints: list[Checkpoint], shard: Shard) -> Checkpoint:
-    own = Checkpoint(topics=shard.topics())
+    engines = {name: old.engines[name] for old in checkpoints for name in old.engines if shard.owns(name)}
+    own = Checkpoint(topics=shard.topics(), engines=engines)
     for checkpoint in checkpoints:
-        own.engines |= {name: state for name, state in checkpoint.engines.items() if shard.owns(name)}
         own.models |= checkpoint.models
         own.actions |= checkpoint.actions
         own.siblings |= checkpoint.siblings

@@ -12,7 +12,7 @@ import msgspec
 from ..operators.pipeline import IDLE_S, EngineState, Pipeline
 from ..schemas.errors import InputError
 from ..schemas.mapping import Decoder
-from ..schemas.state import pack, unpack
+from ..schemas.state import unpack
 from ..schemas.tables import Row
 from ..schemas.tables.alerts import AlertRow
 from ..schemas.tables.signal import RejectRow
@@ -23,6 +23,7 @@ from .journal import Delivery, Journal
 from .metrics import Metrics
 from .models import ModelFiles
 from .notify import Notifier
+from .packed import PackedEngines
 from .redelivery import Redeliveries
 from .rejects import Rejects
 from .shard import Shard, discovered_file, engine_of
@@ -45,6 +46,7 @@ class Worker:
         self._store = store = Store(shard.results, shard.folder)
         self._decoder = Decoder(shard.fleet, store.checkpoint.siblings)
         self._pipeline = Pipeline(shard.fleet, engines=_restore(store.checkpoint, store.path))
+        store.checkpoint.engines = PackedEngines(self._pipeline)
         self._pipeline.diagnosers.described = store.checkpoint.models
         self._models = ModelFiles(self._pipeline, shard.model, shard.results)
         self._journal, self._redeliveries = Journal(store.staging), Redeliveries(store.checkpoint.deliveries)
@@ -165,7 +167,6 @@ class Worker:
         rows = self._rows
         rows += self._rejects.take()
         if rows or self._messages or pipeline.changed:
-            checkpoint.engines.update((name, pack(pipeline.engines[name])) for name in pipeline.changed)
             checkpoint.deliveries, checkpoint.topics = self._redeliveries.save(), self._inbox.topics
             self._store.commit(rows)
             self._rows, self._unsaved, self._messages, self._bytes = [], [], 0, 0
