@@ -22,6 +22,7 @@ PASSWORD_VARIABLE = "CRANKWATCH_MQTT_PASSWORD"
 MAX_IN_FLIGHT = 65_535
 _SESSION_EXPIRY_S = 7 * 86_400
 _ANSWER_S = 10
+_MQTT5_ANSWER_S = 2  # amqtt never answers it, and 3.1.1 will do for a broker that is only slow
 _PORTS = {"mqtt": 1883, "tcp": 1883, "mqtts": 8883, "ssl": 8883}
 
 
@@ -83,8 +84,8 @@ def _password(broker: Broker) -> bytes | str | None:
     return os.environ.get(PASSWORD_VARIABLE)
 
 
-def _await(client: Client, answers: list[ReasonCode]) -> bool:
-    deadline = time.monotonic() + _ANSWER_S
+def _await(client: Client, answers: list[ReasonCode], seconds: float = _ANSWER_S) -> bool:
+    deadline = time.monotonic() + seconds
     while not answers and time.monotonic() < deadline:
         if client.loop(0.1) != MQTTErrorCode.MQTT_ERR_SUCCESS:
             break
@@ -99,8 +100,8 @@ def _open(client: Client, address: Address, *, lasting: bool) -> ReasonCode | No
         properties.ReceiveMaximum = MAX_IN_FLIGHT  # mosquitto's own limit is 20
         properties.SessionExpiryInterval = _SESSION_EXPIRY_S if lasting else 0
         client.connect(address.host, address.port, clean_start=not lasting, properties=properties)
-    else:
-        client.connect(address.host, address.port)
+        return answers[0] if _await(client, answers, _MQTT5_ANSWER_S) else None
+    client.connect(address.host, address.port)
     return answers[0] if _await(client, answers) else None
 
 
