@@ -10,6 +10,9 @@ from ..schemas.tables.signal import FeatureRow
 from .batches import grouped
 from .diagnosis.diagnoser import Diagnoser
 from .diagnosis.survey import Survey
+from .windowing.cutter import Event
+
+Diagnosed = tuple[Window, Diagnosis | None]
 
 _BATCH = 512  # windows. More would take memory and save no time.
 
@@ -33,27 +36,24 @@ class Diagnosers:
         other._by_file = dict(zip([None], self._by_file.values(), strict=False))
         return other
 
-    def diagnose(self, windows: Sequence[Window], rows: list[Row]) -> list[Diagnosis | None]:
-        diagnoses: list[Diagnosis | None] = [None] * len(windows)
-        for file, places in grouped(
-            range(len(windows)), lambda at: self._fleet.type_of(windows[at].engine).model
-        ).items():
+    def diagnose(self, events: Sequence[Event], rows: list[Row]) -> list[tuple[Event, Diagnosis | None]]:
+        """Each event with its diagnosis, if it is a window and has a model."""
+        diagnoses: dict[int, Diagnosis] = {}
+        windows = [event for event in events if isinstance(event, Window)]
+        for file, alike in grouped(windows, lambda window: self._fleet.type_of(window.engine).model).items():
             if diagnoser := self._by_file.get(file):
-                self._describe(diagnoser, windows[places[0]], rows)
-                for first in range(0, len(places), _BATCH):
-                    batch = places[first : first + _BATCH]
-                    for at, diagnosis in zip(
-                        batch, diagnoser.diagnose([windows[at] for at in batch]), strict=True
-                    ):
-                        diagnoses[at] = diagnosis
-        return diagnoses
+                self._describe(diagnoser, alike[0], rows)
+                for first in range(0, len(alike), _BATCH):
+                    batch = alike[first : first + _BATCH]
+                    diagnoses.update(zip(map(id, batch), diagnoser.diagnose(batch), strict=True))
+        return [(event, diagnoses.get(id(event))) for event in events]
 
-    def add_features(self, kept: Sequence[tuple[Window, Diagnosis | None]], rows: list[Row]) -> None:
+    def feature_rows(self, kept: Sequence[Diagnosed], rows: list[Row]) -> list[FeatureRow]:
         features = [(window, diagnosis.model, diagnosis.features) for window, diagnosis in kept if diagnosis]
         if plain := [window for window, diagnosis in kept if not diagnosis]:
             self._describe(self._survey, plain[0], rows)
             features += zip(plain, [self._survey.id] * len(plain), self._survey.features(plain), strict=True)
-        rows += [
+        return [
             FeatureRow(w.engine, w.channel, w.start_us, model, values)
             for w, model, values in features
             if values is not None

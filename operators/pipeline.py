@@ -1,23 +1,24 @@
 """The chain of operators. Live streams and recordings both run through it."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from operator import attrgetter
+from typing import TypeVar
 
-import msgspec
 import numpy as np
 
 from ..schemas import limits
 from ..schemas.fleet_file import Engine, Fleet
 from ..schemas.model import Model
-from ..schemas.signals import Diagnosis, Frame, Message, Stopped, Window
+from ..schemas.signals import Diagnosis, Frame, Message
 from ..schemas.tables import Row
 from ..schemas.tables.alerts import ActionRow
-from ..schemas.tables.crank import CycleRow
-from ..schemas.tables.signal import EngineRow, RejectRow, WindowRow
+from ..schemas.tables.signal import EngineRow, RejectRow
 from ..schemas.topics import engine_topic
 from .batches import grouped
-from .diagnosers import Diagnosers
+from .diagnosers import Diagnosed, Diagnosers
+from .engine_state import EngineState
 from .monitor.monitor import Monitor
 from .silence import Silence
 from .summary import Summary
@@ -31,16 +32,8 @@ FAILED = "Crankwatch failed on this engine's signal, and passed over some of it"
 _UNLISTED = Engine()
 _engine = attrgetter("engine")
 
-Diagnosed = tuple[Window, Diagnosis | None]
-
-
-class EngineState(msgspec.Struct):
-    """All that the pipeline knows of one engine."""
-
-    windower: Windower
-    monitor: Monitor
-    summary: Summary
-    settings: Engine | None = None  # as last written to the results
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 class Pipeline:
@@ -81,20 +74,16 @@ class Pipeline:
         """The rows that the messages so far have settled."""
         out, self._out = self._out, Output()
         self._cut(out)
-        windows = [event for event in out.events if isinstance(event, Window)]
-        diagnoses = iter(self.diagnosers.diagnose(windows, out.rows))
-        events = [
-            (event, next(diagnoses)) if isinstance(event, Window) else (event, None) for event in out.events
-        ]
-        own_events, own_cycles = grouped(events, lambda pair: pair[0].engine), grouped(out.cycles, _engine)
+        diagnosed = self._for_all(self.diagnosers.diagnose, out.events, _engine, out.rows)
+        events, cycles = grouped(diagnosed, _engine_of_pair), grouped(out.cycles, _engine)
         kept: list[Diagnosed] = []
-        for name in own_events | own_cycles:
+        for name in events | cycles:
             try:
-                self._watch(self.engines[name], own_events[name], own_cycles[name], kept, out.rows)
+                kept += self.engines[name].watch(events[name], cycles[name], self.fleet, out.rows)
             except Exception as error:
                 self._fail(name, error, out.rows)
-        self.diagnosers.add_features(kept, out.rows)
-        return out.rows + out.cycles
+        features = self._for_all(self.diagnosers.feature_rows, kept, _engine_of_pair, out.rows)
+        return [*out.rows, *features, *out.cycles]
 
     def tick(self, now_us: int, listened_s: float, idle_s: float = IDLE_S) -> list[Row]:
         """Note that we have listened for a while, and give up on what silent streams still owe."""
@@ -166,32 +155,23 @@ class Pipeline:
             self._fail(name, error, self._out.rows)
         self.changed.add(name)
 
-    def _watch(
+    def _for_all(
         self,
-        state: EngineState,
-        events: Sequence[tuple[Event, Diagnosis | None]],
-        cycles: list[CycleRow],
-        kept: list[Diagnosed],
+        step: Callable[[list[T], list[Row]], list[R]],
+        items: list[T],
+        engine_of: Callable[[T], str],
         rows: list[Row],
-    ) -> None:
-        monitor, summary, results = state.monitor, state.summary, []
-        settings, keep_all = self.fleet.type_of(monitor.engine), self.fleet.storage.keep_all_features
-        if cycles:
-            monitor.crank_cycles(cycles, rows)
-        for event, diagnosis in events:
-            if isinstance(event, Stopped):
-                summary.add(results, rows)
-                summary.stopped(event.t_us, rows)
-                monitor.stopped(event.t_us, rows)
-                results = []
-                continue
-            assessment = monitor.add(event, diagnosis, settings, rows)
-            results.append(row := _row(event, diagnosis, assessment.health))
-            rows.append(row)
-            if keep_all or assessment.keep_features:
-                kept.append((event, diagnosis))
-        summary.add(results, rows)
-        monitor.settle(rows)
+    ) -> list[R]:
+        """Take a step for all engines at once or, if that fails, for each by itself."""
+        with suppress(Exception):
+            return step(items, rows)
+        results: list[R] = []
+        for name, own in grouped(items, engine_of).items():
+            try:
+                results += step(own, rows)
+            except Exception as error:
+                self._fail(name, error, rows)
+        return results
 
     def _fail(self, name: str, error: Exception, rows: list[Row]) -> None:
         """A fault of ours must not stop the fleet: the broker would send the message again at each start."""
@@ -202,8 +182,5 @@ class Pipeline:
         rows.append(RejectRow(engine_topic(name, "#"), self._latest_us, f"{FAILED} ({type(error).__name__})"))
 
 
-def _row(window: Window, diagnosis: Diagnosis | None, health: float | None) -> WindowRow:
-    w, d = window, diagnosis
-    verdict = (d.label, d.confidence, d.reason, d.model) if d else (None, None, None, None)
-    signal = w.duration_s, w.cut, w.rpm, w.load, w.rms, w.quality
-    return WindowRow(w.engine, w.channel, w.start_us, *signal, health, *verdict)
+def _engine_of_pair(pair: tuple[Event, Diagnosis | None]) -> str:
+    return pair[0].engine

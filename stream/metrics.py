@@ -21,7 +21,7 @@ from prometheus_client import (
 )
 
 from ..operators.batches import grouped
-from ..operators.pipeline import EngineState
+from ..operators.engine_state import EngineState
 from ..schemas.errors import InputError
 from ..schemas.signals import SECOND
 from ..schemas.tables import Row

@@ -5,6 +5,8 @@ Page-Hinkley test finds it). A detector left to itself follows its input, and so
 one is shown the frozen baseline and then the recent blocks, which are plain numbers in the checkpoint.
 """
 
+from typing import TYPE_CHECKING
+
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +14,9 @@ from numpy.typing import NDArray
 from .growth import Growth
 from .latch import QUIET, WARNING, Latch
 from .measures import BANDS, COUNT, LEVEL, OF_MODEL, OF_PATTERN, Array
+
+if TYPE_CHECKING:
+    from river.drift import PageHinkley
 
 RECENT_BLOCKS = 20
 MEDIAN_BLOCKS = 9
@@ -33,11 +38,16 @@ def in_margins(shifts: Array, margins: Array) -> Array:
     return deviations / margins
 
 
+def page_hinkley() -> "type[PageHinkley]":
+    """river takes a second to import, and only a suspect engine needs it. A live worker calls this ahead."""
+    from river.drift import PageHinkley
+
+    return PageHinkley
+
+
 def _lasting(deviations: Array) -> bool:
     """Whether these deviations, in margins, add up to a rise. No block counts for more than two margins."""
-    from river.drift import PageHinkley  # a third of the start-up, and only a suspect engine needs it
-
-    detector = PageHinkley(min_instances=0, delta=0.4, threshold=6.0, mode="up")
+    detector = page_hinkley()(min_instances=0, delta=0.4, threshold=6.0, mode="up")
     for deviation in [0.0] * 5 * RECENT_BLOCKS + np.clip(deviations, -2, 2).tolist():
         detector.update(deviation)
         if detector.drift_detected:

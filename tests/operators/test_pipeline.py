@@ -9,8 +9,10 @@ from hypothesis import strategies as st
 from load import trained_model
 
 from crankwatch.lab.simulator.engine import SimulatedEngine
+from crankwatch.operators.diagnosis.diagnoser import Diagnoser
+from crankwatch.operators.engine_state import EngineState
 from crankwatch.operators.monitor.monitor import Monitor
-from crankwatch.operators.pipeline import FAILED, EngineState, Pipeline
+from crankwatch.operators.pipeline import FAILED, Pipeline
 from crankwatch.schemas import limits
 from crankwatch.schemas.fleet_file import Fleet
 from crankwatch.schemas.messages import make_crank, make_frame
@@ -61,11 +63,15 @@ def test_batches_and_restarts_change_no_row(every, restarts):
         assert found[name] == expected[name]
 
 
-def test_a_fault_of_ours_on_one_engine_leaves_the_others_alone(monkeypatch, caplog):
-    expected, add = tables(messages(), 50), Monitor.add
-    monkeypatch.setattr(
-        Monitor, "add", lambda self, *given: 1 / 0 if self.engine == "cam" else add(self, *given)
-    )
+@pytest.mark.parametrize(("kind", "step"), [(Monitor, "add"), (Diagnoser, "diagnose")])
+def test_a_fault_of_ours_on_one_engine_leaves_the_others_alone(kind, step, monkeypatch, caplog):
+    def failing(self, windows, *rest):
+        if any(window.engine == "cam" for window in (windows if kind is Diagnoser else [windows])):
+            raise ZeroDivisionError
+        return real(self, windows, *rest)
+
+    expected, real = tables(messages(), 50), getattr(kind, step)
+    monkeypatch.setattr(kind, step, failing)
     found = tables(messages(), 50)
     assert found["windows"] == [row for row in expected["windows"] if row["engine"] == "rpm"]
     assert {(row["topic"], FAILED in row["reason"]) for row in found["rejects"]} == {
