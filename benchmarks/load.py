@@ -85,7 +85,7 @@ class Load:
         return self.engines * self.step / 10 * self.rpm / 120
 
 
-def _sized(body):
+def sized(body):
     length, size = bytearray(), len(body)
     while size > 127:
         length.append(size & 127 | 128)
@@ -99,7 +99,7 @@ class Wire:
     def __init__(self, port):
         self.socket, self.sent = socket.create_connection(("127.0.0.1", port)), 0
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self.socket.sendall(b"\x10" + _sized(b"\x00\x04MQTT\x04\x02\x00\x00\x00\x00"))
+        self.socket.sendall(b"\x10" + sized(b"\x00\x04MQTT\x04\x02\x00\x00\x00\x00"))
         threading.Thread(target=self._discard, daemon=True).start()
 
     def send(self, messages):
@@ -111,7 +111,7 @@ class Wire:
                 + name
                 + struct.pack(">H", self.sent % 65535 + 1)
             )
-            packets.append(b"\x32" + _sized(head + payload))
+            packets.append(b"\x32" + sized(head + payload))
         self.socket.sendall(b"".join(packets))
 
     def _discard(self):

@@ -3,32 +3,28 @@
 import logging
 import os
 import select
-import ssl
-import threading
 import time
-from collections import deque
 from collections.abc import Callable
 
-import msgspec
 from paho.mqtt.client import Client
 from paho.mqtt.enums import MQTTErrorCode, MQTTProtocolVersion
-from paho.mqtt.reasoncodes import ReasonCode
 
 from ..schemas.broker import Broker
-from ..schemas.receipts import COMMITTED, HELLO, Receipt, checksum
-from ..schemas.topics import engine_topic
+from ..schemas.receipts import HELLO
 from .inflight import InFlight
 from .journal import Delivery
 from .mqtt import BrokerError, address_of, connect, require_granted
 from .quick_client import QuickClient
+from .replies import Replies
 
 log = logging.getLogger(__name__)
 
 _OK = MQTTErrorCode.MQTT_ERR_SUCCESS
 _RETRY_S = 0.5
-_BATCH, _BATCH_BYTES, _BATCH_S = 512, 8 * 2**20, 0.03
+# A batch has a fixed cost of about a millisecond, so a quiet worker waits for one to fill.
+_BATCH, _BATCH_BYTES, _BATCH_S = 256, 8 * 2**20, 0.15
+_NAP_S = 0.05
 _SLOW_LINE_S = 0.25
-_ANNOUNCE_S = 10
 _HELLO = f"/{HELLO}"
 
 
@@ -45,16 +41,12 @@ class Inbox:
         self._arrived: list[Delivery] = []
         self._arrived_bytes = 0
         self._asked: dict[int, list[str]] = {}  # subscriptions that the broker has yet to grant
-        self._hellos: set[str] = set()
-        self._last: dict[str, dict[str, bytes]] = {}  # the last payload of each engine and topic
-        self._announcements: deque[tuple[str, bytes, threading.Event]] = deque(maxlen=1)
-        self._announced: dict[int, threading.Event] = {}
+        self.replies = Replies()
         self._mark_topic, self._mark = f"crankwatch/{session}/mark", b""
-        self._marked = self._muted = False
-        self._may_publish = threading.Event()
-        self._retry_at = 0.0
+        self._marked = False
+        self._retry_at = self._read_at = 0.0
         self._complaint: str | None = None
-        self.drained = False  # nothing more was waiting at the last `receive`
+        self.drained = False  # the last `receive` had to wait for messages
 
     @property
     def connected(self) -> bool:
@@ -78,17 +70,12 @@ class Inbox:
     def open(self) -> None:
         self._before_connecting()
         client = self._client = connect(self._broker, self._on_message, session=self._session)
-        client.on_publish = lambda _client, _data, packet_id, reason, _: self._on_published(packet_id, reason)
         client.on_subscribe = lambda _client, _data, packet_id, reasons, _: require_granted(
             self._asked.pop(packet_id), reasons
         )
-        self._in_flight = InFlight(mqtt5=client.protocol == MQTTProtocolVersion.MQTTv5)
+        self._in_flight.expect(mqtt5=client.protocol == MQTTProtocolVersion.MQTTv5)
         self._subscribe(client, self.topics)
-        if not (
-            self._may_publish.is_set() or self._muted
-        ):  # mosquitto hangs up on each publish that it denies
-            probe = client.publish(engine_topic(self._session, COMMITTED), b"{}", qos=1)
-            self._announced[probe.mid] = self._may_publish
+        self.replies.connect(client, self._session)
         if self._stale:
             client.unsubscribe(list(self._stale))
 
@@ -100,7 +87,6 @@ class Inbox:
                 connection.close()
         self._client, self._in_flight, self._mark = None, InFlight(), b""
         self._asked.clear()
-        self._announced.clear()
 
     def receive(self) -> list[Delivery]:
         """A batch of messages, after a short wait for them."""
@@ -108,7 +94,7 @@ class Inbox:
         if self._client is None:
             self._reconnect()
         elif self._read(self._client):
-            self._send(self._client)
+            self.replies.send(self._client)
         else:
             self._complain(f"lost the broker at {address_of(self._broker)}")
             self.close()
@@ -123,25 +109,14 @@ class Inbox:
             self._client.publish(self._mark_topic, self._mark, qos=1)
         return self._marked
 
-    def note(self, engine: str, delivery: Delivery) -> None:
-        """Name this message in the engine's next receipt."""
-        self._last.setdefault(engine, {})[delivery.topic] = delivery.payload
-
     def send_receipts(self) -> None:
-        while self._client and self._last and self._may_publish.is_set():
-            engine, payloads = self._last.popitem()
-            receipt = Receipt({topic: checksum(payload) for topic, payload in payloads.items()})
-            self._client.publish(engine_topic(engine, COMMITTED), msgspec.json.encode(receipt))
+        if self._client:
+            self.replies.send_receipts(self._client)
 
     def acknowledge(self) -> None:
         """All that `receive` has given is durable."""
         if self._client:
             self._client.acknowledge(self._in_flight.take())
-
-    def announce(self, topic: str, payload: bytes) -> bool:
-        """Publish from one other thread, and say whether the broker took it."""
-        self._announcements.append((topic, payload, taken := threading.Event()))
-        return taken.wait(_ANNOUNCE_S)
 
     def _subscribe(self, client: Client, topics: list[str]) -> None:
         """Without waiting, as the answer may come behind a long backlog."""
@@ -154,40 +129,26 @@ class Inbox:
         if topic == self._mark_topic:
             self._marked |= payload == self._mark
         elif topic.endswith(_HELLO) and topic.startswith("crankwatch/") and topic.count("/") == 2:
-            self._hellos.add(topic)
+            self.replies.hellos.add(topic)
         else:
             self._arrived.append(Delivery(topic, payload, time.time_ns() // 1000, packet_id))
             self._arrived_bytes += len(payload)
 
-    def _on_published(self, packet_id: int, reason: ReasonCode) -> None:
-        if (taken := self._announced.pop(packet_id, None)) and not reason.is_failure:
-            taken.set()
-        elif taken is self._may_publish:
-            self._muted = True
-            log.warning("the broker won't let us publish receipts (%s): check its ACL", reason)
-
-    def _read(self, client: Client) -> bool:
-        deadline = time.monotonic() + _BATCH_S
-        while len(self._arrived) < _BATCH and self._arrived_bytes < _BATCH_BYTES:
-            connection, count = client.socket(), len(self._arrived)
-            if connection is None or client.loop_read() != _OK:
+    def _read(self, client: QuickClient) -> bool:
+        due = max(self._read_at + _BATCH_S, time.monotonic())
+        while (room := 1 - max(len(self._arrived) / _BATCH, self._arrived_bytes / _BATCH_BYTES)) > 0:
+            if client.loop_read() != _OK or not (connection := client.socket()):
                 return False
-            wait_s = deadline - time.monotonic()
-            if wait_s < -_SLOW_LINE_S:
+            wait_s = due - time.monotonic()
+            self.drained |= client.exhausted and not self.blocked
+            if wait_s < -_SLOW_LINE_S or (client.exhausted and (wait_s <= 0 or self.blocked)):
                 break
-            if len(self._arrived) > count or (isinstance(connection, ssl.SSLSocket) and connection.pending()):
-                continue
-            if not select.select([connection], [], [], 0 if self.blocked else max(wait_s, 0))[0]:
-                self.drained = not self.blocked
-                break
+            if client.exhausted and self._arrived and self._in_flight.roomy:
+                time.sleep(min(wait_s, room * _NAP_S))  # waking for each message costs more than reading it
+            elif client.exhausted:
+                select.select([connection], [], [], wait_s)
+        self._read_at = time.monotonic()
         return (not client.want_write() or client.loop_write() == _OK) and client.loop_misc() == _OK
-
-    def _send(self, client: Client) -> None:
-        while self._hellos and self._may_publish.is_set():
-            client.publish(self._hellos.pop().removesuffix(HELLO) + COMMITTED, b"{}")
-        while self._announcements:
-            topic, payload, taken = self._announcements.popleft()
-            self._announced[client.publish(topic, payload, qos=1).mid] = taken
 
     def _reconnect(self) -> None:
         if time.monotonic() < self._retry_at:

@@ -11,8 +11,8 @@ _STALL_S = 0.25
 class InFlight:
     """Of one connection: its packet ids mean nothing to the next."""
 
-    def __init__(self, *, mqtt5: bool = True) -> None:
-        self._limit = MAX_IN_FLIGHT if mqtt5 else _OLD_LIMIT
+    def __init__(self) -> None:
+        self._limit = MAX_IN_FLIGHT
         self._packet_ids: list[int] = []
         self._taken_at = self._added_at = 0.0
         self._stalled_with = 0
@@ -20,6 +20,14 @@ class InFlight:
     @property
     def full(self) -> bool:
         return len(self._packet_ids) >= self._limit
+
+    @property
+    def roomy(self) -> bool:
+        """Whether the broker goes on sending while we are slow to acknowledge."""
+        return self._limit == MAX_IN_FLIGHT
+
+    def expect(self, *, mqtt5: bool) -> None:
+        self._limit = MAX_IN_FLIGHT if mqtt5 else _OLD_LIMIT
 
     def add(self, packet_id: int) -> None:
         self._packet_ids.append(packet_id)

@@ -1,11 +1,23 @@
 """The pipeline's engines as a checkpoint holds them."""
 
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
+import msgspec
+
+from ..operators.engine_state import EngineState
 from ..operators.pipeline import Pipeline
-from ..schemas.state import pack
+from ..schemas.state import pack, unpack
+from .checkpoint import Checkpoint, damaged
 
 _KEPT_BYTES = 64 * 1024
+
+
+def restore(checkpoint: Checkpoint, path: Path) -> dict[str, EngineState]:
+    try:
+        return {name: unpack(state, EngineState) for name, state in checkpoint.engines.items()}
+    except msgspec.DecodeError as error:
+        raise damaged(path, error) from None
 
 
 class PackedEngines(Mapping[str, bytes]):

@@ -1,12 +1,12 @@
 """`crankwatch run`: one worker in this process, or several in processes of their own or on Ray."""
 
 import gc
-import importlib
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
+from ..operators.monitor.drift import page_hinkley
 from ..schemas.fleet_file import Fleet
 from ..schemas.model import load_model
 from ..schemas.tables import Row
@@ -14,7 +14,7 @@ from .compaction import Compactor
 from .layout import shards_of
 from .metrics import serving
 from .mqtt import connect
-from .scout import Scout
+from .scout import LISTENED, Scout
 from .shard import Shard
 from .worker import Worker
 
@@ -35,8 +35,7 @@ def run_shard(
 
         def ready() -> None:
             on_ready()
-            # A drift test needs river, which would hold up the start now or the stream later.
-            threading.Thread(target=importlib.import_module, args=("river.drift",)).start()
+            threading.Thread(target=page_hinkley).start()
             gc.freeze()  # or each full collection walks the compiler's objects, and stalls the stream
 
         worker.run(stop, ready)
@@ -71,6 +70,8 @@ def run_fleet(
             stack.callback(scout.join)
             stack.callback(done.set)
             subscribed.wait(10)
+        else:  # a single worker's session misses no engine
+            (results / LISTENED).unlink(missing_ok=True)
         if ray:
             from .actors import run_actors
 

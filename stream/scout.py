@@ -12,11 +12,12 @@ from ..schemas import limits
 from ..schemas.errors import InputError
 from ..schemas.fleet_file import Fleet
 from ..schemas.mapping import Decoder
-from ..schemas.signals import Frame
-from .checkpoint import load, save
+from ..schemas.signals import SECOND, Frame
+from .checkpoint import STATE, load, save
 from .mqtt import BrokerError, connect, subscribe
 from .shard import HELLOS, Discovered, discovered_file, engine_of
 
+LISTENED = f"{STATE}/listened"
 _ROUND_S = 2.0
 _ROUND_MESSAGES = 500  # it then rests until the next round, but not before every streaming engine has spoken
 _LEAST_S = 0.12
@@ -29,6 +30,8 @@ class Scout:
         self._known, self._most = load(self._path, Discovered), shards * limits.MAX_ENGINES
         self._found: Discovered = {}
         self._heard, self._saved_at = 0, 0.0
+        self._listened = results / LISTENED  # its date is when we last did
+        self._deaf_s = 0.0  # before this round
 
     def run(self, stop: threading.Event, subscribed: threading.Event) -> None:
         while not stop.is_set():
@@ -45,17 +48,21 @@ class Scout:
 
     def _round(self, client: Client, stop: threading.Event) -> None:
         began, resting, self._heard = time.monotonic(), False, 0
+        self._deaf_s = time.time() - self._listened.stat().st_mtime if self._listened.exists() else 0
         while (elapsed_s := time.monotonic() - began) < _ROUND_S and not stop.is_set():
             if client.loop(0.05) != MQTTErrorCode.MQTT_ERR_SUCCESS:
                 raise BrokerError("lost the broker")
             if not resting and self._heard > _ROUND_MESSAGES and elapsed_s > _LEAST_S:
                 client.unsubscribe(self._decoder.topics)
+                self._listened.touch()
                 resting = True
             if self._found and time.monotonic() - self._saved_at > _SAVE_S:
                 save(self._known | self._found, self._path)
                 self._known, self._found, self._saved_at = self._known | self._found, {}, time.monotonic()
         if resting:
             subscribe(client, self._decoder.topics, qos=0)
+        else:
+            self._listened.touch()
 
     def _on_message(self, topic: str, payload: bytes, _: int) -> None:
         self._heard += 1
@@ -69,4 +76,11 @@ class Scout:
         with suppress(InputError):
             for frame in self._decoder.decode(topic, payload):
                 if isinstance(frame, Frame) and frame.engine == engine:
-                    self._found[frame.engine].setdefault(frame.channel, frame.t_us)
+                    self._found[frame.engine].setdefault(frame.channel, self._missed_from_us(frame))
+
+    def _missed_from_us(self, frame: Frame) -> int:
+        """It may have been sending for as long as we were deaf, unless its counter began later."""
+        if self._deaf_s < _LEAST_S:
+            return frame.t_us
+        sent_s = self._deaf_s if frame.index is None else min(self._deaf_s, frame.index / frame.rate_hz)
+        return max(frame.t_us - round(sent_s * SECOND), 0)

@@ -3,30 +3,21 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterable
-from pathlib import Path
+from collections.abc import Callable
 from typing import Self
 
-import msgspec
-
-from ..operators.pipeline import IDLE_S, EngineState, Pipeline
-from ..schemas.errors import InputError
-from ..schemas.mapping import Decoder
-from ..schemas.state import unpack
+from ..operators.pipeline import IDLE_S, Pipeline
 from ..schemas.tables import Row
-from ..schemas.tables.alerts import AlertRow
-from ..schemas.tables.signal import RejectRow
 from .actions import Actions
-from .checkpoint import Checkpoint, damaged
+from .checkpoint import Checkpoint
 from .inbox import Inbox
+from .intake import Intake
 from .journal import Delivery, Journal
 from .metrics import Metrics
 from .models import ModelFiles
 from .notify import Notifier
-from .packed import PackedEngines
-from .redelivery import Redeliveries
-from .rejects import Rejects
-from .shard import Shard, discovered_file, engine_of
+from .packed import PackedEngines, restore
+from .shard import Shard, discovered_file
 from .stamp import Stamp
 from .store import Store
 
@@ -44,21 +35,17 @@ class Worker:
     def __init__(self, shard: Shard, on_commit: Callable[[list[Row]], None] | None = None) -> None:
         self._shard, self._on_commit, self.metrics = shard, on_commit, Metrics()
         self._store = store = Store(shard.results, shard.folder)
-        self._decoder = Decoder(shard.fleet, store.checkpoint.siblings)
-        self._pipeline = Pipeline(shard.fleet, engines=_restore(store.checkpoint, store.path))
-        store.checkpoint.engines = PackedEngines(self._pipeline)
-        self._pipeline.diagnosers.described = store.checkpoint.models
+        checkpoint = store.checkpoint
+        self._pipeline = Pipeline(shard.fleet, engines=restore(checkpoint, store.path))
+        checkpoint.engines = PackedEngines(self._pipeline)
+        self._pipeline.diagnosers.described = checkpoint.models
         self._models = ModelFiles(self._pipeline, shard.model, shard.results)
-        self._journal, self._redeliveries = Journal(store.staging), Redeliveries(store.checkpoint.deliveries)
-        self._actions, self._rejects = Actions(shard.results), Rejects()
+        self._journal, self._actions = Journal(store.staging), Actions(shard.results)
         self._discoveries = Stamp(discovered_file(shard.results))
-        self._inbox = Inbox(
-            shard.fleet.broker, shard.session, store.checkpoint.topics, store.require_ownership
-        )
-        self._notifier = Notifier(store.checkpoint.outbox, shard.fleet.notify, self._inbox.announce)
-        self._rows: list[Row] = []
+        self._inbox = Inbox(shard.fleet.broker, shard.session, checkpoint.topics, store.require_ownership)
+        self._notifier = Notifier(checkpoint.outbox, shard.fleet.notify, self._inbox.replies.announce)
+        self._intake = Intake(shard, checkpoint, self._pipeline, self._inbox.replies, self._notifier)
         self._unsaved: list[Delivery] = []  # neither committed nor in the journal
-        self._messages = self._bytes = 0  # since the last commit
         self._committed_at = self._ticked_at = time.monotonic()
 
     def __enter__(self) -> Self:
@@ -71,14 +58,11 @@ class Worker:
     def run(self, stop: threading.Event, on_ready: Callable[[], None] = lambda: None) -> None:
         """Work until `stop` is set, then commit."""
         self._start()
-        while not self._inbox.subscribed and not stop.is_set():
-            self._step()
+        while not (stop.is_set() or self._inbox.subscribed):
+            self._step_or_await_disk(stop)
         on_ready()
         while not stop.is_set():
-            try:
-                self._step()
-            except OSError as error:
-                self._await_disk(error, stop)
+            self._step_or_await_disk(stop)
         # Streams that have ended give up their last cycles. The others go on from the checkpoint.
         deadline = time.monotonic() + _PARTING_S
         while self._inbox.connected and time.monotonic() < deadline:
@@ -111,11 +95,11 @@ class Worker:
             self._pipeline.silence.excuse()
         elif now - self._ticked_at > idle_s / 6:
             listened_s, self._ticked_at = min(now - self._ticked_at, idle_s / 3), now
-            self._keep(self._pipeline.tick(time.time_ns() // 1000, listened_s, idle_s))
+            self._intake.keep(self._pipeline.tick(time.time_ns() // 1000, listened_s, idle_s))
         if (
             now - self._committed_at > COMMIT_S
-            or self._messages > _COMMIT_MESSAGES
-            or self._bytes > _COMMIT_BYTES
+            or self._intake.messages > _COMMIT_MESSAGES
+            or self._intake.bytes > _COMMIT_BYTES
             or (self._inbox.blocked and len(self._unsaved) > _JOURNALED)
         ):
             self._commit()
@@ -129,47 +113,20 @@ class Worker:
         self.metrics.stepped(connected=self._inbox.subscribed, drained=self._inbox.drained)
 
     def _take(self, deliveries: list[Delivery]) -> None:
-        lags_us, shard = [], self._shard
-        for delivery in deliveries:
-            self._bytes += len(delivery.payload)
-            is_new = self._redeliveries.is_new(delivery)
-            try:
-                messages = self._decoder.decode(delivery.topic, delivery.payload)
-            except InputError as error:
-                if is_new and shard.owns(engine_of(delivery.topic, shard.fleet)):
-                    self._keep([RejectRow(delivery.topic, delivery.arrival_us, str(error))])
-                continue
-            for message in messages:
-                if shard.owns(message.engine):
-                    self._inbox.note(message.engine, delivery)
-                    lags_us.append(delivery.arrival_us - message.t_us)
-                    if is_new:
-                        self._pipeline.push(message, delivery.arrival_us)
-        self._keep(self._pipeline.process())
-        self._messages += len(deliveries)
-        self.metrics.received(len(deliveries), lags_us)
-
-    def _keep(self, rows: Iterable[Row]) -> None:
-        for row in rows:
-            if type(row) is RejectRow:
-                self._rejects.add(row)
-            else:
-                self._rows.append(row)
-                if type(row) is AlertRow:
-                    self._notifier.add([row])
+        self.metrics.received(len(deliveries), self._intake.take(deliveries))
 
     def _commit(self) -> None:
         began, checkpoint, pipeline = time.monotonic(), self._store.checkpoint, self._pipeline
         for action in self._actions.new():
             if action.id not in checkpoint.actions and action.engine in pipeline.engines:
                 checkpoint.actions.add(action.id)
-                self._keep(pipeline.apply(action))
-        rows = self._rows
-        rows += self._rejects.take()
-        if rows or self._messages or pipeline.changed:
-            checkpoint.deliveries, checkpoint.topics = self._redeliveries.save(), self._inbox.topics
+                self._intake.keep(pipeline.apply(action))
+        rows = self._intake.rows()
+        if rows or self._intake.messages or pipeline.changed:
+            checkpoint.deliveries, checkpoint.topics = self._intake.redeliveries.save(), self._inbox.topics
             self._store.commit(rows)
-            self._rows, self._unsaved, self._messages, self._bytes = [], [], 0, 0
+            self._intake.committed()
+            self._unsaved.clear()
             pipeline.changed.clear()
         self._store.publish()
         self._journal.clear()
@@ -188,6 +145,12 @@ class Worker:
                 self._pipeline.state_of(engine).windower.missed(channels)
         self._inbox.follow(self._shard.topics())
 
+    def _step_or_await_disk(self, stop: threading.Event) -> None:
+        try:
+            self._step()
+        except OSError as error:
+            self._await_disk(error, stop)
+
     def _await_disk(self, error: OSError, stop: threading.Event) -> None:
         """Leave the messages with the broker until a commit succeeds."""
         self._inbox.close()
@@ -201,10 +164,3 @@ class Worker:
             except OSError:
                 continue
             return log.info("writing the results again")
-
-
-def _restore(checkpoint: Checkpoint, path: Path) -> dict[str, EngineState]:
-    try:
-        return {name: unpack(state, EngineState) for name, state in checkpoint.engines.items()}
-    except msgspec.DecodeError as error:
-        raise damaged(path, error) from None

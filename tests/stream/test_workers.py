@@ -2,8 +2,10 @@
 
 import os
 import signal
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -60,3 +62,19 @@ def test_an_unlisted_engine_is_discovered_and_a_killed_worker_comes_back(mosquit
     assert windows.filter(engine="plain").height + round((end - start).total_seconds() * 10) == 100
     assert windows.filter(windows["engine"] != "plain").height == 100 * len(ENGINES)
     assert "starting it again" in run.log.read_text()
+
+
+def test_an_engine_that_began_while_the_workers_were_stopped_shows_the_gap(mosquitto, tmp_path):
+    results, wire, done = tmp_path / "results", Wire(mosquitto.port), threading.Event()
+
+    def stream():
+        for number in takewhile(lambda _: not done.wait(0.1), range(10_000)):
+            wire.send(map(encode, frames([number], ["new"])))
+
+    with Run(mosquitto.url, results, "--workers", 2) as run:
+        assert run.stop() == 0
+    threading.Thread(target=stream, daemon=True).start()
+    with Run(mosquitto.url, results, "--workers", 2):
+        until(lambda: count(results, "windows"))
+        done.set()
+    assert table(results, "gaps")["start"].dt.epoch("us").to_list() == [17 * 10**14]

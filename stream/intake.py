@@ -1,0 +1,67 @@
+"""From the broker's deliveries to the rows of the next commit."""
+
+from collections.abc import Iterable
+
+from ..operators.pipeline import Pipeline
+from ..schemas.errors import InputError
+from ..schemas.mapping import Decoder
+from ..schemas.tables import Row
+from ..schemas.tables.alerts import AlertRow
+from ..schemas.tables.signal import RejectRow
+from .checkpoint import Checkpoint
+from .journal import Delivery
+from .notify import Notifier
+from .redelivery import Redeliveries
+from .rejects import Rejects
+from .replies import Replies
+from .shard import Shard, engine_of
+
+
+class Intake:
+    def __init__(
+        self, shard: Shard, checkpoint: Checkpoint, pipeline: Pipeline, replies: Replies, notifier: Notifier
+    ) -> None:
+        self._shard, self._pipeline, self._replies, self._notifier = shard, pipeline, replies, notifier
+        self._decoder, self._rejects = Decoder(shard.fleet, checkpoint.siblings), Rejects()
+        self.redeliveries = Redeliveries(checkpoint.deliveries)
+        self._rows: list[Row] = []
+        self.messages = self.bytes = 0  # since the last commit
+
+    def take(self, deliveries: list[Delivery]) -> list[int]:
+        """Run a batch through the pipeline, and give each message's age in microseconds."""
+        lags_us, shard = [], self._shard
+        for delivery in deliveries:
+            self.bytes += len(delivery.payload)
+            is_new = self.redeliveries.is_new(delivery)
+            try:
+                messages = self._decoder.decode(delivery.topic, delivery.payload)
+            except InputError as error:
+                if is_new and shard.owns(engine_of(delivery.topic, shard.fleet)):
+                    self._rejects.add(RejectRow(delivery.topic, delivery.arrival_us, str(error)))
+                continue
+            for message in messages:
+                if shard.owns(message.engine):
+                    self._replies.note(message.engine, delivery)
+                    lags_us.append(delivery.arrival_us - message.t_us)
+                    if is_new:
+                        self._pipeline.push(message, delivery.arrival_us)
+        self.keep(self._pipeline.process())
+        self.messages += len(deliveries)
+        return lags_us
+
+    def keep(self, rows: Iterable[Row]) -> None:
+        for row in rows:
+            if type(row) is RejectRow:
+                self._rejects.add(row)
+            else:
+                self._rows.append(row)
+                if type(row) is AlertRow:
+                    self._notifier.add([row])
+
+    def rows(self) -> list[Row]:
+        """They stay until `committed`, as a commit may fail."""
+        self._rows += self._rejects.take()
+        return self._rows
+
+    def committed(self) -> None:
+        self._rows, self.messages, self.bytes = [], 0, 0
