@@ -17,6 +17,7 @@ from typing import Any
 from ..schemas.errors import InputError
 from ..schemas.storage import Storage
 from ..schemas.tables import TABLES
+from . import leftovers
 from .archive import ARCHIVED, keys, take_back, upload
 from .merging import THINNED, due, merge
 from .parquet import PRIVATE
@@ -25,6 +26,7 @@ from .swap import alone_in, exchange, swap
 
 log = logging.getLogger(__name__)
 
+_FOLDER = "files"
 _EVERY_S = 60
 _GRACE_NS = 30 * 10**9
 _RETRY_NS = 3600 * 10**9
@@ -70,7 +72,7 @@ class Compactor:
             # A folder that was swapped out stays a while, as a reader may be half way through listing it.
             for leftover in self._scratch.iterdir():
                 if now_ns - leftover.stat().st_ctime_ns > _GRACE_NS:
-                    shutil.rmtree(leftover)
+                    leftovers.clear(leftover / _FOLDER, self._results)
             for table in TABLES.keys() - {"actions"}:  # few, and the worker knows them by file
                 for day, partition in partitions(self._results, table).items():
                     if not self._stopping.is_set() and now_ns - self._failed_ns.get(partition, 0) > _RETRY_NS:
@@ -78,7 +80,7 @@ class Compactor:
 
     def _tidy_partition(self, table: str, day: date, partition: Path, now_ns: int) -> None:
         now = datetime.fromtimestamp(now_ns / 1e9, UTC)
-        fresh = self._scratch / uuid.uuid4().hex
+        fresh = self._scratch / uuid.uuid4().hex / _FOLDER
         try:
             files = files_in(partition)
             if (self._results / ARCHIVED / table / partition.name).exists():
@@ -90,14 +92,15 @@ class Compactor:
             if expired and table != "waveforms":
                 self._remove(partition, files, fresh)
             elif merging and self._can_swap:
-                fresh.mkdir()
+                fresh.mkdir(parents=True)
                 shutil.copymode(partition, fresh)
                 merge(table, merging, fresh, self._stopping, thin=expired)
                 swap(self._results, partition, fresh, merging, self._stopping)
             elif bucket and moving and upload(files, bucket, self._stopping):
                 self._remove(partition, files, fresh)
         except (OSError, InputError) as error:
-            shutil.rmtree(fresh, ignore_errors=True)
+            with suppress(OSError):
+                leftovers.clear(fresh, self._results)
             self._failed_ns[partition] = now_ns
             log.warning("%s stays as it is for now: %s", partition, error)
 
@@ -106,6 +109,8 @@ class Compactor:
         while not self._stopping.is_set():
             with suppress(BlockingIOError), alone_in(self._results):
                 if files_in(partition) == files:
+                    scratch.parent.mkdir()
+                    leftovers.expect(scratch, partition, files)
                     partition.rename(scratch)
                 return
             self._stopping.wait(0.1)

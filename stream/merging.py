@@ -1,6 +1,5 @@
 """Which of a partition's files to merge, and how."""
 
-import os
 import threading
 import uuid
 from collections.abc import Iterator, Sequence
@@ -12,6 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ..schemas.tables import TABLES, schema_of
+from .parquet import writing
 from .partitions import MERGED, OPEN_MINUTE_NS, written_ns
 
 THINNED = f".thinned{MERGED}"
@@ -79,25 +79,9 @@ def merge(
     """
     schema = schema_of(TABLES[table])
     order = [(name, "ascending") for name in ("engine", "channel") if name in schema.names]
-    packing = {
-        pa.timestamp("us", "UTC"): ("", "DELTA_BINARY_PACKED"),
-        pa.float32(): ("", "BYTE_STREAM_SPLIT"),
-        pa.list_(pa.float32()): (".list.element", "BYTE_STREAM_SPLIT"),
-    }
-    encodings = {c.name + packing[c.type][0]: packing[c.type][1] for c in schema if c.type in packing}
-    with (folder / f"{written_ns(files[-1])}-{uuid.uuid4().hex[:8]}{THINNED if thin else MERGED}").open(
-        "wb"
-    ) as file:
-        with pq.ParquetWriter(
-            file,
-            schema,
-            compression="zstd",
-            use_dictionary=[column.name for column in schema if column.type == pa.string()],  # pyright: ignore[reportArgumentType]
-            column_encoding=encodings,
-        ) as writer:
-            for chunk in _chunks(files, schema, stopping):
-                rows = (chunk.filter(pc.field("role") != "sample") if thin else chunk).combine_chunks()
-                rows = rows.sort_by(order) if order else rows
-                writer.write_table(rows, 1 + len(rows) * _ROW_GROUP_BYTES // (1 + rows.nbytes))
-        file.flush()
-        os.fsync(file.fileno())
+    name = f"{written_ns(files[-1])}-{uuid.uuid4().hex[:8]}{THINNED if thin else MERGED}"
+    with writing(folder / name, schema) as writer:
+        for chunk in _chunks(files, schema, stopping):
+            rows = (chunk.filter(pc.field("role") != "sample") if thin else chunk).combine_chunks()
+            rows = rows.sort_by(order) if order else rows
+            writer.write_table(rows, 1 + len(rows) * _ROW_GROUP_BYTES // (1 + rows.nbytes))

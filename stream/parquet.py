@@ -9,7 +9,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -19,12 +21,32 @@ from ..schemas.tables import TABLES, Row, to_arrow
 PRIVATE = ".crankwatch"  # staged files, checkpoints and locks: even a hidden file breaks a scan of a table
 
 
-def write_file(table: pa.Table, path: Path) -> None:
-    text = [column.name for column in table.schema if column.type == pa.string()]
+_ENCODINGS = {
+    pa.timestamp("us", "UTC"): ("", "DELTA_BINARY_PACKED"),
+    pa.float32(): ("", "BYTE_STREAM_SPLIT"),
+    pa.list_(pa.float32()): (".list.element", "BYTE_STREAM_SPLIT"),
+}
+
+
+@contextmanager
+def writing(path: Path, schema: pa.Schema) -> Iterator[pq.ParquetWriter]:
+    """The file is on the disk when the block ends."""
+    packed = {column.name: _ENCODINGS[column.type] for column in schema if column.type in _ENCODINGS}
+    options: dict[str, Any] = {
+        "use_dictionary": [column.name for column in schema if column.type == pa.string()],
+        "write_statistics": [column.name for column in schema if not pa.types.is_list(column.type)],
+        "column_encoding": {name + leaf: encoding for name, (leaf, encoding) in packed.items()},
+    }
     with path.open("wb") as file:
-        pq.write_table(table, file, compression="zstd", use_dictionary=text)  # pyright: ignore[reportArgumentType]
+        with pq.ParquetWriter(file, schema, compression="zstd", **options) as writer:
+            yield writer
         file.flush()
         os.fsync(file.fileno())
+
+
+def write_file(table: pa.Table, path: Path) -> None:
+    with writing(path, table.schema) as writer:
+        writer.write_table(table)
 
 
 def sync_folder(folder: Path) -> None:
@@ -52,8 +74,9 @@ def stage(rows: Iterable[Row], staging: Path) -> list[str]:
         table = to_arrow(kind, alike)
         times = next(column for column in table.columns if pa.types.is_timestamp(column.type))
         dates = times.to_numpy().astype("datetime64[D]")
-        for date in set(dates.tolist()):
-            staged.append(stage_table(kind.table, str(date), table.filter(dates == date), staging))
+        for date in (days := np.unique(dates)):
+            own = table.filter(dates == date) if len(days) > 1 else table
+            staged.append(stage_table(kind.table, str(date), own, staging))
     return staged
 
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 
 from paho.mqtt.client import Client
 from paho.mqtt.enums import MessageType, MQTTErrorCode, MQTTProtocolVersion
-from paho.mqtt.properties import MalformedPacket
+from paho.mqtt.exception import MalformedPacket
 
 OnMessage = Callable[[str, bytes, int], None]  # topic, payload, and packet id or 0 at QoS 0
 

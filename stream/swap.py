@@ -14,6 +14,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from . import leftovers
 from .parquet import publishing, sync_folder
 from .partitions import steady
 
@@ -77,7 +78,8 @@ def swap(
             if happened() and time.monotonic() < deadline:
                 continue
             with suppress(BlockingIOError), alone_in(results):
-                for file in set(partition.iterdir()).difference(merged):
+                leftovers.expect(fresh, partition, files := set(partition.iterdir()))
+                for file in files.difference(merged):
                     with suppress(FileExistsError):
                         (fresh / file.name).hardlink_to(file)
                 sync_folder(fresh)

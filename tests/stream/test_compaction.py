@@ -126,6 +126,18 @@ def test_readers_count_rightly_or_fail_during_commits_and_compaction(results):
     assert len(files(results)) == 1
 
 
+@pytest.mark.parametrize("storage", [{}, {"retention_days": {"windows": 1}}])
+def test_a_commit_from_a_machine_that_still_sees_the_old_folder_is_kept(results, tmp_path_factory, storage):
+    commit(elsewhere := tmp_path_factory.mktemp("elsewhere"), 99)
+    old = os.open(files(results)[0].parent, os.O_RDONLY)
+    tidy(results, 3, **storage)
+    (late,) = files(elsewhere)
+    os.rename(late, late.name, dst_dir_fd=old)
+    os.close(old)
+    tidy(results)
+    assert windows(results).height == (3 if storage else 21)
+
+
 def test_a_commit_made_while_merging_is_kept(results, monkeypatch):
     real = swap._watching
     monkeypatch.setattr(swap, "_watching", lambda folder: (commit(results, 99), real(folder))[1])

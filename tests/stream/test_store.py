@@ -43,10 +43,10 @@ def test_rows_are_partitioned_by_utc_date(tmp_path):
 
 @pytest.mark.parametrize("syncs", range(9))
 def test_a_crash_at_any_step_keeps_rows_and_state_together(shard, monkeypatch, syncs):
-    store, left = Store(shard.results, shard.folder), iter(range(syncs))
+    store, left = Store(shard.results, shard.folder), list(range(syncs))
     store.checkpoint.engines["e"] = b"state"
-    with monkeypatch.context() as patch, suppress(StopIteration):
-        patch.setattr(os, "fsync", lambda _: next(left))
+    with monkeypatch.context() as patch, suppress(IndexError):
+        patch.setattr(os, "fsync", lambda _: left.pop())
         store.commit(ROWS)
         store.publish()
     engines = Store(shard.results, shard.folder).checkpoint.engines
