@@ -1,6 +1,7 @@
 """The `crankwatch` program. Commands import what they need when called, so that `--help` is quick."""
 
 import importlib
+import os
 import pkgutil
 import sys
 
@@ -25,6 +26,8 @@ for module in pkgutil.iter_modules(commands.__path__):
 
 
 def main() -> None:
+    # No matrix here is large enough for threads to pay. They spin for a fifth of a second in each worker.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     sys.stdout.reconfigure(errors="backslashreplace")  # pyright: ignore[reportAttributeAccessIssue]
     try:
         app()

@@ -1,5 +1,6 @@
 """Recordings through the pipeline, into a results folder."""
 
+import gc
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -33,7 +34,7 @@ def analyze(
 ) -> Tally:
     """Add the recordings' rows to `results`: all of them, or none if anything goes wrong."""
     _refuse_repeats(recordings, results)
-    parts, tally, staged = in_parts(recordings, spread.workers), Tally(), []
+    parts, tally, staged = in_parts(recordings, spread.parts), Tally(), []
     total_s, done_s, left = duration_s(recordings), 0.0, list(map(duration_s, parts))
 
     def within_part(step: str, done: float) -> None:
@@ -61,6 +62,7 @@ def _stage(
 ) -> tuple[list[str], Tally]:
     pipeline, tally, staged = Pipeline(fleet), Tally(), []
     ModelFiles(pipeline, model, results)
+    gc.freeze()  # or each full collection walks the compiler's objects
     for rows in _rows(pipeline, part, progress):
         staged += parquet.stage(rows, staging)
         tally.add(rows)

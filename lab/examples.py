@@ -47,7 +47,9 @@ def read_examples(
         labels += named
         sources += [f"{folder}: {window.engine}: {label}" for window, label in zip(found, named, strict=True)]
     files = [path for path in inputs if path not in results]
-    recordings = open_recordings(files, fleet=fleet, progress=progress, **reading) if files else []
+    recordings = (
+        open_recordings(files, fleet=fleet, progress=progress, spread=spread, **reading) if files else []
+    )
     if unlabelled := [recording.path for recording in recordings if not recording.label]:
         raise InputError(
             f"{unlabelled[0]} has no label: list it in a manifest with the columns path and label"

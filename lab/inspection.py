@@ -34,9 +34,8 @@ def one_recording(path: Path, manifest: Path | None, fleet: Fleet, **reading: An
         raise InputError(
             f"{path} holds several recordings: name one, as in {found[0].path} --manifest {path}"
         )
-    found = [
-        r for r in found if r.channel in (reading.get("channel") or ())
-    ] or found  # a manifest names its own
+    wanted = reading.get("channel") or ()  # a manifest names its own
+    found = [recording for recording in found if recording.channel in wanted] or found
     if len(found) > 1:
         raise InputError(
             f"{path} has the channels {listing(r.channel for r in found)}: choose with --channel"

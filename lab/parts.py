@@ -12,7 +12,6 @@ from .recordings.recording import Recording
 
 _OPEN_FILES = 200
 _PART_S = 300
-_PARTS_EACH = 8  # for each worker, so that they finish together
 
 
 def duration_s(recordings: Sequence[Recording]) -> float:
@@ -23,9 +22,9 @@ def by_engine(recordings: Sequence[Recording]) -> list[list[Recording]]:
     return list(grouped(recordings, attrgetter("engine")).values())
 
 
-def in_parts(recordings: Sequence[Recording], workers: int) -> list[list[Recording]]:
+def in_parts(recordings: Sequence[Recording], at_least: int) -> list[list[Recording]]:
     """An engine's recordings stay together, as its baseline runs through them."""
-    part_s = _PART_S if workers == 1 else min(_PART_S, duration_s(recordings) / (_PARTS_EACH * workers))
+    part_s = min(_PART_S, duration_s(recordings) / at_least)
     parts: list[list[Recording]] = []
     room_s = 0.0
     for own in by_engine(recordings):

@@ -4,9 +4,12 @@ import multiprocessing
 import os
 import signal
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent import futures
+from contextlib import ExitStack
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from types import ModuleType
+from typing import TypeVar
 
 from ..schemas.errors import InputError
 from .cluster import joined
@@ -15,29 +18,58 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-class Spread(NamedTuple):
-    workers: int = 1
-    ray: str | None = None  # a cluster's address. Its nodes must see our files under the same paths.
+class Spread(ExitStack):
+    """Its workers start when first needed, and serve until its `with` block ends.
+
+    `ray` is a cluster's address. Its nodes must see our files under the same paths.
+    """
+
+    def __init__(self, workers: int = 1, ray: str | None = None) -> None:
+        super().__init__()
+        self._workers, self._address = workers, ray
+
+    @property
+    def parts(self) -> int:
+        """How many parts keep all workers busy to the end."""
+        if self._address:
+            return 16 * max(self._workers, int(self._ray.cluster_resources().get("CPU", 1)))
+        return 16 * self._workers if self._workers > 1 else 1
 
     def is_local(self, parts: int) -> bool:
         """Whether so many parts run in this process."""
-        return not self.ray and min(self.workers, parts) <= 1
+        return not self._address and min(self._workers, parts) <= 1
 
     def map(self, function: Callable[[T], R], parts: Sequence[T]) -> Iterator[R]:
         """The results, in the parts' order."""
         if self.is_local(len(parts)):
-            yield from map(function, parts)
-        elif self.ray:
-            with joined(self.ray) as ray:
-                task = ray.remote(_in_folder)
-                for result in [task.remote(Path.cwd(), function, part) for part in parts]:
-                    if isinstance(result := ray.get(result), InputError):
-                        raise result
-                    yield result
-        else:
-            context, deaf = multiprocessing.get_context("spawn"), (signal.SIGINT, signal.SIG_IGN)
-            with ProcessPoolExecutor(min(self.workers, len(parts)), context, signal.signal, deaf) as pool:
-                yield from pool.map(function, parts)
+            return map(function, parts)
+        return self._on_ray(function, parts) if self._address else self._on_cores(function, parts)
+
+    def _on_cores(self, function: Callable[[T], R], parts: Sequence[T]) -> Iterator[R]:
+        tasks = [self._pool.submit(function, part) for part in parts]
+        try:
+            yield from (task.result() for task in tasks)
+        except futures.BrokenExecutor:
+            raise InputError("a worker was killed, perhaps for want of memory: try fewer --workers") from None
+        finally:  # none may go on writing once the caller clears up
+            futures.wait([task for task in tasks if not task.cancel()])
+
+    def _on_ray(self, function: Callable[[T], R], parts: Sequence[T]) -> Iterator[R]:
+        remote = self._ray.remote(_in_folder)
+        for task in [remote.remote(Path.cwd(), function, part) for part in parts]:
+            if isinstance(result := self._ray.get(task), InputError):
+                raise result
+            yield result
+
+    @cached_property
+    def _pool(self) -> futures.Executor:
+        context, deaf = multiprocessing.get_context("spawn"), (signal.SIGINT, signal.SIG_IGN)
+        return self.enter_context(futures.ProcessPoolExecutor(self._workers, context, signal.signal, deaf))
+
+    @cached_property
+    def _ray(self) -> ModuleType:
+        assert self._address
+        return self.enter_context(joined(self._address))
 
 
 HERE = Spread()

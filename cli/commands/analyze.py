@@ -23,8 +23,8 @@ def analyze(
 
     fleet = load_fleet(config)
     fleet = replace(fleet, storage=replace(fleet.storage, keep_all_features=True))
-    with progress() as show:
-        recordings = open_recordings(inputs, fleet=fleet, progress=show, **reading)
-        tally = analysis.analyze(recordings, out, fleet, model, Spread(workers, ray), show)
+    with progress() as show, Spread(workers, ray) as spread:
+        recordings = open_recordings(inputs, fleet=fleet, progress=show, spread=spread, **reading)
+        tally = analysis.analyze(recordings, out, fleet, model, spread, show)
     print(*tally.lines(recordings), sep="\n")
     print(f"Results are in {out}. `crankwatch report` makes a page of them.")

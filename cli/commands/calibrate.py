@@ -22,13 +22,13 @@ def calibrate(
     """Find IVMD's modes, centres and α for these recordings. `train` does this by itself."""
     from ...lab.calibration import ivmd
     from ...lab.examples import sound_windows
-    from ...lab.plots.calibration import plot_calibration
-    from ...lab.plots.canvas import check_picture
     from ...lab.recordings.inputs import open_recordings
     from ...schemas.fleet_file import load_fleet
     from ..modelling import describe_decomposition
 
     if out:
+        from ...lab.plots.canvas import check_picture
+
         check_picture(out)
     fleet = load_fleet(config)
     with progress() as show:
@@ -37,6 +37,8 @@ def calibrate(
         found = calibration.decomposition
         effects = {"ivmd": ivmd.effect(windows, found), "vmd": ivmd.effect(windows, ivmd.plain(found))}
         if out:
+            from ...lab.plots.calibration import plot_calibration
+
             plot_calibration(calibration, windows[len(windows) // 2], out)
     if json:
         facts = {

@@ -38,7 +38,8 @@ def train(
     from ..modelling import describe
 
     with progress() as show:
-        examples = read_examples(inputs, load_fleet(config), show, Spread(workers, ray), **reading)
+        with Spread(workers, ray) as spread:
+            examples = read_examples(inputs, load_fleet(config), show, spread, **reading)
         model = training.train(
             examples.windows,
             examples.labels,

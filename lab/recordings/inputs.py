@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from ...schemas.fleet_file import Fleet
 from ...schemas.progress import OnProgress, silent
 from ...schemas.signals import SECOND
 from ...schemas.wording import at
+from ...stream.spread import HERE, Spread
 from .entry import Entry
 from .formats import reading
 from .manifest import Listed, is_manifest, read_folder, read_manifest
@@ -22,6 +24,7 @@ from .recording import Recording
 
 DEFAULT_START_US = 946_684_800 * SECOND  # 2000-01-01T00:00:00Z
 _GAP_S = 2
+_STEP = "Checking recordings"
 
 
 def open_recordings(
@@ -30,6 +33,7 @@ def open_recordings(
     channel: str | Sequence[str] | None = None,
     fleet: Fleet | None = None,
     progress: OnProgress = silent,
+    spread: Spread = HERE,
     **options: Any,
 ) -> list[Recording]:
     """Check files, manifests and folders, and give their channels in time order.
@@ -37,12 +41,23 @@ def open_recordings(
     `options` are fields of `Entry`, such as `rpm` and `rate_hz`. They fill in what a manifest leaves open.
     """
     defaults = Entry(channel=(channel,) if isinstance(channel, str) else tuple(channel or ()), **options)
-    opener, rows, opened = Opener(defaults, fleet or Fleet(), progress), _list(inputs), []
-    for done, listed in enumerate(rows):
-        progress("Checking recordings", done / len(rows))
+    rows, opened = _list(inputs), []
+    size = math.ceil(len(rows) / spread.parts) or 1
+    parts = [rows[first : first + size] for first in range(0, len(rows), size)]
+    show = progress if spread.is_local(len(parts)) else silent
+    for part in spread.map(partial(_open, defaults, fleet or Fleet(), show), parts):
+        opened += part
+        progress(_STEP, len(opened) / len(rows))
+    return _place(_by_file(opened))
+
+
+def _open(defaults: Entry, fleet: Fleet, progress: OnProgress, rows: list[Listed]) -> list[list[Recording]]:
+    opener, opened = Opener(defaults, fleet, progress), []
+    for listed in rows:
+        progress(_STEP, len(opened) / len(rows))
         with at(listed.place) if listed.place else nullcontext(), reading(listed.path):
             opened.append(opener.open(listed))
-    return _place(_by_file(opened))
+    return opened
 
 
 def _list(inputs: Sequence[Path]) -> list[Listed]:
