@@ -55,9 +55,7 @@ class Tally(msgspec.Struct, array_like=True):
             self.rms_max = float(window.rms)
         self.rpm.add(window.rpm)
         self.load.add(window.load)
-        self.rms.add(
-            None if window.quality == "flat" else window.rms
-        )  # a dead sensor says nothing of the level
+        self.rms.add(None if window.quality == "flat" else window.rms)  # a dead sensor tells no level
         self.health.add(window.health)
         self.confidence.add(window.confidence)
 
@@ -75,9 +73,7 @@ class OpenMinute(msgspec.Struct, array_like=True):
         if 0 < pause_us <= LONGEST_PAUSE and (stopped_us is None or stopped_us < self.end_us):
             self.paused_us += pause_us
         end_us = window.start + round(window.duration * SECOND)
-        if (
-            not -LONGEST_PAUSE < end_us - self.end_us < 0
-        ):  # a late window is passed over, a clock's jump is not
+        if not -LONGEST_PAUSE < end_us - self.end_us < 0:  # pass over a late window, but not a clock's jump
             self.end_us = end_us
         for tally in self.tallies:
             if tally.label == window.label and tally.model == window.model:

@@ -83,9 +83,7 @@ def engine_view(
     telling = [
         a for a in alerts if a["id"] == alert_id or (a["status"] != "cleared" and a["kind"] != "offline")
     ]
-    telling.sort(
-        key=lambda alert: (alert["id"] != alert_id, alert["kind"] != "drift")
-    )  # drift has the shifts
+    telling.sort(key=lambda alert: (alert["id"] != alert_id, alert["kind"] != "drift"))  # drift has shifts
     found = evidence(engine, telling[0] if telling else None)
     moment = "At the alert" if found.waveform and found.waveform["alert"] else "Latest"
     named = waveforms.drawable({moment: found.waveform, "Baseline": found.baseline})

@@ -6,8 +6,6 @@ A change of load or fuelling moves all later pushes, and so makes no dip.
 import numpy as np
 from numba import njit
 
-from .pushes import GRIDS
-
 SUDDEN = 9  # a dip below the cylinder's usual level, in standard deviations
 RIPPLE_FLOOR = 0.24  # and as a share of the ripple, which follows the load sooner than the scatter does
 STEADY = 0.55  # a dip that counts however long it has lasted, as a share of a whole push
@@ -58,7 +56,7 @@ def deepest_dip(
             )
             if max(fresh / limit, as_steady) > 1 and max(fresh, sure) > deepest:
                 place, sudden, steady, deepest = (
-                    n - 1 - grid / GRIDS,
+                    n - 1 - grid / usual.shape[1],
                     fresh / limit,
                     as_steady,
                     max(fresh, sure),

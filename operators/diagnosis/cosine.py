@@ -5,9 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import (
-    fftpack,
-)  # the transforms of scipy.fft without its dispatch, which costs as much as a short one
+from scipy import fftpack  # scipy.fft without its dispatch, which costs as much as a short transform
 
 from .kernel import kernel
 

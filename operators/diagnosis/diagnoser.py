@@ -1,7 +1,7 @@
 """From windows to diagnoses."""
 
 from collections.abc import Sequence
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -36,9 +36,14 @@ class Diagnoser:
     """
 
     def __init__(self, model: Model) -> None:
-        self.model, self.id = model, model.id
+        self.model = model
         self._sound = np.array([not is_fault(label) for label in model.classes])
         self._outside = lru_cache(100_000)(partial(outside, trained=model.coverage.points))
+
+    @cached_property
+    def id(self) -> str:
+        """Hashing the model costs more than guessing for a window."""
+        return self.model.id
 
     def describe(self, time_us: int) -> ModelRow:
         model, names = self.model, feature_names(self.model.features)
@@ -70,9 +75,7 @@ class Diagnoser:
         model = self.model
         simulated, flaws = model.training.simulated, [flaw(window) for window in windows]
         features, shares, reasons = self.guess([w for w, f in zip(windows, flaws, strict=True) if not f])
-        confidences = (
-            np.round(shares.max(axis=1) * 1024) / 1024
-        )  # further digits are noise that fills the disk
+        confidences = np.round(shares.max(axis=1) * 1024) / 1024  # finer digits would only fill the disk
         guesses = zip(features, shares.argmax(axis=1).tolist(), confidences.tolist(), reasons, strict=True)
         diagnoses = []
         for problem in flaws:

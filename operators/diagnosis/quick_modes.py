@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ...schemas.model import Matrix
 from .kernel import kernel
-from .vmd import iterate
+from .vmd import iterate_each
 
 BINS = 256  # of the spectrum on which centres are iterated
 DECIMATION = 8  # an envelope has this many times fewer samples than its signal
@@ -26,18 +26,8 @@ _TINY = np.float32(1e-6)  # keeps w finite at a centre
 def settle_centers(amplitudes: Matrix, start: NDArray[np.float64], alpha: float) -> NDArray[np.float64]:
     """VMD's centres for each row, ascending. They follow from power alone, so a coarse spectrum will do."""
     centers = np.tile(start, (len(amplitudes), 1))
-    _settle(amplitudes, centers, float(alpha), MAX_ITERATIONS)
+    iterate_each(amplitudes, centers, float(alpha), TOL, MAX_ITERATIONS)
     return np.sort(centers)
-
-
-@kernel
-def _settle(amplitudes: Matrix, centers: NDArray[np.float64], alpha: float, max_iter: int) -> None:
-    bins = amplitudes.shape[1]
-    memory = np.empty((centers.shape[1] + 4) * bins, np.float32)
-    for i in range(len(amplitudes)):
-        for j in range(len(memory)):
-            memory[j] = 0
-        iterate(amplitudes[i], memory, bins, centers[i], alpha, TOL, max_iter, 0.0)
 
 
 @kernel

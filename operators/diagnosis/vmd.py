@@ -172,3 +172,14 @@ def iterate(
         for j in range(n):
             rows[k, j] *= real(norm)
     return skip, iterations
+
+
+@kernel
+def iterate_each(spectra: Floats, centers: Floats, alpha: float, tol: float, max_iter: int) -> None:
+    """Move each row of `centers` to where it settles on that row of `spectra`, in whole strides of bins."""
+    bins = spectra.shape[1]
+    memory = np.empty((centers.shape[1] + 4) * bins, spectra.dtype)
+    for i in range(len(spectra)):
+        for j in range(len(memory)):
+            memory[j] = 0
+        iterate(spectra[i], memory, bins, centers[i], alpha, tol, max_iter, 0.0)

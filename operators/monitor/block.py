@@ -45,8 +45,8 @@ def accumulate(measures: Array, sums: Array, expected: Array, near: bool) -> flo
     For measures that only blocks have, the deviations are those of the last few blocks.
     """
     worst = 0.0
-    for index in range(COUNT):
-        if index < OF_WINDOW:
+    for index in range(len(sums)):
+        if index < len(measures):
             sums[index] += measures[index]
             deviation = (measures[index] - expected[0, index]) / expected[1, index]
             if near and math.isfinite(deviation):

@@ -40,10 +40,6 @@ def badly_mounted(shifts: Array) -> str | None:
 class Sensor(msgspec.Struct):
     latches: dict[str, Latch] = {}
 
-    @property
-    def bad(self) -> bool:
-        return any(latch.level for latch in self.latches.values())
-
     def update(self, trouble: str | None, start_us: int) -> list[Claim]:
         if trouble:
             self.latches.setdefault(trouble, Latch())

@@ -118,9 +118,7 @@ class Timeline(msgspec.Struct, gc=False):
             lost = frame.index - last.end_index
         end_us = frame.t_us
         if lost and abs(end_us - last.end_us) < SECOND and lost < 2 * frame.rate_hz:
-            end_us = last.end_us + round(
-                lost * SECOND / frame.rate_hz
-            )  # the counter is finer than the stamps
+            end_us = last.end_us + round(lost * SECOND / frame.rate_hz)  # the counter is finer than stamps
         return (
             GapRow(frame.engine, frame.channel, last.end_us, end_us, lost) if end_us > last.end_us else None
         )

@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[2]
 FOLDERS = ["cli", "fleet", "lab", "operators", "schemas", "stream"]
 
 
-def test_the_demo_runs_from_a_wheel_and_names_the_failing_engine(tmp_path):
+def test_the_demo_names_the_failing_engine_from_a_read_only_wheel_on_a_plain_processor(tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
     for name in FOLDERS:
         shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
@@ -27,25 +27,25 @@ def test_the_demo_runs_from_a_wheel_and_names_the_failing_engine(tmp_path):
         assert {name for name in wheel.namelist() if ".dist-info/" not in name} == files
         wheel.extractall(site)
 
-    # -S keeps the editable install out of sight.
-    path = os.pathsep.join([str(site), sysconfig.get_path("purelib")])
-    demo = [
-        sys.executable,
-        "-S",
-        "-c",
-        "from crankwatch.cli.main import main; main()",
-        "demo",
-        "--engines",
-        "3",
-    ]
-    done = subprocess.run(
-        [*demo, "--duration", "1", "--out", "out"],
-        cwd=tmp_path,
-        env=os.environ | {"PYTHONPATH": path},
-        capture_output=True,
-        text=True,
-        timeout=240,
-    )
+    for folder in {path.parent for path in site.rglob("*.py")}:
+        (folder / "__pycache__").touch()  # as good as read-only, even to root
+
+    def crankwatch(*arguments):
+        """-S keeps the editable install out of sight. A generic processor has no AVX of any kind."""
+        settings = {
+            "PYTHONPATH": os.pathsep.join([str(site), sysconfig.get_path("purelib")]),
+            "XDG_CACHE_HOME": str(tmp_path / "cache"),
+            "NUMBA_CPU_NAME": "generic",
+        }
+        command = [sys.executable, "-S", "-c", "from crankwatch.cli.main import main; main()", *arguments]
+        return subprocess.run(
+            command, cwd=tmp_path, env=os.environ | settings, capture_output=True, text=True, timeout=240
+        )
+
+    def compiled():
+        return {path: path.stat().st_mtime_ns for path in tmp_path.glob("cache/**/*.nb[ic]")}
+
+    done = crankwatch("demo", "--engines", "3", "--duration", "1", "--out", "out")
 
     assert done.returncode == 0, done.stderr
     assert "Traceback" not in done.stderr
@@ -56,3 +56,8 @@ def test_the_demo_runs_from_a_wheel_and_names_the_failing_engine(tmp_path):
     )
     assert set(table(tmp_path / "out", "alerts")["engine"]) == {"genset-03"}
     assert "genset-03" in (tmp_path / "out/report.html").read_text()
+
+    cached = compiled()
+    assert crankwatch("simulate", "--out", "in", "--engines", "1", "--condition", "healthy").returncode == 0
+    assert crankwatch("analyze", "in", "--out", "again", "--model", "out/simulated.model").returncode == 0
+    assert cached and compiled() == cached
