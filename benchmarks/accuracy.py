@@ -1,7 +1,5 @@
 """Accuracy on real recordings beside two peers, how often the label is `unknown`, and training time.
 
-    python benchmarks/accuracy.py [accuracy] [unknown] [training]
-
 The recordings come from the folder that CRANKWATCH_DATA names. MiniRocket is run by the Python that
 AEON_PYTHON names, and left out without it. Every method has its default settings on all data.
 """
@@ -9,13 +7,13 @@ AEON_PYTHON names, and left out without it. Every method has its default setting
 import json
 import os
 import subprocess
-import sys
 import tempfile
 import time
 from itertools import compress, product
 from pathlib import Path
 
 import numpy as np
+from harness import run_parts
 from msgspec.structs import replace
 from scipy.signal import periodogram
 from sklearn.ensemble import RandomForestClassifier
@@ -176,6 +174,4 @@ def training():
 
 
 if __name__ == "__main__":
-    parts = {"accuracy": accuracy, "unknown": unknown, "training": training}
-    for part in sys.argv[1:] or parts:
-        parts[part]()
+    run_parts(__doc__, accuracy, unknown, training)

@@ -3,73 +3,28 @@
 Ray contacts outside addresses by itself, so this runs again inside a network namespace with only loopback.
 """
 
-import argparse
 import heapq
-import os
 import signal
 import subprocess
 import sys
-import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
+from functools import cache
 from itertools import chain
-from pathlib import Path
 
+import numpy as np
 import psutil
-from harness import CRANKWATCH, Mosquitto, Run, count, table, until
-from load import Load, Wire, trained_model
+from harness import CRANKWATCH, Mosquitto, Run, count, run_parts, scratch, table, until
+from isolation import can_isolate, is_isolated, isolated, two_nodes
+from load import Load, Wire, model_file
 
 from crankwatch.lab.simulator.engine import SimulatedEngine
-from crankwatch.schemas.model import save_model
 from crankwatch.stream.publisher import publish
 
-ISOLATE = ["unshare", "-n", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-QUICK_HEALTH_CHECKS = {
-    "health_check_period_ms": 500,
-    "health_check_timeout_ms": 1000,
-    "health_check_failure_threshold": 3,
-    "health_check_initial_delay_ms": 0,
-}
 
-
-def can_isolate():
-    try:
-        return subprocess.run([*ISOLATE, "true"], capture_output=True).returncode == 0
-    except FileNotFoundError:
-        return False
-
-
-def isolated(*arguments):
-    with tempfile.TemporaryDirectory() as home:
-        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        settings = {
-            "HOME": home,
-            "RAY_TMPDIR": home,
-            "RAY_USAGE_STATS_ENABLED": "0",
-            "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-        }
-        command = [*ISOLATE, sys.executable, __file__, "--inside", *arguments]
-        return subprocess.run(command, env=os.environ | settings).returncode
-
-
-@contextmanager
-def two_nodes():
-    assert list(psutil.net_if_addrs()) == ["lo"], "Ray may run only where there is nothing but loopback"
-    from ray.cluster_utils import Cluster
-
-    node = {"num_cpus": 1, "object_store_memory": 10**8}
-    head = node | {"include_dashboard": False, "_system_config": QUICK_HEALTH_CHECKS}
-    cluster = Cluster(initialize_head=True, head_node_args=head)
-    try:
-        second = cluster.add_node(**node)
-        yield cluster.address, psutil.Process(second.all_processes["raylet"][0].process.pid)
-    finally:
-        cluster.shutdown()
-
-
-def fleet(seconds):
+@cache
+def fleet(seconds=60):
     """Six engines, of which two fail."""
     streams = []
     for number, fault in enumerate(["healthy", "misfire", "healthy", "healthy", "fuel_supply_25", "healthy"]):
@@ -97,9 +52,9 @@ def lose_node(raylet, results, how):
     return recovery_s
 
 
-def run(folder, messages, workers, *, ray=False, upset=None):
+def run(workers, *, ray=False, upset=None):
     """Windows and alerts. With several counts of workers, each takes its share of the stream in turn."""
-    folder.mkdir()
+    folder, messages = scratch(), fleet()
     results, note = folder / "results", ""
     with (
         Mosquitto(folder) as broker,
@@ -127,159 +82,86 @@ def run(folder, messages, workers, *, ray=False, upset=None):
     )
 
 
-CASES = {
-    "three-workers": {"workers": [3]},
-    "two-then-three": {"workers": [2, 3]},
-    "ray": {"workers": [2], "ray": True},
-    "ray-node-killed": {"workers": [2], "ray": True, "upset": signal.SIGKILL},
-    "ray-node-frozen": {"workers": [2], "ray": True, "upset": signal.SIGSTOP},
-}
-
-
-def sameness(folder, names):
-    messages = fleet(60)
-    windows, alerts, _ = run(folder / "one", messages, [1])
+@cache
+def of_one_worker():
+    windows, alerts, _ = run([1])
     assert len(windows) and len(alerts)
-    for name in names:
-        other_windows, other_alerts, note = run(folder / name, messages, **CASES[name])
-        assert other_windows.equals(windows) and other_alerts.equals(alerts), name
-        print(
-            f"{name}: the same {len(windows):,} windows and {len(alerts)} alerts as one worker{note}",
-            flush=True,
-        )
+    return windows, alerts
 
 
-def batch(folder):
+def compare(name, workers, **how):
+    (windows, alerts), (other_windows, other_alerts, note) = of_one_worker(), run(workers, **how)
+    assert other_windows.equals(windows) and other_alerts.equals(alerts), name
+    print(f"{name}: the same {len(windows):,} windows and {len(alerts)} alerts as one worker{note}")
+
+
+def workers():
+    compare("Three workers", [3])
+    compare("Two workers, then three", [2, 3])
+
+
+def ray():
+    compare("Two Ray nodes", [2], ray=True)
+
+
+def killed():
+    compare("A Ray node killed", [2], ray=True, upset=signal.SIGKILL)
+
+
+def frozen():
+    compare("A Ray node frozen and thawed", [2], ray=True, upset=signal.SIGSTOP)
+
+
+def batch():
     """`train` and `analyze` give the same here, on two cores and on Ray."""
-    simulate = [
-        "--out",
-        "in",
-        "--engines",
-        "2",
-        "--duration",
-        "3",
-        "--rpm",
-        "1600",
-        "--condition",
-        "healthy",
-        "--condition",
-        "misfire",
-    ]
-    found = []
+    folder, found = scratch(), []
+
+    def crankwatch(words):
+        subprocess.run([CRANKWATCH, *words.split()], cwd=folder, check=True, stdout=subprocess.DEVNULL)
+
+    crankwatch("simulate --out in --engines 2 --duration 3 --condition healthy --condition misfire")
     with two_nodes() as (address, _):
-        subprocess.run([CRANKWATCH, "simulate", *simulate], cwd=folder, check=True, stdout=subprocess.DEVNULL)
-        for name, options in {"here": [], "cores": ["--workers", "2"], "ray": ["--ray", address]}.items():
-            for command in (
-                ["train", "--out", f"{name}.model"],
-                ["analyze", "--out", name, "--model", "here.model"],
-            ):
-                subprocess.run(
-                    [CRANKWATCH, *command, "in/manifest.csv", *options],
-                    cwd=folder,
-                    check=True,
-                    stdout=subprocess.DEVNULL,
-                )
-            found.append(
-                (
-                    (folder / f"{name}.model").read_bytes(),
-                    table(folder / name, "windows").sort("engine", "start").rows(),
-                )
-            )
+        for name, options in {"here": "", "cores": "--workers 2", "ray": f"--ray {address}"}.items():
+            crankwatch(f"train in/manifest.csv --out {name}.model {options}")
+            crankwatch(f"analyze in/manifest.csv --out {name} --model here.model {options}")
+            windows = table(folder / name, "windows").sort("engine", "start").rows()
+            found.append(((folder / f"{name}.model").read_bytes(), windows))
     assert found[0][1] and found[0] == found[1] == found[2]
     print("train and analyze give the same model and windows here, on two cores and on Ray")
 
 
-def costs(folder, engines=400):
-    """CPU of every process but the broker and the load's, Ray's own among them."""
-    save_model(trained_model(), model := folder / "model")
+def cost_s(workers, ray, engines=400):
+    """CPU for an engine-second, of every process but the broker and the load's, Ray's own among them."""
+    folder, load = scratch(), Load(engines)
     (folder / "fleet.toml").write_text("".join(f"[engines.genset-{number}]\n" for number in range(engines)))
-    first = None
-    for name, number, ray in [
-        ("one worker", 1, False),
-        ("8 workers", 8, False),
-        ("one worker on Ray", 1, True),
-    ]:
-        with (
-            Mosquitto(folder, persistent=False) as broker,
-            two_nodes() if ray else nullcontext((None, None)) as (address, _),
-        ):
-            options = [
-                "--model",
-                model,
-                "--config",
-                folder / "fleet.toml",
-                "--workers",
-                number,
-                *(["--ray", address] if ray else []),
-            ]
-            with Run(broker.url, folder / name, *options) as worker:
-                load, wire = Load(engines), Wire(broker.port)
-                load.play(wire, 10)
-                processes = [
-                    one for one in psutil.Process().children(recursive=True) if one.pid != broker.process.pid
-                ]
-                spent = lambda processes=processes: sum(sum(one.cpu_times()[:2]) for one in processes)  # noqa: E731
-                before = spent()
-                load.play(wire, 40)
-                cost = (spent() - before) / 40 / engines
-                assert worker.stop() == 0
-        assert count(folder / name, "windows") > load.cycles - 2 * engines, "it fell behind"
-        first = first or cost
+    options = ["--model", model_file(), "--config", folder / "fleet.toml", "--workers", workers]
+    with (
+        Mosquitto(folder, persistent=False) as broker,
+        two_nodes() if ray else nullcontext((None, None)) as (address, _),
+        Run(broker.url, folder / "r", *options, *(["--ray", address] if ray else [])) as worker,
+    ):
+        load.play(wire := Wire(broker.port), 20)
+        processes = set(psutil.Process().children(recursive=True)) - {psutil.Process(broker.process.pid)}
+        before_s = sum(sum(one.cpu_times()[:2]) for one in processes)
+        load.play(wire, 30)
+        spent_s = sum(sum(one.cpu_times()[:2]) for one in processes) - before_s
+        assert worker.stop() == 0
+    assert count(folder / "r", "windows") > load.cycles - 2 * engines, "it fell behind"
+    return spent_s / 30 / engines
+
+
+def costs():
+    """The cases take turns, as the machine's pace drifts."""
+    cases = {"one worker": (1, False), "8 workers": (8, False), "2 on Ray": (2, True), "8 on Ray": (8, True)}
+    rounds = np.array([[cost_s(*case) for case in cases.values()] for _ in range(3)])
+    for name, own, ratios in zip(cases, rounds.T, np.sort(rounds.T / rounds[:, 0]), strict=True):
         print(
-            f"{name}, {engines} engines: {1000 * cost:.2f} ms of CPU for each engine-second, "
-            f"{cost / first:.2f} times one worker's",
-            flush=True,
+            f"{name}, 400 engines: {1000 * np.median(own):.2f} ms of CPU for each engine-second, "
+            f"{ratios[1]:.2f} times one worker's ({ratios[0]:.2f} to {ratios[2]:.2f})"
         )
-
-
-def analysis(folder):
-    simulate = [
-        CRANKWATCH,
-        "simulate",
-        "--out",
-        folder / "in",
-        "--engines",
-        "2",
-        "--duration",
-        "600",
-        "--rpm",
-        "1600",
-    ]
-    subprocess.run(simulate, check=True, capture_output=True)
-    save_model(trained_model(), model := folder / "model")
-    seconds = {}
-    for workers in (1, 2):
-        began = time.monotonic()
-        options = ["--out", folder / f"analysed-{workers}", "--model", model, "--workers", str(workers)]
-        subprocess.run(
-            [CRANKWATCH, "analyze", folder / "in/manifest.csv", *options], check=True, capture_output=True
-        )
-        seconds[workers] = time.monotonic() - began
-    one, two = (
-        table(folder / f"analysed-{workers}", "windows").sort("engine", "start") for workers in seconds
-    )
-    assert one.equals(two)
-    print(
-        f"analyze, {len(one):,} windows: {seconds[1]:.1f} s on one core, "
-        f"{seconds[1] / seconds[2]:.2f} times as fast on two"
-    )
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "parts", nargs="*", metavar="PART", help=", ".join([*CASES, "batch", "costs", "analysis"])
-    )
-    parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
-    given = parser.parse_args()
-    parts = given.parts or [*CASES, "batch", "costs", "analysis"]
-    if not given.inside:
-        sys.exit(
-            isolated(*parts) if can_isolate() else "no network namespace can be made here: run it as root"
-        )
-    with tempfile.TemporaryDirectory() as name:
-        if cases := [part for part in parts if part in CASES]:
-            sameness(Path(name), cases)
-        for measure in (batch, costs, analysis):
-            if measure.__name__ in parts:
-                measure(Path(name))
+    if not is_isolated():
+        sys.exit(isolated(*sys.argv) if can_isolate() else "no network namespace can be made: run it as root")
+    run_parts(__doc__, workers, ray, killed, frozen, batch, costs)

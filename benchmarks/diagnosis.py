@@ -1,10 +1,13 @@
 """What a window's diagnosis costs, how near the live path stays to full VMD, and what calibration gains.
 
-The real recordings come from the folder that CRANKWATCH_DATA names.
+The real recordings come from the folder that CRANKWATCH_DATA names, and MiniRocket from AEON_PYTHON.
 """
 
+from functools import cache
+
 import numpy as np
-from accuracy import data, petrol, simulated, timed
+from accuracy import data, minirocket, ours, petrol, simulated, timed
+from harness import run_parts
 from msgspec.structs import replace
 
 from crankwatch.lab.calibration.ivmd import calibrate, effect, plain, spread_sample
@@ -29,7 +32,8 @@ def tones():
     return [Window("tones", "", 0, 25_600, (signal + noise).astype(np.float32), cut="fixed")]
 
 
-def cost(examples):
+def cost():
+    examples = simulated(range(4), 1600, 2)
     signal = np.concatenate([window.samples for window in examples.windows[::5]])
     print(
         f"{'µs a window, in batches of 200, at N =':<40}"
@@ -46,9 +50,27 @@ def cost(examples):
         print(f"  {method:<38}" + "".join(f"{us:>7.0f}" for us in row), flush=True)
 
 
-def tolerance(sets):
+def against_minirocket():
+    """From samples to label, on the same simulated windows."""
+    known, held = simulated(range(2), 1600, 2), simulated(range(2, 6), 1600, 2)
+    us, their_us = (1e6 * run(known, held)[1] / len(held.windows) for run in (ours("hybrid"), minirocket))
+    print(f"A diagnosis: {us:.0f} µs. MiniRocket's: {their_us:.0f} µs. Ratio {their_us / us:.0f}.")
+
+
+@cache
+def sets():
+    diesel = open_recordings([data("diesel-vibration/recordings.csv")])
+    return {
+        "simulated diesel": simulated(range(4), 1600, 2).windows,
+        "diesel-vibration": sound_windows(diesel, Fleet()),
+        "petrol-sound": petrol().windows,
+        "compressor": read_examples([data("compressor/train.csv")], Fleet()).windows,
+    }
+
+
+def tolerance():
     print("Live path against vmd, median and 90th percentile: centres in % of the rate, energies in dB")
-    for name, windows in sets.items():
+    for name, windows in sets().items():
         settings, sample = choose_features(windows, "hybrid"), spread_sample(windows)
         features, names, count = (
             compute_features(settings, sample),
@@ -67,9 +89,9 @@ def tolerance(sets):
         print(f"  {name:<18}" + "".join(f"{figure:>7.2f}" for figure in figures), flush=True)
 
 
-def calibration(sets):
+def calibration():
     print("Calibration: mean iterations and aliasing ratio of IVMD, then of VMD from 0 Hz")
-    for name, windows in sets.items():
+    for name, windows in {"the paper's tones": tones(), **sets()}.items():
         found = calibrate(windows).decomposition
         effects = "".join("{:>7.0f}{:>6.2f}".format(*effect(windows, s)) for s in (found, plain(found)))
         print(
@@ -79,15 +101,4 @@ def calibration(sets):
 
 
 if __name__ == "__main__":
-    examples = simulated(range(4), 1600, 2)
-    cost(examples)
-    sets = {
-        "simulated diesel": examples.windows,
-        "diesel-vibration": sound_windows(
-            open_recordings([data("diesel-vibration/recordings.csv")]), Fleet()
-        ),
-        "petrol-sound": petrol().windows,
-        "compressor": read_examples([data("compressor/train.csv")], Fleet()).windows,
-    }
-    tolerance(sets)
-    calibration({"the paper's tones": tones(), **sets})
+    run_parts(__doc__, cost, against_minirocket, tolerance, calibration)

@@ -1,5 +1,6 @@
 """Real brokers and workers on loopback, for the benchmarks and the tests."""
 
+import argparse
 import getpass
 import os
 import select
@@ -8,9 +9,11 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 import polars as pl
@@ -31,6 +34,42 @@ def until(condition, timeout_s=90):
             raise TimeoutError("the condition never came true")
         time.sleep(0.1)
     return result
+
+
+def run_parts(about, *parts):
+    """Run those that the command line names, or all."""
+    named = {part.__name__: part for part in parts}
+    parser = argparse.ArgumentParser(description=about)
+    parser.add_argument("parts", nargs="*", metavar="PART", default=list(named), help=", ".join(named))
+    sys.stdout.reconfigure(line_buffering=True)
+    for name in parser.parse_args().parts:
+        named[name]()
+
+
+@cache
+def _scratch_root():
+    return tempfile.TemporaryDirectory()
+
+
+def scratch():
+    """A new folder, which lasts until this process ends."""
+    return Path(tempfile.mkdtemp(dir=_scratch_root().name))
+
+
+def seconds_of(*command):
+    began = time.monotonic()
+    subprocess.run(list(map(str, command)), check=True, capture_output=True)
+    return time.monotonic() - began
+
+
+def least_s(call, runs=3):
+    """The least CPU time of several calls."""
+    times_s = []
+    for _ in range(runs):
+        began = time.process_time()
+        call()
+        times_s.append(time.process_time() - began)
+    return min(times_s)
 
 
 def table(results, name):

@@ -1,6 +1,5 @@
-"""A worker's memory against real mosquitto: for each engine, under overload, and over a long run."""
+"""A worker's memory with simulated engines: for each engine, under overload, and over a long run."""
 
-import argparse
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -9,16 +8,14 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-from harness import Mosquitto, Run, count, until
-from load import Load, Wire, trained_model
-
-from crankwatch.schemas.model import save_model
+from harness import Mosquitto, Run, count, run_parts, until
+from load import Load, Wire, model_file
 
 
 @contextmanager
-def running(model):
+def running():
     with tempfile.TemporaryDirectory() as folder, Mosquitto(folder, persistent=False) as broker:
-        with Run(broker.url, results := Path(folder, "results"), "--model", model) as worker:
+        with Run(broker.url, results := Path(folder, "results"), "--model", model_file()) as worker:
             yield worker, Wire(broker.port), results
             assert worker.stop() == 0
 
@@ -45,18 +42,18 @@ def watch(worker, results, load, *play):
     return np.array(samples), at_end
 
 
-def per_engine(model):
+def per_engine():
     peaks = {}
     for engines in (1, 200, 2000):
-        with running(model) as (worker, wire, results):
+        with running() as (worker, wire, results):
             load = Load(engines)
             peaks[engines] = watch(worker, results, load, wire, 45, min(300 / engines, 10))[0].max()
         more = f", {(peaks[engines] - peaks[1]) / (engines - 1):.2f} MB more for each" if engines > 1 else ""
         print(f"{engines:,} engines: peak {peaks[engines]:.0f} MB{more}")
 
 
-def overload(model):
-    with running(model) as (worker, wire, results):
+def overload():
+    with running() as (worker, wire, results):
         load, before_s = Load(200), worker.cpu_s()
         calm = watch(worker, results, load, wire, 40, 1)[0].max()
         capacity = 40 / (worker.cpu_s() - before_s)
@@ -70,20 +67,12 @@ def overload(model):
         )
 
 
-def soak(model, minutes=30):
-    with running(model) as (worker, wire, results):
+def soak(minutes=30):
+    with running() as (worker, wire, results):
         samples, _ = watch(worker, results, Load(200), wire, 60 * minutes, 1)
     medians = ", ".join(f"{np.median(part):.0f}" for part in np.array_split(samples, 6))
     print(f"200 engines for {minutes} minutes: median MB in each sixth {medians}; peak {samples.max():.0f}")
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (per_engine, overload, soak)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", default=list(parts), help=", ".join(parts))
-    names = parser.parse_args().parts
-    print("Simulated engines: 25.6 kHz, 1600 rpm, with the default model.")
-    with tempfile.TemporaryDirectory() as folder:
-        save_model(trained_model(), model := Path(folder, "model"))
-        for name in names:
-            parts[name](model)
+    run_parts(__doc__, per_engine, overload, soak)

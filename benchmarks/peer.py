@@ -1,12 +1,18 @@
 """The pipeline that a user would assemble today: paho, the fastest VMD on PyPI, numpy and scikit-learn."""
 
+import threading
 import time
 from collections import defaultdict
+from functools import cache
+from operator import itemgetter
 
-import msgspec
+import fast_vmdpy
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import vmdrs_py
+from harness import Mosquitto, scratch
+from load import Wire, labelled_windows
 from paho.mqtt.client import CallbackAPIVersion, Client
 from scipy.stats import kurtosis
 from sklearn.ensemble import RandomForestClassifier
@@ -14,9 +20,9 @@ from sklearn.ensemble import RandomForestClassifier
 MODES, ALPHA, BATCH = 6, 6800, 100
 
 
-def features(window, decompose):
+def features(window, package):
     """The paper's 46, with the cheap reading of a singular value."""
-    modes, centers = decompose(window)
+    modes, _, centers = package.VMD(window, ALPHA, 0, MODES, 0, 1, 1e-7)
     energy, power = (modes**2).sum(axis=1), abs(np.fft.rfft(modes)) ** 2
     width = (power > 0.01 * power.max(axis=1, keepdims=True)).sum(axis=1)
     of_modes = [
@@ -26,33 +32,53 @@ def features(window, decompose):
         kurtosis(modes, axis=1),
         modes.var(axis=1),
         np.sqrt(energy / len(window)),
-        centers,
+        centers[-1],
     ]
     return np.concatenate(
         [*of_modes, [np.linalg.norm(window), window @ window, np.sqrt(np.mean(window**2)), window.var()]]
     )
 
 
-def cpu_for_each_window(port, start_load, decompose, examples, path, windows=BATCH):
-    """Seconds of this thread's CPU, from MQTT to Parquet. It keeps no state on disk and watches no drift."""
-    forest = RandomForestClassifier(random_state=0).fit(
-        [features(w.samples.astype(float), decompose) for w, _ in examples], [label for _, label in examples]
-    )
+@cache
+def trained(rpm=1600, rate_hz=25_600):
+    """The faster VMD package on such windows, its seconds for the features of one, and a forest."""
+    windows, labels = (column[::100] for column in labelled_windows(rpm=rpm, rate_hz=rate_hz))
+    signals, found = [window.samples.astype(float) for window in windows], []
+    for package in (fast_vmdpy, vmdrs_py):
+        features(signals[0], package)  # compiles
+        began = time.process_time()
+        vectors = [features(signal, package) for signal in signals]
+        found.append(((time.process_time() - began) / len(signals), package, vectors))
+    seconds, package, vectors = min(found, key=itemgetter(0))
+    return package, seconds, RandomForestClassifier(random_state=0).fit(vectors, labels)
+
+
+def engines_a_core(load):
+    """From MQTT to Parquet, by this thread's CPU time. It keeps no state on disk and watches no drift."""
+    with Mosquitto(folder := scratch(), persistent=False) as broker:
+        playing = threading.Thread(target=load.play, args=(Wire(broker.port), 5, 10))
+        window_s = _cpu_for_each_window(broker.port, playing.start, load, folder / "windows.parquet")
+        playing.join()
+    return 120 / load.rpm / window_s
+
+
+def _cpu_for_each_window(port, start_load, load, path):
+    package, _, forest = trained(load.rpm, load.rate_hz)
     buffers, speeds, rows = defaultdict(lambda: np.empty(0)), {}, []
 
     def on_message(_client, _data, message):
-        engine, fields = message.topic.split("/")[1], msgspec.msgpack.decode(message.payload)
+        engine, fields = message.topic.split("/")[1], load.codec.decode(message.payload)
         if "samples" not in fields:
             speeds[engine] = fields["rpm"]
             return
-        buffers[engine] = np.append(
-            buffers[engine], np.frombuffer(fields["samples"], "<i2") * fields["scale"]
-        )
+        samples = fields["samples"]
+        samples = np.array(samples) if isinstance(samples, list) else np.frombuffer(samples, "<i2")
+        buffers[engine] = np.append(buffers[engine], samples * fields["scale"])
         while engine in speeds and len(buffers[engine]) >= (
             length := round(120 / speeds[engine] * fields["rate"])
         ):
             window, buffers[engine] = np.split(buffers[engine], [length])
-            rows.append((engine, fields["t"], window.std(), features(window, decompose)))
+            rows.append((engine, fields["t"], window.std(), features(window, package)))
 
     client = Client(CallbackAPIVersion.VERSION2)
     client.on_message, client.on_subscribe = on_message, lambda *_: start_load()
@@ -61,7 +87,7 @@ def cpu_for_each_window(port, start_load, decompose, examples, path, windows=BAT
     while not rows:
         client.loop()
     began, before = time.thread_time(), len(rows)
-    while len(rows) < before + windows:
+    while len(rows) < before + BATCH:
         client.loop()
     engines, times, levels, vectors = zip(*rows, strict=True)
     pq.write_table(

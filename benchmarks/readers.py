@@ -1,14 +1,9 @@
-"""Speed and memory of the file readers, the cost of mappings, and the accuracy of speed estimates.
-
-With --large, the memory of `crankwatch analyze` on a WAV and a CSV file of 2 GB each.
-"""
+"""Speed and memory of the file readers, the cost of mappings, and the accuracy of speed estimates."""
 
 import json
 import os
 import subprocess
 import sys
-import tempfile
-import time
 import tracemalloc
 from pathlib import Path
 
@@ -17,6 +12,7 @@ import nptdms
 import numpy as np
 import polars as pl
 import soundfile
+from harness import least_s, run_parts, scratch
 from scipy.io import loadmat, savemat
 
 from crankwatch.lab.recordings.inputs import open_recordings
@@ -28,15 +24,6 @@ from crankwatch.schemas.messages import decode, encode, make_frame
 
 RATE = 25_600
 ROOT = Path(__file__).parents[1]
-
-
-def cpu_s(work, repeats=3):
-    def once():
-        start = time.process_time()
-        work()
-        return time.process_time() - start
-
-    return min(once() for _ in range(repeats))
 
 
 def noise(seconds):
@@ -74,19 +61,21 @@ FORMATS = {
 
 
 def read_through(path):
+    path.touch()  # or the last parse of a text file would serve again
     for recording in open_recordings([path], rate_hz=RATE):
         for _ in recording.messages(frame_s=5):
             pass
 
 
-def readers(folder):
+def readers():
+    folder = scratch()
     print("Format: times real time at 25.6 kHz for 10 s, for 600 s, the library alone for 600 s; MB held")
     for suffix, (write, load) in FORMATS.items():
         path, figures = folder / f"a.{suffix}", []
         for seconds in (10, 600):
             write(path, noise(seconds))
-            figures.append(seconds / cpu_s(lambda path=path: read_through(path)))
-        figures.append(600 / cpu_s(lambda load=load, path=path: load(path)))
+            figures.append(seconds / least_s(lambda path=path: read_through(path)))
+        figures.append(600 / least_s(lambda load=load, path=path: load(path)))
         tracemalloc.start()
         read_through(path)
         figures.append(tracemalloc.get_traced_memory()[1] / 1e6)
@@ -114,11 +103,12 @@ def mappings():
     }
     print("\nDecoding 2,560 samples")
     for name, (call, *message) in cases.items():
-        spent_s = cpu_s(lambda call=call, message=message: all(call(*message) for _ in range(1000)))
+        spent_s = least_s(lambda call=call, message=message: all(call(*message) for _ in range(1000)))
         print(f"{name:34}{spent_s * 1e3:6.1f} µs")
 
 
-def estimates(data):
+def estimates():
+    data = Path(os.environ["CRANKWATCH_DATA"])
     diesel = [
         recording
         for rpm in (1500, 1800, 2300)
@@ -150,7 +140,9 @@ def write_large(path):
             first += len(minute)
 
 
-def large(folder):
+def large():
+    """The memory of `crankwatch analyze` on a WAV and a CSV file of 2 GB each."""
+    folder = scratch()
     # A child's peak starts at its parent's, so a small process stands between.
     peak = "import os, subprocess, sys; print(*os.wait4(subprocess.Popen(sys.argv[1:]).pid, 0)[2][:3])"
     for path in (folder / "large.wav", folder / "large.csv"):
@@ -165,11 +157,4 @@ def large(folder):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        if "--large" in sys.argv:
-            large(Path(scratch))
-        else:
-            readers(Path(scratch))
-            mappings()
-            if "CRANKWATCH_DATA" in os.environ:
-                estimates(Path(os.environ["CRANKWATCH_DATA"]))
+    run_parts(__doc__, readers, mappings, estimates, large)

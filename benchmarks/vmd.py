@@ -5,17 +5,22 @@ to take as many iterations. Times are CPU time, the least of several runs, and i
 """
 
 import os
-import time
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
 import fast_vmdpy
 import numpy as np
+import soundfile
 import vmdpy
 import vmdrs_py
+from harness import least_s, run_parts, scratch
+from load import write_wav
 
 from crankwatch.operators import vmd
+from crankwatch.operators.diagnosis.cosine import cosine_spectrum
+from crankwatch.operators.diagnosis.kernel import kernel
+from crankwatch.operators.diagnosis.vmd import decompose, spread_centers
 
 RATE_HZ, MODES, ALPHA = 10_000, 6, 2000
 CYCLES = {1500: 800, 1800: 667, 2300: 522}  # samples in a cycle at each speed
@@ -32,15 +37,6 @@ def recording(rpm):
 
 def ours(signal, iterations):
     return vmd(signal, RATE_HZ, modes=MODES, alpha=ALPHA, tol=0, max_iter=iterations)
-
-
-def least_s(call, runs):
-    times = []
-    for _ in range(runs):
-        started = time.process_time()
-        result = call()
-        times.append(time.process_time() - started)
-    return min(times), result
 
 
 def agreement():
@@ -76,14 +72,13 @@ def speed_up(signal):
     timed = {}
     for name, peer in PEERS.items():
         if not long or name == "fast-vmdpy":  # the others keep every iteration, which takes gigabytes
-            seconds, (_, _, centers) = least_s(
-                partial(peer, signal, ALPHA, 0, MODES, 0, 1, 1e-7), 1 if long else 3
-            )
-            timed[name] = seconds, len(centers)
+            call = partial(peer, signal, ALPHA, 0, MODES, 0, 1, 1e-7)
+            iterations = len(call()[2])
+            timed[name] = least_s(call, 1 if long else 3), iterations
     name = min(timed, key=lambda name: timed[name][0] / timed[name][1])
     seconds, iterations = timed[name]
     single, double = (
-        least_s(partial(ours, signal.astype(d), iterations), 5 if long else 30)[0] for d in ("f4", "f8")
+        least_s(partial(ours, signal.astype(d), iterations), 5 if long else 30) for d in ("f4", "f8")
     )
     print(
         f"{len(signal):>7}{iterations:>11}{name:>13}{seconds * 1e3:>9.1f}{single * 1e3:>12.3f}"
@@ -93,10 +88,12 @@ def speed_up(signal):
     return seconds / single
 
 
-def main():
-    agreement()
-    signal = recording(1500).ravel()
-    fast_vmdpy.VMD(signal[:100], ALPHA, 0, MODES, 0, 1, 1e-7)  # compiles
+def speed():
+    if "CRANKWATCH_DATA" in os.environ:
+        signal = recording(1500).ravel()
+    else:
+        print("CRANKWATCH_DATA is not set, so the signal is simulated.")
+        signal = soundfile.read(write_wav(scratch() / "a.wav", 0.1))[0]
     print("      N iterations fastest peer       ms  float32 ms  times  float64 ms  times")
     cycles, long = ([speed_up(signal[:n]) for n in lengths] for lengths in (CYCLE_LENGTHS, LONG_LENGTHS))
     print(
@@ -105,5 +102,29 @@ def main():
     )
 
 
+@kernel
+def _divide(values, repeats):
+    for _ in range(repeats):
+        for j in range(len(values)):
+            values[j] = np.float32(1.5) / values[j]
+
+
+def limit():
+    """Each update of a bin needs one division, so a loop of nothing else in first-level cache is a bound."""
+    spare = np.ones(4096 + 16, np.float32)
+    aligned = spare[-spare.ctypes.data % 64 // 4 :][:4096]
+    bound = 4096 * 10_000 / least_s(partial(_divide, aligned, 10_000), 10)
+    print(f"A loop of divisions alone: {bound / 1e9:.1f} billion a second")
+    for n in (523, 1920, 1931, 100_000):
+        signal = np.random.default_rng(0).normal(size=n).astype(np.float32)
+        iterate = partial(decompose, cosine_spectrum(signal), spread_centers(MODES), ALPHA, 0, 100)
+        kernel_s, whole_s = least_s(iterate, 50), least_s(partial(ours, signal, 100), 50)
+        updates = 100 * MODES * n / kernel_s
+        print(
+            f"N = {n}: {updates / 1e9:.1f} billion updates a second, {updates / bound:.0%} of that bound. "
+            f"Transforms and checks take {1 - kernel_s / whole_s:.0%} of a call of 100 iterations."
+        )
+
+
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, speed, limit, agreement)

@@ -36,7 +36,7 @@ def chromium():
 
 @pytest.fixture
 def has_namespaces():
-    from cluster import can_isolate
+    from isolation import can_isolate
 
     return can_isolate() or absent("Ray may run only in a network namespace, and none can be made here")
 

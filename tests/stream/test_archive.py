@@ -12,8 +12,8 @@ from contextlib import suppress
 import msgspec
 import polars as pl
 import pytest
-from cluster import ISOLATE
 from harness import until
+from isolation import ISOLATE
 
 from crankwatch import fleet
 from crankwatch.fleet.web.report import write_report

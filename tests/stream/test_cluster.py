@@ -1,7 +1,8 @@
 """The short form of benchmarks/cluster.py."""
 
-from cluster import isolated
+import cluster
+from isolation import isolated
 
 
 def test_a_frozen_ray_node_changes_no_window_and_no_alert(has_mosquitto, has_namespaces):
-    assert isolated("ray-node-frozen") == 0
+    assert isolated(cluster.__file__, "frozen", "batch") == 0
