@@ -153,11 +153,11 @@ def cost_s(workers, ray, engines=400):
 def costs():
     """The cases take turns, as the machine's pace drifts."""
     cases = {"one worker": (1, False), "8 workers": (8, False), "2 on Ray": (2, True), "8 on Ray": (8, True)}
-    rounds = np.array([[cost_s(*case) for case in cases.values()] for _ in range(3)])
+    rounds = np.array([[cost_s(*case) for case in cases.values()] for _ in range(5)])
     for name, own, ratios in zip(cases, rounds.T, np.sort(rounds.T / rounds[:, 0]), strict=True):
         print(
             f"{name}, 400 engines: {1000 * np.median(own):.2f} ms of CPU for each engine-second, "
-            f"{ratios[1]:.2f} times one worker's ({ratios[0]:.2f} to {ratios[2]:.2f})"
+            f"{np.median(ratios):.2f} times one worker's ({ratios[0]:.2f} to {ratios[-1]:.2f})"
         )
 
 

@@ -17,7 +17,7 @@ def joined(address: str) -> Iterator[ModuleType]:
     try:
         import ray
     except ImportError:
-        raise InputError("--ray needs the extra `ray`: pip install 'crankwatch[ray]'") from None
+        raise InputError("--ray needs the extra `ray`, as in pip install '.[ray]'") from None
     on_sigterm = signal.getsignal(signal.SIGTERM)
     try:
         ray.init(address, logging_level=logging.ERROR)

@@ -22,8 +22,8 @@ log = logging.getLogger(__name__)
 _OK = MQTTErrorCode.MQTT_ERR_SUCCESS
 _RETRY_S = 0.5
 # A batch has a fixed cost of about a millisecond, so a quiet worker waits for one to fill.
-_BATCH, _BATCH_BYTES, _BATCH_S = 256, 8 * 2**20, 0.15
-_NAP_S = 0.05
+_BATCH, _BATCH_BYTES, _BATCH_S = 256, 8 * 2**20, 0.25
+_LONGEST_NAP_S = 0.08  # the socket holds only so much
 _SLOW_LINE_S = 0.25
 _HELLO = f"/{HELLO}"
 
@@ -144,7 +144,9 @@ class Inbox:
             if wait_s < -_SLOW_LINE_S or (client.exhausted and (wait_s <= 0 or self.blocked)):
                 break
             if client.exhausted and self._arrived and self._in_flight.roomy:
-                time.sleep(min(wait_s, room * _NAP_S))  # waking for each message costs more than reading it
+                # Waking for each message costs more than reading it, so sleep until the batch should be full.
+                filling_s = (time.monotonic() - self._read_at) * room / (1 - room)
+                time.sleep(min(wait_s, filling_s, _LONGEST_NAP_S))
             elif client.exhausted:
                 select.select([connection], [], [], wait_s)
         self._read_at = time.monotonic()
@@ -152,7 +154,7 @@ class Inbox:
 
     def _reconnect(self) -> None:
         if time.monotonic() < self._retry_at:
-            return time.sleep(_BATCH_S)
+            return time.sleep(_LONGEST_NAP_S)
         self._retry_at = time.monotonic() + _RETRY_S
         try:
             self.open()

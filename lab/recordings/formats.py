@@ -41,7 +41,7 @@ def reading(path: Path) -> Iterator[None]:
             raise
         except ModuleNotFoundError as error:
             raise InputError(
-                f"reading it needs {error.name}: install the extra crankwatch[formats]"
+                f"reading it needs {error.name}: install the extra `formats`, as in pip install '.[formats]'"
             ) from None
         except Exception as error:
             cause = " ".join(str(error).split()) or type(error).__name__
