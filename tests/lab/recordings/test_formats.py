@@ -113,7 +113,7 @@ def test_a_cut_off_mdf_file_is_refused_without_a_traceback(tmp_path):
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     tdms(tmp_path / "a.tdms")
     monkeypatch.setitem(sys.modules, "nptdms", None)
-    with pytest.raises(InputError, match=r"needs nptdms: install the extra \[formats\]"):
+    with pytest.raises(InputError, match=r"needs nptdms: install the extra `formats`"):
         open_recordings([tmp_path / "a.tdms"])
 
 
