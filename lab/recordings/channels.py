@@ -47,6 +47,9 @@ def find_time(signal: Series, found: list[Series]) -> Series | None:
     for series in alongside:
         if _named_as_time(series) and _trend(series) != "moving":
             return series
+    for series in found:
+        if series.unusable and _named_as_time(series):  # without it, any gap would go unseen
+            raise InputError(series.unusable)
     first = found[0]
     if first.numbered and first in alongside and _trend(first) == "rising":
         return first if np.any(next(first.blocks()) % 1) else None

@@ -60,7 +60,7 @@ def _crossings(series: Series, clock: Clock, low: float, high: float) -> Iterato
 def captured_edges(path: Path) -> Marks:
     """The rising edges of crank and cam in a logic analyser's export: a time, then a level for each input."""
     with reading(path):
-        time, *inputs = read_series(path)
+        time, *inputs = (series for series in read_series(path) if not series.unusable)
         rises = {series.name: sum(map(len, _rises(time, series))) for series in inputs}
         active = sorted((s for s in inputs if rises[s.name] > 1), key=lambda series: -rises[series.name])
         named = {role: s for role in ("crank", "cam") for s in inputs if s.bare_name == role}

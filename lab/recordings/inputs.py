@@ -12,6 +12,7 @@ from typing import Any
 
 from ...schemas.errors import InputError
 from ...schemas.fleet_file import Fleet
+from ...schemas.limits import MAX_CHANNELS
 from ...schemas.progress import OnProgress, silent
 from ...schemas.signals import SECOND
 from ...schemas.wording import at
@@ -112,6 +113,12 @@ def _place(groups: list[list[Recording]]) -> list[Recording]:
             placed.append(recording)
     placed.sort(key=lambda recording: recording.start_us)
     _refuse_overlaps(placed)
+    for engine, channels in latest.items():
+        if len(channels) > MAX_CHANNELS:
+            raise InputError(
+                f"{engine!r} has {len(channels)} channels, and an engine may have {MAX_CHANNELS}: "
+                "choose some with --channel"
+            )
     return placed
 
 

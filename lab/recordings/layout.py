@@ -4,13 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 
 from ...schemas.delimited import DELIMITERS, open_text, split
 from ...schemas.errors import InputError
 from ...schemas.numerals import decimal_mark, readings
 from ...schemas.units import SECONDS, is_acceleration, spelling
+from .dates import seconds
 from .source import split_unit
 
 MISSING = ("", "na", "n/a", "#n/a", "null", "none")
@@ -24,7 +24,8 @@ class Column:
     position: int
     name: str | None
     unit: str | None
-    dated: bool  # it holds ISO 8601 times
+    dated: bool  # it holds dates or times of day
+    origin_s: float = 0  # times of day count from the first
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Layout:
     decimal: str | None
     width: int  # cells in a row
     columns: list[Column]  # those that hold numbers or times
+    unread: dict[str, str]  # named columns of what only begins like a number, each with such a cell
     preamble: list[str]  # every line above the first row of data
 
 
@@ -45,29 +47,39 @@ def find_layout(path: Path) -> Layout:
     delimiter = _delimiter(typical, lines)
     width, kinds = _shape([split(line, delimiter) for line in typical])
     if not kinds:
-        raise InputError("it holds no column of numbers, nor the column 'path' that makes a manifest")
+        raise InputError("it holds no rows of numbers, nor the column 'path' that makes a manifest")
     # numpy puts "# " in front of a header, and pandas writes "" for a missing value in a lone column.
     lines = [re.sub(r'^""$', "n/a", line) for line in lines]
     cut = (split(line.lstrip(" ").removeprefix("# "), delimiter) for line in lines)
     rows = {index: row for index, row in enumerate(cut) if any(row)}
-    first = _first_data_row(rows, list(kinds), width)
+    first = _first_data_row(rows, kinds, width)
     above = [row for index, row in rows.items() if index < first]
     below = [row for index, row in rows.items() if index >= first]
     others = set(range(width)) - set(kinds)
     kinds = dict(sorted((kinds | _sparse(below, above[-1] if above else [], others)).items()))
     names, units = _header(above, list(kinds))
-    columns = [Column(at, names.get(at), units.get(at), kind == "time") for at, kind in kinds.items()]
+    top, header = dict(enumerate(below[0] if below else [])), dict(enumerate(above[-1] if above else []))
+    columns = [
+        Column(at, names.get(at), units.get(at), kind == "time", _origin_s(top.get(at, "")))
+        for at, kind in kinds.items()
+    ]
+    others = (top.keys() & header) - kinds.keys()
+    unread = {header[at]: top[at] for at in sorted(others) if re.match(r"-?\d", top[at])}
     cells = (row[at] for row in below for at in kinds if at < len(row))
-    return Layout(delimiter, decimal_mark(cells, delimiter), width, columns, lines[:first])
+    return Layout(delimiter, decimal_mark(cells, delimiter), width, columns, unread, lines[:first])
 
 
 def _kind(cell: str) -> str | None:
     if readings(cell):
         return "number"
     try:
-        return "time" if ":" in cell and datetime.fromisoformat(cell) else None
-    except ValueError:
+        return "time" if ":" in cell and seconds(cell) is not None else None
+    except InputError:
         return None
+
+
+def _origin_s(cell: str) -> float:
+    return seconds(cell) if _kind(cell) == "time" and seconds(cell) < 86_400 else 0
 
 
 def _most(facts: Iterable[object]) -> bool:
@@ -111,14 +123,15 @@ def _sparse(rows: list[list[str]], header: list[str], positions: set[int]) -> di
     return kinds
 
 
-def _first_data_row(rows: dict[int, list[str]], positions: list[int], width: int) -> int:
-    lines, table = list(rows), list(rows.values())
+def _first_data_row(rows: dict[int, list[str]], kinds: dict[int, str], width: int) -> int:
+    lines, table, positions = list(rows), list(rows.values()), list(kinds)
 
     def cells(row: list[str]) -> list[str]:
         return [row[at] for at in positions if at < len(row) and row[at].lower() not in MISSING]
 
     def is_data(row: list[str]) -> bool:
-        return bool(cells(row)) and not any(row[width:]) and all(map(_kind, cells(row)))
+        found = set(map(_kind, cells(row)))
+        return bool(found) and not any(row[width:]) and found <= {"number", *kinds.values()}
 
     def names_by_number(row: list[str]) -> bool:
         """As in the headers `time,1,2` and, from pandas, `,0,1`."""

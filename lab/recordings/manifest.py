@@ -11,6 +11,7 @@ from ...schemas.numerals import readings
 from ...schemas.signals import SECOND
 from ...schemas.units import SECONDS, unix_unit
 from ...schemas.wording import at
+from .dates import as_iso
 from .entry import Entry
 from .formats import READERS, TEXT
 from .source import microseconds
@@ -78,7 +79,7 @@ def _start_us(record: Record) -> int | None:
     wanted = "write it like 2026-03-01T08:00:00Z, or as Unix seconds"
     try:
         if not readings(text):
-            return microseconds(datetime.fromisoformat(_iso(text)))
+            return microseconds(datetime.fromisoformat(as_iso(text)))
         stamp = record.number("start") or 0.0
         start_us = round(stamp * SECONDS[unix_unit(stamp)] * SECOND)
     except (ValueError, OverflowError):
@@ -88,12 +89,6 @@ def _start_us(record: Record) -> int | None:
             f"start {text!r} looks like a date or time that a spreadsheet made a number: {wanted}"
         )
     return start_us
-
-
-def _iso(text: str) -> str:
-    """Also `2026/03/01` and `01.03.2026`. In `01/03/2026`, day and month can't be told apart."""
-    text = re.sub(r"^(\d{4})/(\d\d)/", r"\1-\2-", text.upper())
-    return re.sub(r" (\d):", r" 0\1:", re.sub(r"^(\d\d)\.(\d\d)\.(\d{4})", r"\3-\2-\1", text))
 
 
 def read_folder(folder: Path) -> list[Listed]:

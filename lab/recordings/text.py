@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from datetime import datetime
 from functools import partial
 from pathlib import Path
 
@@ -14,14 +13,20 @@ from ...schemas.delimited import SUMMARY, open_text, split
 from ...schemas.errors import InputError
 from ...schemas.numerals import parse_number
 from ...schemas.progress import OnProgress, silent
-from ...schemas.signals import SECOND
 from ...schemas.wording import at
+from .dates import all_seconds, seconds
 from .layout import MISSING, Column, Layout, find_layout
 from .preamble import stated
-from .source import Series, microseconds
+from .source import Series, split_unit
 from .spill import Spill
 
 _CHUNK = 1 << 21  # characters parsed at a time
+_PIECE = re.compile(r"(?:.*\n){1,300}|.+")  # of a chunk with something unusual in it
+_NULLS = sorted({spelling for word in MISSING for spelling in (word, word.upper(), word.title())})
+_UNREAD = (
+    "column {!r} holds {!r}: write plain numbers, with any unit in the header, "
+    "and times like 2026-03-01T08:00:00.000Z"
+)
 _BARE_DELIMITERS = re.compile(r'^[,;|\t" ]+$', re.MULTILINE)
 _latest: dict[tuple[Path, int], Spill] = {}  # by file and its date: a recording, and its crank capture
 
@@ -31,7 +36,11 @@ def read_text(path: Path, progress: OnProgress = silent) -> list[Series]:
     layout = find_layout(path)
     length = len(_parsed(path, layout, progress))
     units, rate_hz, start_us = stated(layout)
-    return [
+    unread = [
+        Series(name, 0, partial(iter, []), split_unit(name)[1], unusable=_UNREAD.format(name, cell[:50]))
+        for name, cell in layout.unread.items()
+    ]
+    read = [
         Series(
             column.name or str(column.position + 1),
             length,
@@ -43,6 +52,7 @@ def read_text(path: Path, progress: OnProgress = silent) -> list[Series]:
         )
         for place, column in enumerate(layout.columns)
     ]
+    return read + unread
 
 
 def _blocks(path: Path, layout: Layout, place: int) -> Iterator[np.ndarray]:
@@ -66,7 +76,7 @@ def _chunks(path: Path, layout: Layout, progress: OnProgress) -> Iterator[list[n
             try:
                 yield _parse_clean(text, layout)
             except pa.ArrowInvalid:
-                yield _parse_by_line(text, line, layout)
+                yield _parse_in_pieces(text, line, layout)
             raw = np.frombuffer(text.encode(), np.uint8)  # str.count would cost a sixth of the whole
             line, done = line + int(np.count_nonzero(raw == ord("\n"))), done + len(raw)
             progress(f"Checking {path.name}", done / size)
@@ -79,9 +89,7 @@ def _parse_clean(text: str, layout: Layout) -> list[np.ndarray]:
         raise pa.ArrowInvalid("totals, or a point that may separate thousands")
     if layout.delimiter == " ":
         text = "\n".join(" ".join(line.split()) for line in text.split("\n"))
-    zoned = re.match(r".*:\d\d(\.\d+)?(Z|[-+]\d\d)", text)
-    time = pa.timestamp("ns", "UTC" if zoned else None)
-    types = {str(column.position): time if column.dated else pa.float64() for column in layout.columns}
+    types = {str(column.position): pa.string() if column.dated else pa.float64() for column in layout.columns}
     table = csv.read_csv(
         pa.py_buffer(text.encode()),
         csv.ReadOptions(column_names=list(map(str, range(layout.width))), use_threads=False),
@@ -89,17 +97,29 @@ def _parse_clean(text: str, layout: Layout) -> list[np.ndarray]:
         csv.ConvertOptions(
             column_types=types,
             include_columns=list(types),
-            null_values=[""],
+            null_values=_NULLS,
+            strings_can_be_null=True,
             decimal_point=layout.decimal or ".",
         ),
     )
     if all(column.null_count for column in table.columns) and _BARE_DELIMITERS.search(text):
         raise pa.ArrowInvalid("a row with no values")
-    values = [column.to_numpy() for column in table.columns]
     return [
-        (array - np.datetime64(0, "s")) / np.timedelta64(1, "s") if array.dtype.kind == "M" else array
-        for array in values
+        all_seconds(cells) - column.origin_s if column.dated else cells.to_numpy()
+        for column, cells in zip(layout.columns, table.columns, strict=True)
     ]
+
+
+def _parse_in_pieces(text: str, first_line: int, layout: Layout) -> list[np.ndarray]:
+    """Only the pieces with an odd row in them go the slow way."""
+    pieces = []
+    for piece in _PIECE.findall(text):
+        try:
+            pieces.append(_parse_clean(piece, layout))
+        except pa.ArrowInvalid:
+            pieces.append(_parse_by_line(piece, first_line, layout))
+        first_line += piece.count("\n")
+    return [np.concatenate(column) for column in zip(*pieces, strict=True)]
 
 
 def _parse_by_line(text: str, first_line: int, layout: Layout) -> list[np.ndarray]:
@@ -113,7 +133,7 @@ def _parse_by_line(text: str, first_line: int, layout: Layout) -> list[np.ndarra
                 raise InputError("a row of totals, or other text, is not a sample: delete it")
             if len(cells) <= layout.columns[-1].position or any(cells[layout.width :]):
                 raise InputError(
-                    f"{len(cells)} cells, where other rows have {layout.width}: mend or delete it"
+                    f"other rows have {layout.width} cells, and this one {len(cells)}: mend or delete it"
                 )
             rows.append([_value(cells[column.position], column, layout.decimal) for column in layout.columns])
     return list(np.array(rows, np.float64).reshape(-1, len(layout.columns)).T)
@@ -122,9 +142,4 @@ def _parse_by_line(text: str, first_line: int, layout: Layout) -> list[np.ndarra
 def _value(cell: str, column: Column, decimal: str | None) -> float:
     if cell.lower() in MISSING:
         return np.nan
-    if not column.dated:
-        return parse_number(cell, decimal)
-    try:
-        return microseconds(datetime.fromisoformat(cell)) / SECOND
-    except ValueError:
-        raise InputError(f"{cell!r} is not a time like 2026-03-01T08:00:00Z") from None
+    return seconds(cell) - column.origin_s if column.dated else parse_number(cell, decimal)

@@ -1,4 +1,5 @@
 import re
+from datetime import datetime, timedelta
 
 import numpy as np
 import pytest
@@ -76,8 +77,8 @@ REFUSED = {
     "line 3: 'ERR' is not a number": with_line(3, "0.0000391,ERR"),
     "line 202: 'End' is not a number": f"{CLEAN}End,12\n",
     "line 202: a row of totals": "note,acc\n" + "".join(f"ok,{value}\n" for value in VALUES) + "Total,12\n",
-    "line 202: 1 cells": f"{CLEAN}0.00781",
-    "line 90: 3 cells": with_line(90, "0.0034375,1,5"),
+    "line 202: other rows have 2 cells": f"{CLEAN}0.00781",
+    "line 90: other rows have 2 cells": with_line(90, "0.0034375,1,5"),
     "line 90: '1.5' has another decimal mark": with_line(90, "0,0034375;1.5", GERMAN),
     "'1.234' could mean 1.234 or 1234": "n;acc\n" + "".join(f"{n};{1 + n % 2}.234\n" for n in range(50)),
     "goes back at sample 89": with_line(90, "0,1.5"),
@@ -87,7 +88,7 @@ REFUSED = {
     "only times, counters": "time,n\n" + "".join(f"{n / 1000},{n}\n" for n in range(99)),
     "states 1000 Hz but its times show 25600 Hz": f"fs = 1000\n{CLEAN}",
     "is in mm/s, and only acceleration": CLEAN.replace("[g]", "[mm/s]"),
-    "no column of numbers": "time,acc\n",
+    "no rows of numbers": "time,acc\n",
     "the file is empty": "",
 }
 
@@ -171,3 +172,34 @@ def test_rounded_times_give_the_rate_or_a_refusal(tmp_path_factory, rate_hz, dec
     else:
         assert recording.rate_hz == pytest.approx(rate_hz, rel=max(2e-3 * 10 ** (4 - decimals), 1e-9) * 1.5)
         assert recording.duration_s * recording.rate_hz == pytest.approx(4000)
+
+
+@pytest.mark.parametrize(
+    ("form", "start_s"),
+    [
+        ("%Y-%m-%dT%H:%M:%S,%fZ", 1_774_425_600),
+        ("%d.%m.%Y %H:%M:%S.%f", 1_774_425_600),
+        ("%Y/%m/%d %-H:%M:%S.%f", 1_774_425_600),
+        ("%H:%M:%S,%f", DEFAULT_START_US // 10**6),
+    ],
+)
+@pytest.mark.parametrize("odd", ["", ";"])
+def test_each_plain_spelling_of_a_time_shows_the_rate_and_the_pause(read, form, start_s, odd):
+    times = [datetime(2026, 3, 25, 8) + timedelta(seconds=n / 1000 + 600 * (n >= 500)) for n in range(1000)]
+    rows = [f"{time:{form}};{n % 7},5{odd * (n == 700)}\n" for n, time in enumerate(times)]
+    [recording] = read("time;acc\n" + "".join(rows))
+    assert (recording.rate_hz, recording.start_us, recording.duration_s) == (1000, start_s * 10**6, 601)
+
+
+@pytest.mark.parametrize(
+    ("row", "named"),
+    [("03/04/2026 08:00:00.{:03},1.{}", "holds '03/04"), ("0.{:03},1.{} g", "'1.0 g'")],
+)
+def test_a_column_that_cannot_be_read_is_not_passed_over(read, row, named):
+    with pytest.raises(InputError, match=named):
+        read("time,acc [g]\n" + "\n".join(row.format(n, n % 7) for n in range(200)), rate_hz=1000)
+
+
+def test_more_channels_than_an_engine_may_have_are_refused(read):
+    with pytest.raises(InputError, match=r"65 channels.*--channel"):
+        read("\n".join(",".join([f"{value}"] * 65) for value in VALUES), rate_hz=1000)
