@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numba
 import numpy as np
 from numpy.typing import NDArray
 from scipy import fft, signal
@@ -76,12 +77,22 @@ def _fitting_lags(correlation: np.ndarray, low: float, high: float) -> tuple[np.
     """The lags at whose multiples the correlation peaks, and its mean there above the usual. Best first."""
     span = min(_SPAN_CYCLES * high, len(correlation) - 1)
     lags = np.geomspace(low, high, round(3 * span * np.log(high / low)) + 3)
-    multiples = lags[:, None] * np.arange(1, span / low + 1)
-    values = np.interp(multiples, np.arange(len(correlation)), correlation)
-    fits = np.mean(values, axis=1, where=multiples <= span)
+    fits = _mean_at_multiples(correlation, lags, float(span))
     peaks, _ = signal.find_peaks(fits, distance=3 * span * 0.02)
     peaks = peaks[np.argsort(-fits[peaks])]
     return lags[peaks], fits[peaks] - np.median(fits)
+
+
+@numba.njit(cache=True, error_model="numpy")
+def _mean_at_multiples(values: np.ndarray, lags: np.ndarray, span: float) -> np.ndarray:
+    means = np.empty(len(lags))
+    for index, lag in enumerate(lags):
+        total, count = 0.0, int(span / lag)
+        for multiple in range(1, count + 1):
+            whole = min(int(multiple * lag), len(values) - 2)
+            total += values[whole] + (multiple * lag - whole) * (values[whole + 1] - values[whole])
+        means[index] = total / count
+    return means
 
 
 def _divides(short: np.ndarray | float, long: np.ndarray | float) -> np.ndarray:
