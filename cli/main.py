@@ -3,6 +3,7 @@
 import importlib
 import os
 import pkgutil
+import signal
 import sys
 from typing import Annotated
 
@@ -44,6 +45,7 @@ for module in pkgutil.iter_modules(commands.__path__):
 def main() -> None:
     # No matrix here is large enough for threads to pay. They spin for a fifth of a second in each worker.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # clear up as after Ctrl-C
     sys.stdout.reconfigure(errors="backslashreplace")  # pyright: ignore[reportAttributeAccessIssue]
     try:
         app()

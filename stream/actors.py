@@ -24,6 +24,10 @@ class _Actor:
         self._shard, self._metrics = shard, metrics
         self._stop, self._ready = threading.Event(), threading.Event()
         log_to_stderr()
+        import ray
+
+        if ray.get_runtime_context().was_current_actor_reconstructed:
+            log.warning("worker %d was lost, and is starting again", shard.index)
 
     def run(self) -> str | None:
         """Gives the words of the error that ended it, if any."""

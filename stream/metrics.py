@@ -117,9 +117,8 @@ def serving(metrics: Metrics, address: str, offset: int = 0) -> Iterator[str]:
     try:
         server = ThreadingHTTPServer((host or "127.0.0.1", int(port) + offset), Handler)
     except (OSError, ValueError, OverflowError) as error:
-        raise InputError(
-            f"can't serve metrics at {address!r} (give a free PORT or HOST:PORT): {error}"
-        ) from None
+        where = f"{address!r} plus {offset}" if offset else repr(address)
+        raise InputError(f"can't serve metrics at {where} (give a free PORT or HOST:PORT): {error}") from None
     with server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:

@@ -134,7 +134,8 @@ def connect(
             reason = _open(client, address, lasting=lasting)
         except ssl.SSLCertVerificationError as error:
             raise BrokerError(
-                f"the broker at {address} is not trusted ({error.verify_message}): check `ca_file`"
+                f"the broker at {address} is not trusted ({error.verify_message}): "
+                "check `ca_file`, and that its certificate names this host"
             ) from None
         except (OSError, UnicodeError) as error:
             raise BrokerError(f"can't reach the broker at {address}: {error}") from None

@@ -1,4 +1,4 @@
-"""Runs each shard in a process of its own, and starts it again if it dies."""
+"""Runs each shard in a process of its own, and starts it again if it dies or freezes."""
 
 import logging
 import multiprocessing
@@ -6,6 +6,7 @@ import signal
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from ctypes import c_int
 from multiprocessing.connection import Connection, wait
 
 from ..schemas.errors import InputError
@@ -16,15 +17,22 @@ from .shard import Shard
 log = logging.getLogger(__name__)
 
 _SPAWN = multiprocessing.get_context("spawn")
-_RESTART_S = 1.0
+_RESTART_S, _POLL_S, _STOP_S = 1.0, 0.1, 60
+FROZEN_S = 20
 
 
-def _serve(shard: Shard, metrics: str | None, parent: Connection) -> None:
+def _serve(shard: Shard, metrics: str | None, parent: Connection, beats: c_int) -> None:
     """Send None when ready, or the words of an error. Stop at a word from the parent, or when it is gone."""
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):  # a terminal and systemd signal the whole group
         signal.signal(number, lambda *_: stop.set())
-    threading.Thread(target=lambda: wait([parent]) and stop.set(), daemon=True).start()
+
+    def beat() -> None:
+        while not wait([parent], 1):
+            beats.value += 1
+        stop.set()
+
+    threading.Thread(target=beat, daemon=True).start()
     log_to_stderr()
     try:
         run_shard(shard, metrics, stop, lambda: parent.send(None))
@@ -37,7 +45,8 @@ class _Child:
     def __init__(self, shard: Shard, metrics: str | None) -> None:
         self.shard, self.ready = shard, False
         self.pipe, theirs = _SPAWN.Pipe()
-        self.process = _SPAWN.Process(target=_serve, args=(shard, metrics, theirs))
+        self._beats, self._last_beat, self._silent_s = _SPAWN.RawValue(c_int), 0, 0.0
+        self.process = _SPAWN.Process(target=_serve, args=(shard, metrics, theirs, self._beats))
         self.process.start()
         theirs.close()
 
@@ -50,14 +59,24 @@ class _Child:
                 self.ready = True
         return self.process.is_alive()
 
+    def kill_if_frozen(self) -> None:
+        """Call it at each poll. Counting polls excuses the time that we were frozen too."""
+        silent, self._last_beat = self._beats.value == self._last_beat, self._beats.value
+        self._silent_s = self._silent_s + _POLL_S if silent and self.ready else 0
+        if self._silent_s > FROZEN_S:
+            log.warning("worker %d has been frozen for %d s", self.shard.index, FROZEN_S)
+            self.process.kill()
+            self._silent_s = 0
+
 
 def run_processes(
     shards: list[Shard], metrics: str | None, stop: threading.Event, on_ready: Callable[[], None]
 ) -> None:
     children, started = [_Child(shard, metrics) for shard in shards], False
     try:
-        while not stop.wait(0.1):
+        while not stop.wait(_POLL_S):
             for index, child in enumerate(children):
+                child.kill_if_frozen()
                 try:
                     if child.alive():
                         continue
@@ -76,6 +95,7 @@ def run_processes(
         for child in children:
             child.process.terminate()
         for child in children:
-            child.process.join()
+            child.process.join(_STOP_S)
+            child.process.kill()
     for child in children:
         child.alive()

@@ -3,13 +3,14 @@
 import multiprocessing
 import os
 import signal
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 from types import ModuleType
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ..schemas.errors import InputError
 from .cluster import joined
@@ -51,8 +52,10 @@ class Spread(ExitStack):
             yield from (task.result() for task in tasks)
         except futures.BrokenExecutor:
             raise InputError("a worker was killed, perhaps for want of memory: try fewer --workers") from None
-        finally:  # none may go on writing once the caller clears up
-            futures.wait([task for task in tasks if not task.cancel()])
+        finally:
+            if not all(task.done() for task in tasks):  # none may go on writing once the caller clears up
+                self._lifeline.close()
+                self._pool.shutdown()
 
     def _on_ray(self, function: Callable[[T], R], parts: Sequence[T]) -> Iterator[R]:
         remote = self._ray.remote(_in_folder)
@@ -63,8 +66,9 @@ class Spread(ExitStack):
 
     @cached_property
     def _pool(self) -> futures.Executor:
-        context, deaf = multiprocessing.get_context("spawn"), (signal.SIGINT, signal.SIG_IGN)
-        return self.enter_context(futures.ProcessPoolExecutor(self._workers, context, signal.signal, deaf))
+        context = multiprocessing.get_context("spawn")
+        theirs, self._lifeline = context.Pipe(duplex=False)
+        return self.enter_context(futures.ProcessPoolExecutor(self._workers, context, _serve, (theirs,)))
 
     @cached_property
     def _ray(self) -> ModuleType:
@@ -73,6 +77,12 @@ class Spread(ExitStack):
 
 
 HERE = Spread()
+
+
+def _serve(lifeline: Any) -> None:
+    """End as soon as the parent lets go or dies, and not before."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=lambda: lifeline.poll(None) and os._exit(1), daemon=True).start()
 
 
 def _in_folder(folder: Path, function: Callable[[T], R], part: T) -> R | InputError:

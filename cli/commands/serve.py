@@ -20,7 +20,6 @@ def serve(
     token = (
         token_file.read_text("utf-8-sig", "replace").strip() if token_file else os.getenv("CRANKWATCH_TOKEN")
     )
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         awaited = folder.is_dir() and not any(folder.glob("[!.]*"))  # the worker may be about to start
         results = folder if awaited else open_results(folder).folder
