@@ -15,6 +15,7 @@ from ..schemas.errors import InputError
 from ..schemas.fleet_file import Fleet
 from . import parquet
 from .checkpoint import STATE, Checkpoint, load, save
+from .copies import HOME, place_of, refuse_copy
 from .mqtt import address_of, connect, forget_session, subscribe
 from .shard import Discovered, Shard, discovered_file
 from .store import CHECKPOINT
@@ -51,6 +52,7 @@ def shards_of(
         if not (results / STATE).exists():
             _create(Layout(os.urandom(4).hex(), 0, count), results)
         layout = load(results / STATE / "layout", Layout)
+        refuse_copy(layout.shards(fleet, results, model)[0])
         if layout.count != count:
             log.info("moving the engines from %d to %d workers", layout.count, count)
             old, layout = layout.shards(fleet, results, model), Layout(layout.name, layout.epoch + 1, count)
@@ -65,6 +67,7 @@ def _create(layout: Layout, results: Path) -> None:
         _settle(Checkpoint(), fresh / shard.session)
     save({}, fresh / discovered_file(results).name)
     save(layout, fresh / "layout")
+    (fresh / HOME).write_bytes(place_of(results))
     parquet.sync_folder(fresh)
     fresh.rename(results / STATE)
     parquet.sync_folder(fresh.parent)

@@ -1,6 +1,8 @@
 """Several workers, through the installed command."""
 
+import multiprocessing
 import os
+import shutil
 import signal
 import threading
 import time
@@ -9,11 +11,16 @@ from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
-from harness import Run, count, table, until
-from load import Wire
+import psutil
+from harness import CRANKWATCH, Run, count, table, until
+from load import Wire, write_wav
 
+from crankwatch.schemas.broker import Broker
+from crankwatch.schemas.fleet_file import Engine, Fleet
 from crankwatch.schemas.messages import encode, make_frame
+from crankwatch.stream import processes
 from crankwatch.stream.publisher import publish
+from crankwatch.stream.running import run_fleet
 
 ENGINES = ["007", "7", "Süd 1", "a/b", "e", "f"]
 NOISE = np.random.default_rng(0).normal(0, 1, (50, 500))
@@ -78,3 +85,48 @@ def test_an_engine_that_began_while_the_workers_were_stopped_shows_the_gap(mosqu
         until(lambda: count(results, "windows"))
         done.set()
     assert table(results, "gaps")["start"].dt.epoch("us").to_list() == [17 * 10**14]
+
+
+def test_a_copy_of_a_running_folder_takes_none_of_its_messages(mosquitto, tmp_path, crankwatch):
+    results, copy = tmp_path / "results", tmp_path / "copy"
+    with Run(mosquitto.url, results) as run, ThreadPoolExecutor() as pool:
+        shutil.copytree(results, copy)
+        wire, sent = Wire(mosquitto.port), frames(range(150), ["e"])
+        sending = pool.submit(lambda: [time.sleep(0.02) or wire.send([encode(frame)]) for frame in sent])
+        assert "is a copy" in crankwatch("run", "--broker", mosquitto.url, "--out", copy, fails=True).stderr
+        sending.result()
+        until(lambda: count(results, "windows") == 150)
+        assert run.stop() == 0
+    with Run(mosquitto.url, results.rename(tmp_path / "moved")) as run:
+        assert run.stop() == 0
+
+
+def test_a_frozen_worker_is_replaced(mosquitto, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(processes, "FROZEN_S", 3)
+    fleet = Fleet(broker=Broker(mosquitto.url), engines=dict.fromkeys(ENGINES, Engine()))
+    stop, ready = threading.Event(), threading.Event()
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(run_fleet, fleet, tmp_path, stop, ready.set, workers=2)
+        try:
+            assert ready.wait(60)
+            os.kill(multiprocessing.active_children()[0].pid, signal.SIGSTOP)
+            Wire(mosquitto.port).send(map(encode, frames(range(50))))
+            until(lambda: count(tmp_path, "windows") == 50 * len(ENGINES))
+        finally:
+            stop.set()
+    running.result()
+    assert "frozen" in caplog.text
+
+
+def test_a_terminated_analysis_leaves_no_process_and_no_file(tmp_path):
+    files = [write_wav(tmp_path / f"{name}.wav", 0.2) for name in range(2)]
+    manifest = tmp_path / "manifest.csv"
+    manifest.write_text("path,engine\n" + "".join(f"{path.name},{path.stem}\n" for path in files) * 300)
+    command = [CRANKWATCH, "analyze", manifest, "--rpm", "1600", "--workers", "2", "--out", tmp_path / "r"]
+    with psutil.Popen(command) as analysis:
+        until(lambda: any(tmp_path.glob("r/.crankwatch/staging-*")))
+        children = analysis.children()
+        analysis.terminate()
+    assert len(children) > 1
+    until(lambda: not any(child.is_running() and child.status() != "zombie" for child in children), 10)
+    assert not [*tmp_path.glob("r/.crankwatch/staging-*"), *tmp_path.glob("r/**/*.parquet")]
