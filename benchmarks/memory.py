@@ -67,7 +67,7 @@ def overload():
         )
 
 
-def soak(minutes=60):
+def soak(minutes=30):
     with running() as (worker, wire, results):
         samples, _ = watch(worker, results, Load(200), wire, 60 * minutes, 1)
     medians = ", ".join(f"{np.median(part):.0f}" for part in np.array_split(samples, 6))

@@ -67,6 +67,15 @@ def _store(bucket: Bucket) -> "FileSystem":
     )
 
 
+def trouble_with(bucket: Bucket) -> str | None:
+    """Why the store can't be used, if it can't."""
+    try:
+        found = _store(bucket).get_file_info(bucket.url.split("/")[2])
+    except OSError as error:
+        return str(error)
+    return None if found.type.name == "Directory" else "there is no such bucket"
+
+
 def upload(files: Sequence[Path], bucket: Bucket, stopping: threading.Event) -> bool:
     """Copy files to the store, and tell whether all arrived whole. The caller then removes them."""
     store = _store(bucket)

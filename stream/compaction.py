@@ -18,7 +18,7 @@ from ..schemas.errors import InputError
 from ..schemas.storage import Storage
 from ..schemas.tables import TABLES
 from . import leftovers
-from .archive import ARCHIVED, keys, take_back, upload
+from .archive import ARCHIVED, keys, take_back, trouble_with, upload
 from .merging import THINNED, due, merge
 from .parquet import PRIVATE
 from .partitions import files_in, partitions, steady, written_ns
@@ -62,6 +62,8 @@ class Compactor:
             self._thread.join()
 
     def _run(self) -> None:
+        if (bucket := self._storage.archive) and (trouble := trouble_with(bucket)):
+            log.warning("check the archive's endpoint, bucket and keys, or no day will move: %s", trouble)
         while not self._stopping.wait(_EVERY_S):
             with suppress(OSError):  # the worker says so if the folder is full or gone
                 self.tidy(time.time_ns())

@@ -1,5 +1,7 @@
 """WAV, FLAC and the other formats of libsndfile. Integer samples count as fractions of full scale."""
 
+import logging
+import re
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,11 +14,17 @@ import soundfile
 
 from .source import BLOCK, Series, microseconds
 
+log = logging.getLogger(__name__)
+
+_UNKNOWN_SIZE = 0x7FFF_0000  # and above: what recorders write that can't go back to the header
 _ORIGINATION = slice(320, 338)  # date and time in a `bext` chunk (EBU Tech 3285)
 
 
 def read_audio(path: Path) -> list[Series]:
     info, start_us = soundfile.info(path), _origination(path)
+    sizes = re.search(r"^data : (\d+) \(should be (\d+)\)", info.extra_info, re.MULTILINE)
+    if sizes and (held := int(sizes[2])) < (promised := int(sizes[1])) < _UNKNOWN_SIZE:
+        log.warning(f"{path} is cut short, and holds {held:,} of its {promised:,} bytes of samples")
     return [
         Series(
             str(channel + 1),

@@ -22,6 +22,7 @@ from crankwatch.schemas.errors import InputError
 from crankwatch.schemas.storage import Bucket, Storage
 from crankwatch.schemas.tables.signal import WindowRow
 from crankwatch.stream import swap
+from crankwatch.stream.archive import trouble_with
 from crankwatch.stream.compaction import Compactor
 from crankwatch.stream.parquet import append, create_tables
 
@@ -187,8 +188,11 @@ def stored_copies_from_a_move_that_was_cut_short_never_count_twice(results, stor
 def stored_nothing_is_lost_while_the_store_refuses(results, bucket, monkeypatch, caplog):
     with monkeypatch.context() as patch:
         patch.setenv("AWS_SECRET_ACCESS_KEY", "the-wrong-secret")
+        assert trouble_with(bucket)
         tidy(results, bucket)
         assert counts(results) == (30, 30, 30)
+    assert trouble_with(bucket) is None
+    assert trouble_with(msgspec.structs.replace(bucket, url="s3://never-made")) == "there is no such bucket"
     assert "stays as it is" in caplog.text
     assert "the-wrong-secret" not in caplog.text
     tidy(results, bucket)

@@ -219,3 +219,12 @@ def test_a_unit_that_is_no_acceleration_is_told_until_a_scale_is_given(data, cap
     assert not caplog.text
     open_recordings([data / "formats/Sample_UFF58b_bin.uff"])
     assert "is in Pa" in caplog.text
+
+
+def test_a_wav_file_that_was_cut_short_says_so(tmp_path, caplog):
+    soundfile.write(path := tmp_path / "a.wav", np.sin(np.arange(10_000)), 10_000)
+    open_recordings([path])
+    assert not caplog.text
+    path.write_bytes(path.read_bytes()[:10_044])
+    assert open_recordings([path])[0].duration_s == 0.5
+    assert "cut short" in caplog.text
