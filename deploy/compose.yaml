@@ -6,10 +6,11 @@ x-crankwatch: &crankwatch
     context: ..
     dockerfile: deploy/Dockerfile
   restart: unless-stopped
+  env_file: [{ path: private/environment, required: false }] # the archive's keys
 
 services:
   broker:
-    image: eclipse-mosquitto:2
+    image: eclipse-mosquitto:2.0
     command: sh -c "chown mosquitto /var/lib/mosquitto && exec mosquitto -c /mosquitto/config/mosquitto.conf"
     restart: unless-stopped
     stop_grace_period: 2m # to save its queue
@@ -31,8 +32,7 @@ services:
       CRANKWATCH_MQTT_PASSWORD: ${CRANKWATCH_MQTT_PASSWORD:?set the password of the broker user crankwatch}
     ports: ["127.0.0.1:9464:9464"]
     volumes:
-      - ./private/fleet.toml:/etc/crankwatch/fleet.toml:ro
-      - ./private/broker.pem:/etc/crankwatch/broker.pem:ro
+      - ./private/worker:/etc/crankwatch:ro
       - results:/results
       - compiled:/home/crankwatch/.cache
 

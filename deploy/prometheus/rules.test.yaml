@@ -16,3 +16,10 @@ tests:
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 60m
         exp_samples: [{ labels: "{}", value: 5 }]
+  - interval: 1m
+    input_series:
+      - { series: crankwatch_messages_total, values: "7x130" }
+    promql_expr_test:
+      - expr: count(ALERTS{alertstate="firing", alertname="CrankwatchHearsNothing"})
+        eval_time: 125m
+        exp_samples: [{ labels: "{}", value: 1 }]

@@ -26,3 +26,8 @@ groups:
         for: 10m
         labels: { severity: warning }
         annotations: { summary: "Over 1% of messages are refused. The dashboard's Data page says why." }
+      - alert: CrankwatchHearsNothing
+        expr: sum(increase(crankwatch_messages_total[1h])) == 0
+        for: 1h
+        labels: { severity: warning }
+        annotations: { summary: "No message reaches any worker. Check the gateways and the broker's ACL." }

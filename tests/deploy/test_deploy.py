@@ -75,3 +75,8 @@ def test_the_alert_rules_name_metrics_that_exist():
     names = re.findall(r"crankwatch_\w+", (DEPLOY / "prometheus/rules.yaml").read_text())
     assert names
     assert all(f"\n{name} " in served for name in names)
+
+
+def test_the_queue_limit_fits_the_32_bits_that_mosquitto_reads():
+    limit = re.search(r"^max_queued_bytes (\d+)", (DEPLOY / "mosquitto/mosquitto.conf").read_text(), re.M)
+    assert 0 < int(limit[1]) < 2**31
