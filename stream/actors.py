@@ -5,6 +5,7 @@ No message passes through Ray: each actor has its own connection to the broker.
 
 import logging
 import threading
+import warnings
 from collections.abc import Callable
 
 from ..schemas.errors import InputError
@@ -26,8 +27,9 @@ class _Actor:
         log_to_stderr()
         import ray
 
-        if ray.get_runtime_context().was_current_actor_reconstructed:
-            log.warning("worker %d was lost, and is starting again", shard.index)
+        with warnings.catch_warnings(action="ignore"):  # Ray's property uses a name that Ray has deprecated
+            if ray.get_runtime_context().was_current_actor_reconstructed:
+                log.warning("worker %d was lost, and is starting again", shard.index)
 
     def run(self) -> str | None:
         """Gives the words of the error that ended it, if any."""
