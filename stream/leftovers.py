@@ -25,10 +25,8 @@ def clear(folder: Path, results: Path) -> None:
         partition, names = load(note, tuple[str, set[str]])
         strays = {file.name for file in folder.glob("*")} - names
         publish((f"{partition}/{name}" for name in strays), folder, results)
-    else:
-        names = {file.name for file in folder.glob("*")}
-    for name in names:
-        (folder / name).unlink(missing_ok=True)
-    if folder.exists():
-        folder.rmdir()  # fails if another has strayed in meanwhile
+        for name in names:
+            (folder / name).unlink(missing_ok=True)
+        if folder.exists():
+            folder.rmdir()  # fails if another has strayed in meanwhile
     shutil.rmtree(folder.parent)

@@ -16,8 +16,8 @@ JITTER_DEG = 0.2  # of a blow, in a mean of cycles
 ALIKE = 0.2  # of a change: this much at the same point of other cylinders' cycles makes it the engine's
 CLEAR = 0.55  # of a change: this much where its cylinder has no event makes the cause uncertain
 RINGING_DEG = 45
-# Where a change may begin, around top dead centre or around the valve's stated angle.
 BOUNCE_DEG, NEARLY = 50, 0.8
+# Where a change may begin, around top dead centre or around the valve's stated angle.
 COMBUSTION_DEG = (-24, 26)
 VALVE_DEG = (-10, 8)
 
