@@ -75,4 +75,5 @@ def soak(minutes=30):
 
 
 if __name__ == "__main__":
+    print("Simulated engines: 25.6 kHz, 1600 rpm, with the default model.")
     run_parts(__doc__, per_engine, overload, soak)

@@ -39,7 +39,7 @@ def engines_a_core(engines, speed=1.0, **kind):
         load.play(wire, MEASURE_S * speed, speed)
         share = (worker.cpu_s() - before_s) / MEASURE_S
         assert worker.stop() == 0
-    assert count(folder / "r", "windows") > 0.98 * load.cycles - 2 * engines, "it fell behind"
+    assert count(folder / "r", "windows") > 0.995 * load.cycles - 2 * engines, "it fell behind"
     ours, theirs = engines * speed / share, peer.engines_a_core(Load(8, **kind))
     print(
         f"{engines:>5} engines, {load.rpm} rpm, {load.rate_hz / 1000:g} kHz, "
