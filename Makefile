@@ -16,12 +16,12 @@ lint: .venv/.installed-dev
 	$(BIN)/lint-imports --no-cache --no-logo
 
 bench: .venv/.installed-bench .venv/aeon/.installed
-	$(BIN)/python benchmarks/throughput.py
-	$(BIN)/python benchmarks/vmd.py speed limit
-	AEON_PYTHON=.venv/aeon/bin/python $(BIN)/python benchmarks/diagnosis.py cost against_minirocket
-	$(BIN)/python benchmarks/commands.py
-	$(BIN)/python benchmarks/readers.py readers mappings
-	$(BIN)/python benchmarks/dashboard.py
+	$(BIN)/python -m benchmarks.throughput
+	$(BIN)/python -m benchmarks.vmd speed limit
+	AEON_PYTHON=.venv/aeon/bin/python $(BIN)/python -m benchmarks.diagnosis cost against_minirocket
+	$(BIN)/python -m benchmarks.commands
+	$(BIN)/python -m benchmarks.readers readers mappings
+	$(BIN)/python -m benchmarks.dashboard
 
 # MiniRocket's package needs an older numba than ours.
 .venv/aeon/.installed: | $(BIN)/pip

@@ -13,23 +13,23 @@ from itertools import compress, product
 from pathlib import Path
 
 import numpy as np
-from harness import run_parts
 from msgspec.structs import replace
 from scipy.signal import periodogram
 from sklearn.ensemble import RandomForestClassifier
 
 from crankwatch.lab.evaluation.evaluate import evaluate_model, evaluate_split
 from crankwatch.lab.evaluation.splits import folds
-from crankwatch.lab.examples import Examples, read_examples
 from crankwatch.lab.simulator.designs import DIESEL
 from crankwatch.lab.simulator.engine import SimulatedEngine
-from crankwatch.lab.training import train
+from crankwatch.lab.training.examples import Examples, read_examples
+from crankwatch.lab.training.train import train
 from crankwatch.operators.diagnosis.diagnoser import Diagnoser
 from crankwatch.operators.diagnosis.features import compute_features
 from crankwatch.operators.windowing.windower import cut_windows
-from crankwatch.schemas.fleet_file import Fleet
+from crankwatch.schemas.config.fleet_file import Fleet
 from crankwatch.schemas.model import PaperFeatures
 from crankwatch.schemas.signals import Window
+from tests.support.harness import run_parts
 
 PAPER = PaperFeatures(25_600, (150, 1450, 1950, 2450, 4950, 7050), 6800)
 

@@ -15,12 +15,12 @@ from itertools import chain
 
 import numpy as np
 import psutil
-from harness import CRANKWATCH, Mosquitto, Run, count, run_parts, scratch, table, until
-from isolation import can_isolate, is_isolated, isolated, two_nodes
-from load import Load, Wire, model_file
 
 from crankwatch.lab.simulator.engine import SimulatedEngine
 from crankwatch.stream.publisher import publish
+from tests.support.harness import CRANKWATCH, Mosquitto, Run, count, run_parts, scratch, table, until
+from tests.support.isolation import can_isolate, is_isolated, isolated, two_nodes
+from tests.support.load import Load, Wire, model_file
 
 
 @cache
@@ -163,5 +163,9 @@ def costs():
 
 if __name__ == "__main__":
     if not is_isolated():
-        sys.exit(isolated(*sys.argv) if can_isolate() else "no network namespace can be made: run it as root")
+        sys.exit(
+            isolated("benchmarks.cluster", *sys.argv[1:])
+            if can_isolate()
+            else "no network namespace can be made: run it as root"
+        )
     run_parts(__doc__, workers, ray, killed, frozen, batch, costs)

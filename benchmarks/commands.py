@@ -9,14 +9,14 @@ import time
 from functools import cache, partial
 
 import numpy as np
-import peer
-from harness import CRANKWATCH, Mosquitto, Run, count, least_s, run_parts, scratch, seconds_of
-from load import labelled_windows, model_file, write_wav
 from paho.mqtt.publish import multiple
 
+from benchmarks import peer
 from crankwatch.lab import FaultClassifier
 from crankwatch.lab.recordings.inputs import open_recordings
 from crankwatch.schemas.messages import encode
+from tests.support.harness import CRANKWATCH, Mosquitto, Run, count, least_s, run_parts, scratch, seconds_of
+from tests.support.load import labelled_windows, model_file, write_wav
 
 ONE_CORE = "taskset", "-c", "0"
 crankwatch = partial(seconds_of, CRANKWATCH)

@@ -12,10 +12,9 @@ from contextlib import nullcontext
 from itertools import chain
 from pathlib import Path
 
-from harness import Mosquitto, Run, only_311, table
-
 from crankwatch.lab.simulator.engine import SimulatedEngine
 from crankwatch.stream.publisher import publish
+from tests.support.harness import Mosquitto, Run, only_311, table
 
 START_US = 1_750_000_000_000_000
 

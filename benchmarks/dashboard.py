@@ -1,4 +1,4 @@
-"""How fast pages and reports come, and a new alert shows: python benchmarks/dashboard.py [ENGINESxDAYS...]"""
+"""How fast pages and reports come, and a new alert shows: python -m benchmarks.dashboard [ENGINESxDAYS...]"""
 
 import os
 import shutil
@@ -12,12 +12,12 @@ from itertools import product
 from pathlib import Path
 
 import httpx
-from harness import CRANKWATCH
-from made_up_fleet import make_fleet
 from playwright.sync_api import sync_playwright
 
 from crankwatch.schemas.tables.alerts import AlertRow
-from crankwatch.stream.parquet import append
+from crankwatch.storage.parquet import append
+from tests.support.harness import CRANKWATCH
+from tests.support.made_up_fleet import make_fleet
 
 PAGES = ["/?", "/engine?name=genset-0003&", "/alerts?", "/data?"]
 

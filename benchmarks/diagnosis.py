@@ -6,19 +6,19 @@ The real recordings come from the folder that CRANKWATCH_DATA names, and MiniRoc
 from functools import cache
 
 import numpy as np
-from accuracy import data, minirocket, ours, petrol, simulated, timed
-from harness import run_parts
 from msgspec.structs import replace
 
+from benchmarks.accuracy import data, minirocket, ours, petrol, simulated, timed
 from crankwatch.lab.calibration.ivmd import calibrate, effect, plain, spread_sample
-from crankwatch.lab.examples import read_examples, sound_windows
 from crankwatch.lab.recordings.inputs import open_recordings
-from crankwatch.lab.training import choose_features, train
+from crankwatch.lab.training.examples import read_examples, sound_windows
+from crankwatch.lab.training.train import choose_features, train
 from crankwatch.operators import vmd
 from crankwatch.operators.diagnosis.diagnoser import Diagnoser
 from crankwatch.operators.diagnosis.features import compute_features, feature_names
-from crankwatch.schemas.fleet_file import Fleet
+from crankwatch.schemas.config.fleet_file import Fleet
 from crankwatch.schemas.signals import Window
+from tests.support.harness import run_parts
 
 LENGTHS = (439, 1336, 1920, 1931, 2053, 4389, 8779)  # 7,000 to 350 rpm at 25.6 kHz; four are prime
 

@@ -1,6 +1,6 @@
 """Drift alerts beside river's stock detectors: real runs to failure, and simulated engines.
 
-    python benchmarks/drift.py [failures] [faults] [bursts] [streams] [cost] [--scale 0.1]
+    python -m benchmarks.drift [failures] [faults] [bursts] [streams] [cost] [--scale 0.1]
 
 `failures` needs CRANKWATCH_DATA. Every part feeds whole waveforms to the pipeline, with default settings.
 """
@@ -17,13 +17,13 @@ from river.drift import ADWIN, PageHinkley
 
 from crankwatch.lab.simulator.designs import DESIGNS, DIESEL
 from crankwatch.lab.simulator.engine import SimulatedEngine
-from crankwatch.lab.training import train
+from crankwatch.lab.training.train import train
 from crankwatch.operators.monitor.monitor import Monitor
 from crankwatch.operators.pipeline import Pipeline
 from crankwatch.operators.windowing.windower import cut_windows
-from crankwatch.schemas.fleet_file import Engine, Fleet, TypeSettings
+from crankwatch.schemas.config.fleet_file import Engine, Fleet, TypeSettings
+from crankwatch.schemas.packing import pack
 from crankwatch.schemas.signals import GRAVITY, SECOND, Frame, Window
-from crankwatch.schemas.state import pack
 from crankwatch.schemas.tables.alerts import AlertRow
 from crankwatch.schemas.tables.signal import WindowRow
 

@@ -16,17 +16,17 @@ from contextlib import suppress
 from pathlib import Path
 
 import msgspec
-from crashes import fleet
-from harness import Mosquitto, Run, count, table, until
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from load import Wire
 
+from benchmarks.crashes import fleet
+from crankwatch.common.errors import InputError
 from crankwatch.operators.pipeline import FAILED
-from crankwatch.schemas.errors import InputError
-from crankwatch.schemas.fleet_file import load_fleet
-from crankwatch.schemas.mapping import Decoder
+from crankwatch.schemas.config.fleet_file import load_fleet
+from crankwatch.schemas.mapping.decoder import Decoder
 from crankwatch.schemas.messages import encode
+from tests.support.harness import Mosquitto, Run, count, table, until
+from tests.support.load import Wire
 
 FLEET_FILE = """
 [[mappings]]
@@ -121,7 +121,9 @@ def fuzz(folder, runs):
 
 def fuzzed(folder, runs):
     done = subprocess.run(
-        [sys.executable, __file__, "--fuzz", folder, str(runs)], capture_output=True, text=True
+        [sys.executable, "-m", "benchmarks.malformed", "--fuzz", folder, str(runs)],
+        capture_output=True,
+        text=True,
     )
     assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
     inputs = map(bytes.fromhex, (folder / "inputs").read_text().split())

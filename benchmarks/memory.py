@@ -8,8 +8,9 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-from harness import Mosquitto, Run, count, run_parts, until
-from load import Load, Wire, model_file
+
+from tests.support.harness import Mosquitto, Run, count, run_parts, until
+from tests.support.load import Load, Wire, model_file
 
 
 @contextmanager

@@ -19,8 +19,8 @@ from crankwatch.operators.crank.angles import energy_by_angle
 from crankwatch.operators.crank.events import locate_change
 from crankwatch.operators.crank.tracker import CrankTracker
 from crankwatch.operators.windowing.windower import cut_windows
-from crankwatch.schemas.engine import EngineType
-from crankwatch.schemas.fleet_file import Engine, Fleet, TypeSettings
+from crankwatch.schemas.config.engine import EngineType
+from crankwatch.schemas.config.fleet_file import Engine, Fleet, TypeSettings
 from crankwatch.schemas.signals import SECOND, Crank
 
 FIRST_SEED = 60_000  # none of these engines was used while the tracker was developed

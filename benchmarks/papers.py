@@ -18,15 +18,15 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.svm import SVC
 
-from crankwatch.lab.models import forest
+from crankwatch.common.progress import silent
 from crankwatch.lab.simulator.designs import DIESEL, PETROL, TWIN
 from crankwatch.lab.simulator.engine import SimulatedEngine
-from crankwatch.lab.training import choose_features, train
+from crankwatch.lab.training import forest
+from crankwatch.lab.training.train import choose_features, train
 from crankwatch.operators.diagnosis.diagnoser import Diagnoser
 from crankwatch.operators.diagnosis.features import compute_features, levels
 from crankwatch.operators.windowing.windower import cut_windows
-from crankwatch.schemas.fleet_file import Engine, Fleet, TypeSettings
-from crankwatch.schemas.progress import silent
+from crankwatch.schemas.config.fleet_file import Engine, Fleet, TypeSettings
 from crankwatch.schemas.signals import Frame, Window
 
 Table = namedtuple("Table", "windows rpms labels features")

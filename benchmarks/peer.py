@@ -11,11 +11,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import vmdrs_py
-from harness import Mosquitto, scratch
-from load import Wire, labelled_windows
 from paho.mqtt.client import CallbackAPIVersion, Client
 from scipy.stats import kurtosis
 from sklearn.ensemble import RandomForestClassifier
+
+from tests.support.harness import Mosquitto, scratch
+from tests.support.load import Wire, labelled_windows
 
 MODES, ALPHA, BATCH = 6, 6800, 100
 

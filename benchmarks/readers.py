@@ -12,15 +12,15 @@ import nptdms
 import numpy as np
 import polars as pl
 import soundfile
-from harness import least_s, run_parts, scratch
 from scipy.io import loadmat, savemat
 
 from crankwatch.lab.recordings.inputs import open_recordings
-from crankwatch.operators.cycle_estimate import estimate_speed
-from crankwatch.schemas.engine import EngineType
-from crankwatch.schemas.fleet_file import load_fleet
-from crankwatch.schemas.mapping import Decoder
+from crankwatch.operators.crank.cycle_estimate import estimate_speed
+from crankwatch.schemas.config.engine import EngineType
+from crankwatch.schemas.config.fleet_file import load_fleet
+from crankwatch.schemas.mapping.decoder import Decoder
 from crankwatch.schemas.messages import decode, encode, make_frame
+from tests.support.harness import least_s, run_parts, scratch
 
 RATE = 25_600
 ROOT = Path(__file__).parents[1]

@@ -1,4 +1,4 @@
-"""Bytes an engine-day, and what compaction costs: python benchmarks/storage.py"""
+"""Bytes an engine-day, and what compaction costs: python -m benchmarks.storage"""
 
 import tempfile
 import time
@@ -7,16 +7,16 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import polars as pl
-from made_up_fleet import DAY, MINUTE, SECOND, commit
 
+from crankwatch.common.progress import silent
 from crankwatch.lab.demo import train_model
 from crankwatch.lab.simulator.engine import SimulatedEngine
 from crankwatch.operators.pipeline import Pipeline
-from crankwatch.schemas.fleet_file import Engine, Fleet, TypeSettings
-from crankwatch.schemas.progress import silent
-from crankwatch.schemas.storage import Storage
-from crankwatch.stream.compaction import Compactor
-from crankwatch.stream.parquet import append, create_tables
+from crankwatch.schemas.config.fleet_file import Engine, Fleet, TypeSettings
+from crankwatch.schemas.config.storage import Storage
+from crankwatch.storage.compaction.compactor import Compactor
+from crankwatch.storage.parquet import append, create_tables
+from tests.support.made_up_fleet import DAY, MINUTE, SECOND, commit
 
 DAILY = ("windows", "cycles", "waveforms", "features", "broadband", "minutes")
 

@@ -9,19 +9,19 @@ from functools import cache, partial
 from unittest.mock import patch
 
 import numpy as np
-import peer
-from harness import Mosquitto, Run, count, least_s, run_parts, scratch
-from load import Load, Wire, model_file
 
-from crankwatch.operators.diagnosers import Diagnosers
+from benchmarks import peer
+from crankwatch.operators.diagnosis.diagnosers import Diagnosers
 from crankwatch.operators.pipeline import Pipeline
 from crankwatch.schemas.broker import Broker
-from crankwatch.schemas.fleet_file import Fleet
+from crankwatch.schemas.config.fleet_file import Fleet
 from crankwatch.schemas.messages import make_frame
 from crankwatch.schemas.model import load_model
-from crankwatch.stream.inbox import Inbox
-from crankwatch.stream.running import run_fleet
+from crankwatch.stream.mqtt.inbox import Inbox
+from crankwatch.stream.run import run_fleet
 from crankwatch.stream.worker import Worker
+from tests.support.harness import Mosquitto, Run, count, least_s, run_parts, scratch
+from tests.support.load import Load, Wire, model_file
 
 SETTLE_S, MEASURE_S = 10, 40
 

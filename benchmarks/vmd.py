@@ -14,13 +14,13 @@ import numpy as np
 import soundfile
 import vmdpy
 import vmdrs_py
-from harness import least_s, run_parts, scratch
-from load import write_wav
 
 from crankwatch.operators import vmd
 from crankwatch.operators.diagnosis.cosine import cosine_spectrum
 from crankwatch.operators.diagnosis.kernel import kernel
 from crankwatch.operators.diagnosis.vmd import decompose, spread_centers
+from tests.support.harness import least_s, run_parts, scratch
+from tests.support.load import write_wav
 
 RATE_HZ, MODES, ALPHA = 10_000, 6, 2000
 CYCLES = {1500: 800, 1800: 667, 2300: 522}  # samples in a cycle at each speed

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from ..schemas.fleet_file import Fleet
+    from ..schemas.config.fleet_file import Fleet
 
 Results = Annotated[Path, typer.Option("--out", metavar="DIR", help="The results folder.")]
 BrokerUrl = Annotated[

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from ..schemas.errors import InputError
+from ..common.errors import InputError
 from . import commands
 
 app = typer.Typer(

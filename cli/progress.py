@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ..schemas.progress import OnProgress
+from ..common.progress import OnProgress
 
 _LINE_EVERY_S = 5
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..schemas.errors import InputError
+from ..common.errors import InputError
 
 if TYPE_CHECKING:
     from ..fleet import Results
@@ -21,7 +21,7 @@ Note = Annotated[str | None, typer.Option(help="A remark to keep with it.")]
 def open_results(folder: Path, **choice: str | None) -> "Results":
     """Refuse a folder that holds other things, where a report of no engines would mislead."""
     from ..fleet import Results
-    from ..fleet.engines import check_choice
+    from ..fleet.queries.engines import check_choice
     from ..schemas.tables import TABLES
 
     results = Results(folder, **choice)

@@ -1,4 +1,4 @@
-# Needs the folder private/ beside this file: see docs/operations.md. There is no default password.
+# Needs the folder private/ beside this file: see docs/guide/operations.md. There is no default password.
 name: crankwatch
 
 x-crankwatch: &crankwatch

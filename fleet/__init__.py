@@ -5,14 +5,14 @@ results.scan("windows")   # a lazy polars frame
 worst_engines(results)    # the usual questions take a Results and give a DataFrame
 """
 
-from .alerts import alert_history, alert_statistics, open_alerts
-from .compare import changes, fleet_changes, sisters
-from .gaps import coverage
-from .quality import disk_use, rejects
+from .queries.alerts import alert_history, alert_statistics, open_alerts
+from .queries.compare import changes, fleet_changes, sisters
+from .queries.gaps import coverage
+from .queries.quality import disk_use, rejects
+from .queries.summaries import last
+from .queries.usage import fault_hours, running_hours, trends, verdict_hours
+from .queries.worklist import worst_engines
 from .results import Results, features
-from .summaries import last
-from .usage import fault_hours, running_hours, trends, verdict_hours
-from .worklist import worst_engines
 
 __all__ = [
     "Results",

@@ -4,12 +4,12 @@ import uuid
 from datetime import datetime
 from typing import Any
 
-from ..schemas.errors import InputError
+from ..common.errors import InputError
 from ..schemas.model import UNKNOWN, label_parts
 from ..schemas.tables.alerts import ActionRow
-from ..stream.parquet import append
-from .alerts import open_alerts
-from .engines import require_engine
+from ..storage.parquet import append
+from .queries.alerts import open_alerts
+from .queries.engines import require_engine
 from .results import Results
 from .times import now, to_time, to_us
 

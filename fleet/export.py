@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import polars as pl
 
-from .alerts import alert_history
+from .queries.alerts import alert_history
+from .queries.usage import trends, verdict_hours
+from .queries.worklist import worklist
 from .results import Results
-from .usage import trends, verdict_hours
-from .worklist import worklist
 
 SHEETS: dict[str, Callable[[Results], pl.DataFrame]] = {
     "engines": lambda results: worklist(results).drop("trend_times", "trend"),

@@ -10,12 +10,12 @@ from typing import Any, TypeVar
 import polars as pl
 import pyarrow.parquet as pq
 
-from ..schemas.errors import InputError
-from ..schemas.storage import Bucket
+from ..common.errors import InputError
+from ..schemas.config.storage import Bucket
 from ..schemas.tables import TABLES, schema_of
 from ..schemas.tables.row import FORMAT_VERSION
-from ..stream.archive import ARCHIVED, POINTER, follow, keys, pointer_of
-from ..stream.partitions import files_in, partitions, steady
+from ..storage.archive import ARCHIVED, POINTER, follow, keys, pointer_of
+from ..storage.partitions import files_in, partitions, steady
 from .times import floor, now, to_time
 
 T = TypeVar("T")

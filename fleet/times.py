@@ -3,7 +3,7 @@
 import re
 from datetime import UTC, datetime, timedelta
 
-from ..schemas.errors import InputError
+from ..common.errors import InputError
 
 EPOCH = datetime.fromtimestamp(0, UTC)
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}

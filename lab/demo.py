@@ -8,14 +8,14 @@ from operator import attrgetter
 
 import msgspec
 
+from ..common.progress import OnProgress
 from ..operators.windowing.windower import cut_windows
 from ..schemas.broker import Broker
-from ..schemas.fleet_file import Engine, Fleet, TypeSettings
+from ..schemas.config.fleet_file import Engine, Fleet, TypeSettings
 from ..schemas.model import Model
-from ..schemas.progress import OnProgress
 from ..schemas.signals import SECOND, Message
 from .simulator.engine import SimulatedEngine
-from .training import train
+from .training.train import train
 
 FAULT = "valve_clearance_widest"
 HISTORY_S = 55  # sent at once, so that the baselines are learned when the live part starts

@@ -21,13 +21,13 @@ from sklearn.utils import (
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from ..common.errors import InputError
 from ..operators.diagnosis.diagnoser import Diagnoser
 from ..operators.diagnosis.features import compute_features, feature_names, levels
-from ..schemas.errors import InputError
 from ..schemas.model import Matrix, Method
 from ..schemas.signals import Diagnosis, Window
-from .models.fitting import fit
-from .training import canonical, choose_features
+from .training.fitting import fit
+from .training.train import canonical, choose_features
 
 
 def _is_list_of_windows(X: Any) -> bool:

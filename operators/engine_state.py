@@ -2,21 +2,20 @@
 
 from collections.abc import Sequence
 
-import msgspec
-
-from ..schemas.fleet_file import Engine, Fleet
+from ..schemas.config.fleet_file import Engine, Fleet
+from ..schemas.packing import State
 from ..schemas.signals import Diagnosis, Stopped, Window
 from ..schemas.tables import Row
 from ..schemas.tables.crank import CycleRow
 from ..schemas.tables.signal import WindowRow
-from .diagnosers import Diagnosed
+from .diagnosis.diagnosers import Diagnosed
 from .monitor.monitor import Monitor
 from .summary import Summary
 from .windowing.cutter import Event
 from .windowing.windower import Windower
 
 
-class EngineState(msgspec.Struct):
+class EngineState(State):
     windower: Windower
     monitor: Monitor
     summary: Summary

@@ -8,21 +8,21 @@ from typing import TypeVar
 
 import numpy as np
 
+from ..common.batches import grouped
 from ..schemas import limits
-from ..schemas.fleet_file import Engine, Fleet
+from ..schemas.config.fleet_file import Engine, Fleet
 from ..schemas.model import Model
 from ..schemas.signals import Diagnosis, Frame, Message
 from ..schemas.tables import Row
 from ..schemas.tables.alerts import ActionRow
 from ..schemas.tables.signal import EngineRow, RejectRow
 from ..schemas.topics import engine_topic
-from .batches import grouped
-from .diagnosers import Diagnosed, Diagnosers
+from .diagnosis.diagnosers import Diagnosed, Diagnosers
 from .engine_state import EngineState
 from .monitor.monitor import Monitor
-from .silence import Silence
 from .summary import Summary
 from .windowing.cutter import Event
+from .windowing.silence import Silence
 from .windowing.windower import Output, Windower
 
 log = logging.getLogger(__name__)

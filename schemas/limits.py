@@ -1,4 +1,4 @@
-"""Limits on input, set well above real use. docs/messages.md lists them."""
+"""Limits on input, set well above real use. docs/reference/messages.md lists them."""
 
 MAX_PAYLOAD_BYTES = 16 * 2**20
 MAX_NAME_LENGTH = 256

@@ -8,8 +8,8 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ..common.errors import InputError
 from . import limits
-from .errors import InputError
 from .signals import GRAVITY, SECOND, Crank, Frame, Message
 from .topics import parse_topic, topic_of
 

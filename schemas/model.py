@@ -1,7 +1,6 @@
 """The model file: how windows become features, and features a label. One MessagePack file, no pickle."""
 
 import hashlib
-import os
 from pathlib import Path
 from typing import Literal
 
@@ -9,8 +8,9 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from .errors import InputError
-from .state import pack, unpack
+from ..common.errors import InputError
+from ..common.files import atomic_write
+from .packing import pack, unpack
 
 FORMAT = 1
 UNKNOWN = "unknown"
@@ -130,15 +130,8 @@ def save_model(model: Model, path: Path | str) -> None:
     """Write the file whole or not at all: a running pipeline may be watching it."""
     content, path = pack(model), Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    staged = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        with staged.open("wb") as file:
-            file.write(pack(_File(FORMAT, hashlib.sha256(content).digest(), content)))
-            file.flush()
-            os.fsync(file.fileno())
-        staged.replace(path)
-    finally:
-        staged.unlink(missing_ok=True)
+    with atomic_write(path) as file:
+        file.write(pack(_File(FORMAT, hashlib.sha256(content).digest(), content)))
 
 
 def load_model(path: Path | str) -> Model:

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from .errors import InputError
+from ..common.errors import InputError
 from .signals import Frame, Message
 
 SUBSCRIPTIONS = ("crankwatch/+/accel/#", "crankwatch/+/crank")

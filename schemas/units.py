@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from .errors import InputError
+from ..common.errors import InputError
 from .signals import GRAVITY
 
 _ACCELERATION = {

@@ -2,19 +2,19 @@
 
 from collections.abc import Iterable
 
+from ..common.errors import InputError
 from ..operators.pipeline import Pipeline
-from ..schemas.errors import InputError
-from ..schemas.mapping import Decoder
+from ..schemas.mapping.decoder import Decoder
 from ..schemas.tables import Row
 from ..schemas.tables.alerts import AlertRow
 from ..schemas.tables.signal import RejectRow
-from .checkpoint import Checkpoint
-from .journal import Delivery
-from .notify import Notifier
-from .redelivery import Redeliveries
+from .mqtt.delivery import Delivery
+from .mqtt.replies import Replies
+from .notify.sender import Notifier
 from .rejects import Rejects
-from .replies import Replies
 from .shard import Shard, engine_of
+from .state.checkpoint import Checkpoint
+from .state.redelivery import Redeliveries
 
 
 class Intake:

@@ -20,9 +20,9 @@ from prometheus_client import (
     generate_latest,
 )
 
-from ..operators.batches import grouped
+from ..common.batches import grouped
+from ..common.errors import InputError
 from ..operators.engine_state import EngineState
-from ..schemas.errors import InputError
 from ..schemas.signals import SECOND
 from ..schemas.tables import Row
 from ..schemas.tables.signal import GapRow, RejectRow

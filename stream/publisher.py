@@ -13,15 +13,15 @@ from paho.mqtt.client import Client
 from paho.mqtt.enums import MQTTErrorCode
 from paho.mqtt.reasoncodes import ReasonCode
 
+from ..common.errors import InputError
 from ..schemas.broker import Broker
-from ..schemas.errors import InputError
 from ..schemas.limits import MAX_PAYLOAD_BYTES
 from ..schemas.messages import encode
 from ..schemas.receipts import COMMITTED, HELLO, Receipt
 from ..schemas.signals import SECOND, Message
 from ..schemas.topics import engine_topic
-from .mqtt import BrokerError, address_of, connect, subscribe
-from .spool import Entry, Spool
+from .mqtt.connection import BrokerError, address_of, connect, subscribe
+from .mqtt.spool import Entry, Spool
 
 log = logging.getLogger(__name__)
 

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import msgspec
 
-from ..schemas.fleet_file import Fleet
-from ..schemas.mapping import Decoder
-from ..schemas.mapping_rules import topic_filter, topic_pattern
+from ..schemas.config.fleet_file import Fleet
+from ..schemas.config.mapping import topic_filter, topic_pattern
+from ..schemas.mapping.decoder import Decoder
 from ..schemas.receipts import HELLO
 from ..schemas.topics import engine_topic, unescape
-from .checkpoint import STATE, load
+from ..storage.state_files import STATE, load
 
 Discovered = dict[str, dict[str, int]]  # for each engine and channel, the time of a frame that no shard got
 HELLOS = f"crankwatch/+/{HELLO}"

@@ -8,18 +8,19 @@ from typing import Self
 
 from ..operators.pipeline import IDLE_S, Pipeline
 from ..schemas.tables import Row
-from .actions import Actions
-from .checkpoint import Checkpoint
-from .inbox import Inbox
+from ..storage.actions import Actions
+from ..storage.file_change import Stamp
+from ..storage.model_files import ModelFiles
 from .intake import Intake
-from .journal import Delivery, Journal
 from .metrics import Metrics
-from .models import ModelFiles
-from .notify import Notifier
-from .packed import PackedEngines, restore
+from .mqtt.delivery import Delivery
+from .mqtt.inbox import Inbox
+from .notify.sender import Notifier
 from .shard import Shard, discovered_file
-from .stamp import Stamp
-from .store import Store
+from .state.checkpoint import Checkpoint
+from .state.commits import Store
+from .state.journal import Journal
+from .state.packed_engines import PackedEngines, restore
 
 log = logging.getLogger(__name__)
 

@@ -4,8 +4,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import CRANKWATCH, MOSQUITTO, Mosquitto
 from hypothesis import HealthCheck, settings
+
+from tests.support.harness import CRANKWATCH, MOSQUITTO, Mosquitto
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -36,7 +37,7 @@ def chromium():
 
 @pytest.fixture
 def has_namespaces():
-    from isolation import can_isolate
+    from tests.support.isolation import can_isolate
 
     return can_isolate() or absent("Ray may run only in a network namespace, and none can be made here")
 

@@ -16,10 +16,10 @@ def analyze(
     """Run recordings through the pipeline, into a results folder."""
     from msgspec.structs import replace
 
-    from ...lab import analysis
+    from ...common.parallel import Spread
+    from ...lab.analysis import analyze as analysis
     from ...lab.recordings.inputs import open_recordings
-    from ...schemas.fleet_file import load_fleet
-    from ...stream.spread import Spread
+    from ...schemas.config.fleet_file import load_fleet
 
     fleet = load_fleet(config)
     fleet = replace(fleet, storage=replace(fleet.storage, keep_all_features=True))

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from ..modelling import Json
+from ..model_options import Json
 from ..options import Config, Inputs, Reading, reads_recordings
 from ..progress import progress
 
@@ -21,10 +21,10 @@ def calibrate(
 ) -> None:
     """Find IVMD's modes, centres and α for these recordings. `train` does this by itself."""
     from ...lab.calibration import ivmd
-    from ...lab.examples import sound_windows
     from ...lab.recordings.inputs import open_recordings
-    from ...schemas.fleet_file import load_fleet
-    from ..modelling import describe_decomposition
+    from ...lab.training.examples import sound_windows
+    from ...schemas.config.fleet_file import load_fleet
+    from ..model_options import describe_decomposition
 
     if out:
         from ...lab.plots.canvas import check_picture

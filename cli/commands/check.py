@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from ...schemas.errors import InputError
+from ...common.errors import InputError
 from ..live import BrokerUrl, with_broker
 from ..options import Config, Reading, reads_recordings
 from ..progress import progress
@@ -24,8 +24,8 @@ def check(
     ] = None,
 ) -> None:
     """Show what arrives at a broker, or how recordings are read, and what is wrong with it."""
-    from ...schemas.fleet_file import load_fleet
-    from ..checks import show_recordings, show_survey
+    from ...schemas.config.fleet_file import load_fleet
+    from ..check_output import show_recordings, show_survey
 
     fleet = with_broker(load_fleet(config), broker)
     if inputs and broker:
@@ -44,8 +44,8 @@ def check(
             return None
         raise InputError("give recordings, --broker URL or --config FILE to check")
 
-    from ...lab.check import Survey
-    from ...stream.mqtt import listen
+    from ...lab.analysis.check import Survey
+    from ...stream.mqtt.connection import listen
 
     survey = Survey(fleet)
     print(f"Listening for {seconds:g} s.", flush=True)

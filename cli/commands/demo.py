@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from ...schemas.errors import InputError
+from ...common.errors import InputError
 
 
 def demo(
@@ -26,6 +26,6 @@ def demo(
         )
     print("Every engine here is simulated. The first run also compiles the numerical code.", flush=True)
 
-    from ..showing import show_demo
+    from ..demo_runner import show_demo
 
     show_demo(engines, duration or (600 if serve else 15), out, serve)

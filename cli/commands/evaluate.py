@@ -3,8 +3,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from ...schemas.errors import InputError
-from ..modelling import ByLevel, Json, Labelled, MethodName, Top
+from ...common.errors import InputError
+from ..model_options import ByLevel, Json, Labelled, MethodName, Top
 from ..options import Config, Reading, reads_recordings
 from ..progress import progress
 
@@ -34,8 +34,8 @@ def evaluate(
 
     from ...lab.evaluation.evaluate import evaluate_model, evaluate_split
     from ...lab.evaluation.render import as_html, as_text
-    from ...lab.examples import read_examples
-    from ...schemas.fleet_file import load_fleet
+    from ...lab.training.examples import read_examples
+    from ...schemas.config.fleet_file import load_fleet
     from ...schemas.model import load_model
 
     if model and not split and (method or top or by_level):

@@ -26,9 +26,9 @@ def inspect(
     config: Config = None,
 ) -> None:
     """Plot a recording's cycles, modes and spectra, and with a cam mark its energy by crank angle."""
-    from ...lab import inspection
+    from ...lab.analysis import inspection
     from ...lab.plots.canvas import check_picture
-    from ...schemas.fleet_file import load_fleet
+    from ...schemas.config.fleet_file import load_fleet
     from ...schemas.model import load_model
 
     check_picture(out)

@@ -18,9 +18,9 @@ def replay(
     config: Config = None,
 ) -> None:
     """Publish recordings to a broker, as their sensors would have."""
-    from ...lab.parts import in_time_order
     from ...lab.recordings.inputs import open_recordings
-    from ...schemas.fleet_file import load_fleet
+    from ...lab.recordings.parts import in_time_order
+    from ...schemas.config.fleet_file import load_fleet
     from ...stream.logs import log_to_stderr
     from ...stream.publisher import publish
 

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from ...schemas.errors import InputError
+from ...common.errors import InputError
 from ..progress import progress
 from ..results import Folder, open_results
 
@@ -25,7 +25,7 @@ def report(
     ] = None,
 ) -> None:
     """Write a report on the fleet, a site or an engine."""
-    from ...fleet import summaries
+    from ...fleet.queries import summaries
     from ...fleet.web.report import write_report
 
     if since and last:

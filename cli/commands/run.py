@@ -26,10 +26,10 @@ def run(
     """Watch a fleet live, from MQTT to Parquet."""
     stop = stop_signal()
 
-    from ...schemas.fleet_file import load_fleet
+    from ...schemas.config.fleet_file import load_fleet
     from ...stream.logs import log_to_stderr
-    from ...stream.mqtt import address_of
-    from ...stream.running import run_fleet
+    from ...stream.mqtt.connection import address_of
+    from ...stream.run import run_fleet
 
     log_to_stderr()
     fleet = with_broker(load_fleet(config), broker)

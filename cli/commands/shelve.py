@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from ...schemas.errors import InputError
+from ...common.errors import InputError
 from ..results import Alert, Folder, Note, open_results
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from ...schemas.errors import InputError
+from ...common.errors import InputError
 from ..live import BrokerUrl, with_broker
 from ..options import Config
 from ..progress import progress
@@ -52,7 +52,7 @@ def simulate(
     from ...lab.simulator.engine import START_US, SimulatedEngine
     from ...lab.simulator.files import write_recordings
     from ...lab.simulator.fleets import Duty, fleet_messages, write_fleet_file
-    from ...schemas.fleet_file import load_fleet
+    from ...schemas.config.fleet_file import load_fleet
     from ...schemas.signals import SECOND
     from ...stream.publisher import publish
 

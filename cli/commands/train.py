@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from ..live import Ray, Workers
-from ..modelling import Alpha, ByLevel, Centers, Labelled, MethodName, Top, preset
+from ..model_options import Alpha, ByLevel, Centers, Labelled, MethodName, Top, preset
 from ..options import Config, Reading, reads_recordings
 from ..progress import progress
 
@@ -29,13 +29,13 @@ def train(
     ray: Ray = None,
 ) -> None:
     """Calibrate, train and save a model."""
-    from ...lab import training
+    from ...common.parallel import Spread
     from ...lab.evaluation.splits import speed_gaps
-    from ...lab.examples import read_examples
-    from ...schemas.fleet_file import load_fleet
+    from ...lab.training import train as training
+    from ...lab.training.examples import read_examples
+    from ...schemas.config.fleet_file import load_fleet
     from ...schemas.model import save_model
-    from ...stream.spread import Spread
-    from ..modelling import describe
+    from ..model_options import describe
 
     with progress() as show:
         with Spread(workers, ray) as spread:

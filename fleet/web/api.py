@@ -10,17 +10,17 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from ...schemas.errors import InputError
+from ...common.errors import InputError
 from .. import actions
-from ..alerts import alert_history, alert_statistics
-from ..compare import changes, sisters
-from ..engines import check_choice
 from ..export import SHEETS
-from ..gaps import coverage
-from ..quality import disk_use, rejects
+from ..queries.alerts import alert_history, alert_statistics
+from ..queries.compare import changes, sisters
+from ..queries.engines import check_choice
+from ..queries.gaps import coverage
+from ..queries.quality import disk_use, rejects
+from ..queries.summaries import last
+from ..queries.usage import verdict_hours
 from ..results import Results
-from ..summaries import last
-from ..usage import verdict_hours
 
 QUESTIONS: dict[str, Callable[[Results], Any]] = {
     "engines": SHEETS["engines"],

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..buckets import step_for
-from ..summaries import Span
+from ..queries.buckets import step_for
+from ..queries.summaries import Span
 from ..times import floor, to_us
 
 _COLUMNS = 400  # a longer line keeps the lowest and highest point of each

@@ -7,16 +7,16 @@ import polars as pl
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
-from ...schemas.errors import InputError
-from ..alerts import alert_history, alert_statistics, open_alerts
-from ..engines import require_engine, sites
+from ...common.errors import InputError
 from ..export import SHEETS, to_csv
-from ..gaps import coverage
-from ..quality import disk_use, rejects, unknowns
+from ..queries.alerts import alert_history, alert_statistics, open_alerts
+from ..queries.engines import require_engine, sites
+from ..queries.gaps import coverage
+from ..queries.quality import disk_use, rejects, unknowns
+from ..queries.summaries import span
+from ..queries.worklist import worklist
 from ..results import MINUTE, Results
-from ..summaries import span
 from ..times import to_length
-from ..worklist import worklist
 from .api import DEFAULT_PERIOD, chosen
 from .report import render_report
 from .views import alert_records, engine_view, overview, templates, with_trends

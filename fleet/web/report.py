@@ -4,17 +4,17 @@ from pathlib import Path
 
 import polars as pl
 
-from ...schemas.errors import InputError
-from ...schemas.progress import OnProgress, silent
-from ..alerts import alert_history, alert_statistics
-from ..buckets import load
+from ...common.errors import InputError
+from ...common.progress import OnProgress, silent
 from ..export import SHEETS, to_csv
-from ..gaps import coverage
-from ..quality import rejects
+from ..queries.alerts import alert_history, alert_statistics
+from ..queries.buckets import load
+from ..queries.gaps import coverage
+from ..queries.quality import rejects
+from ..queries.usage import verdict_hours
+from ..queries.worklist import worklist
 from ..results import Results
 from ..times import now
-from ..usage import verdict_hours
-from ..worklist import worklist
 from .timelines import fleet_timeline
 from .views import STATIC, alert_records, engine_view, overview, templates, with_trends
 

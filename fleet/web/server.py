@@ -17,10 +17,10 @@ from starlette.responses import Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from ...schemas.errors import InputError
+from ...common.errors import InputError
+from ..queries.summaries import last
+from ..queries.worklist import worklist
 from ..results import Results
-from ..summaries import last
-from ..worklist import worklist
 from . import api, pages
 from .guard import guard, is_loopback
 from .views import STATIC, templates

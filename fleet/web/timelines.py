@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import polars as pl
 
-from ..buckets import buckets, series
+from ..queries.buckets import buckets, series
+from ..queries.summaries import Span, mean, span
+from ..queries.usage import faulty, simulated
 from ..results import Results
-from ..summaries import Span, mean, span
-from ..usage import faulty, simulated
 from .charts import HEALTH_AXIS, Axis, Chart, Lane, Line, Mark, bars, level_axis, time_axis
 
 _MOST_LANES, _MOST_MARKS = 8, 50

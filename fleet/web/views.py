@@ -6,14 +6,14 @@ from typing import Any
 import jinja2
 import polars as pl
 
-from ...schemas.errors import InputError
-from ..alerts import alert_history
-from ..compare import changes, fleet_changes, sisters
-from ..evidence import Record, cylinders, evidence
+from ...common.errors import InputError
+from ..queries.alerts import alert_history
+from ..queries.compare import changes, fleet_changes, sisters
+from ..queries.evidence import Record, cylinders, evidence
+from ..queries.summaries import span
+from ..queries.worklist import NEEDS, worklist
 from ..results import Results
-from ..summaries import span
 from ..times import to_us
-from ..worklist import NEEDS, worklist
 from . import charts, formats, waveforms
 from .timelines import engine_timeline
 

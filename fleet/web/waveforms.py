@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..evidence import Record
+from ..queries.evidence import Record
 from .charts import Axis, Chart, Line, number_axis
 
 _BANDS = 96

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.signal import find_peaks
 
+from ...common.errors import InputError
+from ...common.progress import OnProgress, silent
 from ...operators.diagnosis.cosine import Floats, cosine_spectrum
 from ...operators.diagnosis.paper_features import occupied, spectrum_at
 from ...operators.diagnosis.vmd import decompose
-from ...schemas.errors import InputError
 from ...schemas.model import Decomposition
-from ...schemas.progress import OnProgress, silent
 from ...schemas.signals import Window
 from .arvmd import arvmd
 

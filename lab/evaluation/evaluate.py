@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 from msgspec.structs import asdict
 
+from ...common.error_text import at, listing
+from ...common.errors import InputError
+from ...common.progress import OnProgress, silent
 from ...operators.diagnosis.diagnoser import Diagnoser
 from ...operators.diagnosis.features import flaw
-from ...schemas.errors import InputError
 from ...schemas.model import Method, Model, Split
-from ...schemas.progress import OnProgress, silent
 from ...schemas.signals import Window
-from ...schemas.wording import at, listing
-from ..examples import Examples
-from ..models.fitting import fingerprints
-from ..training import canonical, train
+from ..training.examples import Examples
+from ..training.fitting import fingerprints
+from ..training.train import canonical, train
 from .scores import Scores, score
 from .splits import Mask, folds, leaks
 

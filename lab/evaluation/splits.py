@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ...common.error_text import listing
+from ...common.errors import InputError
 from ...operators.diagnosis.coverage import SPEED_MARGIN
-from ...schemas.errors import InputError
 from ...schemas.model import Split
-from ...schemas.wording import listing
-from ..examples import Examples
-from ..training import canonical
+from ..training.examples import Examples
+from ..training.train import canonical
 
 FOLDS = 5
 

@@ -10,10 +10,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ...common.errors import InputError
 from ...operators.diagnosis.cosine import waveforms
 from ...operators.diagnosis.paper_features import spectrum_at
 from ...operators.diagnosis.vmd import decompose
-from ...schemas.errors import InputError
 from ...schemas.model import Decomposition
 from ...schemas.signals import Window
 

@@ -11,7 +11,7 @@ from scipy.signal import welch
 from ...operators.crank.angles import BINS, bin_angles, energy_by_angle
 from ...operators.crank.events import events_of
 from ...operators.crank.layout import START_DEG
-from ...schemas.engine import EngineType
+from ...schemas.config.engine import EngineType
 from ...schemas.model import Decomposition
 from ...schemas.signals import Window
 from .canvas import drawing, mode_spectra

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ...schemas.errors import InputError
-from ...schemas.wording import listing
+from ...common.error_text import listing
+from ...common.errors import InputError
 from .source import BLOCK, RATE_NAME, Series, split_unit
 
 _MATLAB_NUMBERS = re.compile(rb"double|single|u?int\d+|logical")  # text is stored as integers too

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...schemas.errors import InputError
+from ...common.error_text import listing, suggestion
+from ...common.errors import InputError
 from ...schemas.units import SECONDS, is_acceleration, spelling
-from ...schemas.wording import listing, suggestion
 from .source import Series
 
 _TIME = re.compile(r"t|ts|zeit|temps|x_value|sec(ond)?s?|(.*[ _])?(date)?time(stamp)?s?([ _].*)?|elapsed.*")

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...schemas.errors import InputError
+from ...common.errors import InputError
 from ...schemas.signals import SECOND
 from .source import microseconds
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...schemas.errors import InputError
-from ...schemas.wording import listing
+from ...common.error_text import listing
+from ...common.errors import InputError
 from .formats import read_series, reading
 from .source import BLOCK, Series, regroup
 from .timing import Clock, seconds_in

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
+from ...common.errors import InputError
 from ...schemas import limits
-from ...schemas.errors import InputError
 from ...schemas.signals import SECOND
 from ...schemas.units import metres_per_s2
 

@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from ...operators.cycle_estimate import estimate_speed
-from ...schemas.engine import EngineType
-from ...schemas.errors import InputError
-from ...schemas.progress import OnProgress
+from ...common.errors import InputError
+from ...common.progress import OnProgress
+from ...operators.crank.cycle_estimate import estimate_speed
+from ...schemas.config.engine import EngineType
 from ...schemas.signals import SECOND, Crank
 from .recording import Recording, Speed
 

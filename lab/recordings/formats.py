@@ -7,9 +7,9 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from ...schemas.errors import InputError
-from ...schemas.progress import OnProgress, silent
-from ...schemas.wording import at
+from ...common.error_text import at
+from ...common.errors import InputError
+from ...common.progress import OnProgress, silent
 from .arrays import read_mat, read_npy, read_npz
 from .audio import read_audio
 from .instruments import read_mdf, read_tdms, read_uff

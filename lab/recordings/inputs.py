@@ -10,13 +10,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ...schemas.errors import InputError
-from ...schemas.fleet_file import Fleet
+from ...common.error_text import at
+from ...common.errors import InputError
+from ...common.parallel import HERE, Spread
+from ...common.progress import OnProgress, silent
+from ...schemas.config.fleet_file import Fleet
 from ...schemas.limits import MAX_CHANNELS
-from ...schemas.progress import OnProgress, silent
 from ...schemas.signals import SECOND
-from ...schemas.wording import at
-from ...stream.spread import HERE, Spread
 from .entry import Entry
 from .formats import reading
 from .manifest import Listed, is_manifest, read_folder, read_manifest

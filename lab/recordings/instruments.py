@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
-from ...schemas.errors import InputError
+from ...common.errors import InputError
 from ...schemas.signals import SECOND
 from .source import BLOCK, Series, microseconds, rate_from, split_unit
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...schemas.delimited import DELIMITERS, open_text, split
-from ...schemas.errors import InputError
-from ...schemas.numerals import decimal_mark, readings
+from ...common.delimited import DELIMITERS, open_text, split
+from ...common.errors import InputError
+from ...common.numerals import decimal_mark, readings
 from ...schemas.units import SECONDS, is_acceleration, spelling
 from .dates import seconds
 from .source import split_unit

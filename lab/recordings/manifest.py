@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from ...schemas.delimited import Record, find_header, read_records, require_one_spelling
-from ...schemas.errors import InputError
-from ...schemas.numerals import readings
+from ...common.delimited import Record, find_header, read_records, require_one_spelling
+from ...common.error_text import at
+from ...common.errors import InputError
+from ...common.numerals import readings
 from ...schemas.signals import SECOND
 from ...schemas.units import SECONDS, unix_unit
-from ...schemas.wording import at
 from .dates import as_iso
 from .entry import Entry
 from .formats import READERS, TEXT

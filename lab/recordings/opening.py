@@ -6,12 +6,12 @@ import math
 from dataclasses import replace
 from functools import partial
 
+from ...common.error_text import listing
+from ...common.errors import InputError
+from ...common.progress import OnProgress
 from ...schemas import limits
-from ...schemas.errors import InputError
-from ...schemas.fleet_file import Fleet
-from ...schemas.progress import OnProgress
+from ...schemas.config.fleet_file import Fleet
 from ...schemas.units import MOTION, is_acceleration, metres_per_s2, spelling
-from ...schemas.wording import listing
 from . import speed
 from .channels import choose, find_time, is_speed, named
 from .edges import Marks, captured_edges, pulse_edges

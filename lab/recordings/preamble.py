@@ -4,9 +4,9 @@ import re
 from contextlib import suppress
 from datetime import datetime
 
-from ...schemas.delimited import split
-from ...schemas.errors import InputError
-from ...schemas.numerals import parse_number, readings
+from ...common.delimited import split
+from ...common.errors import InputError
+from ...common.numerals import parse_number, readings
 from .layout import Layout
 from .source import RATE_NAME, microseconds, rate_from
 

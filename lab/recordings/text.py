@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from ...schemas.delimited import SUMMARY, open_text, split
-from ...schemas.errors import InputError
-from ...schemas.numerals import parse_number
-from ...schemas.progress import OnProgress, silent
-from ...schemas.wording import at
+from ...common.delimited import SUMMARY, open_text, split
+from ...common.error_text import at
+from ...common.errors import InputError
+from ...common.numerals import parse_number
+from ...common.progress import OnProgress, silent
 from .dates import all_seconds, seconds
 from .layout import MISSING, Column, Layout, find_layout
 from .preamble import stated

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...schemas.errors import InputError
-from ...schemas.progress import OnProgress
+from ...common.errors import InputError
+from ...common.progress import OnProgress
 from ...schemas.signals import SECOND
 from ...schemas.units import SECONDS, spelling, unix_unit
 from .source import Series, regroup

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import msgspec
 
-from ...schemas.errors import InputError
+from ...common.errors import InputError
 
 _RANGES = {
     "clearance_mm": (-0.3, 1),

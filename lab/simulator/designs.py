@@ -4,7 +4,7 @@ from itertools import combinations
 
 import msgspec
 
-from ...schemas.engine import EngineType, Valves, Wheel
+from ...schemas.config.engine import EngineType, Valves, Wheel
 from .conditions import DIESEL_FAULTS, PETROL_FAULTS, TWIN_FAULTS, Condition
 
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from ...schemas.errors import InputError
+from ...common.errors import InputError
 from ...schemas.signals import SECOND, Crank, Frame, Message
 from .combustion import Point
 from .conditions import Condition, parse_condition

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from ...schemas.errors import InputError
-from ...schemas.progress import OnProgress, silent
+from ...common.errors import InputError
+from ...common.progress import OnProgress, silent
 from ...schemas.signals import SECOND, Crank, Frame
 from .engine import SimulatedEngine
 from .fleets import Duty, write_fleet_file

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...schemas.engine import EngineType
+from ...schemas.config.engine import EngineType
 
 TOOTH_ERROR_DEG = 0.03  # machining, fixed for each tooth
 RUNOUT_DEG = 0.1  # a wheel that is off centre

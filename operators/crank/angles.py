@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...schemas.errors import InputError
+from ...common.errors import InputError
 from ...schemas.model import Decomposition
 from ...schemas.signals import Window
 from .layout import START_DEG

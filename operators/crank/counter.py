@@ -5,7 +5,7 @@ from bisect import bisect_left
 import msgspec
 import numpy as np
 
-from ...schemas.engine import EngineType, Wheel
+from ...schemas.config.engine import EngineType, Wheel
 from ...schemas.signals import SECOND, Crank
 from .cam import CamPhase
 from .layout import Layout, layout_of

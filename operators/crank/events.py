@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import astuple
 
-from ...schemas.engine import EngineType
+from ...schemas.config.engine import EngineType
 from .angles import bin_angles
 
 SPREAD_DEG = 4  # energies are smoothed over about this angle

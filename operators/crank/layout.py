@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from ...schemas.engine import EngineType, Wheel
+from ...schemas.config.engine import EngineType, Wheel
 
 START_DEG = -30  # a phased cycle starts here, before injection or spark in cylinder 1
 PUSH_DEG = 45  # the middle of a cylinder's push on the crank, after its top dead centre

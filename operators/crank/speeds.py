@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ...schemas.engine import EngineType
+from ...schemas.config.engine import EngineType
 from ...schemas.signals import Crank
 from .counter import ToothCounter
 from .layout import START_DEG

@@ -5,7 +5,7 @@ from functools import lru_cache
 import msgspec
 import numpy as np
 
-from ...schemas.engine import EngineType
+from ...schemas.config.engine import EngineType
 from ...schemas.signals import SECOND, Crank
 from ...schemas.tables.crank import CycleRow
 from .counter import Cycle, ToothCounter

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ...schemas.engine import Wheel
+from ...schemas.config.engine import Wheel
 
 MOST_TEETH = 360
 MOST_GAPS = 4

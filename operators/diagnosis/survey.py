@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ...common.batches import grouped
 from ...schemas.model import HybridFeatures
 from ...schemas.signals import Samples, Window
 from ...schemas.tables.signal import ModelRow
-from ..batches import grouped
 from .features import compute_features, feature_names, flaw
 from .vmd import spread_centers
 

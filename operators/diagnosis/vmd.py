@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ...schemas.errors import InputError
+from ...common.errors import InputError
 from .cosine import Floats, cosine_spectrum, waveforms
 from .kernel import kernel
 

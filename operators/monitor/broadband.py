@@ -7,7 +7,7 @@ import msgspec
 import numba
 import numpy as np
 
-from ...schemas.monitoring import Limit, Limits
+from ...schemas.config.monitoring import Limit, Limits
 from ...schemas.signals import SECOND, Samples, Window
 from ...schemas.tables import Row
 from ...schemas.tables.alerts import BroadbandRow

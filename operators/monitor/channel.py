@@ -5,7 +5,7 @@ import math
 import msgspec
 import numpy as np
 
-from ...schemas.fleet_file import TypeSettings
+from ...schemas.config.fleet_file import TypeSettings
 from ...schemas.signals import SECOND, Diagnosis, Window
 from ...schemas.tables import Row
 from ...schemas.tables.alerts import State

@@ -4,7 +4,7 @@ import math
 
 import msgspec
 
-from ...schemas.fleet_file import TypeSettings
+from ...schemas.config.fleet_file import TypeSettings
 from ...schemas.model import UNKNOWN, is_fault, label_parts
 from ...schemas.signals import SECOND, Diagnosis, Window
 from ...schemas.tables import Row

@@ -11,7 +11,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from ...schemas.engine import EngineType
+from ...schemas.config.engine import EngineType
 from ...schemas.signals import Samples
 from ..crank.events import locate_change
 

@@ -3,7 +3,7 @@
 import msgspec
 import numpy as np
 
-from ...schemas.engine import EngineType
+from ...schemas.config.engine import EngineType
 from ...schemas.signals import Window
 from ...schemas.tables import Row
 from . import wording

@@ -5,7 +5,7 @@ from operator import attrgetter
 
 import msgspec
 
-from ...schemas.engine import EngineType
+from ...schemas.config.engine import EngineType
 from ...schemas.limits import STOPPED_BELOW_RPM
 from ...schemas.signals import SECOND, Crank
 from ...schemas.tables.crank import CycleRow

@@ -5,7 +5,7 @@ from bisect import insort
 
 import msgspec
 
-from ...schemas.errors import InputError
+from ...common.errors import InputError
 from ...schemas.signals import SECOND, Frame
 from ...schemas.tables import Row
 from ...schemas.tables.signal import GapRow

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
+from ...common.errors import InputError
 from ...schemas import limits
-from ...schemas.engine import EngineType
-from ...schemas.errors import InputError
-from ...schemas.fleet_file import Fleet
+from ...schemas.config.engine import EngineType
+from ...schemas.config.fleet_file import Fleet
 from ...schemas.signals import Crank, Frame, Message, Stopped, Window
 from ...schemas.tables import Row
 from ...schemas.tables.crank import CycleRow

@@ -8,10 +8,10 @@ import sysconfig
 import zipfile
 from pathlib import Path
 
-from harness import table
+from tests.support.harness import table
 
 ROOT = Path(__file__).parents[2]
-FOLDERS = ["cli", "fleet", "lab", "operators", "schemas", "stream"]
+FOLDERS = ["cli", "common", "fleet", "lab", "operators", "schemas", "storage", "stream"]
 
 
 def test_the_demo_names_the_failing_engine_from_a_read_only_wheel_on_a_plain_processor(tmp_path):

@@ -1,6 +1,6 @@
 import pytest
 
-from crankwatch.stream.embedded import free_port
+from crankwatch.stream.mqtt.embedded_broker import free_port
 
 
 @pytest.mark.parametrize(

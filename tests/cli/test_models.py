@@ -8,12 +8,12 @@ import pytest
 from typer.testing import CliRunner
 
 from crankwatch.cli.main import app
-from crankwatch.lab.examples import read_examples
-from crankwatch.schemas.errors import InputError
-from crankwatch.schemas.fleet_file import Fleet
+from crankwatch.common.errors import InputError
+from crankwatch.lab.training.examples import read_examples
+from crankwatch.schemas.config.fleet_file import Fleet
 from crankwatch.schemas.model import load_model
 from crankwatch.schemas.tables.alerts import ActionRow, WaveformRow
-from crankwatch.stream.parquet import append
+from crankwatch.storage.parquet import append
 
 MARKUP = "<b>[red]$valve$"
 

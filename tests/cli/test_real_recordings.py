@@ -4,7 +4,8 @@ import json
 
 import polars as pl
 import soundfile
-from harness import Run, table
+
+from tests.support.harness import Run, table
 
 KEY = ["engine", "channel", "start"]
 

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import Mosquitto, Run, count, until
 
+from crankwatch.common.errors import InputError
 from crankwatch.schemas.broker import Broker
-from crankwatch.schemas.errors import InputError
 from crankwatch.schemas.messages import make_frame
-from crankwatch.stream.embedded import free_port
 from crankwatch.stream.metrics import Metrics
+from crankwatch.stream.mqtt.embedded_broker import free_port
 from crankwatch.stream.publisher import publish
+from tests.support.harness import Mosquitto, Run, count, until
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 

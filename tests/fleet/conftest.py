@@ -9,7 +9,7 @@ from crankwatch.schemas.tables.alerts import AlertRow, ShiftRow, StatusRow, Wave
 from crankwatch.schemas.tables.crank import CycleRow
 from crankwatch.schemas.tables.signal import EngineRow, GapRow, ModelRow, WindowRow
 from crankwatch.schemas.tables.summaries import MinuteRow
-from crankwatch.stream.parquet import append, create_tables
+from crankwatch.storage.parquet import append, create_tables
 
 MINUTE = 60_000_000
 

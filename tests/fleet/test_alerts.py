@@ -3,9 +3,9 @@ from datetime import timedelta
 import pytest
 
 from crankwatch import fleet
+from crankwatch.common.errors import InputError
 from crankwatch.fleet import actions
 from crankwatch.fleet.times import now, to_us
-from crankwatch.schemas.errors import InputError
 
 TOMORROW = now() + timedelta(days=1)
 

@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from crankwatch.cli.main import app
-from crankwatch.schemas.errors import InputError
+from crankwatch.common.errors import InputError
 
 
 def run(*arguments):

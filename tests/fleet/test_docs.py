@@ -14,14 +14,14 @@ from crankwatch import fleet
 from crankwatch.fleet.web.api import QUESTIONS
 from crankwatch.fleet.web.server import serving
 from crankwatch.operators.pipeline import Pipeline
-from crankwatch.schemas.fleet_file import Engine, Fleet
+from crankwatch.schemas.config.fleet_file import Engine, Fleet
 from crankwatch.schemas.signals import Frame
 from crankwatch.schemas.tables import TABLES
 from crankwatch.schemas.tables.signal import RejectRow
-from crankwatch.stream.parquet import append, create_tables
+from crankwatch.storage.parquet import append, create_tables
 
 DOCS = Path(__file__).parents[2] / "docs"
-RESULTS, DASHBOARD = ((DOCS / f"{name}.md").read_text() for name in ("results", "dashboard"))
+RESULTS, DASHBOARD = ((DOCS / f"{name}.md").read_text() for name in ("reference/results", "guide/dashboard"))
 
 
 def blocks(page, language):

@@ -4,7 +4,7 @@ from itertools import pairwise
 import pytest
 
 from crankwatch import fleet
-from crankwatch.fleet.quality import unknowns
+from crankwatch.fleet.queries.quality import unknowns
 from crankwatch.schemas.tables.signal import RejectRow
 
 

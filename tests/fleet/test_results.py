@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from crankwatch import fleet
-from crankwatch.fleet.summaries import span
+from crankwatch.common.errors import InputError
+from crankwatch.fleet.queries.summaries import span
 from crankwatch.operators.summary import Summary
-from crankwatch.schemas.errors import InputError
 from crankwatch.schemas.tables import TABLES
 from crankwatch.schemas.tables.signal import FeatureRow
 

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from crankwatch import fleet
-from crankwatch.fleet.buckets import series
+from crankwatch.fleet.queries.buckets import series
 from crankwatch.operators.summary import Summary
 
 

@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 from crankwatch import fleet
 from crankwatch.fleet import actions
-from crankwatch.fleet.evidence import cylinders, evidence
+from crankwatch.fleet.queries.evidence import cylinders, evidence
 from crankwatch.fleet.times import now
 
 

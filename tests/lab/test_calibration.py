@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from diagnosis import tones
 
+from crankwatch.common.errors import InputError
 from crankwatch.lab.calibration.ivmd import aliasing_ratio, calibrate, effect, plain
-from crankwatch.schemas.errors import InputError
 from crankwatch.schemas.signals import Window
 
 

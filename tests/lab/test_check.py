@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from paho.mqtt.publish import multiple
 
-from crankwatch.lab.check import Survey
-from crankwatch.schemas.fleet_file import Engine, Fleet
+from crankwatch.lab.analysis.check import Survey
+from crankwatch.schemas.config.fleet_file import Engine, Fleet
 from crankwatch.schemas.messages import encode, make_crank, make_frame
 
 NOW_US = 1_772_352_000 * 10**6

@@ -6,7 +6,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from crankwatch.lab import FaultClassifier, FaultFeatures
-from crankwatch.lab.models import forest
+from crankwatch.lab.training import forest
 
 
 @parametrize_with_checks([FaultClassifier(), FaultFeatures()])

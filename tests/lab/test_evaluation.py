@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
+from crankwatch.common.errors import InputError
 from crankwatch.lab.evaluation.scores import Score, score
 from crankwatch.lab.evaluation.splits import folds, leaks, speed_gaps
-from crankwatch.lab.examples import Examples
-from crankwatch.schemas.errors import InputError
+from crankwatch.lab.training.examples import Examples
 from crankwatch.schemas.signals import Window
 
 

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from crankwatch.lab import findings
-from crankwatch.lab.findings import labelled_findings
-from crankwatch.schemas.errors import InputError
+from crankwatch.common.errors import InputError
+from crankwatch.lab.training import findings
+from crankwatch.lab.training.findings import labelled_findings
 from crankwatch.schemas.tables.alerts import ActionRow, WaveformRow
-from crankwatch.stream.parquet import append
+from crankwatch.storage.parquet import append
 
 
 def kept(engine, start):

@@ -1,15 +1,15 @@
 import numpy as np
 import pytest
-from accuracy import ford, petrol
 from msgspec.structs import replace
 
-from crankwatch.lab import examples
+from benchmarks.accuracy import ford, petrol
+from crankwatch.common.errors import InputError
 from crankwatch.lab.evaluation.evaluate import evaluate_model, evaluate_split
-from crankwatch.lab.examples import read_examples
-from crankwatch.lab.training import train
+from crankwatch.lab.training import examples
+from crankwatch.lab.training.examples import read_examples
+from crankwatch.lab.training.train import train
 from crankwatch.operators.diagnosis.diagnoser import Diagnoser
-from crankwatch.schemas.errors import InputError
-from crankwatch.schemas.fleet_file import Fleet
+from crankwatch.schemas.config.fleet_file import Fleet
 from crankwatch.schemas.model import Decomposition
 from crankwatch.schemas.signals import Window
 

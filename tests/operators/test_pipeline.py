@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
-from load import trained_model
 
 from crankwatch.lab.simulator.engine import SimulatedEngine
 from crankwatch.operators.diagnosis.diagnoser import Diagnoser
@@ -14,11 +13,12 @@ from crankwatch.operators.engine_state import EngineState
 from crankwatch.operators.monitor.monitor import Monitor
 from crankwatch.operators.pipeline import FAILED, Pipeline
 from crankwatch.schemas import limits
-from crankwatch.schemas.fleet_file import Fleet
+from crankwatch.schemas.config.fleet_file import Fleet
 from crankwatch.schemas.messages import make_crank, make_frame
+from crankwatch.schemas.packing import pack, unpack
 from crankwatch.schemas.signals import SECOND
-from crankwatch.schemas.state import pack, unpack
 from crankwatch.schemas.tables import TABLES, to_arrow
+from tests.support.load import trained_model
 
 T0 = 1_750_000_000 * SECOND
 NOISE = np.random.default_rng(0).normal(size=30_000)

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crankwatch.operators.summary import Summary
+from crankwatch.schemas.packing import pack, unpack
 from crankwatch.schemas.signals import SECOND
-from crankwatch.schemas.state import pack, unpack
 from crankwatch.schemas.tables import to_arrow
 from crankwatch.schemas.tables.signal import WindowRow
 from crankwatch.schemas.tables.summaries import MinuteRow

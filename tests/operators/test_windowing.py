@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from crankwatch.lab.simulator.engine import SimulatedEngine
 from crankwatch.operators.windowing.quality import inspect
 from crankwatch.operators.windowing.windower import Output, Windower
-from crankwatch.schemas.engine import EngineType
+from crankwatch.schemas.config.engine import EngineType
+from crankwatch.schemas.packing import pack, unpack
 from crankwatch.schemas.signals import SECOND, Crank, Frame, Stopped, Window
-from crankwatch.schemas.state import pack, unpack
 
 T0 = 1_800_000_000 * SECOND
 RATE = 2560

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from crankwatch.schemas.errors import InputError
-from crankwatch.schemas.fleet_file import Engine, load_fleet
+from crankwatch.common.errors import InputError
+from crankwatch.schemas.config.fleet_file import Engine, load_fleet
 
 EXAMPLE = Path(__file__).parents[2] / "examples/fleet.toml"
 TYPES = '[types.a]\nstrokes = 2\n[types."big one"]\nfiring_order = [\n  1,\n  2,\n]\n'

@@ -10,10 +10,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crankwatch.schemas.errors import InputError
-from crankwatch.schemas.fleet_file import Engine, Fleet, load_fleet
-from crankwatch.schemas.mapping import Decoder
-from crankwatch.schemas.mapping_rules import Mapping
+from crankwatch.common.errors import InputError
+from crankwatch.schemas.config.fleet_file import Engine, Fleet, load_fleet
+from crankwatch.schemas.config.mapping import Mapping
+from crankwatch.schemas.mapping.decoder import Decoder
 from crankwatch.schemas.messages import encode, make_crank, make_frame
 from crankwatch.schemas.signals import GRAVITY, Crank
 

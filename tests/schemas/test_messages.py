@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from crankwatch.schemas.errors import InputError
+from crankwatch.common.errors import InputError
 from crankwatch.schemas.messages import decode, encode, make_crank, make_frame
 from crankwatch.schemas.topics import escape, unescape
 

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from crankwatch.common.errors import InputError
 from crankwatch.lab import FaultClassifier
-from crankwatch.schemas.errors import InputError
 from crankwatch.schemas.model import is_fault, label_parts, load_model, save_model
-from crankwatch.schemas.state import pack
+from crankwatch.schemas.packing import pack
 
 
 @pytest.fixture(scope="module")

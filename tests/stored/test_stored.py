@@ -1,6 +1,6 @@
 """What a release has stored opens whole, and goes on. Never remake an archive of a released format.
 
-`PYTHONPATH=benchmarks python tests/stored/test_stored.py NAME` makes one, from a simulated engine.
+`python -m tests.stored.test_stored NAME` makes one, from a simulated engine.
 """
 
 import shutil
@@ -9,14 +9,14 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import Mosquitto, Run, table
-from load import trained_model
 
 from crankwatch.fleet import Results, open_alerts
 from crankwatch.lab.simulator.engine import SimulatedEngine
 from crankwatch.schemas.model import load_model, save_model
 from crankwatch.schemas.tables import TABLES
 from crankwatch.stream.publisher import publish
+from tests.support.harness import Mosquitto, Run, table
+from tests.support.load import trained_model
 
 HERE = Path(__file__).parent
 

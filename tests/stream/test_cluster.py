@@ -1,8 +1,7 @@
 """The short form of benchmarks/cluster.py."""
 
-import cluster
-from isolation import isolated
+from tests.support.isolation import isolated
 
 
 def test_a_frozen_ray_node_changes_no_window_and_no_alert(has_mosquitto, has_namespaces):
-    assert isolated(cluster.__file__, "frozen", "batch") == 0
+    assert isolated("benchmarks.cluster", "frozen", "batch") == 0

@@ -1,6 +1,6 @@
 """The short form of benchmarks/crashes.py."""
 
-from crashes import run
+from benchmarks.crashes import run
 
 
 def test_kills_and_restarts_change_no_window_and_no_alert(has_mosquitto, tmp_path):

@@ -1,6 +1,6 @@
 """The short form of benchmarks/malformed.py."""
 
-from malformed import FLEET_FILE, check, generated
+from benchmarks.malformed import FLEET_FILE, check, generated
 
 
 def test_a_flood_of_malformed_messages_changes_no_other_engine(has_mosquitto, tmp_path):

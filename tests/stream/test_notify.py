@@ -5,11 +5,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from crankwatch.schemas.monitoring import Notify
-from crankwatch.schemas.state import pack, unpack
+from crankwatch.schemas.config.monitoring import Notify
+from crankwatch.schemas.packing import pack, unpack
 from crankwatch.schemas.tables.alerts import AlertRow
-from crankwatch.stream import notify
-from crankwatch.stream.notify import Notifier, Outbox
+from crankwatch.stream.notify import sender as notify
+from crankwatch.stream.notify.sender import Notifier, Outbox
 
 
 @pytest.fixture

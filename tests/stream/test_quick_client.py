@@ -2,10 +2,10 @@ import socket
 
 from hypothesis import given
 from hypothesis import strategies as st
-from load import sized
 from paho.mqtt.client import CallbackAPIVersion, MQTTv5
 
-from crankwatch.stream.quick_client import QuickClient
+from crankwatch.stream.mqtt.quick_client import QuickClient
+from tests.support.load import sized
 
 PINGRESP = b"\xd0\x00"
 payloads = st.sampled_from([0, 1, 120, 127, 128, 16_384]).map(lambda size: b"\x90" * size)

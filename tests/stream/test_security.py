@@ -1,14 +1,14 @@
 import subprocess
 
 import pytest
-from harness import Mosquitto, Run, count, until
 from msgspec.structs import replace
 
+from crankwatch.common.errors import InputError
 from crankwatch.schemas.broker import Broker
-from crankwatch.schemas.errors import InputError
 from crankwatch.schemas.messages import make_crank
-from crankwatch.stream.mqtt import PASSWORD_VARIABLE, address_of, connect
+from crankwatch.stream.mqtt.connection import PASSWORD_VARIABLE, address_of, connect
 from crankwatch.stream.publisher import publish
+from tests.support.harness import Mosquitto, Run, count, until
 
 
 def connects(broker):

@@ -3,18 +3,18 @@ import os
 from contextlib import suppress
 
 import pytest
-from harness import table
 
+from crankwatch.common.errors import InputError
 from crankwatch.schemas.broker import Broker
-from crankwatch.schemas.errors import InputError
-from crankwatch.schemas.fleet_file import Fleet
+from crankwatch.schemas.config.fleet_file import Fleet
 from crankwatch.schemas.tables import TABLES
 from crankwatch.schemas.tables.signal import RejectRow
-from crankwatch.stream import parquet
-from crankwatch.stream.journal import Delivery, Journal
-from crankwatch.stream.layout import shards_of
+from crankwatch.storage import parquet
 from crankwatch.stream.rejects import OVERFLOW, Rejects
-from crankwatch.stream.store import Replaced, Store
+from crankwatch.stream.scaling.sharding import shards_of
+from crankwatch.stream.state.commits import Replaced, Store
+from crankwatch.stream.state.journal import Delivery, Journal
+from tests.support.harness import table
 
 DAY = 86_400_000_000
 ROWS = [RejectRow("a", 20_000 * DAY - 1, "why"), RejectRow("b", 20_000 * DAY, "why")]

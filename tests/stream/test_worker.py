@@ -12,24 +12,24 @@ import httpx
 import msgspec
 import numpy as np
 import pytest
-from harness import Mosquitto, count, only_311, table, until
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.publish import multiple
 
-from crankwatch.lab.training import train
+from crankwatch.lab.training.train import train
 from crankwatch.schemas.broker import Broker
-from crankwatch.schemas.fleet_file import Fleet
+from crankwatch.schemas.config.fleet_file import Fleet
 from crankwatch.schemas.messages import encode, make_frame
 from crankwatch.schemas.model import save_model
 from crankwatch.schemas.signals import Window
 from crankwatch.stream import worker as worker_module
-from crankwatch.stream.embedded import embedded_broker
-from crankwatch.stream.layout import shards_of
 from crankwatch.stream.metrics import serving
-from crankwatch.stream.mqtt import connect, subscribe
+from crankwatch.stream.mqtt.connection import connect, subscribe
+from crankwatch.stream.mqtt.embedded_broker import embedded_broker
 from crankwatch.stream.publisher import Publisher, publish
+from crankwatch.stream.scaling.sharding import shards_of
 from crankwatch.stream.worker import Worker
+from tests.support.harness import Mosquitto, count, only_311, table, until
 
 T0 = 1_750_000_000
 NOISE = np.random.default_rng(0).normal(0, 100, (50, 1000)).round()

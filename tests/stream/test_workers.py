@@ -12,15 +12,15 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-from harness import CRANKWATCH, Run, count, table, until
-from load import Wire, write_wav
 
 from crankwatch.schemas.broker import Broker
-from crankwatch.schemas.fleet_file import Engine, Fleet
+from crankwatch.schemas.config.fleet_file import Engine, Fleet
 from crankwatch.schemas.messages import encode, make_frame
-from crankwatch.stream import processes
 from crankwatch.stream.publisher import publish
-from crankwatch.stream.running import run_fleet
+from crankwatch.stream.run import run_fleet
+from crankwatch.stream.scaling import processes
+from tests.support.harness import CRANKWATCH, Run, count, table, until
+from tests.support.load import Wire, write_wav
 
 ENGINES = ["007", "7", "Süd 1", "a/b", "e", "f"]
 NOISE = np.random.default_rng(0).normal(0, 1, (50, 500))

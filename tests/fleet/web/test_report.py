@@ -6,11 +6,11 @@ from datetime import UTC, datetime
 
 import pytest
 
+from crankwatch.common.errors import InputError
 from crankwatch.fleet.web.report import write_report
-from crankwatch.schemas.errors import InputError
-from crankwatch.schemas.storage import Storage
-from crankwatch.stream import swap
-from crankwatch.stream.compaction import Compactor
+from crankwatch.schemas.config.storage import Storage
+from crankwatch.storage.compaction import swap
+from crankwatch.storage.compaction.compactor import Compactor
 
 
 def report(results, out, **options):

@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 import httpx
 import pytest
 
+from crankwatch.common.errors import InputError
 from crankwatch.fleet.web.api import QUESTIONS
 from crankwatch.fleet.web.server import serving
-from crankwatch.schemas.errors import InputError
 from crankwatch.schemas.tables.signal import RejectRow
 
 TOKEN = "a token of some length"

@@ -15,10 +15,10 @@ import pyuff
 import soundfile
 from scipy.io import loadmat, savemat, wavfile
 
+from crankwatch.common.errors import InputError
 from crankwatch.lab.recordings.formats import READERS
 from crankwatch.lab.recordings.inputs import open_recordings
 from crankwatch.lab.recordings.source import BLOCK
-from crankwatch.schemas.errors import InputError
 from crankwatch.schemas.signals import GRAVITY
 
 SIGNAL = np.random.default_rng(0).uniform(-0.9, 0.9, BLOCK + 1001)

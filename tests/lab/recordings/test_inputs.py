@@ -6,9 +6,9 @@ import soundfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from crankwatch.common.errors import InputError
 from crankwatch.lab.recordings.inputs import DEFAULT_START_US, open_recordings
-from crankwatch.schemas.errors import InputError
-from crankwatch.schemas.fleet_file import Engine, Fleet
+from crankwatch.schemas.config.fleet_file import Engine, Fleet
 from crankwatch.schemas.messages import decode, encode
 from crankwatch.schemas.signals import GRAVITY, Crank
 

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import soundfile
 
+from crankwatch.common.errors import InputError
 from crankwatch.lab.recordings.inputs import open_recordings
 from crankwatch.operators.windowing.windower import cut_windows
-from crankwatch.schemas.errors import InputError
-from crankwatch.schemas.fleet_file import Fleet, load_fleet
+from crankwatch.schemas.config.fleet_file import Fleet, load_fleet
 
 RATE = 48_000
 TIMES = np.arange(4 * RATE) / RATE

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from crankwatch.common.errors import InputError
 from crankwatch.lab.recordings import text
 from crankwatch.lab.recordings.inputs import DEFAULT_START_US, open_recordings
-from crankwatch.schemas.errors import InputError
 from crankwatch.schemas.signals import GRAVITY
 
 VALUES = np.random.default_rng(0).normal(0, 900, 200).round(2)

@@ -4,10 +4,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.signal import welch
 
+from crankwatch.common.errors import InputError
 from crankwatch.lab.simulator.conditions import Condition, parse_condition
 from crankwatch.lab.simulator.designs import DESIGNS, DIESEL, PETROL, TWIN
 from crankwatch.lab.simulator.engine import SimulatedEngine
-from crankwatch.schemas.errors import InputError
 from crankwatch.schemas.messages import decode, encode
 from crankwatch.schemas.signals import SECOND, Crank, Frame
 

@@ -10,11 +10,11 @@ from crankwatch.lab.simulator.files import write_recordings
 from crankwatch.lab.simulator.fleets import Duty
 from crankwatch.operators.windowing.windower import cut_windows
 from crankwatch.schemas.broker import Broker
-from crankwatch.schemas.fleet_file import load_fleet
+from crankwatch.schemas.config.fleet_file import load_fleet
 from crankwatch.schemas.messages import decode
 from crankwatch.schemas.topics import SUBSCRIPTIONS
-from crankwatch.stream.embedded import embedded_broker
-from crankwatch.stream.mqtt import listen
+from crankwatch.stream.mqtt.connection import listen
+from crankwatch.stream.mqtt.embedded_broker import embedded_broker
 
 
 @pytest.mark.parametrize("design", DESIGNS.values(), ids=DESIGNS)

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from msgspec.structs import asdict, replace
 
+from crankwatch.common.errors import InputError
 from crankwatch.lab.simulator.conditions import Condition
 from crankwatch.lab.simulator.designs import DIESEL
 from crankwatch.lab.simulator.engine import SimulatedEngine
 from crankwatch.operators.crank.angles import BINS, bin_angles, energy_by_angle
 from crankwatch.operators.crank.events import locate_change
 from crankwatch.operators.windowing.windower import cut_windows
-from crankwatch.schemas.errors import InputError
-from crankwatch.schemas.fleet_file import Engine, Fleet, TypeSettings
+from crankwatch.schemas.config.fleet_file import Engine, Fleet, TypeSettings
 from crankwatch.schemas.signals import Window
 
 SIX = DIESEL.engine_type

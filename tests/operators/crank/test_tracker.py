@@ -12,9 +12,9 @@ from crankwatch.lab.simulator.designs import DESIGNS, DIESEL, PETROL
 from crankwatch.lab.simulator.engine import SimulatedEngine
 from crankwatch.operators.crank.speeds import speed_by_angle
 from crankwatch.operators.crank.tracker import CrankTracker
-from crankwatch.schemas.engine import EngineType, Wheel
+from crankwatch.schemas.config.engine import EngineType, Wheel
+from crankwatch.schemas.packing import pack, unpack
 from crankwatch.schemas.signals import SECOND, Crank
-from crankwatch.schemas.state import pack, unpack
 
 SIX = DIESEL.engine_type
 

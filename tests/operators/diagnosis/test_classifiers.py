@@ -6,10 +6,10 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.neural_network import MLPClassifier
 
-from crankwatch.lab.models import discriminant, forest, network
+from crankwatch.common.progress import silent
+from crankwatch.lab.training import discriminant, forest, network
 from crankwatch.operators.diagnosis.classifiers import probabilities
 from crankwatch.operators.diagnosis.prototypes import nearness
-from crankwatch.schemas.progress import silent
 
 
 def blobs(n, classes, width=5):

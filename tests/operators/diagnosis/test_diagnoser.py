@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from crankwatch.lab.simulator.engine import SimulatedEngine
-from crankwatch.lab.training import train
+from crankwatch.lab.training.train import train
 from crankwatch.operators.diagnosis.diagnoser import Diagnoser
 from crankwatch.operators.diagnosis.survey import Survey
 from crankwatch.operators.windowing.windower import cut_windows
-from crankwatch.schemas.fleet_file import Fleet
+from crankwatch.schemas.config.fleet_file import Fleet
+from crankwatch.schemas.packing import pack
 from crankwatch.schemas.signals import Window
-from crankwatch.schemas.state import pack
 
 LABELS = ("healthy", "misfire", "valve_clearance_widest", "misfire+valve_clearance_widest")
 

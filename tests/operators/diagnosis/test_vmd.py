@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import fft
 
+from crankwatch.common.errors import InputError
 from crankwatch.operators import vmd
 from crankwatch.operators.diagnosis.cosine import waveforms
-from crankwatch.schemas.errors import InputError
 
 RATE = 25_600
 

@@ -5,7 +5,7 @@ import pytest
 from scipy.signal import lfilter
 
 from crankwatch.operators.monitor.monitor import Monitor
-from crankwatch.schemas.fleet_file import Fleet
+from crankwatch.schemas.config.fleet_file import Fleet
 from crankwatch.schemas.signals import SECOND, Diagnosis, Window
 from crankwatch.schemas.tables.alerts import AlertRow, StatusRow
 

@@ -6,9 +6,9 @@ from scipy.signal import butter, sosfilt
 from crankwatch.lab.simulator.conditions import Condition
 from crankwatch.lab.simulator.engine import SimulatedEngine
 from crankwatch.operators.windowing.windower import cut_windows
-from crankwatch.schemas.fleet_file import Engine, Fleet, TypeSettings
+from crankwatch.schemas.config.fleet_file import Engine, Fleet, TypeSettings
+from crankwatch.schemas.packing import pack
 from crankwatch.schemas.signals import GRAVITY, SECOND, Window
-from crankwatch.schemas.state import pack
 from crankwatch.schemas.tables.alerts import ShiftRow, WaveformRow
 
 RAISED, WORSE = ("drift", "raised", "warning"), ("drift", "escalated", "critical")

@@ -4,8 +4,8 @@ from scipy import signal, stats
 
 from crankwatch.operators.monitor import measures, pattern
 from crankwatch.operators.monitor.broadband import Broadband
-from crankwatch.schemas.fleet_file import Engine, Fleet, TypeSettings
-from crankwatch.schemas.monitoring import Limit, Limits
+from crankwatch.schemas.config.fleet_file import Engine, Fleet, TypeSettings
+from crankwatch.schemas.config.monitoring import Limit, Limits
 from crankwatch.schemas.signals import Window
 from crankwatch.schemas.tables.alerts import BroadbandRow
 

@@ -3,8 +3,8 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from crankwatch.operators.monitor.monitor import Monitor
+from crankwatch.schemas.packing import pack, unpack
 from crankwatch.schemas.signals import SECOND
-from crankwatch.schemas.state import pack, unpack
 from crankwatch.schemas.tables.alerts import ActionRow, ShiftRow, StatusRow, WaveformRow
 
 HOUR = 3600 * SECOND

@@ -1,0 +1,102 @@
+"""Prints what `crankwatch check` found. Names are users' text, so none of it is markup."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from statistics import median
+from typing import TYPE_CHECKING
+
+from rich.cells import cell_len
+
+from ..schemas.signals import SECOND
+
+if TYPE_CHECKING:
+    from ..lab.analysis.check import Survey
+    from ..lab.recordings.recording import Recording
+
+_MOST_TOPICS = 20
+_CUTS = {"angle": "crank angle", "cycle": "cycles", "fixed": "fixed length"}
+
+
+def show_recordings(recordings: "list[Recording]") -> None:
+    rows = [
+        (
+            recording.engine,
+            recording.channel,
+            recording.label or "-",
+            f"{datetime.fromtimestamp(recording.start_us / SECOND, UTC):%Y-%m-%d %H:%M:%S}",
+            f"{recording.duration_s:,.2f}",
+            f"{recording.rate_hz:,.7g}",
+            f"{recording.scale:.6g}",
+            _speed(recording),
+        )
+        for recording in recordings
+    ]
+    _table(("engine", "channel", "label", "start (UTC)", "seconds", "Hz", "to m/s²", "rpm"), rows)
+
+
+def _speed(recording: "Recording") -> str:
+    speeds = [crank.rpm for crank in recording.cranks() if crank.rpm is not None]
+    speeds = speeds or [rpm for rpm in [recording.rpm] if rpm is not None]
+    return _middle(speeds, ",.0f") if speeds or not recording.speed else "from teeth"
+
+
+def show_survey(survey: "Survey") -> None:
+    rows = [
+        (
+            engine,
+            name,
+            str(len(channel.frames)),
+            f"{channel.stated_hz:,.0f}",
+            f"{true_hz:,.0f}" if (true_hz := channel.true_hz) else "?",
+            f"{-channel.behind_s:+,.2f}",
+            _middle(channel.levels, ".3g"),
+            f"{channel.qualities['clipped'] / max(channel.qualities.total(), 1):.0%}",
+            _middle(channel.speeds, ",.0f"),
+            ", ".join(survey.cranks.get(engine, "-")),
+            ", ".join(f"{count} by {_CUTS[cut]}" for cut, count in channel.cuts.most_common()) or "none",
+        )
+        for (engine, name), channel in sorted(survey.channels.items())
+    ]
+    header = "engine", "channel", "frames", "Hz", "true Hz", "clock s", "rms m/s²", "clipped", "rpm", "crank"
+    if rows:
+        _table((*header, "windows"), rows)
+    reasons = defaultdict(list)
+    for (topic, reason), count in survey.rejects.most_common():
+        reasons[reason].append((topic, count))
+    rejects = [
+        f"{sum(count for _, count in topics)} on {topics[0][0]}"
+        + (f" and {len(topics) - 1} more topics" if len(topics) > 1 else "")
+        + f": {reason}"
+        for reason, topics in reasons.items()
+    ]
+    findings = list(survey.findings())
+    _section("Worth a look", findings, len(findings))
+    _section("Would be rejected", rejects, _MOST_TOPICS)
+    _section(
+        "Topics that match nothing", [": ".join(pair) for pair in survey.unmatched.items()], _MOST_TOPICS
+    )
+    if rows and not findings and not rejects:
+        print("\nNothing is wrong with the channels in the table.")
+
+
+def _middle(values: list[float], form: str) -> str:
+    return format(median(values), form) if values else "-"
+
+
+def _plain(text: str) -> str:
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    lines = [list(map(_plain, row)) for row in (header, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        padded = (cell + " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True))
+        print("  ".join(padded).rstrip())
+
+
+def _section(title: str, lines: list[str], most: int) -> None:
+    if lines:
+        more = [f"and {len(lines) - most} more"] if len(lines) > most else []
+        print(f"\n{title}:", *(f"  {_plain(line)}" for line in lines[:most] + more), sep="\n")

@@ -1,0 +1,1 @@
+"""Questions about the fleet. Each takes a Results and gives a DataFrame."""

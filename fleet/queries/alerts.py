@@ -1,0 +1,98 @@
+"""Alerts as they stand: the worker's events, and the users' actions that it may not have seen yet."""
+
+import polars as pl
+
+from ..results import Results, remembered
+from ..times import now
+
+_CRITICAL = pl.col("severity") == "critical"
+
+
+def _when(event: str) -> pl.Expr:
+    return pl.col("time").filter(pl.col("event") == event).max().alias(event)
+
+
+@remembered
+def alert_history(results: Results) -> pl.DataFrame:
+    """A row for each alert that was open at some time in the period, the most urgent first.
+
+    `status` is open, acknowledged, shelved or cleared. Escalation ends acknowledgement and shelving.
+    """
+    spoken = pl.col("event").is_in(["raised", "escalated"])
+    lives = (
+        results.history("alerts")
+        .sort(spoken, _CRITICAL, "time", maintain_order=True)
+        .group_by("engine", "id")
+        .agg(
+            pl.last("kind", "cause", "severity", "message", "since", "channel", "baseline", "until"),
+            *map(_when, ("raised", "escalated", "cleared")),
+        )
+    )
+    if results.since:
+        lives = lives.filter((pl.col("cleared") >= results.since).fill_null(True))
+
+    # Actions are timed by the wall clock and alerts by the signal's, so the two can't be put in order. An
+    # action's `start` tells which raising or escalation the user had seen.
+    key = ["engine", "id"]
+    actions = (
+        results.history("actions")
+        .with_columns(id="alert")
+        .join(lives.select(*key, latest=pl.coalesce("escalated", "raised")), on=key)
+        .filter((pl.col("start") == pl.col("latest")).fill_null(True))
+        .sort("time")
+    )
+    acknowledged = actions.filter(action="acknowledge").group_by(key).agg(acknowledged=pl.first("time"))
+    shelved = actions.filter(action="shelve").group_by(key).agg(shelved_until=pl.last("end"))
+    status = (
+        pl.when(pl.col("cleared").is_not_null())
+        .then(pl.lit("cleared"))
+        .when(pl.col("shelved_until") > (results.until or now()))
+        .then(pl.lit("shelved"))
+        .when(pl.col("acknowledged").is_not_null())
+        .then(pl.lit("acknowledged"))
+        .otherwise(pl.lit("open"))
+    )
+    order = [
+        pl.col("status").is_in(["open", "acknowledged"]),
+        pl.col("status") != "cleared",
+        _CRITICAL & (pl.col("status") != "cleared"),
+        pl.col("status") == "open",
+        pl.coalesce("cleared", "raised"),
+        "id",
+    ]
+    return (
+        lives.join(acknowledged, on=key, how="left")
+        .join(shelved, on=key, how="left")
+        # An alert whose cause is still shelved is raised with `until`.
+        .with_columns(shelved_until=pl.coalesce("shelved_until", "until"))
+        .drop("until")
+        .with_columns(status=status)
+        .sort(order, descending=True, nulls_last=True)
+        .collect()
+    )
+
+
+def open_alerts(results: Results) -> pl.DataFrame:
+    """The alerts that have not cleared, acknowledged and shelved ones too."""
+    return alert_history(results).filter(pl.col("status") != "cleared")
+
+
+def alert_statistics(results: Results) -> pl.DataFrame:
+    """For each kind of alert: how many, on how many engines, and the median hours to their ends."""
+
+    def hours_to(end: str) -> pl.Expr:
+        return (pl.col(end) - pl.col("raised")).dt.total_seconds().clip(0).median() / 3600
+
+    return (
+        alert_history(results)
+        .group_by("kind")
+        .agg(
+            alerts=pl.len(),
+            engines=pl.n_unique("engine"),
+            critical=_CRITICAL.sum(),
+            open=pl.col("cleared").is_null().sum(),
+            hours_to_acknowledge=hours_to("acknowledged"),
+            hours_to_clear=hours_to("cleared"),
+        )
+        .sort("alerts", "kind", descending=[True, False])
+    )

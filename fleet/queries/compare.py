@@ -1,0 +1,148 @@
+"""Engines against their sisters, and one engine's change against the whole fleet's."""
+
+import polars as pl
+
+from ..results import Results, remembered
+from .buckets import buckets
+from .engines import engines
+from .summaries import mean
+from .usage import faulty
+
+FEWEST_SISTERS = 3  # engines of a type, since of two it is open which is the odd one
+_APART_DB = 3.0
+_APART_SPREADS = 3.5
+_MAD_TO_SD = 1.4826
+
+# The smallest step that matters in each measure. Level is in dB, and the others run from 0 to 1.
+SMALLEST_STEP = {"level": 2.5, "health": 0.25, "confidence": 0.15, "unknown": 0.25, "faults": 0.25}
+_FEWEST_BUCKETS = 3  # on each side of a step
+_MOST = 0.6  # the share of engines that makes a change the fleet's
+
+
+def _levels(results: Results, *by: str) -> pl.LazyFrame:
+    sound = buckets(results.fleet).lazy().filter(pl.col("rms") > 0)
+    rows = sound.group_by("engine", "channel", "point", *by).agg(mean("rms"), pl.sum("windows"))
+    return rows.with_columns(level=20 * pl.col("rms").log10())
+
+
+@remembered
+def sisters(results: Results) -> pl.DataFrame:
+    """For each engine and channel: its level in dB above the median of its type, at the same speed and load.
+
+    Engines that have no type are sisters of each other.
+    """
+    if results.fleet is not results:
+        return sisters(results.fleet).filter(results.chosen)
+    alike = ["type", "channel", "point"]
+    level = pl.col("level")
+    spread = _MAD_TO_SD * level.abs().median().over("type", "channel")
+    return (
+        _levels(results)
+        .join(engines(results).lazy().select("engine", "type"), on="engine")
+        .filter(pl.len().over(alike) >= FEWEST_SISTERS)
+        .with_columns(level - level.median().over(alike))
+        .group_by("engine", "type", "channel")
+        .agg(mean("level"))
+        .select(
+            "engine",
+            "type",
+            "channel",
+            level_db=level,
+            sisters=pl.len().over("type", "channel") - 1,
+            stands_out=(level.abs() > _APART_DB) & (level.abs() > _APART_SPREADS * spread),
+        )
+        .sort(pl.col("level_db").abs(), "engine", descending=[True, False])
+        .collect()
+    )
+
+
+def _measures(results: Results) -> pl.LazyFrame:
+    """A value for each engine, measure and time."""
+    rows, key = buckets(results), ["engine", "time"]
+    level = (
+        _levels(results, "time")
+        # Against its own mean at that speed and load, so that a change of duty is no change.
+        .with_columns(pl.col("level") - pl.col("level").mean().over("engine", "channel", "point"))
+        .group_by(key)
+        .agg(mean("level"))
+    )
+    judged = pl.col("label").is_not_null()
+    others = (
+        rows.lazy()
+        .with_columns(unknown=pl.col("label") == "unknown", faults=pl.when(judged).then(faulty(rows)))
+        .group_by(key)
+        .agg(map(mean, ("health", "confidence", "unknown", "faults")))
+    )
+    return others.join(level, on=key, how="left").unpivot(index=key, variable_name="measure").drop_nulls()
+
+
+def _steps(measures: pl.LazyFrame) -> pl.LazyFrame:
+    """The split that explains most of each series, where its step is large and stands clear of noise."""
+    key, value = ["engine", "measure"], pl.col("value")
+    smallest = pl.col("measure").replace_strict(SMALLEST_STEP)
+    earlier, count = pl.int_range(pl.len()), pl.len()
+    total = value.cum_sum() - value
+    step, weight = pl.col("after") - pl.col("before"), pl.col("earlier") * pl.col("later") / pl.col("count")
+    noise = ((pl.col("squares") - pl.col("explained")).clip(0) / pl.col("count")).sqrt()
+    return (
+        measures.filter((value.max() - value.min()).over(key) >= smallest)
+        .sort("time")
+        .with_columns(
+            count=count.over(key),
+            earlier=earlier.over(key),
+            later=(count - earlier).over(key),
+            before=(total / earlier).over(key),
+            after=((value.sum() - total) / (count - earlier)).over(key),
+            squares=(value.var(ddof=0) * count).over(key),
+        )
+        .filter(pl.min_horizontal("earlier", "later") >= _FEWEST_BUCKETS)
+        .with_columns(explained=weight * step**2)
+        .filter(pl.col("explained").arg_max().over(key) == pl.int_range(pl.len()).over(key))
+        .filter(step.abs() >= smallest, step.abs() > 3 * noise)
+        .select("engine", "measure", "time", step=step)
+    )
+
+
+@remembered
+def changes(results: Results) -> pl.DataFrame:
+    """For each engine and measure that took a lasting step in the period: when, how far, and its `scope`.
+
+    The scope is `fleet` where most engines, or most of its type, stepped the same way, which points to a
+    stale model, new firmware, fuel or weather. It is `engine` otherwise.
+    """
+    if results.fleet is not results:
+        return changes(results.fleet).filter(results.chosen)
+    measures = _measures(results).collect().lazy()
+    compared = (
+        measures.group_by("engine", "measure")
+        .len()
+        .filter(pl.col("len") >= 2 * _FEWEST_BUCKETS)
+        .join(engines(results).lazy().select("engine", "type"), on="engine")
+        .with_columns(compared=pl.len().over("measure"), of_type=pl.len().over("measure", "type"))
+    )
+    way = ["measure", pl.col("step") > 0]
+
+    def most(moved: pl.Expr, among: str) -> pl.Expr:
+        return (moved >= FEWEST_SISTERS) & (moved >= _MOST * pl.col(among))
+
+    shared = most(pl.len().over(way), "compared") | most(pl.len().over(*way, "type"), "of_type")
+    return (
+        _steps(measures)
+        .join(compared, on=["engine", "measure"])
+        .with_columns(scope=pl.when(shared).then(pl.lit("fleet")).otherwise(pl.lit("engine")))
+        .select("engine", "type", "measure", "time", "step", "scope", "compared")
+        .sort("engine", "measure")
+        .collect()
+    )
+
+
+def fleet_changes(results: Results) -> pl.DataFrame:
+    """For each measure that most engines changed in: how many did, of how many, when and how far."""
+    return (
+        changes(results.fleet)
+        .filter(scope="fleet")
+        .group_by("measure", up=pl.col("step") > 0)
+        .agg(pl.len().alias("engines"), pl.first("compared"), pl.median("time", "step"))
+        .drop("up")
+        .sort("measure", "step")
+    )

@@ -1,0 +1,85 @@
+"""What was refused on the way in or could not be judged, and how much room is left."""
+
+import shutil
+import time
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+
+from ...schemas.tables import TABLES
+from ...schemas.topics import escape
+from ...storage.partitions import files_in, partitions, written_ns
+from ..results import MINUTE, Results, remembered
+from .buckets import buckets
+from .engines import engines
+from .summaries import span
+
+_DAY_NS = 86_400 * 10**9
+_SETTLED_NS = 3600 * 10**9  # until then, files that await compaction would swell the rate
+
+
+@remembered
+def rejects(results: Results) -> pl.DataFrame:
+    """For each topic and reason: how many messages were refused, and when, the latest first."""
+    rows = results.scan("rejects")
+    if results.fleet is not results:
+        names = pl.Series(map(escape, engines(results)["engine"]), dtype=pl.String).implode()
+        rows = rows.filter(pl.col("topic").str.split("/").list.get(1, null_on_oob=True).is_in(names))
+    return (
+        rows.group_by("topic", "reason")
+        .agg(messages=pl.sum("count"), first=pl.min("time"), last=pl.max("time"))
+        .sort("last", "topic", "reason", descending=[True, False, False])
+        .collect()
+    )
+
+
+@remembered
+def unknowns(results: Results) -> pl.DataFrame:
+    """For each engine and channel whose windows the model mostly can't judge: their share, and why."""
+    share = (pl.col("windows") * (pl.col("label") == "unknown")).sum() / pl.sum("windows")
+    rows = buckets(results).group_by("engine", "channel").agg(share=share)
+    rows = rows.filter(pl.col("share") > 0.5).sort("engine", "channel")
+    # Only `windows` has the reasons, and it is too large to search further back.
+    whole = span(results)
+    recent = results.history("windows", whole.end - MINUTE if whole else None).filter(rows.height > 0)
+    reasons = recent.drop_nulls("reason").group_by("engine", "channel").agg(pl.last("reason")).collect()
+    return rows.join(reasons, on=["engine", "channel"], how="left", maintain_order="left")
+
+
+class DiskUse(NamedTuple):
+    table_bytes: dict[str, int]
+    free_bytes: int
+    bytes_per_day: float | None  # None until a worker has written for an hour
+    days_left: float | None  # at that rate, were nothing deleted
+
+
+_listed: dict[Path, tuple[int, list[tuple[int, int]]]] = {}
+
+
+def _files(partition: Path) -> list[tuple[int, int]]:
+    """When each file but a table's empty one was written, and its size. Kept until the folder changes."""
+    changed_ns = partition.stat().st_mtime_ns
+    if partition not in _listed or _listed[partition][0] != changed_ns:
+        files = filter(written_ns, files_in(partition))
+        _listed[partition] = changed_ns, [(written_ns(file), file.stat().st_size) for file in files]
+    return _listed[partition][1]
+
+
+@remembered
+def disk_use(results: Results) -> DiskUse:
+    """The size of each table, and when the disk will be full at the rate of the last week."""
+    sizes, times, week_bytes = Counter[str](), [], 0
+    today_ns = time.time_ns()
+    for table in TABLES:
+        for folder in partitions(results.folder, table).values():
+            for written, size in _files(folder):
+                sizes[table] += size
+                times.append(written)
+                week_bytes += size * (written > today_ns - 7 * _DAY_NS)
+    free = shutil.disk_usage(results.folder).free
+    rate = None
+    if week_bytes and max(times) - min(times) > _SETTLED_NS:
+        rate = week_bytes * _DAY_NS / min(today_ns - min(times), 7 * _DAY_NS)
+    return DiskUse(dict(sizes.most_common()), free, rate, free / rate if rate else None)

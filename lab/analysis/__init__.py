@@ -1,0 +1,1 @@
+"""What `analyze`, `inspect` and `check` do with recordings."""

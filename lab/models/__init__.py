@@ -1,1 +1,0 @@
-"""Fitting the parts of a model, and turning scikit-learn's results into plain arrays."""

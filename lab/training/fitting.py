@@ -1,0 +1,125 @@
+"""Fitting all parts of a model, once its features are chosen."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Sequence
+from importlib.metadata import version
+
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from ...common.errors import InputError
+from ...common.progress import OnProgress, silent
+from ...operators.diagnosis.coverage import operating_point
+from ...operators.diagnosis.features import compute_features, feature_names, levels
+from ...operators.diagnosis.hybrid_features import FINE_BANDS
+from ...schemas.model import (
+    Coverage,
+    Features,
+    Forest,
+    HybridFeatures,
+    Matrix,
+    Model,
+    PaperFeatures,
+    Training,
+    WaveletFeatures,
+)
+from ...schemas.signals import Window
+from . import forest, network
+from .discriminant import fit_discriminant
+from .regimes import groupings
+
+GAIN_WANDER = 1.1  # a standard deviation of sensors' sensitivity, which no label should hang on
+DISTANCE_MARGIN = 1.4  # over the mean square distance that nearly all held-out windows keep within
+
+
+def fit(
+    windows: Sequence[Window],
+    y: NDArray[np.intp],
+    classes: list[str],
+    settings: Features,
+    *,
+    simulated: bool = False,
+    top: int | None = None,
+    seed: int = 0,
+    progress: OnProgress = silent,
+) -> Model:
+    """Fit the classifier that belongs to these features. `y` holds indexes into `classes`."""
+    names = feature_names(settings)
+    if top is not None and not isinstance(settings, PaperFeatures):
+        raise InputError("top features are for the method ivmd-rf only")
+    if top is not None and not 1 <= top <= len(names):
+        raise InputError(f"there are {len(names)} features, so the top must be from 1 to that many")
+    x = _levels(settings, windows, progress)
+    some = slice(None, None, len(windows) // 9 + 1)
+    louder = [replace(window, samples=window.samples * np.float32(GAIN_WANDER)) for window in windows[some]]
+    wander = np.median(_levels(settings, louder, silent) - x[some], axis=0)
+    discriminant = fit_discriminant(x, y, groupings(windows, y, x), wander, progress)
+    importances, figures = {}, {}
+    match settings:
+        case HybridFeatures():
+            method = "hybrid"
+            # Fine bands and envelope orders are weak one by one. They reach the forest through the margins.
+            direct = [i for i, name in enumerate(names[:-FINE_BANDS]) if "_order" not in name]
+            columns = np.r_[direct, len(names) : len(names) + len(classes)]
+            inputs = np.hstack([x, discriminant.held_out.margins])
+            names += [f"margin_{name}" for name in classes]
+            classifier, importances = _forest(inputs, y, columns, names, seed, progress, leaf=2)
+            figures = {"prototypes": len(discriminant.prototypes.means), "shrinkage": discriminant.shrinkage}
+        case PaperFeatures():
+            method = "ivmd-rf"
+            classifier, importances = _forest(x, y, np.arange(len(names)), names, seed, progress)
+            if top:
+                columns = np.array([names.index(name) for name in list(importances)[:top]])
+                classifier, importances = _forest(x, y, columns, names, seed, progress)
+        case WaveletFeatures():
+            method = "wavelet-mlp"
+            classifier, figures = network.search(x, y, seed, progress)
+
+    median, most = np.quantile(discriminant.held_out.distances, [0.5, 0.99], axis=0)
+    limits = DISTANCE_MARGIN * np.minimum(most, 10 * median).astype(np.float32)  # dropouts must not set it
+    coverage = Coverage(list(dict.fromkeys(map(operating_point, windows))), limits)
+    training = Training(
+        windows={classes[label]: count for label, count in sorted(Counter(y.tolist()).items())},
+        engines=sorted({window.engine for window in windows}),
+        fingerprints=fingerprints(windows),
+        simulated=simulated,
+        seed=seed,
+        versions={name: version(name) for name in ("crankwatch", "scikit-learn")},
+        importances=importances,
+        figures={name: float(value) for name, value in figures.items()},
+    )
+    return Model(method, classes, settings, discriminant.prototypes, classifier, coverage, training)
+
+
+def fingerprints(windows: Sequence[Window]) -> NDArray[np.uint64]:
+    digests = (hashlib.sha256(window.samples.tobytes()).digest()[:8] for window in windows)
+    return np.frombuffer(b"".join(digests), np.uint64)
+
+
+def _levels(settings: Features, windows: Sequence[Window], progress: OnProgress) -> Matrix:
+    batches = []
+    for first in range(0, len(windows), 512):
+        progress("Computing features", first / len(windows))
+        batches.append(compute_features(settings, windows[first : first + 512]))
+    features = np.vstack(batches)
+    if not (finite := np.isfinite(features).all(axis=1)).all():
+        raise InputError(
+            f"the signal of {windows[int(np.argmin(finite))].engine} is too large: check its unit and scale"
+        )
+    return levels(features)
+
+
+def _forest(
+    inputs: Matrix,
+    y: NDArray[np.intp],
+    columns: NDArray[np.intp],
+    names: list[str],
+    seed: int,
+    progress: OnProgress,
+    leaf: int = 1,
+) -> tuple[Forest, dict[str, float]]:
+    grown = forest.grow(inputs[:, columns], y, seed, progress, leaf)
+    shares = grown.feature_importances_
+    return forest.export(grown, columns), {names[columns[i]]: float(shares[i]) for i in np.argsort(-shares)}

@@ -1,0 +1,90 @@
+"""From labelled windows to a model."""
+
+from collections.abc import Sequence
+from typing import get_args
+
+import numpy as np
+
+from ...common.errors import InputError
+from ...common.progress import OnProgress, silent
+from ...operators.diagnosis.features import flaw
+from ...schemas.model import (
+    UNKNOWN,
+    Decomposition,
+    Features,
+    HybridFeatures,
+    Method,
+    Model,
+    PaperFeatures,
+    WaveletFeatures,
+    is_fault,
+    label_parts,
+)
+from ...schemas.signals import Window
+from ..calibration.ivmd import calibrate, common_rate_hz
+from .fitting import fit
+
+MAX_CLASSES = 200
+
+
+def train(
+    windows: Sequence[Window],
+    labels: Sequence[str],
+    *,
+    method: Method = "hybrid",
+    simulated: bool = False,
+    top: int | None = None,
+    by_level: bool = False,
+    decomposition: Decomposition | None = None,
+    seed: int = 0,
+    progress: OnProgress = silent,
+) -> Model:
+    """Calibrate IVMD, unless a `decomposition` is given, and fit a model.
+
+    Flat and invalid windows are left out. Keep each recording's windows together and in order.
+    `top` keeps the most important features of ivmd-rf, and `by_level` gives wavelet-mlp
+    an energy for each wavelet level.
+    """
+    kept = [(w, canonical(label)) for w, label in zip(windows, labels, strict=True) if not flaw(w)]
+    classes = sorted({label for _, label in kept})
+    if missing := {canonical(label) for label in set(labels)} - set(classes):
+        raise InputError(
+            f"every window labelled {min(missing)!r} is flat, invalid or too short: check its sensor"
+        )
+    if not 2 <= len(classes) <= MAX_CLASSES:
+        raise InputError(f"training needs 2 to {MAX_CLASSES} different labels, and there are {len(classes)}")
+    usable = [window for window, _ in kept]
+    settings = choose_features(usable, method, by_level, decomposition, progress)
+    y = np.searchsorted(classes, [label for _, label in kept])
+    return fit(usable, y, classes, settings, simulated=simulated, top=top, seed=seed, progress=progress)
+
+
+def canonical(label: str) -> str:
+    """`b + a` and `a+b` are one class."""
+    parts = label_parts(label)
+    if not parts or UNKNOWN in (part.casefold() for part in parts):
+        raise InputError(f"{label!r} can't be a label: name the condition, or leave that recording out")
+    if len(parts) > 1 and not all(map(is_fault, parts)):
+        raise InputError(f"{label!r} can't be a label: join only faults with +")
+    return "+".join(parts)
+
+
+def choose_features(
+    windows: Sequence[Window],
+    method: Method,
+    by_level: bool = False,
+    decomposition: Decomposition | None = None,
+    progress: OnProgress = silent,
+) -> Features:
+    if method not in get_args(Method):
+        raise InputError(f"there is no method {method!r}: choose from {', '.join(get_args(Method))}")
+    if method == "wavelet-mlp":
+        return WaveletFeatures(common_rate_hz(windows), by_level)
+    if by_level:
+        raise InputError("energy by wavelet level is for the method wavelet-mlp only")
+    start = decomposition or calibrate(windows, progress).decomposition
+    shared = float(start.rate_hz), tuple(map(float, start.centers_hz)), float(start.alpha)
+    if method == "ivmd-rf":
+        return PaperFeatures(*shared)
+    cycles = all(window.cut != "fixed" for window in windows)
+    return HybridFeatures(*shared, min(window.duration_s for window in windows) if cycles else None)

@@ -1,0 +1,110 @@
+"""The fleet file: the broker, engine types, engines and payload mappings."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from ...common.delimited import open_text, read_records, require_one_spelling, visible
+from ...common.error_text import at, suggestion
+from ...common.errors import InputError
+from ..broker import Broker
+from .engine import EngineType
+from .mapping import Mapping
+from .monitoring import Limits, Notify
+from .storage import Storage
+from .toml_reader import Mistake, convert, parse_toml
+
+
+class TypeSettings(EngineType, frozen=True, forbid_unknown_fields=True):
+    """An engine type, and how engines of that type are watched."""
+
+    model: str | None = None  # path of the model file
+    limits: Limits = Limits()
+    channels: tuple[str, ...] = ()  # those to watch. With none listed, all are.
+
+
+class Engine(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    type: str | None = None
+    site: str | None = None
+    channels: tuple[str, ...] = ()  # in place of its type's
+
+
+_UNLISTED_ENGINE, _DEFAULT_TYPE = Engine(), TypeSettings()
+
+
+class Fleet(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    version: Literal[1] = 1
+    broker: Broker = Broker()
+    storage: Storage = Storage()
+    notify: Notify = Notify()
+    types: dict[str, TypeSettings] = {}
+    engines: dict[str, Engine] = {}
+    assets: str | None = None  # path of a CSV file with further engines
+    sites: tuple[str, ...] = ()  # if any are listed, an engine's site must be one of them
+    mappings: tuple[Mapping, ...] = ()
+
+    def type_of(self, engine: str) -> TypeSettings:
+        """An engine that the file doesn't list is a four-stroke with default settings."""
+        name = self.engines.get(engine, _UNLISTED_ENGINE).type
+        return _DEFAULT_TYPE if name is None else self.types[name]
+
+    def channels_of(self, engine: str) -> tuple[str, ...]:
+        """The channels to watch, or nothing for all."""
+        return self.engines.get(engine, _UNLISTED_ENGINE).channels or self.type_of(engine).channels
+
+
+def load_fleet(path: Path | None) -> Fleet:
+    """Paths in the file count from its folder, and come back absolute."""
+    if path is None:
+        return Fleet()
+    with at(path):
+        with open_text(path) as file:
+            text = visible(file.read())
+        document = parse_toml(text)
+        if not document:
+            raise InputError("it holds no settings")
+        try:
+            fleet = convert(_anchored(document, path.absolute().parent), Fleet)
+            for name, engine in fleet.engines.items():
+                _check_engine(fleet, name, engine)
+        except Mistake as mistake:
+            raise mistake.located(text) from None
+    if fleet.assets:
+        with at(fleet.assets):
+            fleet = msgspec.structs.replace(fleet, engines=_with_assets(fleet, Path(fleet.assets)))
+    with at(fleet.assets or path):
+        require_one_spelling("site", (engine.site for engine in fleet.engines.values()))
+    return fleet
+
+
+def _anchored(document: dict[str, Any], folder: Path) -> dict[str, Any]:
+    types = document.get("types")
+    for table in [document, *document.values(), *(types.values() if isinstance(types, dict) else ())]:
+        for key, value in table.items() if isinstance(table, dict) else ():
+            if isinstance(value, str) and (key in ("model", "assets") or key.endswith("_file")):
+                table[key] = str(folder / Path(value).expanduser())
+    return document
+
+
+def _check_engine(fleet: Fleet, name: str, engine: Engine) -> None:
+    if engine.type is not None and engine.type not in fleet.types:
+        problem = f"no type is named {engine.type!r}: {suggestion(engine.type, fleet.types)}"
+        raise Mistake(("engines", name, "type"), problem)
+    if fleet.sites and engine.site is not None and engine.site not in fleet.sites:
+        problem = f"{engine.site!r} is not in `sites`: {suggestion(engine.site, fleet.sites)}"
+        raise Mistake(("engines", name, "site"), problem)
+
+
+def _with_assets(fleet: Fleet, path: Path) -> dict[str, Engine]:
+    engines = dict(fleet.engines)
+    if not path.is_file():
+        raise InputError("there is no such file: `assets` in the fleet file counts from that file's folder")
+    for record in read_records(path, "engine", ("type", "site")):
+        name, engine = record.text("engine") or "", Engine(record.text("type"), record.text("site"))
+        with at(f"line {record.line}"):
+            if name in engines:
+                raise InputError(f"engine {name!r} is listed twice, here or in the fleet file: keep one")
+            _check_engine(fleet, name, engine)
+        engines[name] = engine
+    return engines

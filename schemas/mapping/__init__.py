@@ -1,0 +1,1 @@
+"""Decodes MQTT payloads, ours and those of other vendors, into messages."""

@@ -1,0 +1,1 @@
+"""The results folder: Parquet tables, saved state, compaction and the archive."""

@@ -1,0 +1,1 @@
+"""Merges small Parquet files, and archives or deletes old days."""

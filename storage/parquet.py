@@ -1,0 +1,123 @@
+"""Parquet files that appear whole: written and synced outside the tables, then renamed into place."""
+
+import fcntl
+import os
+import tempfile
+import time
+import uuid
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ..common.errors import InputError
+from ..common.files import sync_folder
+from ..schemas.tables import TABLES, Row, to_arrow
+
+PRIVATE = ".crankwatch"  # staged files, checkpoints and locks: even a hidden file breaks a scan of a table
+
+
+_ENCODINGS = {
+    pa.timestamp("us", "UTC"): ("", "DELTA_BINARY_PACKED"),
+    pa.float32(): ("", "BYTE_STREAM_SPLIT"),
+    pa.list_(pa.float32()): (".list.element", "BYTE_STREAM_SPLIT"),
+}
+
+
+@contextmanager
+def writing(path: Path, schema: pa.Schema) -> Iterator[pq.ParquetWriter]:
+    """The file is on the disk when the block ends."""
+    packed = {column.name: _ENCODINGS[column.type] for column in schema if column.type in _ENCODINGS}
+    options: dict[str, Any] = {
+        "use_dictionary": [column.name for column in schema if column.type == pa.string()],
+        "write_statistics": [column.name for column in schema if not pa.types.is_list(column.type)],
+        "column_encoding": {name + leaf: encoding for name, (leaf, encoding) in packed.items()},
+    }
+    with path.open("wb") as file:
+        with pq.ParquetWriter(file, schema, compression="zstd", **options) as writer:
+            yield writer
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def write_file(table: pa.Table, path: Path) -> None:
+    with writing(path, table.schema) as writer:
+        writer.write_table(table)
+
+
+def stage_table(name: str, date: str, table: pa.Table, staging: Path) -> str:
+    """Write one file into `staging`, and return the path that it is to have in the results folder."""
+    file = f"{time.time_ns()}-{uuid.uuid4().hex[:8]}.parquet"
+    write_file(table, staging / file)
+    return f"{name}/date={date}/{file}"
+
+
+def stage(rows: Iterable[Row], staging: Path) -> list[str]:
+    """Stage one file for each table and date among `rows`."""
+    by_kind: dict[type[Row], list[Row]] = defaultdict(list)
+    for row in rows:
+        by_kind[type(row)].append(row)
+    staged = []
+    for kind, alike in by_kind.items():
+        table = to_arrow(kind, alike)
+        times = next(column for column in table.columns if pa.types.is_timestamp(column.type))
+        dates = times.to_numpy().astype("datetime64[D]")
+        for date in (days := np.unique(dates)):
+            own = table.filter(dates == date) if len(days) > 1 else table
+            staged.append(stage_table(kind.table, str(date), own, staging))
+    return staged
+
+
+@contextmanager
+def publishing(results: Path, mode: int = fcntl.LOCK_EX) -> Iterator[None]:
+    """Hold this to swap or remove files in the tables. Those that only add files share it."""
+    with (results / PRIVATE / "publish.lock").open("a") as lock:
+        fcntl.flock(lock, mode)
+        yield
+
+
+def publish(staged: Iterable[str], staging: Path, results: Path) -> None:
+    """Move staged files into their tables. One that has already moved is passed over."""
+    with publishing(results, fcntl.LOCK_SH):
+        for target in (results / path for path in staged):
+            if (staging / target.name).exists():
+                target.parent.mkdir(parents=True, exist_ok=True)
+                (staging / target.name).rename(target)
+                sync_folder(target.parent)
+
+
+def _make_folder(results: Path) -> None:
+    if results.is_file():
+        raise InputError(f"{results} is a file, and the results need a folder: choose another --out")
+    (results / PRIVATE).mkdir(parents=True, exist_ok=True)
+
+
+@contextmanager
+def staging_for(results: Path) -> Iterator[Path]:
+    """A staging folder that is removed afterwards, with whatever was not published from it."""
+    _make_folder(results)
+    with tempfile.TemporaryDirectory(prefix="staging-", dir=results / PRIVATE) as folder:
+        yield Path(folder)
+
+
+def append(results: Path, rows: Iterable[Row]) -> None:
+    """Add rows that belong to no checkpoint, such as a user's actions."""
+    with staging_for(results) as staging:
+        publish(stage(rows, staging), staging, results)
+
+
+def create_tables(results: Path) -> None:
+    """Give each table an empty file, so that a scan of one with no rows gives its columns and no error."""
+    _make_folder(results)
+    for name, kind in TABLES.items():
+        if not (empty := results / name / "date=1970-01-01" / "0-empty.parquet").exists():
+            temporary = results / PRIVATE / f"empty-{uuid.uuid4().hex}"
+            write_file(to_arrow(kind, []), temporary)
+            with publishing(results, fcntl.LOCK_SH):
+                empty.parent.mkdir(parents=True, exist_ok=True)
+                temporary.replace(empty)

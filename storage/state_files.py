@@ -1,0 +1,60 @@
+"""The checksummed files that state is kept in."""
+
+import struct
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from ..common.errors import InputError
+from ..common.files import atomic_write
+from ..schemas.packing import pack, unpack
+from .parquet import PRIVATE
+
+T = TypeVar("T")
+
+FORMAT_VERSION = 2
+STATE = f"{PRIVATE}/state"  # within the results folder
+_HEADER = struct.Struct("<8sII")  # magic, format version, CRC-32 of the rest
+_MAGIC = b"CWSTATE\0"
+
+
+def save(state: object, path: Path, temporary: Path | None = None) -> None:
+    """Replace `path` whole, or not at all."""
+    save_pieces([pack(state)], path, temporary)
+
+
+def save_pieces(pieces: Iterable[bytes], path: Path, temporary: Path | None = None) -> None:
+    """As `save`, for state that is already packed."""
+    checksum = 0
+    with atomic_write(path, temporary or path.with_suffix(".new")) as file:
+        file.seek(_HEADER.size)
+        for piece in pieces:
+            checksum = zlib.crc32(piece, checksum)
+            file.write(piece)
+        file.seek(0)
+        file.write(_HEADER.pack(_MAGIC, FORMAT_VERSION, checksum))
+
+
+def load(path: Path, kind: type[T]) -> T:
+    try:
+        data = path.read_bytes()
+        magic, version, checksum = _HEADER.unpack_from(data)
+        if magic == _MAGIC and version > FORMAT_VERSION:
+            raise InputError(f"{path} has format {version}, from a newer Crankwatch: upgrade this one")
+        if magic != _MAGIC or checksum != zlib.crc32(body := memoryview(data)[_HEADER.size :]):
+            raise damaged(path, "its checksum is wrong")
+        return unpack(body, kind)
+    except FileNotFoundError:
+        raise damaged(path, "it is missing") from None
+    except (struct.error, msgspec.DecodeError) as error:
+        raise damaged(path, error) from None
+
+
+def damaged(path: Path, why: object) -> InputError:
+    return InputError(
+        f"the checkpoint {path} is damaged ({why}): restore the folder {STATE} from a backup, "
+        "or delete it to start with no baselines and no open alerts. The results are not affected"
+    )

@@ -1,0 +1,10 @@
+"""One message as the broker delivered it."""
+
+import msgspec
+
+
+class Delivery(msgspec.Struct, array_like=True, gc=False):
+    topic: str
+    payload: bytes
+    arrival_us: int
+    packet_id: int  # 0 at QoS 0

@@ -1,0 +1,1 @@
+"""Sends alerts to the broker and to webhooks."""

@@ -1,0 +1,1 @@
+"""Several workers: sharding, processes and Ray."""

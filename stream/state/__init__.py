@@ -1,0 +1,1 @@
+"""A worker's checkpoint, and how it is committed together with the rows."""
