@@ -1,5 +1,6 @@
 """Decoded messages, and the windows cut from them. Times are microseconds since 1970, UTC."""
 
+from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 import msgspec
@@ -12,6 +13,10 @@ GRAVITY = 9.80665  # m/s² in one g
 Samples = NDArray[np.float32]
 Cut = Literal["angle", "cycle", "fixed"]
 Quality = Literal["ok", "clipped", "flat", "invalid"]
+
+
+def format_time(time_us: int) -> str:
+    return f"{datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=time_us):%Y-%m-%d %H:%M:%S} UTC"
 
 
 class Frame(msgspec.Struct, gc=False):
@@ -38,6 +43,19 @@ class Crank(msgspec.Struct, gc=False):
     cam_s: NDArray[np.float64] | None = None  # cam marks, likewise
 
 
+class Context(msgspec.Struct, gc=False):
+    """Readings of the engine's controller."""
+
+    engine: str
+    t_us: int
+    rpm: float | None = None
+    load: float | None = None
+    kw: float | None = None
+    coolant_c: float | None = None
+    exhaust_c: dict[str, float] = {}  # by cylinder name
+    values: dict[str, float] = {}
+
+
 Message = Frame | Crank
 
 
@@ -59,6 +77,7 @@ class Window(msgspec.Struct, gc=False):
     rms: float | None = None
     quality: Quality = "ok"
     stated_rate_hz: float | None = None  # what the sensor claims
+    coolant_c: float | None = None
 
     @property
     def duration_s(self) -> float:
@@ -70,6 +89,16 @@ class Stopped(msgspec.Struct, gc=False):
 
     engine: str
     t_us: int
+
+
+class SensorProblem(msgspec.Struct, gc=False):
+    """Raises the `sensor` alert of this cause or, with no message, clears it."""
+
+    engine: str
+    channel: str | None
+    t_us: int
+    cause: str
+    message: str | None
 
 
 class Diagnosis(msgspec.Struct, gc=False):

@@ -11,9 +11,9 @@ from ...schemas.config.monitoring import Limit, Limits
 from ...schemas.signals import SECOND, Samples, Window
 from ...schemas.tables import Row
 from ...schemas.tables.alerts import BroadbandRow
-from .latch import CRITICAL, QUIET, WARNING, Latch
+from ..alerts.latch import CRITICAL, QUIET, WARNING, Latch
+from ..alerts.updates import AlertUpdate
 from .measures import Array
-from .notes import Claim
 
 LOW_HZ, HIGH_HZ = 2.0, 1000.0
 SETTLING_S = 1.0  # of the high-pass filter
@@ -109,7 +109,7 @@ class Broadband(msgspec.Struct):
         if window.cut != "fixed" or unbroken_s + window.duration_s > SETTLING_S:
             self.block.add(len(samples), *sums)
 
-    def close_block(self, window: Window, limits: Limits, usable: bool, rows: list[Row]) -> list[Claim]:
+    def close_block(self, window: Window, limits: Limits, usable: bool, rows: list[Row]) -> list[AlertUpdate]:
         block, self.block = self.block, Squares()
         if not (block.count and usable):
             return []
@@ -119,7 +119,7 @@ class Broadband(msgspec.Struct):
             self.row_us, self.since_row = window.start_us, Squares()
         return self._check(block.rms(), limits, window.start_us)
 
-    def _check(self, values: list[float], limits: Limits, time_us: int) -> list[Claim]:
+    def _check(self, values: list[float], limits: Limits, time_us: int) -> list[AlertUpdate]:
         claims = []
         for (name, unit, _), value, limit, latch in zip(
             QUANTITIES, values, msgspec.structs.astuple(limits), self.latches, strict=True
@@ -130,5 +130,5 @@ class Broadband(msgspec.Struct):
                 if level:
                     bound = limit.critical if level == CRITICAL else limit.warning
                     message += f", above the limit of {bound:g} {unit}"
-                claims.append(Claim("limit", name, level, message, latch.since_us))
+                claims.append(AlertUpdate("limit", name, level, message, latch.since_us))
         return claims

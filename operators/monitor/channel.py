@@ -9,11 +9,11 @@ from ...schemas.config.fleet_file import TypeSettings
 from ...schemas.signals import SECOND, Diagnosis, Window
 from ...schemas.tables import Row
 from ...schemas.tables.alerts import State
+from ..alerts.updates import Condition, Note
 from . import measures
 from .block import BLOCK_US, Block, accumulate, is_near, place_of
 from .broadband import Broadband
 from .measures import OF_WINDOW, Array
-from .notes import Condition, Note
 from .sampler import Sampler, waveform
 from .sensor import Sensor, badly_mounted, spoilt
 from .verdict import Verdict

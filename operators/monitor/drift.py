@@ -11,8 +11,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from ..alerts.latch import QUIET, WARNING, Latch
 from .growth import Growth
-from .latch import QUIET, WARNING, Latch
 from .measures import BANDS, COUNT, LEVEL, OF_MODEL, OF_PATTERN, Array
 
 if TYPE_CHECKING:

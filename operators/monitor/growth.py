@@ -2,7 +2,7 @@
 
 import msgspec
 
-from .latch import CRITICAL, QUIET, SURGING
+from ..alerts.latch import CRITICAL, QUIET, SURGING
 
 WORSE_DB = 4.5  # 70% above the baseline: early enough that a noisy level has not yet doubled
 DOUBLED_DB = 6.0  # above the lowest that the level settled at, since running in lowers it

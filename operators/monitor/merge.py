@@ -4,7 +4,7 @@ import math
 
 import msgspec
 
-from .notes import Note
+from ..alerts.updates import Note
 
 PATIENCE = 500  # windows from each other source, after which a silent one is no longer waited for
 

@@ -10,11 +10,11 @@ from ...schemas.signals import SECOND, Diagnosis, Window
 from ...schemas.tables import Row
 from ...schemas.tables.alerts import ActionRow, State, StatusRow
 from ...schemas.tables.crank import CycleRow
-from .alerts import Alerts
+from ..alerts.lifecycle import Alerts
+from ..alerts.updates import AlertUpdate, Condition, Note
+from ..crank.misfire_alerts import Misfires
 from .channel import Assessment, Channel
 from .merge import Merge
-from .misfires import Misfires
-from .notes import Claim, Condition, Note
 from .presence import STREAMING_US, Presence
 
 
@@ -104,7 +104,7 @@ class Monitor(msgspec.Struct):
         """Act on what all channels have got past."""
         notes = self.merge.release(until_us) if self.merge.notes else []
         for index, note in enumerate(notes):
-            if isinstance(note.news, Claim):
+            if isinstance(note.news, AlertUpdate):
                 self.alerts.claim(self.engine, note.news, note.channel, note.time_us, rows)
             elif note.channel is None:
                 self.crank = note.news

@@ -2,10 +2,9 @@
 
 import msgspec
 
-from ...schemas.signals import SECOND
-from .latch import QUIET, WARNING
-from .notes import Claim
-from .wording import clock
+from ...schemas.signals import SECOND, format_time
+from ..alerts.latch import QUIET, WARNING
+from ..alerts.updates import AlertUpdate
 
 MINUTE = 60 * SECOND
 PAUSE_US = 5 * SECOND  # a longer silence ends a burst
@@ -65,10 +64,10 @@ class Presence(msgspec.Struct):
 
     def heard(
         self, time_us: int, now_us: int, reached_us: dict[str, int], running: bool
-    ) -> list[tuple[str | None, Claim]]:
+    ) -> list[tuple[str | None, AlertUpdate]]:
         """Take a message's time, and how far each channel's windows have come. Give claims by channel."""
         engine = self.engine = self.engine or Rhythm(now_us, now_us)
-        claims: list[tuple[str | None, Claim]] = [
+        claims: list[tuple[str | None, AlertUpdate]] = [
             (None, claim) for claim in self._check_clock(time_us, now_us)
         ]
         if self.ticked_us and now_us - self.ticked_us > AWAY_US:
@@ -79,15 +78,15 @@ class Presence(msgspec.Struct):
             if not running or now_us - engine.heard_us > rhythm.patience_us / 2:
                 rhythm.excused_us = now_us
             if end_us != last_us and rhythm.returns(now_us):
-                claims.append((name, Claim("sensor", "silent", QUIET, "", now_us)))
+                claims.append((name, AlertUpdate("sensor", "silent", QUIET, "", now_us)))
             elif rhythm.falls_silent(now_us):
                 message = "No vibration arrives, though other messages do: check the sensor and its cable"
-                claims.append((name, Claim("sensor", "silent", WARNING, message, rhythm.heard_us)))
+                claims.append((name, AlertUpdate("sensor", "silent", WARNING, message, rhythm.heard_us)))
         if engine.returns(now_us):
-            claims.append((None, Claim("offline", "silence", QUIET, "", now_us)))
+            claims.append((None, AlertUpdate("offline", "silence", QUIET, "", now_us)))
         return claims
 
-    def tick(self, now_us: int, unbroken_us: int) -> Claim | None:
+    def tick(self, now_us: int, unbroken_us: int) -> AlertUpdate | None:
         """`unbroken_us` is how long its latest signal lasted, which a backlog delivers in less time."""
         away, self.ticked_us = self.ticked_us and now_us - self.ticked_us > AWAY_US, now_us
         if self.engine is None:
@@ -99,18 +98,18 @@ class Presence(msgspec.Struct):
         if not self.engine.falls_silent(now_us):
             return None
         message = "No message arrives: check the gateway and its network"
-        return Claim("offline", "silence", WARNING, message, self.engine.heard_us)
+        return AlertUpdate("offline", "silence", WARNING, message, self.engine.heard_us)
 
-    def _check_clock(self, time_us: int, now_us: int) -> list[Claim]:
+    def _check_clock(self, time_us: int, now_us: int) -> list[AlertUpdate]:
         """A wrong clock keeps its offset. A replay faster than life runs away from the wall clock."""
         offset_us = time_us - now_us
         if offset_us < AHEAD_US and time_us > UNSET_US:
             was_wrong, self.wrong_clock, self.odd_clock = self.wrong_clock, False, None
-            return [Claim("sensor", "clock", QUIET, "", now_us)] if was_wrong else []
+            return [AlertUpdate("sensor", "clock", QUIET, "", now_us)] if was_wrong else []
         if self.odd_clock is None or abs(offset_us - self.odd_clock[1]) > PAUSE_US:
             self.odd_clock = now_us, offset_us
         if self.wrong_clock or now_us - self.odd_clock[0] < STEADY_US:
             return []
         self.wrong_clock = True
-        message = f"The sensor's clock is wrong: at {clock(now_us)} it read {clock(time_us)}. Set it by NTP"
-        return [Claim("sensor", "clock", WARNING, message, self.odd_clock[0])]
+        message = f"The sensor's clock is wrong: at {format_time(now_us)} it read {format_time(time_us)}. Set it by NTP"
+        return [AlertUpdate("sensor", "clock", WARNING, message, self.odd_clock[0])]

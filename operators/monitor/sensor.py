@@ -3,10 +3,10 @@
 import msgspec
 import numpy as np
 
+from ..alerts.latch import QUIET, WARNING, Latch
+from ..alerts.updates import AlertUpdate
 from .block import Block
-from .latch import QUIET, WARNING, Latch
 from .measures import BANDS, BANDS_HZ, LEVEL, Array
-from .notes import Claim
 
 SILENT_DB = -20.0
 LOOSE_DB, UNMOVED_DB = -9.0, -3.0
@@ -40,7 +40,7 @@ def badly_mounted(shifts: Array) -> str | None:
 class Sensor(msgspec.Struct):
     latches: dict[str, Latch] = {}
 
-    def update(self, trouble: str | None, start_us: int) -> list[Claim]:
+    def update(self, trouble: str | None, start_us: int) -> list[AlertUpdate]:
         if trouble:
             self.latches.setdefault(trouble, Latch())
         claims = []
@@ -48,7 +48,7 @@ class Sensor(msgspec.Struct):
             if latch.update(
                 WARNING if cause == trouble else QUIET, cause != trouble, start_us, clear_after=10
             ):
-                claims.append(Claim("sensor", cause, latch.level, MESSAGES[cause], latch.since_us))
+                claims.append(AlertUpdate("sensor", cause, latch.level, MESSAGES[cause], latch.since_us))
             if not (latch.level or latch.above):
                 del self.latches[cause]
         return claims

@@ -10,9 +10,9 @@ import msgspec
 
 from ...schemas.model import UNKNOWN, is_fault, label_parts
 from ...schemas.signals import Diagnosis
+from ..alerts.latch import QUIET, WARNING, Latch
+from ..alerts.updates import AlertUpdate, Condition
 from .block import Place, Tally, is_near
-from .latch import QUIET, WARNING, Latch
-from .notes import Claim, Condition
 
 FEWEST, RECENT, RECENT_BLOCKS = 24, 64, 4  # windows for a verdict, and about how many are kept
 MAJORITY, OF_KNOWN = 0.5, 0.75  # shares of all recent windows, and of those that aren't unknown
@@ -79,7 +79,7 @@ class Verdict(msgspec.Struct):
 
     def claims(
         self, votes: Votes, place: Place, coldness: float, warming: bool, drifted: bool, start_us: int
-    ) -> list[Claim]:
+    ) -> list[AlertUpdate]:
         """The faults that came or went, given whether the engine is warming up, or has left its baseline."""
         if self.sound and (coldness > self.sound.coldness + COLDER or not is_near(place, self.sound.place)):
             self.sound, self.tallies = None, []  # the earlier votes were cast on another state
@@ -95,7 +95,9 @@ class Verdict(msgspec.Struct):
             gone = votes.known >= votes.total / 4 and count <= RARE * votes.known
             if latch.update(WARNING if shown else QUIET, gone, start_us, rise_after=2):
                 claims.append(
-                    Claim("fault", part, latch.level, self._says(f"{part} in {count}", votes), latch.since_us)
+                    AlertUpdate(
+                        "fault", part, latch.level, self._says(f"{part} in {count}", votes), latch.since_us
+                    )
                 )
             if not (latch.level or latch.above):
                 del self.faults[part]

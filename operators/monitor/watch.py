@@ -6,13 +6,13 @@ import numpy as np
 from ...schemas.config.engine import EngineType
 from ...schemas.signals import Window
 from ...schemas.tables import Row
+from ..alerts.latch import CRITICAL, QUIET
+from ..alerts.updates import AlertUpdate
 from . import wording
 from .baseline import AT_THE_EDGE, WHEN_COLD, Baselines, Point
 from .block import ABSENT, Block, Place
 from .drift import CALM, Drift, in_margins
-from .latch import CRITICAL, QUIET
 from .measures import BANDS, COUNT, IMPULSIVENESS, LEVEL, OF_PATTERN, OF_WINDOW, TIMING, Array
-from .notes import Claim
 from .pattern import Pattern, Tracing, departures
 from .sampler import waveform
 from .sensor import SILENT_DB
@@ -69,7 +69,7 @@ class Watch(msgspec.Struct):
 
     def add(
         self, point: Point, values: Array, block: Block, window: Window, kind: EngineType, rows: list[Row]
-    ) -> list[Claim]:
+    ) -> list[AlertUpdate]:
         drift, (mean, margins, _) = self.drift, self.expected
         point.learned_s += min(self.warmth.last_s, BLOCK_WORTH_S)
         if not point.usable:
@@ -104,10 +104,10 @@ class Watch(msgspec.Struct):
         if (pattern := _pattern(block, point)) is not None:
             point.trace(pattern, self.warmth.reading)
 
-    def _claim(self, cause: str, level: int, point: Point, values: Array, where: str | None) -> Claim:
+    def _claim(self, cause: str, level: int, point: Point, values: Array, where: str | None) -> AlertUpdate:
         since_us, (mean, margins, _) = self.drift.latch.since_us, self.expected
         if level == QUIET:
-            return Claim("drift", cause, QUIET, "", since_us)
+            return AlertUpdate("drift", cause, QUIET, "", since_us)
         values, baseline_us = values.copy(), point.waveform_us
         values[LEVEL] = mean[LEVEL] + self.drift.growth.level_db
         # Name only what stands out both in this block, whose figures are quoted, and in those before it.
@@ -115,7 +115,7 @@ class Watch(msgspec.Struct):
         message = wording.describe(mean, values, sizes, level >= CRITICAL)
         if where and sizes[OF_PATTERN].max() >= CALM:
             message += f". It is clearest at {where}"
-        return Claim(
+        return AlertUpdate(
             "drift", cause, level, message, since_us, wording.shifts(mean, values), None, baseline_us
         )
 

@@ -1,11 +1,9 @@
 """Changes in plain words."""
 
-from datetime import UTC, datetime, timedelta
-
 import numpy as np
 
+from ..alerts.updates import Shift
 from .measures import BANDS, BANDS_HZ, LEVEL, Array
-from .notes import Shift
 
 NAMES = [
     "overall level",
@@ -18,10 +16,6 @@ NAMES = [
     "share of cycles that the model doesn't recognise",
 ]
 UNITS = ["m/s²"] * BANDS.stop + ["kurtosis", "dB", "dB", "%", "%", "%"]
-
-
-def clock(time_us: int) -> str:
-    return f"{datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=time_us):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def _linear(index: int, value: float) -> float:

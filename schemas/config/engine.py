@@ -42,6 +42,7 @@ class EngineType(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     # From the first tooth at position 0 after the cam mark to the firing top dead centre of cylinder 1.
     tdc_deg: Degrees | None = None
     valves: Valves | None = None
+    rated_kw: Annotated[float, msgspec.Meta(gt=0)] | None = None  # the power at a load of 1
 
     def __post_init__(self) -> None:
         count = self.cylinders or len(self.firing_order)

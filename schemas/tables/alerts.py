@@ -29,6 +29,38 @@ class AlertRow(Row):
     baseline: Time | None = None  # the start of the baseline's row in `waveforms`
 
 
+class CauseRow(Row):
+    """A possible cause of an alert."""
+
+    table: ClassVar[str] = "causes"
+
+    engine: str
+    alert: str
+    time: Time
+    cylinder: str | None
+    part: str
+    certain: bool  # false where another cause fits too
+    evidence: str
+    advice: str
+
+
+class MeasureRow(Row):
+    """One measure of a channel over a span of time, beside what its baseline expects."""
+
+    table: ClassVar[str] = "measures"
+
+    engine: str
+    channel: str
+    time: Time
+    measure: str
+    unit: str
+    value: Float32
+    expected: Float32 | None  # null until there is a baseline
+    margin: Float32 | None
+    rpm: Float32 | None
+    load: Float32 | None
+
+
 class StatusRow(Row):
     """An engine's state or verdict changed."""
 

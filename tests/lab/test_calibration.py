@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from diagnosis import tones
 
+from benchmarks.diagnosis import tones
 from crankwatch.common.errors import InputError
 from crankwatch.lab.calibration.ivmd import aliasing_ratio, calibrate, effect, plain
 from crankwatch.schemas.signals import Window

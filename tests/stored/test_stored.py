@@ -38,7 +38,8 @@ def play(messages, broker, results):
 @pytest.mark.parametrize("archive", sorted(HERE.glob("*.tar.xz")), ids=lambda path: path.name)
 def test_results_model_and_checkpoint_go_on(archive, mosquitto, tmp_path):
     shutil.unpack_archive(archive, results := tmp_path / "results", filter="data")
-    before, alerts = {name: table(results, name) for name in TABLES}, open_alerts(Results(results))
+    before = {name: table(results, name) for name in TABLES if (results / name).exists()}
+    alerts = open_alerts(Results(results))
     assert len(before["windows"]) > 600
     assert len(alerts) > 0
 

@@ -12,7 +12,17 @@ class Shift(msgspec.Struct, array_like=True):
     value: float
 
 
-class Claim(msgspec.Struct, tag=True):
+class Cause(msgspec.Struct, array_like=True):
+    """A possible cause of an alert, which becomes a row of `causes`."""
+
+    cylinder: str | None
+    part: str
+    certain: bool
+    evidence: str
+    advice: str
+
+
+class AlertUpdate(msgspec.Struct, tag="Claim"):
     """This source now sees trouble of this kind and cause at this level, which may be none."""
 
     kind: str
@@ -23,6 +33,7 @@ class Claim(msgspec.Struct, tag=True):
     shifts: list[Shift] = []
     waveform: WaveformRow | None = None
     baseline_us: int | None = None
+    causes: list[Cause] = []
 
 
 class Condition(msgspec.Struct, tag=True):
@@ -36,4 +47,4 @@ class Condition(msgspec.Struct, tag=True):
 class Note(msgspec.Struct):
     time_us: int
     channel: str | None  # None for the crank
-    news: Claim | Condition
+    news: AlertUpdate | Condition

@@ -5,8 +5,8 @@ from collections import Counter
 import msgspec
 
 from ...schemas.tables.crank import CycleRow
-from .latch import CRITICAL, QUIET, WARNING, Latch
-from .notes import Claim, Condition
+from ..alerts.latch import CRITICAL, QUIET, WARNING, Latch
+from ..alerts.updates import AlertUpdate, Condition
 
 RECENT_CYCLES = 200
 WARNING_COUNT, CRITICAL_COUNT = 8, 100
@@ -20,7 +20,7 @@ class Misfires(msgspec.Struct):
     recent: list[tuple[int, int, int | None]] = []  # a misfire's cycle number, time and cylinder
     latch: Latch = msgspec.field(default_factory=Latch)
 
-    def add(self, cycle: CycleRow) -> list[Claim | Condition]:
+    def add(self, cycle: CycleRow) -> list[AlertUpdate | Condition]:
         usual_rpm = self.usual_rpm or cycle.rpm
         self.usual_rpm = usual_rpm + (cycle.rpm - usual_rpm) / 16
         if abs(cycle.rpm - usual_rpm) > STEADY * usual_rpm:
@@ -38,12 +38,12 @@ class Misfires(msgspec.Struct):
         if not self.latch.update(level, count <= CALM_COUNT, since_us, rise_after=1, clear_after=CALM_CYCLES):
             return []
         if not level:
-            return [Claim("fault", "misfire", QUIET, "", since_us), Condition()]
+            return [AlertUpdate("fault", "misfire", QUIET, "", since_us), Condition()]
         span = self.cycles - self.recent[0][0] + 1
         evidence = f"The crank shows a misfire{self._where()} in {count} of the last {span} cycles"
         return [
             Condition(None, "misfire", evidence),
-            Claim("fault", "misfire", level, evidence, self.latch.since_us),
+            AlertUpdate("fault", "misfire", level, evidence, self.latch.since_us),
         ]
 
     def _where(self) -> str:

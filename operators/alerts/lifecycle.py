@@ -4,11 +4,11 @@ import hashlib
 
 import msgspec
 
+from ...schemas.signals import format_time
 from ...schemas.tables import Row
-from ...schemas.tables.alerts import ActionRow, AlertRow, Event, ShiftRow
+from ...schemas.tables.alerts import ActionRow, AlertRow, CauseRow, Event, ShiftRow
 from .latch import CRITICAL
-from .notes import Claim
-from .wording import clock
+from .updates import AlertUpdate
 
 
 class Alert(msgspec.Struct):
@@ -24,7 +24,9 @@ class Alerts(msgspec.Struct):
     def kinds(self) -> set[str]:
         return {alert.row.kind for alert in self.open.values()}
 
-    def claim(self, engine: str, claim: Claim, channel: str | None, time_us: int, rows: list[Row]) -> None:
+    def claim(
+        self, engine: str, claim: AlertUpdate, channel: str | None, time_us: int, rows: list[Row]
+    ) -> None:
         key = f"{claim.kind}/{claim.cause}"
         alert = self.open.get(key)
         if not claim.level:
@@ -76,7 +78,7 @@ class Alerts(msgspec.Struct):
         engine: str,
         name: str,
         event: Event,
-        claim: Claim,
+        claim: AlertUpdate,
         channel: str | None,
         time_us: int,
         rows: list[Row],
@@ -91,13 +93,14 @@ class Alerts(msgspec.Struct):
             cause=claim.cause,
             event=event,
             severity="critical" if claim.level >= CRITICAL else "warning",
-            message=f"{claim.message}. Seen{where} since {clock(claim.since_us)}.",
+            message=f"{claim.message}. Seen{where} since {format_time(claim.since_us)}.",
             since=claim.since_us,
             channel=channel,
             until=until_us,
             baseline=claim.baseline_us,
         )
         rows.append(row)
+        rows += [CauseRow(engine, name, time_us, *msgspec.structs.astuple(cause)) for cause in claim.causes]
         if claim.waveform and channel is not None:
             rows.append(msgspec.structs.replace(claim.waveform, alert=name))
             for shift in claim.shifts:
