@@ -111,5 +111,6 @@ class Presence(msgspec.Struct):
         if self.wrong_clock or now_us - self.odd_clock[0] < STEADY_US:
             return []
         self.wrong_clock = True
-        message = f"The sensor's clock is wrong: at {format_time(now_us)} it read {format_time(time_us)}. Set it by NTP"
+        now, read = format_time(now_us), format_time(time_us)
+        message = f"The sensor's clock is wrong: at {now} it read {read}. Set it by NTP"
         return [AlertUpdate("sensor", "clock", WARNING, message, self.odd_clock[0])]
