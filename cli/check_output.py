@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 from statistics import median
 from typing import TYPE_CHECKING
 
-from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table
 
 from ..schemas.signals import SECOND
 
@@ -89,11 +90,10 @@ def _plain(text: str) -> str:
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    lines = [list(map(_plain, row)) for row in (header, *rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        padded = (cell + " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True))
-        print("  ".join(padded).rstrip())
+    table = Table(*header, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(_plain, row))
+    Console(width=10_000, markup=False, emoji=False).print(table)  # wide enough never to cut a name
 
 
 def _section(title: str, lines: list[str], most: int) -> None:

@@ -5,6 +5,7 @@ import os
 import pkgutil
 import signal
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -51,9 +52,10 @@ def main() -> None:
         app()
     except InputError as error:
         sys.exit(f"error: {error}")
-    except RuntimeError as error:
-        if "cannot cache function" not in str(error):
+    except RuntimeError:  # which numba raises on import if it can write to none of these folders
+        cache = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME") or Path.home()
+        if os.access(cache, os.W_OK) or os.access(Path(__file__).parent, os.W_OK):
             raise
-        sys.exit("error: compiled code has nowhere to go: set NUMBA_CACHE_DIR to a folder that you can write")
+        sys.exit("error: compiled code can't be stored: set NUMBA_CACHE_DIR to a folder that you can write")
     except OSError as error:
         sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")

@@ -1,7 +1,6 @@
 """Many simulated engines of one design, and the fleet file that describes them."""
 
 import heapq
-import json
 from collections.abc import Iterator, Sequence
 from itertools import chain, cycle
 from operator import attrgetter
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
+import tomli_w
 
 from ...schemas.signals import Message
 from .engine import SimulatedEngine
@@ -37,13 +37,10 @@ def fleet_messages(
 
 def write_fleet_file(engines: Sequence[SimulatedEngine], path: Path) -> None:
     kind = f"simulated-{engines[0].design.name}"
-    lines = [f"[types.{kind}]"]
-    for key, value in msgspec.to_builtins(engines[0].engine_type).items():
-        if isinstance(value, dict):
-            lines += [f"{key}.{inner} = {json.dumps(setting)}" for inner, setting in value.items()]
-        elif value is not None:
-            lines.append(f"{key} = {json.dumps(value)}")
-    lines += ["", "[engines]"]
-    lines += [f'{json.dumps(engine.name)} = {{ type = "{kind}", site = "simulated" }}' for engine in engines]
-    with path.open("x", encoding="utf-8") as file:
-        file.write("\n".join(lines) + "\n")
+    settings = msgspec.to_builtins(engines[0].engine_type)
+    document = {
+        "types": {kind: {key: value for key, value in settings.items() if value is not None}},
+        "engines": {engine.name: {"type": kind, "site": "simulated"} for engine in engines},
+    }
+    with path.open("xb") as file:
+        tomli_w.dump(document, file)

@@ -1,12 +1,13 @@
 """Reads TOML into Structs, and reports a mistake with its line, its key and the likely fix."""
 
 import re
-import tomllib
 from bisect import bisect_left
-from typing import Any, TypeVar
+from collections.abc import Iterator
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
 import msgspec
-from msgspec import inspect
+import tomli
 
 from ...common.error_text import suggestion
 from ...common.errors import InputError
@@ -15,13 +16,14 @@ T = TypeVar("T")
 Keys = tuple[str | int, ...]
 
 _WORDS = {
-    "int": "a whole number",
-    "float": "a number",
-    "str": "text in quotes",
-    "bool": "true or false",
-    "array": "a list",
-    "object": "a table",
+    int: "a whole number",
+    float: "a number",
+    str: "text in quotes",
+    bool: "true or false",
+    list: "a list",
+    dict: "a table",
 }
+_BOUNDS = {"gt": "above", "ge": "at least", "lt": "below", "le": "at most"}
 
 
 class Mistake(InputError):
@@ -37,12 +39,10 @@ class Mistake(InputError):
 
 def parse_toml(text: str) -> dict[str, Any]:
     try:
-        return tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        number = re.search(r"line (\d+)", str(error))
-        line = text.split("\n")[int(number[1]) - 1] if number else ""
-        odd = re.search(r"[“”‘’`]", line)
-        if odd:
+        return tomli.loads(text)
+    except tomli.TOMLDecodeError as error:
+        line = text.split("\n")[error.lineno - 1]
+        if odd := re.search(r"[“”‘’`]", line):
             fix = f"retype the line without the character {odd[0]!r}"
         elif "\\" in line:
             fix = "write paths with / or in 'single quotes'"
@@ -51,67 +51,80 @@ def parse_toml(text: str) -> dict[str, Any]:
         raise InputError(f"{error}: {fix}") from None
 
 
-def convert(document: Any, kind: type[T]) -> T:
+def convert(value: Any, kind: type[T], keys: Keys = ()) -> T:
+    """If msgspec refuses a value, its parts are converted one by one to find the innermost mistake."""
     try:
-        return msgspec.convert(document, kind)
+        return msgspec.convert(value, kind)
     except msgspec.ValidationError as error:
-        # msgspec's own message leaves out the keys of tables, which are the user's names for things.
-        keys, problem = _misnamed(document, inspect.type_info(kind), ()) or _refused(document, kind, error)
-        raise Mistake(keys, problem) from None
+        for option in _options(kind):
+            for key, part, part_kind in _parts(value, option, keys):
+                convert(part, part_kind, (*keys, key))
+        raise Mistake(keys, _problem(value, kind) or str(error)) from None
 
 
-def _misnamed(value: Any, kind: inspect.Type, keys: Keys) -> tuple[Keys, str] | None:
-    """The first key or keyword that is not one of those allowed."""
-    parts: list[tuple[str | int, Any, inspect.Type]] = []
-    if isinstance(kind, inspect.UnionType):
-        return next(filter(None, (_misnamed(value, option, keys) for option in kind.types)), None)
-    if isinstance(kind, inspect.LiteralType) and value not in kind.values:
-        if all(isinstance(choice, str) for choice in kind.values):
-            return keys, f"{value!r} is unknown: {suggestion(str(value), map(str, kind.values))}"
-        return keys, f"expected {' or '.join(map(repr, kind.values))} with no quotes, got {value!r}"
-    if isinstance(kind, inspect.StructType) and isinstance(value, dict):
-        fields = {field.encode_name: field.type for field in kind.fields}
-        for key in value.keys() - fields:
-            return (*keys, key), f"unknown key: {suggestion(key, fields)}"
-        parts = [(key, item, fields[key]) for key, item in value.items()]
-    elif isinstance(kind, inspect.DictType) and isinstance(value, dict):
-        parts = [(key, key, kind.key_type) for key in value]
-        parts += [(key, item, kind.value_type) for key, item in value.items()]
-    elif isinstance(kind, inspect.CollectionType) and isinstance(value, list):
-        parts = [(place, item, kind.item_type) for place, item in enumerate(value)]
-    return next(filter(None, (_misnamed(item, inner, (*keys, key)) for key, item, inner in parts)), None)
+def _options(kind: Any) -> Iterator[Any]:
+    """The types in a union, without their constraints."""
+    if get_origin(kind) is Annotated:
+        yield from _options(get_args(kind)[0])
+    elif get_origin(kind) in (Union, UnionType):
+        for option in get_args(kind):
+            yield from _options(option)
+    elif kind is not NoneType:
+        yield kind
 
 
-def _refused(document: Any, kind: type, error: msgspec.ValidationError) -> tuple[Keys, str]:
-    """Follow the error's path. Where that hides a table's key, find the entry that gives the same error."""
-    problem, _, path = str(error).partition(" - at `$")
-    keys, node = [], document
-    for name, place in re.findall(r"\.(\w+)|\[(\d+|\.\.\.)\]", path):
-        if place == "...":
-            entries = dict(node)
-            for name in entries:
-                node.clear()
-                node[name] = entries[name]
-                if _error_of(document, kind) == str(error):
-                    break
-        keys.append(name or int(place))
-        node = node[keys[-1]]
-    problem = re.sub(r"`([a-z |]+)`", _in_words, problem) if problem.startswith("Expected") else problem
-    return tuple(keys), problem.replace("Expected", "expected").replace(
-        "Object missing required field", "add"
-    )
+def _is_struct(kind: Any) -> bool:
+    return hasattr(kind, "__struct_fields__")
 
 
-def _error_of(document: Any, kind: type) -> str | None:
-    try:
-        msgspec.convert(document, kind)
-    except msgspec.ValidationError as error:
-        return str(error)
+def _toml_type(kind: Any) -> Any:
+    origin = get_origin(kind) or kind
+    if _is_struct(origin):
+        return dict
+    return list if origin in (tuple, set, frozenset) else origin
+
+
+def _parts(value: Any, kind: Any, keys: Keys) -> Iterator[tuple[str | int, Any, Any]]:
+    """The key, value and expected type of each entry of a table or list."""
+    if _toml_type(kind) is not type(value):
+        return
+    if _is_struct(kind):
+        fields = {field.encode_name: field for field in msgspec.structs.fields(kind)}
+        for key, part in value.items():
+            if key not in fields:
+                raise Mistake((*keys, key), f"unknown key: {suggestion(key, fields)}")
+            yield key, part, fields[key].type
+        if missing := [key for key, field in fields.items() if field.required and key not in value]:
+            raise Mistake(keys, f"add `{missing[0]}`")
+    elif isinstance(value, dict):
+        for key, part in value.items():
+            yield from zip((key, key), (key, part), get_args(kind), strict=False)
+    elif isinstance(value, list):
+        yield from ((place, part, get_args(kind)[0]) for place, part in enumerate(value))
+
+
+def _problem(value: Any, kind: Any) -> str | None:
+    """None where msgspec's message is the best one, as when a Struct's own check failed."""
+    options = list(_options(kind))
+    choices = [choice for option in options if get_origin(option) is Literal for choice in get_args(option)]
+    if choices and all(isinstance(choice, str) for choice in choices):
+        return f"{value!r} is unknown: {suggestion(str(value), choices)}"
+    if choices:
+        return f"expected {' or '.join(map(repr, choices))} with no quotes, got {value!r}"
+    types = list(map(_toml_type, options))
+    expected = " or ".join(_WORDS.get(option, option.__name__) for option in types)
+    if type(value) in (int, float) and (type(value) in types or float in types):
+        return f"expected {expected} that is {_bounds(kind)}, got {value}"
+    if type(value) not in types:
+        return f"expected {expected}, got {_WORDS.get(type(value), 'a date or time')}"
     return None
 
 
-def _in_words(types: re.Match[str]) -> str:
-    return " or ".join(_WORDS.get(name, name) for name in types[1].split(" | ") if name != "null")
+def _bounds(kind: Any) -> str:
+    if not isinstance(kind, msgspec.Meta):
+        return "".join(map(_bounds, get_args(kind)))
+    limits = {word: getattr(kind, name) for name, word in _BOUNDS.items()}
+    return " and ".join(f"{word} {limit:g}" for word, limit in limits.items() if limit is not None)
 
 
 def _quoted(key: str) -> str:
@@ -119,15 +132,15 @@ def _quoted(key: str) -> str:
 
 
 def _line_of(keys: Keys, text: str) -> int:
-    """tomllib keeps no positions, so find the shortest beginning of the file that has these keys."""
+    """tomli keeps no positions, so find the shortest beginning of the file that has these keys."""
     lines = text.split("\n")
 
     def has_keys(count: int) -> bool:
         try:
-            node: Any = tomllib.loads("\n".join(lines[:count]))
+            node: Any = tomli.loads("\n".join(lines[:count]))
             for key in keys:
                 node = node[key]
-        except tomllib.TOMLDecodeError:  # cut within a value of several lines
+        except tomli.TOMLDecodeError:  # cut within a value of several lines
             return has_keys(count + 1)
         except LookupError:
             return False
