@@ -1,8 +1,20 @@
 """The result tables."""
 
-from . import alerts, crank, signal, summaries
+from . import alerts, crank, history, listings, records, signal, summaries
 from .row import Row, schema_of, to_arrow
 
 TABLES: dict[str, type[Row]] = {kind.table: kind for kind in Row.__subclasses__()}
 
-__all__ = ["TABLES", "Row", "alerts", "crank", "schema_of", "signal", "summaries", "to_arrow"]
+__all__ = [
+    "TABLES",
+    "Row",
+    "alerts",
+    "crank",
+    "history",
+    "listings",
+    "records",
+    "schema_of",
+    "signal",
+    "summaries",
+    "to_arrow",
+]
