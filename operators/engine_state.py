@@ -4,14 +4,13 @@ from collections.abc import Sequence
 
 from ..schemas.config.fleet_file import Engine, Fleet
 from ..schemas.packing import State
-from ..schemas.signals import Diagnosis, Stopped, Window
+from ..schemas.signals import ClockStep, Diagnosis, Event, Stopped, Window
 from ..schemas.tables import Row
 from ..schemas.tables.crank import CycleRow
 from ..schemas.tables.signal import WindowRow
 from .diagnosis.diagnosers import Diagnosed
 from .monitor.monitor import Monitor
 from .summary import Summary
-from .windowing.cutter import Event
 from .windowing.windower import Windower
 
 
@@ -34,6 +33,8 @@ class EngineState(State):
         if cycles:
             monitor.crank_cycles(cycles, rows)
         for event, diagnosis in events:
+            if isinstance(event, ClockStep):
+                continue
             if isinstance(event, Stopped):
                 summary.add(results, rows)
                 summary.stopped(event.t_us, rows)

@@ -12,7 +12,7 @@ from ..common.batches import grouped
 from ..schemas import limits
 from ..schemas.config.fleet_file import Engine, Fleet
 from ..schemas.model import Model
-from ..schemas.signals import Diagnosis, Frame, Message
+from ..schemas.signals import Diagnosis, Event, Frame, Message
 from ..schemas.tables import Row
 from ..schemas.tables.alerts import ActionRow
 from ..schemas.tables.signal import EngineRow, RejectRow
@@ -21,9 +21,9 @@ from .diagnosis.diagnosers import Diagnosed, Diagnosers
 from .engine_state import EngineState
 from .monitor.monitor import Monitor
 from .summary import Summary
-from .windowing.cutter import Event
 from .windowing.silence import Silence
-from .windowing.windower import Output, Windower
+from .windowing.windowed import Windowed
+from .windowing.windower import Windower, reject
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +50,7 @@ class Pipeline:
             for name, state in self.engines.items()
             for channel in [*state.windower.channels, None]
         )
-        self._out = Output()
+        self._out = Windowed()
         self._fresh: dict[str, tuple[int, int | None]] = {}  # time and arrival of each one's last message
         self._latest_us = 0
         self._failed: set[str] = set()
@@ -59,10 +59,11 @@ class Pipeline:
         """Take a message. Live ones come with their time of arrival."""
         name, self._latest_us = message.engine, arrival_us or message.t_us
         if name not in self.engines and len(self.engines) >= limits.MAX_ENGINES:
-            return self._out.reject(message, f"over the limit of {limits.MAX_ENGINES:,} engines", arrival_us)
+            reason = f"over the limit of {limits.MAX_ENGINES:,} engines"
+            return self._out.rows.append(reject(message, reason, arrival_us))
         windower = self.state_of(name).windower
         try:
-            windower.push(message, self.fleet.type_of(name), self._out, arrival_us)
+            self._out += windower.push(message, self.fleet.type_of(name), arrival_us)
         except Exception as error:
             return self._fail(name, error, self._out.rows)
         self._fresh[name] = message.t_us, arrival_us
@@ -72,7 +73,7 @@ class Pipeline:
 
     def process(self) -> list[Row]:
         """The rows that the messages so far have settled."""
-        out, self._out = self._out, Output()
+        out, self._out = self._out, Windowed()
         self._cut(out)
         diagnosed = self._for_all(self.diagnosers.diagnose, out.events, _engine, out.rows)
         events, cycles = grouped(diagnosed, _engine_of_pair), grouped(out.cycles, _engine)
@@ -129,7 +130,7 @@ class Pipeline:
             state = self.engines[name] = EngineState(Windower(name), Monitor(name), Summary(name))
         return state
 
-    def _cut(self, out: Output) -> None:
+    def _cut(self, out: Windowed) -> None:
         for name, (t_us, arrival_us) in self._fresh.items():
             state, settings = self.engines[name], self.fleet.engines.get(name, _UNLISTED)
             if state.settings != settings:
@@ -138,7 +139,7 @@ class Pipeline:
             try:
                 if arrival_us:
                     state.monitor.heard(t_us, arrival_us, out.rows)
-                state.windower.cut(self.fleet.type_of(name), out)
+                out += state.windower.cut(self.fleet.type_of(name))
             except Exception as error:
                 self._fail(name, error, out.rows)
         self.changed.update(self._fresh)
@@ -148,9 +149,9 @@ class Pipeline:
         windower, engine_type = self.engines[name].windower, self.fleet.type_of(name)
         try:
             if channel is None:
-                windower.flush(engine_type, self._out)
+                self._out += windower.flush(engine_type)
             elif channel in windower.channels:
-                windower.flush_channel(channel, engine_type, self._out)
+                self._out += windower.flush_channel(channel, engine_type)
         except Exception as error:
             self._fail(name, error, self._out.rows)
         self.changed.add(name)

@@ -56,7 +56,7 @@ class Context(msgspec.Struct, gc=False):
     values: dict[str, float] = {}
 
 
-Message = Frame | Crank
+Message = Frame | Crank | Context
 
 
 class Window(msgspec.Struct, gc=False):
@@ -85,10 +85,26 @@ class Window(msgspec.Struct, gc=False):
 
 
 class Stopped(msgspec.Struct, gc=False):
-    """The engine stood still at this time."""
+    """The speed says that the engine stood still at this time.
+
+    If signal arrives meanwhile, each channel gives one a second, with a `fixed` window of that signal.
+    """
 
     engine: str
     t_us: int
+    window: Window | None = None
+
+
+class ClockStep(msgspec.Struct, gc=False):
+    """A clock was set back from `from_us` to `t_us`. What follows is the newest signal, and no backlog."""
+
+    engine: str
+    channel: str | None  # None for the clock of the tooth times
+    t_us: int
+    from_us: int
+
+
+Event = Window | Stopped | ClockStep
 
 
 class SensorProblem(msgspec.Struct, gc=False):

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 
 from ..common.errors import InputError
-from .signals import Frame, Message
+from .signals import Crank, Frame, Message
 
 SUBSCRIPTIONS = ("crankwatch/+/accel/#", "crankwatch/+/crank")
 
@@ -34,7 +34,7 @@ def channel_topic(engine: str, channel: str) -> str:
 def topic_of(message: Message) -> str:
     if isinstance(message, Frame):
         return channel_topic(message.engine, message.channel)
-    return engine_topic(message.engine, "crank")
+    return engine_topic(message.engine, "crank" if isinstance(message, Crank) else "context")
 
 
 def parse_topic(topic: str) -> tuple[str, str | None]:

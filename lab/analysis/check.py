@@ -8,7 +8,8 @@ from typing import Any
 
 from ...common.error_text import listing
 from ...common.errors import InputError
-from ...operators.windowing.windower import Output, Windower
+from ...operators.windowing.windowed import Windowed
+from ...operators.windowing.windower import Windower
 from ...schemas.config.fleet_file import Fleet
 from ...schemas.config.mapping import topic_pattern
 from ...schemas.mapping.decoder import Decoder
@@ -46,8 +47,7 @@ class Survey:
                 held, size = [], 0
         self._decode(held)
         for engine, windower in self.engines.items():
-            windower.flush(self._fleet.type_of(engine), out := Output())
-            self._count(out)
+            self._count(windower.flush(self._fleet.type_of(engine)))
 
     def findings(self) -> Iterator[str]:
         for (engine, name), channel in sorted(self.channels.items()):
@@ -86,15 +86,14 @@ class Survey:
             channel.frames.append((message.t_us, message.index, count))
             behind_s = (arrival_us - message.t_us) / SECOND - count / message.rate_hz
             channel.behind_s = min(channel.behind_s, behind_s)
-        else:
+        elif isinstance(message, Crank):
             self.cranks[message.engine].update(_contents(message))
         windower = self.engines.setdefault(message.engine, Windower(message.engine))
-        engine_type, out = self._fleet.type_of(message.engine), Output()
-        windower.push(message, engine_type, out, arrival_us)
-        windower.cut(engine_type, out)
-        self._count(out)
+        engine_type = self._fleet.type_of(message.engine)
+        self._count(windower.push(message, engine_type, arrival_us))
+        self._count(windower.cut(engine_type))
 
-    def _count(self, out: Output) -> None:
+    def _count(self, out: Windowed) -> None:
         for window in out.events:
             if isinstance(window, Window):
                 channel = self.channels[window.engine, window.channel]

@@ -37,6 +37,7 @@ class Run(msgspec.Struct, gc=False):
     length: int = 0
     cursor: float = 0  # where the next window starts
     frames: int = 0
+    stopped_us: int | None = None  # the time of the last `Stopped`, while the engine stands still
     whole_seconds: bool = True  # the stamps have no finer resolution
     steps_us: tuple[int, int] = (SECOND, -SECOND)  # least and most that a stamp was off the last frame's end
 

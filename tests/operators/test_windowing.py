@@ -7,10 +7,11 @@ from hypothesis import strategies as st
 
 from crankwatch.lab.simulator.engine import SimulatedEngine
 from crankwatch.operators.windowing.quality import inspect
-from crankwatch.operators.windowing.windower import Output, Windower
+from crankwatch.operators.windowing.windowed import Windowed
+from crankwatch.operators.windowing.windower import Windower
 from crankwatch.schemas.config.engine import EngineType
 from crankwatch.schemas.packing import pack, unpack
-from crankwatch.schemas.signals import SECOND, Crank, Frame, Stopped, Window
+from crankwatch.schemas.signals import SECOND, Context, Crank, Frame, Stopped, Window
 
 T0 = 1_800_000_000 * SECOND
 RATE = 2560
@@ -41,18 +42,18 @@ def cranks(seconds, rpm, start_s=0):
 
 
 def merged(vibration, speed, lag_s=0):
-    return sorted(vibration + speed, key=lambda m: m.t_us + isinstance(m, Crank) * lag_s * SECOND)
+    return sorted(vibration + speed, key=lambda m: m.t_us + (not isinstance(m, Frame)) * lag_s * SECOND)
 
 
 def run(messages, engine_type=FOUR_STROKE, *, every=1, flush=True, saved=False):
-    windower, out = Windower("e"), Output()
+    windower, out = Windower("e"), Windowed()
     for count, message in enumerate(messages, 1):
-        windower.push(message, engine_type, out, T0)
+        out += windower.push(message, engine_type, T0)
         if count % every == 0:
-            windower.cut(engine_type, out)
+            out += windower.cut(engine_type)
             windower = unpack(pack(windower), Windower) if saved else windower
     if flush:
-        windower.flush(engine_type, out)
+        out += windower.flush(engine_type)
     return out, windower
 
 
@@ -145,6 +146,38 @@ def test_with_no_speed_windows_have_a_fixed_length_and_say_so():
 
 def test_one_speed_reading_holds():
     assert {w.rpm for w in windows([Crank("e", T0, 1500.0), *frames(40)], flush=False)} == {1500}
+
+
+@pytest.mark.parametrize("lag_s", [-8, 0, 8])
+@pytest.mark.parametrize("own_rpm", [None, 1200])
+def test_context_reaches_windows_whenever_it_arrives(own_rpm, lag_s):
+    first = Context("e", T0, coolant_c=40.0, kw=0.0)
+    readings = [Context("e", T0 + s * SECOND, kw=10.0 * s, coolant_c=40.0 + s) for s in range(1, 31)]
+    speeds = [] if own_rpm else [Context("e", T0 + s * SECOND, rpm=1200.0) for s in range(31)]
+    sent = [first, *merged(frames(30, rpm=own_rpm), readings + speeds, lag_s)]
+    found = windows(sent, EngineType(rated_kw=400))
+    assert [(w.rpm, w.load, w.coolant_c) for w in found] == [
+        (1200, n // 10 / 40, 40 + n // 10) for n in range(300)
+    ]
+
+
+def test_context_holds_for_five_minutes():
+    found = windows(
+        [Context("e", T0, load=0.7, coolant_c=80.0), *frames(310, rpm=120, size=2560)], flush=False
+    )
+    assert [(w.load, w.coolant_c) for w in found] == [(0.7, 80)] * 301 + [(None, None)] * 9
+
+
+def test_slow_context_does_not_delay_windows():
+    readings = [Context("e", T0 + s * SECOND, load=0.7) for s in (0, 60)]
+    assert len(windows(merged(frames(65, rpm=1200), readings), flush=False)) == 650
+
+
+def test_signal_of_a_standing_engine_is_sampled_once_a_second():
+    events = run(frames(10, rpm=0))[0].events
+    assert [(e.t_us - T0, e.window.cut, e.window.rpm, len(e.window.samples)) for e in events] == [
+        (s * SECOND, "fixed", None, 256) for s in range(10)
+    ]
 
 
 def test_channels_are_cut_apart():
