@@ -16,7 +16,7 @@ _LONGEST_S = 86_400
 def simulate(
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write recordings to a new folder.")] = None,
     broker: BrokerUrl = None,
-    design: Literal["diesel", "twin", "petrol"] = "diesel",
+    design: Literal["diesel", "twin", "petrol", "v12", "v16"] = "diesel",
     engines: Annotated[int, typer.Option(min=1, max=10_000, metavar="N")] = 3,
     condition: Annotated[
         list[str] | None,
@@ -38,7 +38,7 @@ def simulate(
         Literal["rpm", "teeth", "cam"], typer.Option(help="Mean speed, tooth times, or those and a cam mark.")
     ] = "cam",
     seed: Annotated[int, typer.Option(min=0, metavar="N", help="The number of the first engine.")] = 1,
-    after: Annotated[float, typer.Option(metavar="S", help="Publish sound engines for this long first.")] = 0,
+    after: Annotated[float, typer.Option(metavar="S", help="Run healthy for this long first.")] = 0,
     speed: Annotated[
         float, typer.Option(min=0, metavar="X", help="Times real time; 0 is as fast as possible.")
     ] = 1.0,
@@ -48,7 +48,7 @@ def simulate(
     config: Config = None,
 ) -> None:
     """Publish a simulated fleet, or write labelled recordings with a manifest."""
-    from ...lab.simulator.designs import DESIGNS
+    from ...lab.simulator.designs import DESIGNS, GENSETS
     from ...lab.simulator.engine import START_US, SimulatedEngine
     from ...lab.simulator.files import write_recordings
     from ...lab.simulator.fleets import Duty, fleet_messages, write_fleet_file
@@ -56,7 +56,7 @@ def simulate(
     from ...schemas.signals import SECOND
     from ...stream.publisher import publish
 
-    settings, kind = with_broker(load_fleet(config), broker).broker, DESIGNS[design]
+    settings, kind = with_broker(load_fleet(config), broker).broker, (DESIGNS | GENSETS)[design]
     if (out and broker) or not (out or settings.url or fleet_file):
         raise InputError("give either --out DIR to write recordings, or --broker URL to publish")
     seconds = duration if duration is not None else 4 if out else 600

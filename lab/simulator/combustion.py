@@ -37,8 +37,8 @@ class Charge(NamedTuple):
     knock: np.ndarray
 
 
-def on_cylinder(condition: Condition, cylinders: int, faulty: float, sound: float) -> np.ndarray:
-    return np.where(np.arange(1, cylinders + 1) == condition.cylinder, faulty, sound)
+def on_cylinder(condition: Condition, cylinders: int, faulty: float, healthy: float) -> np.ndarray:
+    return np.where(np.arange(1, cylinders + 1) == condition.cylinder, faulty, healthy)
 
 
 def charges(design: Design, point: Point, trim: np.ndarray, cycles: int, rng: np.random.Generator) -> Charge:
@@ -47,6 +47,7 @@ def charges(design: Design, point: Point, trim: np.ndarray, cycles: int, rng: np
     scatter = rng.standard_normal((4, *shape))
     supply = trim * on_cylinder(condition, len(trim), condition.fuel_supply, 1) * (1 + 0.01 * scatter[0])
     advance = float(np.interp(point.rpm, design.speeds_rpm, design.advance_deg)) + condition.advance_deg
+    advance += on_cylinder(condition, len(trim), condition.cylinder_advance_deg, 0)
     if design.injection:
         charge = _diesel(design, design.injection, point, supply, advance, scatter[1:])
     else:
@@ -61,7 +62,7 @@ def _diesel(
     injection: Injection,
     point: Point,
     supply: np.ndarray,
-    advance: float,
+    advance: np.ndarray,
     scatter: np.ndarray,
 ) -> Charge:
     commanded_mg = np.interp(point.rpm, design.speeds_rpm, injection.fuel_mg) * (0.15 + 0.85 * point.load)
@@ -70,7 +71,7 @@ def _diesel(
     needle = np.sqrt(max(rail_bar, 200) / 1400 * (1 + 0.01 * scatter[0]))
     boost_bar = 1 + 1.4 * commanded_mg / max(injection.fuel_mg) * min(point.rpm / 1300, 1)
     fuel_mg = commanded_mg * supply
-    injection_ms = fuel_mg / (75 * needle)
+    injection_ms = fuel_mg / (injection.flow_mg_ms * needle)
     # Fuel waits longer to ignite in thin, cool air (cold, or early in compression) and in a coarse spray.
     delay_ms = 0.7 * boost_bar**-0.7 * needle**-0.5 * np.exp(0.02 * advance + 0.4 * point.cold)
     delay_ms *= 1 + 0.04 * scatter[1]
@@ -89,12 +90,14 @@ def _diesel(
     )
 
 
-def _spark(design: Design, point: Point, supply: np.ndarray, advance: float, scatter: np.ndarray) -> Charge:
+def _spark(
+    design: Design, point: Point, supply: np.ndarray, advance: np.ndarray, scatter: np.ndarray
+) -> Charge:
     condition, cylinders = point.condition, supply.shape[1]
     intake_bar = 0.3 + 0.7 * point.load
     # The controller meters fuel and times the spark by the manifold pressure that it reads.
     fuel = supply * condition.map_reading / on_cylinder(condition, cylinders, condition.air_fuel, 1)
-    advance += 20 * (1 - intake_bar * condition.map_reading) + 6 * condition.knock_sensor_dead
+    advance = advance + (20 * (1 - intake_bar * condition.map_reading) + 6 * condition.knock_sensor_dead)
     # A lean or cold flame is slower and less repeatable.
     slow = 1 + 1.5 * np.clip(1 - fuel, 0, 0.5) + 0.15 * point.cold
     start_deg = -advance + slow * (4 + 1.5 * scatter[0])

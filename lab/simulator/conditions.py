@@ -1,6 +1,7 @@
 """Faults, as departures of physical causes from their settings."""
 
 from collections.abc import Mapping
+from typing import Literal
 
 import msgspec
 
@@ -13,15 +14,18 @@ _RANGES = {
     "misfire_rate": (0, 1),
     "rail_bar": (-1000, 1000),
     "advance_deg": (-20, 20),
+    "cylinder_advance_deg": (-20, 20),
     "map_reading": (0.5, 1.5),
 }
 
 
 class Condition(msgspec.Struct, frozen=True, kw_only=True):
-    """The state of an engine. The default is a sound one."""
+    """The state of an engine. The default is a healthy one."""
 
-    cylinder: int = 1  # the one that the next four apply to
-    clearance_mm: float = 0.0  # added to the intake and the exhaust valve's
+    cylinder: int = 1  # the one that the next six apply to
+    clearance_mm: float = 0.0  # added to the valves' clearance
+    valves: Literal["both", "intake", "exhaust"] = "both"  # those whose clearance is changed
+    cylinder_advance_deg: float = 0.0  # added to this cylinder's injection or spark advance
     fuel_supply: float = 1.0  # share of the commanded fuel that the injector delivers
     air_fuel: float = 1.0  # air to fuel ratio over the stoichiometric one (spark ignition)
     misfire_rate: float = 0.0  # chance that a charge fails to burn

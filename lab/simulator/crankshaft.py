@@ -13,6 +13,8 @@ GAMMA = 1.33
 ROD_RATIO = 0.3  # crank radius over rod length
 COUPLING_HZ = 14
 SEALED_FROM_DEG = -180  # a cylinder's cycle is counted from the bottom dead centre before it fires
+THROWS_SHARE = 0.25  # of the inertia; the rest is the flywheel's
+TWIST_DAMPING = 0.06  # with a torsional damper
 _PER_DEG = 8  # entries in the tables of geometry
 _PREMIXED_S = 0.0006
 
@@ -23,6 +25,19 @@ class Motion(NamedTuple):
     angle_deg: np.ndarray  # after cylinder 1's first firing top dead centre
     torque_nm: np.ndarray  # of all pistons on the crank, and so back on the block
     rise_pa_s: np.ndarray  # pressure rise from combustion, by cylinder
+    twist_deg: np.ndarray  # of the flywheel, ahead of `angle_deg`
+
+
+def at_rest(steps: int, cylinders: int, angle_deg: float) -> Motion:
+    return Motion(np.full(steps, angle_deg), np.zeros(steps), np.zeros((steps, cylinders)), np.zeros(steps))
+
+
+def _twisting(design: Design, inertia: float) -> np.ndarray:
+    """How each cylinder's torque accelerates the flywheel in the first torsional mode, a quarter wave."""
+    shape = np.cos(np.pi / 2 * design.throws / (design.throws.max() + 1))
+    flywheel = -THROWS_SHARE * shape.mean() / (1 - THROWS_SHARE)
+    modal_inertia = inertia * (THROWS_SHARE * np.mean(shape**2) + (1 - THROWS_SHARE) * flywheel**2)
+    return shape * flywheel / modal_inertia * bool(design.twist_hz)
 
 
 class Crankshaft:
@@ -36,27 +51,35 @@ class Crankshaft:
         shaking = design.piston_kg * (design.stroke_m / 2) ** 2 * lever * np.gradient(lever, angle)
         self._geometry = np.column_stack([1 / volume_m3, swept_m3 * lever / 2, shaking])
         inertia = design.inertia_kgm2 * (1 + 0.03 * rng.standard_normal())
+        inertias = inertia, inertia * rng.uniform(1, 2)
+        twist = 2 * math.pi * (design.twist_hz or 0)
         self._constants = np.array(
-            [step_s, design.engine_type.cycle_deg, *port_angles(design), inertia, inertia * rng.uniform(1, 2)]
+            [step_s, design.engine_type.cycle_deg, *port_angles(design), *inertias, twist]
         )
+        self._twisting = _twisting(design, inertia)
         self._pressure_pa = np.full(len(self._firing_deg), 1e5)
-        # Crank angle and speed, the load's speed, the coupling's twist, and the speed controller's sum.
-        self._state = np.array([rng.uniform(0, 720), 0, 0, 0, 0])
+        # Crank angle and speed, the load's speed, the coupling's twist, the speed controller's sum,
+        # and the flywheel's twist with its rate.
+        self._state = np.array([rng.uniform(0, 720), 0, 0, 0, 0, 0, 0])
 
     @property
     def angle_deg(self) -> float:
         return float(self._state[0])
 
+    @property
+    def flywheel_deg(self) -> float:
+        return self.angle_deg + math.degrees(self._state[5])
+
     def spin_at(self, rpm: float) -> None:
-        self._state[1:] = rpm * math.pi / 30, rpm * math.pi / 30, 0, 0
+        self._state[1:] = rpm * math.pi / 30, rpm * math.pi / 30, 0, 0, 0, 0
 
     def turn(self, set_rpm: np.ndarray, load_nm: np.ndarray, charges: np.ndarray, first_cycle: int) -> Motion:
         """Step once for each set speed. `charges` is Charge's first five fields, by cycle and cylinder."""
         steps = len(set_rpm)
-        motion = Motion(np.empty(steps), np.empty(steps), np.zeros((steps, len(self._firing_deg))))
+        motion = at_rest(steps, len(self._firing_deg), self.angle_deg)
         start_deg = self._firing_deg + SEALED_FROM_DEG + first_cycle * self._constants[1]
         _turn(
-            self._state, self._pressure_pa, self._constants, self._geometry, start_deg,
+            self._state, self._pressure_pa, self._constants, self._geometry, self._twisting, start_deg,
             set_rpm * (math.pi / 30), load_nm, charges, *motion,
         )  # fmt: skip
         return motion
@@ -71,16 +94,17 @@ def _wiebe(progress: float) -> float:
 @njit(cache=True, error_model="numpy")
 def _turn(
     state: np.ndarray, pressure: np.ndarray, constants: np.ndarray, geometry: np.ndarray,
-    start_deg: np.ndarray, set_speed: np.ndarray, load_nm: np.ndarray, charges: np.ndarray,
-    angles: np.ndarray, torques: np.ndarray, rises: np.ndarray,
+    twisting: np.ndarray, start_deg: np.ndarray, set_speed: np.ndarray, load_nm: np.ndarray,
+    charges: np.ndarray, angles: np.ndarray, torques: np.ndarray, rises: np.ndarray, twists: np.ndarray,
 ) -> None:  # fmt: skip
     dt, cycle_deg, seals, opens = constants[0], constants[1], constants[2], constants[3]
     inertia, load_inertia = constants[4], constants[5]
     angle, speed, load_speed, twist, held = state[0], state[1], state[2], state[3], state[4]
+    mode, wound, winding = constants[6], state[5], state[6]
     both, coupling = inertia + load_inertia, 2 * math.pi * COUPLING_HZ
     reduced = inertia * load_inertia / both
     for step in range(len(angles)):
-        torque, deg_per_s = 0.0, math.degrees(speed)
+        torque, excited, deg_per_s = 0.0, 0.0, math.degrees(speed)
         for cylinder in range(len(pressure)):
             cycle = int((angle - start_deg[cylinder]) / cycle_deg)
             own = angle - start_deg[cylinder] - cycle * cycle_deg + SEALED_FROM_DEG
@@ -98,7 +122,10 @@ def _turn(
                 pressure[cylinder] += (
                     (1e5 * charges[cycle, cylinder, 0] - pressure[cylinder]) * 5 * speed * dt
                 )
-            torque += (pressure[cylinder] - 1e5) * lever - shaking * speed * speed
+            own_nm = (pressure[cylinder] - 1e5) * lever - shaking * speed * speed
+            torque, excited = torque + own_nm, excited + own_nm * twisting[cylinder]
+        winding += (excited - mode * (mode * wound + 2 * TWIST_DAMPING * winding)) * dt
+        wound += winding * dt
         # The load takes its expected torque, corrected by a controller too slow to hide a misfire.
         error = load_speed - set_speed[step]
         held += 9 * both * error * dt
@@ -107,5 +134,6 @@ def _turn(
         load_speed += (carried - 6 * both * error) / load_inertia * dt
         twist += (speed - load_speed) * dt
         angle += math.degrees(speed) * dt
-        angles[step], torques[step] = angle, torque
+        angles[step], torques[step], twists[step] = angle, torque, math.degrees(wound)
     state[0], state[1], state[2], state[3], state[4] = angle, speed, load_speed, twist, held
+    state[5], state[6] = wound, winding

@@ -83,7 +83,7 @@ class SimulatedEngine:
             raise InputError(f"a load of {load:g} is out of range: give one from 0 to 1")
         if isinstance(condition, str):
             condition = parse_condition(condition, self.design.faults)
-        if condition.cylinder not in self.engine_type.firing_order:
+        if not 1 <= condition.cylinder <= len(self.engine_type.firing_order):
             raise InputError(f"the {self.design.name} has no cylinder {condition.cylinder}")
         return condition
 

@@ -21,14 +21,14 @@ class Duty(NamedTuple):
 
 
 def fleet_messages(
-    engines: Sequence[SimulatedEngine], duties: Sequence[Duty], seconds: float, sound_s: float = 0
+    engines: Sequence[SimulatedEngine], duties: Sequence[Duty], seconds: float, healthy_s: float = 0
 ) -> Iterator[Message]:
-    """All engines' messages in time order. They take the duties in turn, and are sound for `sound_s`."""
-    sound_s = min(sound_s, seconds)
+    """All engines' messages in time order. They take the duties in turn, and are healthy for `healthy_s`."""
+    healthy_s = min(healthy_s, seconds)
     runs = [
         chain(
-            engine.run(sound_s, rpm=rpm, load=load),
-            engine.run(seconds - sound_s, rpm=rpm, load=load, condition=condition),
+            engine.run(healthy_s, rpm=rpm, load=load),
+            engine.run(seconds - healthy_s, rpm=rpm, load=load, condition=condition),
         )
         for engine, (rpm, load, condition) in zip(engines, cycle(duties))
     ]

@@ -55,14 +55,13 @@ def impacts(
         "blowdown": (port_angles(design)[1] + 8, 0.3 * heat),
     }
     if valves := design.engine_type.valves:
-        extra_mm = (
-            on_cylinder(point.condition, cylinders, point.condition.clearance_mm, 0) + 0.03 * point.cold
-        )
         timings = {
             "intake": (INTAKE_CLEARANCE_MM, valves.intake_opens_deg, valves.intake_closes_deg),
             "exhaust": (EXHAUST_CLEARANCE_MM, valves.exhaust_opens_deg, valves.exhaust_closes_deg),
         }
         for (name, (set_mm, opens, closes)), error_mm in zip(timings.items(), clearance_mm, strict=True):
+            fault_mm = point.condition.clearance_mm if point.condition.valves in ("both", name) else 0
+            extra_mm = on_cylinder(point.condition, cylinders, fault_mm, 0) + 0.03 * point.cold
             # The cam's lift grows with the cube of its angle, so a wider gap is met later and faster.
             along = np.cbrt(np.maximum(1 + (extra_mm + error_mm) / set_mm, 0))
             blows[f"{name} opening"] = (opens + RAMP_DEG * (along - 1), 0.35 * speed * along**2)

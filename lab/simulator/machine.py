@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .combustion import Point, charges
-from .crankshaft import SEALED_FROM_DEG, Crankshaft, Motion
+from .crankshaft import SEALED_FROM_DEG, Crankshaft, at_rest
 from .designs import Design
 from .impacts import impacts
 from .pickups import Pickups
@@ -44,6 +44,7 @@ class Machine:
 
     def advance(self, samples: int, point: Point, from_rpm: float, to_rpm: float) -> Trace:
         steps, start_deg = samples * self._every, self.crankshaft.angle_deg
+        flywheel_deg = self.crankshaft.flywheel_deg if to_rpm else start_deg
         time_s = np.arange(steps + 1) * self._step_s
         cycle_deg = self._design.engine_type.cycle_deg
         if to_rpm:
@@ -54,7 +55,7 @@ class Machine:
             motion = self.crankshaft.turn(set_rpm, self._load_nm(time_s[1:]), burnt, self._first_cycle)
         else:
             self._draw(point, 1)
-            motion = Motion(np.full(steps, start_deg), np.zeros(steps), np.zeros((steps, len(self._trim))))
+            motion = at_rest(steps, len(self._trim), start_deg)
         angle_deg = np.append(start_deg, motion.angle_deg)
         burnt, impact_deg, strengths = self._drawn
         tdc_deg = (self._first_cycle + np.arange(len(burnt)))[:, None] * cycle_deg + self._firing_deg
@@ -73,7 +74,7 @@ class Machine:
         misfires = zip(
             np.interp(tdc_deg[failed], angle_deg, time_s), (np.nonzero(failed)[1] + 1).tolist(), strict=True
         )
-        edges = self._pickups.edges(angle_deg, time_s)
+        edges = self._pickups.edges(np.append(flywheel_deg, motion.angle_deg + motion.twist_deg), time_s)
         return Trace(vibration, angle_deg[:: self._every], *edges, sorted(misfires))
 
     def _draw(self, point: Point, cycles: int) -> None:

@@ -19,7 +19,8 @@ class Pickups:
         nominal = np.array(wheel.present) * 360 / wheel.teeth
         runout = RUNOUT_DEG * rng.standard_normal() * np.sin(np.radians(nominal) + rng.uniform(0, 2 * np.pi))
         self._teeth_deg = nominal + runout + TOOTH_ERROR_DEG * rng.standard_normal(len(nominal)) - tdc_deg
-        self._cam_deg = np.array([-tdc_deg - CAM_LEAD * 360 / wheel.teeth])
+        lead = CAM_LEAD if wheel.missing else 0.5  # on a wheel with no gap, the next tooth is position 0
+        self._cam_deg = np.array([-tdc_deg - lead * 360 / wheel.teeth])
         self._cycle_deg = engine_type.cycle_deg
         self._rng = rng
 

@@ -19,11 +19,11 @@ class Structure:
     def __init__(
         self, design: Design, name: str, rate_hz: float, step_s: float, tuning: np.ndarray, seed: int
     ) -> None:
-        sensor, cylinders = design.sensors[name], len(design.engine_type.firing_order)
+        sensor = design.sensors[name]
         place = zlib.crc32(f"{design.name}/{name}".encode())
         self._rng = rng = np.random.default_rng([seed, place])
         hz = np.array(design.resonances_hz) * tuning
-        distance = np.abs(np.arange(1, cylinders + 1) - sensor.cylinder)[:, None, None]
+        distance = design.distances(sensor)[:, None, None]
         corner_hz = np.array([[source.corner_hz] for source in SOURCES.values()])
         across = np.array([[source.on_head != sensor.on_head] for source in SOURCES.values()])
         # High frequencies fade faster along the engine and across the head gasket.

@@ -6,8 +6,10 @@ from typing import Annotated, Literal
 import msgspec
 
 # The other tables are small, and an engine's state or an open alert can rest on their oldest rows.
-Expiring = Literal["windows", "features", "cycles", "broadband", "waveforms", "minutes", "gaps", "rejects"]
-Movable = Literal["windows", "features", "cycles", "broadband", "minutes"]
+Expiring = Literal[
+    "windows", "features", "cycles", "events", "broadband", "waveforms", "minutes", "gaps", "rejects"
+]
+Movable = Literal["windows", "features", "cycles", "events", "broadband", "minutes"]
 Days = Annotated[int, msgspec.Meta(ge=1)]
 
 

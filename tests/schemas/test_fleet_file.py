@@ -43,7 +43,7 @@ def test_paths_count_from_the_file(load, tmp_path):
         (TYPES + "cylnders = 2", "line 8, types.'big one'.cylnders: unknown key: did you mean 'cylinders'?"),
         (TYPES + 'cylinders = "2"', "line 8, types.'big one'.cylinders: expected a whole number, got text"),
         (TYPES + "cylinders = 0", "expected a whole number that is at least 1 and at most 24, got 0"),
-        (TYPES.replace("2,", '"2",'), "line 4, types.'big one'.firing_order[2]: expected a whole number"),
+        (TYPES.replace("2,", "2.5,"), "line 4, types.'big one'.firing_order[2]: expected a whole number"),
         (TYPES + "cylinders = 3", "line 3, types.'big one': `firing_order` must name each"),
         (TYPES + "strokes = 3", "line 8, types.'big one'.strokes: expected 2 or 4"),
         (TYPES + "wheel = {}", "line 8, types.'big one'.wheel: add `teeth`"),

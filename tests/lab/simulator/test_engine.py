@@ -6,7 +6,7 @@ from scipy.signal import welch
 
 from crankwatch.common.errors import InputError
 from crankwatch.lab.simulator.conditions import Condition, parse_condition
-from crankwatch.lab.simulator.designs import DESIGNS, DIESEL, PETROL, TWIN
+from crankwatch.lab.simulator.designs import DESIGNS, DIESEL, GENSETS, PETROL, TWIN
 from crankwatch.lab.simulator.engine import SimulatedEngine
 from crankwatch.schemas.messages import decode, encode
 from crankwatch.schemas.signals import SECOND, Crank, Frame
@@ -51,7 +51,7 @@ def test_a_seed_fixes_the_messages_and_another_seed_is_another_engine():
 
 @settings(max_examples=25)
 @given(
-    design=st.sampled_from(list(DESIGNS.values())),
+    design=st.sampled_from([*DESIGNS.values(), *GENSETS.values()]),
     rate_hz=st.sampled_from([1000, 10_000, 12_345.6, 25_600, 48_000]),
     steps=st.lists(
         st.tuples(st.sampled_from([0, 0.1, 0.4, 1.2]), st.floats(0, 1), st.integers(0, 12)),
