@@ -12,7 +12,6 @@ import struct
 import subprocess
 import sys
 import tempfile
-from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -20,7 +19,6 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from benchmarks.crashes import fleet
-from crankwatch.common.errors import InputError
 from crankwatch.operators.pipeline import FAILED
 from crankwatch.schemas.config.fleet_file import load_fleet
 from crankwatch.schemas.mapping.decoder import Decoder
@@ -110,8 +108,7 @@ def fuzz(folder, runs):
         def attempt(data):
             if next(numbers) % 20 == 0:
                 print(data.hex(), file=inputs)
-            with suppress(InputError):
-                decoder.decode(TOPICS[sum(data[:1]) % len(TOPICS)], data[1:])
+            decoder.decode(TOPICS[sum(data[:1]) % len(TOPICS)], data[1:])
 
         atheris.Setup(
             ["fuzz", str(corpus), f"-atheris_runs={runs}", "-seed=1", f"-artifact_prefix={folder}/"], attempt
@@ -128,14 +125,6 @@ def fuzzed(folder, runs):
     assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
     inputs = map(bytes.fromhex, (folder / "inputs").read_text().split())
     return [(TOPICS[data[0] % len(TOPICS)], data[1:]) for data in inputs]
-
-
-def is_malformed(decoder, message):
-    try:
-        decoder.decode(*message)
-    except InputError:
-        return True
-    return False
 
 
 def run(folder, name, flood, seconds):
@@ -160,7 +149,7 @@ def run(folder, name, flood, seconds):
 def check(folder, flood, seconds):
     """Asserts the promise, and says how many messages were malformed and how many rows they took."""
     decoder = Decoder(load_fleet(folder / "fleet.toml"))
-    malformed = sum(is_malformed(decoder, message) for message in flood)
+    malformed = sum(bool(decoder.decode(*message).refusals) for message in flood)
     quiet, flooded = run(folder, "quiet", [], seconds), run(folder, "flooded", flood, seconds)
     for name in ("windows", "alerts"):
         expected, found = table(quiet, name), table(flooded, name)

@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 
+import msgspec
+
 from ..schemas.config.fleet_file import Engine, Fleet
 from ..schemas.packing import State
 from ..schemas.signals import ClockStep, Diagnosis, Event, Stopped, Window
 from ..schemas.tables import Row
 from ..schemas.tables.crank import CycleRow
 from ..schemas.tables.signal import WindowRow
+from .context_log import ContextLog
 from .diagnosis.diagnosers import Diagnosed
 from .monitor.monitor import Monitor
 from .summary import Summary
@@ -19,6 +22,7 @@ class EngineState(State):
     monitor: Monitor
     summary: Summary
     settings: Engine | None = None  # as last written to the results
+    context_log: ContextLog = msgspec.field(default_factory=ContextLog)
 
     def watch(
         self,

@@ -12,7 +12,7 @@ from ..common.batches import grouped
 from ..schemas import limits
 from ..schemas.config.fleet_file import Engine, Fleet
 from ..schemas.model import Model
-from ..schemas.signals import Diagnosis, Event, Frame, Message
+from ..schemas.signals import Context, Diagnosis, Event, Frame, Message
 from ..schemas.tables import Row
 from ..schemas.tables.alerts import ActionRow
 from ..schemas.tables.signal import EngineRow, RejectRow
@@ -66,6 +66,8 @@ class Pipeline:
             self._out += windower.push(message, self.fleet.type_of(name), arrival_us)
         except Exception as error:
             return self._fail(name, error, self._out.rows)
+        if isinstance(message, Context):
+            self._out.rows += self.engines[name].context_log.add(message)
         self._fresh[name] = message.t_us, arrival_us
         self.silence.heard((name, None))
         if isinstance(message, Frame) and message.channel in windower.channels:

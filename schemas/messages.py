@@ -1,22 +1,25 @@
 """Payloads to messages and back. A payload is a JSON object or a MessagePack map."""
 
 import math
-from datetime import UTC, datetime, timedelta
-from typing import Literal, TypeVar
+from datetime import datetime
+from typing import Any, Literal, TypeVar
 
 import msgspec
 import numpy as np
+from msgspec import UNSET
 from numpy.typing import ArrayLike, NDArray
 
 from ..common.errors import InputError
 from . import limits
-from .signals import GRAVITY, SECOND, Crank, Frame, Message
+from .names import check_name
+from .readings import to_reading, to_readings
+from .signals import SECOND, Context, Crank, Frame, Message
+from .times import from_unix, to_microseconds
 from .topics import parse_topic, topic_of
+from .units import metres_per_s2
 
 T = TypeVar("T")
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_UNITS = {"m/s2": 1.0, "m/s²": 1.0, "m/s^2": 1.0, "g": GRAVITY}
 _DTYPES = {"int16": np.dtype("<i2"), "float32": np.dtype("<f4")}
 _MSGPACK_MAP = frozenset([*range(0x80, 0x90), 0xDE, 0xDF])
 
@@ -29,33 +32,33 @@ class _FramePayload(msgspec.Struct, omit_defaults=True, gc=False):
     unit: str | None = None
     scale: float | None = None
     index: int | None = None
-    rpm: float | None = None
+    rpm: Any = UNSET  # readings have no type here, so that a bad one doesn't cost the whole message
     window: float | None = None
 
 
 class _CrankPayload(msgspec.Struct, omit_defaults=True, gc=False):
     t: float | datetime
-    rpm: float | None = None
-    load: float | None = None
+    rpm: Any = UNSET
+    load: Any = UNSET
     teeth: list[float] | None = None
     cam: list[float] | None = None
 
 
-def to_microseconds(t: float | datetime) -> int:
-    """Unix seconds or a date, as our time. A date with no zone is UTC."""
-    if isinstance(t, datetime):
-        return (t.replace(tzinfo=t.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
-    if not 0 <= t < limits.MAX_TIME_S:
-        raise InputError("`t` is not Unix seconds between 1970 and 2200: is it in milliseconds?")
-    return round(t * SECOND)
+class _ContextPayload(msgspec.Struct, omit_defaults=True, gc=False):
+    t: float | datetime
+    rpm: Any = UNSET
+    load: Any = UNSET
+    kw: Any = UNSET
+    coolant_c: Any = UNSET
+    exhaust_c: Any = None
+    values: Any = None
 
 
 def _check_source(t_us: int, *names: str) -> None:
     if not 0 <= t_us < limits.MAX_TIME_S * SECOND:
         raise InputError("the time is not between 1970 and 2200")
     for name in names:
-        if not 0 < len(name) <= limits.MAX_NAME_LENGTH:
-            raise InputError(f"engine and channel names need 1 to {limits.MAX_NAME_LENGTH} characters")
+        check_name(name)
 
 
 def _check_range(field: str, value: float | None, low: float, high: float) -> None:
@@ -76,18 +79,16 @@ def make_frame(
     rpm: float | None = None,
     window_s: float | None = None,
 ) -> Frame:
-    """A checked frame in m/s². A bad `rpm` passes here, so that it doesn't cost the samples."""
+    """A checked frame in m/s². Here and below, bad readings pass: the worker leaves only those out."""
     _check_source(t_us, engine, channel)
     _check_range("rate", rate_hz, limits.MIN_RATE_HZ, limits.MAX_RATE_HZ)
     _check_range("index", index, 0, 2**62)
     _check_range("window", window_s, limits.MIN_WINDOW_S, limits.MAX_WINDOW_S)
-    if unit not in _UNITS:
-        raise InputError(f"`unit` is {unit[:20]!r}, not 'm/s2' or 'g'")
     if not math.isfinite(scale) or scale == 0:
         raise InputError(f"`scale` is {scale:g}: it must be finite and not zero")
     with np.errstate(all="ignore"):  # what overflows is flagged with its window
         values = np.array(samples, np.float32)
-        if (factor := scale * _UNITS[unit]) != 1:
+        if (factor := scale * metres_per_s2(unit[:30])) != 1:
             values *= factor
     if values.ndim != 1 or not len(values):
         raise InputError("`samples` must be a flat list with at least one number")
@@ -115,11 +116,31 @@ def make_crank(
     cam_s: ArrayLike | None = None,
 ) -> Crank:
     _check_source(t_us, engine)
-    if rpm is None and teeth_s is None:
+    if rpm is None and load is None and teeth_s is None:
         raise InputError("a crank message needs `rpm` or `teeth`")
-    _check_range("rpm", rpm, 0, limits.MAX_RPM)
-    _check_range("load", load, 0, limits.MAX_LOAD)
     return Crank(engine, t_us, rpm, load, _edges("teeth", teeth_s), _edges("cam", cam_s))
+
+
+def make_context(engine: str, t_us: int, **readings: Any) -> Context:
+    """The readings are any of `rpm`, `load`, `kw`, `coolant_c`, and the maps `exhaust_c` and `values`."""
+    _check_source(t_us, engine)
+    maps = {name: to_readings(readings.pop(name, None)) for name in ("exhaust_c", "values")}
+    numbers = {name: to_reading(value) for name, value in readings.items() if value is not UNSET}
+    if not numbers and not any(maps.values()):
+        raise InputError("a context message needs `rpm`, `load`, `kw`, `coolant_c`, `exhaust_c` or `values`")
+    return Context(engine, t_us, **numbers, **maps)  # pyright: ignore[reportArgumentType]
+
+
+def _time_us(t: float | datetime) -> int:
+    if isinstance(t, datetime):
+        return to_microseconds(t)
+    if not 0 <= t < limits.MAX_TIME_S:
+        raise InputError("`t` is not Unix seconds between 1970 and 2200: is it in milliseconds?")
+    return from_unix(t, "s")
+
+
+def _reading(value: Any) -> float | None:
+    return None if value is UNSET else to_reading(value)
 
 
 def _samples(frame: _FramePayload) -> np.ndarray:
@@ -151,34 +172,44 @@ def parse(payload: bytes, kind: type[T]) -> T:
 
 def decode(topic: str, payload: bytes) -> Message:
     """Raises InputError, and nothing else, whatever the payload."""
-    engine, channel = parse_topic(topic)
-    if channel is None:
+    source = parse_topic(topic)
+    if source.kind == "context":
+        readings = msgspec.structs.asdict(parse(payload, _ContextPayload))
+        return make_context(source.engine, _time_us(readings.pop("t")), **readings)
+    if source.channel is None:
         crank = parse(payload, _CrankPayload)
-        t_us = to_microseconds(crank.t)
-        return make_crank(engine, t_us, rpm=crank.rpm, load=crank.load, teeth_s=crank.teeth, cam_s=crank.cam)
+        t_us, rpm, load = _time_us(crank.t), _reading(crank.rpm), _reading(crank.load)
+        return make_crank(source.engine, t_us, rpm=rpm, load=load, teeth_s=crank.teeth, cam_s=crank.cam)
     frame = parse(payload, _FramePayload)
     return make_frame(
-        engine,
-        channel,
-        to_microseconds(frame.t),
+        source.engine,
+        source.channel,
+        _time_us(frame.t),
         frame.rate,
         _samples(frame),
         unit=frame.unit or "m/s2",
         scale=1.0 if frame.scale is None else frame.scale,
         index=frame.index,
-        rpm=frame.rpm,
+        rpm=_reading(frame.rpm),
         window_s=frame.window,
     )
 
 
 def encode(message: Message) -> tuple[str, bytes]:
     """The topic and MessagePack payload that `decode` turns back into `message`, bit for bit."""
-    t, rpm = message.t_us / SECOND, None if message.rpm is None else float(message.rpm)
+    t, rpm = message.t_us / SECOND, _field(message.rpm)
     if isinstance(message, Frame):
         samples = message.samples.astype("<f4", copy=False).tobytes()
         payload = _FramePayload(
             t, message.rate_hz, samples, "float32", index=message.index, rpm=rpm, window=message.window_s
         )
+    elif isinstance(message, Crank):
+        payload = _CrankPayload(t, rpm, _field(message.load), message.teeth_s, message.cam_s)  # pyright: ignore[reportArgumentType]
     else:
-        payload = _CrankPayload(t, rpm, message.load, message.teeth_s, message.cam_s)  # pyright: ignore[reportArgumentType]
+        numbers = map(_field, (message.load, message.kw, message.coolant_c))
+        payload = _ContextPayload(t, rpm, *numbers, exhaust_c=message.exhaust_c, values=message.values)
     return topic_of(message), msgspec.msgpack.encode(payload, enc_hook=lambda numbers: numbers.tolist())
+
+
+def _field(reading: float | None) -> Any:
+    return UNSET if reading is None else float(reading)

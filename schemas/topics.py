@@ -2,16 +2,28 @@
 
 import re
 from functools import lru_cache
+from typing import Literal
+
+import msgspec
 
 from ..common.errors import InputError
 from .signals import Crank, Frame, Message
 
-SUBSCRIPTIONS = ("crankwatch/+/accel/#", "crankwatch/+/crank")
+LEAVES = ("accel/#", "crank", "context")  # of the topics that carry an engine's messages
+SUBSCRIPTIONS = tuple(f"crankwatch/+/{leaf}" for leaf in LEAVES)
 
 # MQTT reserves / + and #. A percent sign is escaped only where it could be taken for an escape, so that
 # every topic level stands for exactly one name.
 _RESERVED = re.compile(r"[/+#]|%(?=(?:25)*(?:2F|2B|23))")
 _ESCAPED = re.compile(r"%(2F|2B|23|25(?=(?:25)*(?:2F|2B|23)))")
+
+
+class Source(msgspec.Struct, frozen=True, gc=False):
+    """The sensor or controller that a message comes from."""
+
+    engine: str
+    kind: Literal["accel", "crank", "context"]
+    channel: str | None = None
 
 
 def escape(name: str) -> str:
@@ -37,11 +49,17 @@ def topic_of(message: Message) -> str:
     return engine_topic(message.engine, "crank" if isinstance(message, Crank) else "context")
 
 
-def parse_topic(topic: str) -> tuple[str, str | None]:
-    """The engine, and the channel unless this is the crank's topic."""
+def source_of(message: Message) -> Source:
+    if isinstance(message, Frame):
+        return Source(message.engine, "accel", message.channel)
+    return Source(message.engine, "crank" if isinstance(message, Crank) else "context")
+
+
+def parse_topic(topic: str) -> Source:
     match topic.split("/", 3):
-        case ["crankwatch", engine, "crank"]:
-            return unescape(engine) if "%" in engine else engine, None
         case ["crankwatch", engine, "accel", channel]:
-            return (unescape(engine), unescape(channel)) if "%" in topic else (engine, channel)
-    raise InputError("the topic is neither crankwatch/ENGINE/accel/CHANNEL nor crankwatch/ENGINE/crank")
+            names = (unescape(engine), unescape(channel)) if "%" in topic else (engine, channel)
+            return Source(names[0], "accel", names[1])
+        case ["crankwatch", engine, "crank" | "context" as kind]:
+            return Source(unescape(engine) if "%" in engine else engine, kind)
+    raise InputError("the topic is not crankwatch/ENGINE/ and then accel/CHANNEL, crank or context")

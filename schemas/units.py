@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 from ..common.errors import InputError
 from .signals import GRAVITY
@@ -36,6 +37,7 @@ def is_acceleration(unit: str | None) -> bool:
     return unit is not None and spelling(unit) in _ACCELERATION
 
 
+@lru_cache(maxsize=64)
 def metres_per_s2(unit: str) -> float:
     """How many m/s² one `unit` is."""
     if not is_acceleration(unit):
@@ -43,6 +45,6 @@ def metres_per_s2(unit: str) -> float:
     return _ACCELERATION[spelling(unit)]
 
 
-def unix_unit(stamp: float) -> str:
+def unix_unit(time: float) -> str:
     """The unit of a Unix time, from its size. That is unambiguous for the years 1973 to 5138."""
-    return "s" if stamp < 1e11 else "ms" if stamp < 1e14 else "us" if stamp < 1e17 else "ns"
+    return "s" if time < 1e11 else "ms" if time < 1e14 else "us" if time < 1e17 else "ns"

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-from ..common.errors import InputError
 from ..operators.pipeline import Pipeline
 from ..schemas.mapping.decoder import Decoder
 from ..schemas.tables import Row
@@ -33,13 +32,15 @@ class Intake:
         for delivery in deliveries:
             self.bytes += len(delivery.payload)
             is_new = self.redeliveries.is_new(delivery)
-            try:
-                messages = self._decoder.decode(delivery.topic, delivery.payload)
-            except InputError as error:
-                if is_new and shard.owns(engine_of(delivery.topic, shard.fleet)):
-                    self._rejects.add(RejectRow(delivery.topic, delivery.arrival_us, str(error)))
-                continue
-            for message in messages:
+            if not (is_new or delivery.topic.startswith("crankwatch/")):
+                continue  # the decoder must not count a fragment twice
+            decoded = self._decoder.decode(delivery.topic, delivery.payload, delivery.arrival_us)
+            for refusal in decoded.refusals if is_new else ():
+                if shard.owns(
+                    refusal.source.engine if refusal.source else engine_of(delivery.topic, shard.fleet)
+                ):
+                    self._rejects.add(RejectRow(delivery.topic, delivery.arrival_us, refusal.reason))
+            for message in decoded.messages:
                 if shard.owns(message.engine):
                     self._replies.note(message.engine, delivery)
                     lags_us.append(delivery.arrival_us - message.t_us)

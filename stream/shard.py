@@ -9,7 +9,7 @@ from ..schemas.config.fleet_file import Fleet
 from ..schemas.config.mapping import topic_filter, topic_pattern
 from ..schemas.mapping.decoder import Decoder
 from ..schemas.receipts import HELLO
-from ..schemas.topics import engine_topic, unescape
+from ..schemas.topics import LEAVES, engine_topic, unescape
 from ..storage.state_files import STATE, load
 
 Discovered = dict[str, dict[str, int]]  # for each engine and channel, the time of a frame that no shard got
@@ -60,7 +60,7 @@ class Shard(msgspec.Struct, frozen=True):
             topic for topic in everything if topic not in narrowed and not topic.startswith("crankwatch/")
         ]
         for engine in engines:
-            topics += [engine_topic(engine, leaf) for leaf in ("accel/#", "crank", HELLO)]
+            topics += [engine_topic(engine, leaf) for leaf in (*LEAVES, HELLO)]
             if not set(engine) & set("/+#"):
                 topics += [topic_filter(topic.replace("{engine}", engine)) for topic in named]
         return list(dict.fromkeys(topics))

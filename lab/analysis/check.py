@@ -71,11 +71,10 @@ class Survey:
     def _decode(self, heard: list[tuple[str, bytes, int]]) -> None:
         for topic, payload, arrival_us in heard:
             if self._decoder.is_mapped(topic) or _matches(_OURS, topic):
-                try:
-                    for message in self._decoder.decode(topic, payload):
-                        self._take(message, arrival_us)
-                except InputError as error:
-                    self.rejects[topic, str(error)] += 1
+                decoded = self._decoder.decode(topic, payload, arrival_us)
+                self.rejects.update((topic, refusal.reason) for refusal in decoded.refusals)
+                for message in decoded.messages:
+                    self._take(message, arrival_us)
             elif topic not in self.unmatched and not _matches(_FROM_WORKERS, topic):
                 self.unmatched[topic] = _shape(payload)
 

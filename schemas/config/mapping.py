@@ -1,20 +1,24 @@
 """A payload mapping, as the fleet file declares it: where each field of our messages comes from."""
 
 import re
-from typing import Literal
+from typing import Literal, get_args
 
 import msgspec
 
-Field = Literal[
-    "engine", "channel", "t", "t_ns", "samples", "rate", "interval", "unit", "scale", "index", "window",
-    "rpm", "load", "teeth", "cam",
-]  # fmt: skip
+from ..paths import check_path
+
+Reading = Literal["rpm", "load", "kw", "coolant_c", "exhaust_c", "values"]
+Scaled = Literal["rate", "interval", "scale", "teeth", "cam", "fragment", Reading]
+Field = Literal["engine", "channel", "t", "t_ns", "samples", "unit", "index", "window", Scaled]
 Number = Literal[
     "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float32", "float64"
 ]  # fmt: skip
 
+READINGS: tuple[Reading, ...] = get_args(Reading)
+MAPS = ("exhaust_c", "values")  # the fields that hold several readings by name
 PLACEHOLDER = re.compile(r"\{([^{}/]*)\}")
-_TOPIC = re.compile(r"(?:(?:\+|(?:[^/+#{}\0]|\{(?:engine|channel)\})*)(?:/|$))*(?:(?<=/)#)?")
+_SPARKPLUG_TOPIC = re.compile(r"spBv1\.0/[^/#]+/(NDATA|DDATA/[^/#]+)/[^/#]+")
+_TOPIC = re.compile(r"(?:(?:\+|(?:[^/+#{}\0]|\{(?:engine|channel|fragment)\})*)(?:/|$))*(?:(?<=/)#)?")
 
 
 class Slot(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -33,16 +37,21 @@ class Sibling(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 class Mapping(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     topic: str
-    fields: dict[Field, str] = {}  # paths within the payload
+    fields: dict[Field, str | dict[str, str]] = {}  # paths within the payload
     values: dict[Field, str | float] = {}
     siblings: dict[Field, Sibling] = {}
-    factors: dict[Literal["rate", "interval", "scale", "rpm", "load", "teeth", "cam"], float] = {}
+    factors: dict[Scaled, float | dict[str, float]] = {}
     header: tuple[Slot, ...] | None = None  # the payload is binary: these numbers, then the samples
-    dtype: Number | None = None  # of samples that come as bytes or base64
+    dtype: Number | None = None  # of samples that come as bytes, base64 or hex
     byte_order: Literal["little", "big"] = "little"
     axes: tuple[str, ...] = ()  # interleaved in the samples
     time_unit: Literal["s", "ms", "us", "ns"] | None = None  # else told from the size of `t`
     stamped: Literal["first", "last"] = "first"  # the sample that `t` dates
+    encoding: Literal["base64", "hex"] | None = None  # of samples that come as text and have a `dtype`
+    offsets: dict[Scaled, float | dict[str, float]] = {}  # added after `factors`
+    not_available: tuple[float, ...] = ()  # the controller's own codes for "no reading", before `factors`
+    format: Literal["sparkplug"] | None = None
+    rebirth: bool = True  # ask a Sparkplug node for its birth message when we have missed it
 
     def __post_init__(self) -> None:
         _check_topic(self.topic)
@@ -56,26 +65,50 @@ class Mapping(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError("a binary payload has `header` and `dtype`, and no `fields`")
         if len(set(self.axes)) < len(self.axes):
             raise ValueError("`axes` must differ from each other")
+        if self.encoding and not self.dtype:
+            raise ValueError('`encoding` needs `dtype`, such as "int16"')
+        if self.format and (self.header is not None or not _SPARKPLUG_TOPIC.fullmatch(self.topic)):
+            raise ValueError(
+                "a Sparkplug mapping has no `header`, and its topic is spBv1.0/GROUP/DDATA/NODE/DEVICE "
+                "or spBv1.0/GROUP/NDATA/NODE"
+            )
+        self._check_paths()
         self._check_sources()
 
-    def _check_sources(self) -> None:
+    @property
+    def own_fields(self) -> list[str]:
+        """The fields that need no sibling."""
         own = [*PLACEHOLDER.findall(self.topic), *self.fields, *self.values]
         if self.header is not None:
             own += ["samples", *(slot.field for slot in self.header if slot.field)]
+        return own
+
+    def _check_paths(self) -> None:
+        for field, value in [*self.fields.items(), *self.factors.items(), *self.offsets.items()]:
+            if isinstance(value, dict) and field not in MAPS:
+                raise ValueError(f"`{field}` is one value: only `exhaust_c` and `values` take a table")
+        for paths in [*self.fields.values(), *(sibling.path or "" for sibling in self.siblings.values())]:
+            for path in paths.values() if isinstance(paths, dict) else [paths]:
+                check_path(path)
+
+    def _check_sources(self) -> None:
+        own = self.own_fields
         sources = [*own, *self.siblings]
         for field in sources:
             if sources.count(field) > 1:
                 raise ValueError(f"`{field}` comes from two places: keep one")
-        needs = [["engine"], ["t"], ["samples", "rpm", "teeth"]]
+        needs = [["engine"], ["samples", "teeth", *READINGS]]
         if "samples" in sources:
             needs += [["rate", "interval"]] + ([] if self.axes else [["channel"]])
-        needs += [[field] for field in self.factors]
+        needs += [[field] for field in [*self.factors, *self.offsets]]
         for choices in needs:
             if not set(choices) & set(sources):
                 names = " or ".join(f"`{field}`" for field in choices)
                 raise ValueError(f"nothing gives {names}: add it to `fields`, `values` or `siblings`")
         if {"rate", "interval"} <= set(sources):
             raise ValueError("`rate` and `interval` say the same: keep one")
+        if "fragment" in sources and self.stamped == "last":
+            raise ValueError("with `fragment`, `t` must date the start of the burst: remove `stamped`")
         for sibling in self.siblings.values():
             if missing := set(PLACEHOLDER.findall(sibling.topic)) - set(own):
                 raise ValueError(
@@ -87,7 +120,7 @@ def _check_topic(topic: str) -> None:
     names = PLACEHOLDER.findall(topic)
     if not topic or not _TOPIC.fullmatch(topic) or len(set(names)) < len(names):
         raise ValueError(
-            f"{topic!r} is no topic: it may hold {{engine}} and {{channel}} once each, "
+            f"{topic!r} is no topic: it may hold {{engine}}, {{channel}} and {{fragment}} once each, "
             "+ as a whole level, and # as the last level"
         )
     if topic.startswith("crankwatch/"):
@@ -105,6 +138,6 @@ def topic_pattern(topic: str) -> re.Pattern[str]:
     special = {
         "+": "[^/]*",
         "/#": "(?:/.*)?",
-        **{f"{{{n}}}": f"(?P<{n}>[^/]+)" for n in ("engine", "channel")},
+        **{f"{{{n}}}": f"(?P<{n}>[^/]+)" for n in ("engine", "channel", "fragment")},
     }
     return re.compile("".join(special.get(part) or re.escape(part) for part in parts), re.DOTALL)

@@ -7,9 +7,18 @@ import msgspec
 
 # The other tables are small, and an engine's state or an open alert can rest on their oldest rows.
 Expiring = Literal[
-    "windows", "features", "cycles", "events", "broadband", "waveforms", "minutes", "gaps", "rejects"
+    "windows",
+    "features",
+    "cycles",
+    "events",
+    "broadband",
+    "waveforms",
+    "minutes",
+    "context",
+    "gaps",
+    "rejects",
 ]
-Movable = Literal["windows", "features", "cycles", "events", "broadband", "minutes"]
+Movable = Literal["windows", "features", "cycles", "events", "broadband", "minutes", "context"]
 Days = Annotated[int, msgspec.Meta(ge=1)]
 
 

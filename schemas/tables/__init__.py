@@ -1,6 +1,6 @@
 """The result tables."""
 
-from . import alerts, crank, history, listings, records, signal, summaries
+from . import alerts, crank, history, listings, notifications, records, signal, summaries
 from .row import Row, schema_of, to_arrow
 
 TABLES: dict[str, type[Row]] = {kind.table: kind for kind in Row.__subclasses__()}
@@ -12,6 +12,7 @@ __all__ = [
     "crank",
     "history",
     "listings",
+    "notifications",
     "records",
     "schema_of",
     "signal",

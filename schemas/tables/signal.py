@@ -71,6 +71,17 @@ class GapRow(Row):
     lost_samples: int | None  # by the sensor's counter: 0 for a pause between bursts, null without a counter
 
 
+class ContextRow(Row):
+    """One reading of an engine's controller."""
+
+    table: ClassVar[str] = "context"
+
+    engine: str
+    time: Time
+    name: str
+    value: float
+
+
 class RejectRow(Row):
     table: ClassVar[str] = "rejects"
 

@@ -8,7 +8,6 @@ from pathlib import Path
 from paho.mqtt.client import Client
 from paho.mqtt.enums import MQTTErrorCode
 
-from ...common.errors import InputError
 from ...schemas import limits
 from ...schemas.config.fleet_file import Fleet
 from ...schemas.mapping.decoder import Decoder
@@ -73,10 +72,9 @@ class Scout:
             if len(engine) > limits.MAX_NAME_LENGTH or len(self._known) + len(self._found) >= self._most:
                 return
             self._found.setdefault(engine, {})
-        with suppress(InputError):
-            for frame in self._decoder.decode(topic, payload):
-                if isinstance(frame, Frame) and frame.engine == engine:
-                    self._found[frame.engine].setdefault(frame.channel, self._missed_from_us(frame))
+        for frame in self._decoder.decode(topic, payload, time.time_ns() // 1000).messages:
+            if isinstance(frame, Frame) and frame.engine == engine:
+                self._found[frame.engine].setdefault(frame.channel, self._missed_from_us(frame))
 
     def _missed_from_us(self, frame: Frame) -> int:
         """It may have been sending for as long as we were deaf, unless its counter began later."""

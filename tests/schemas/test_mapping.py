@@ -1,7 +1,6 @@
 import base64
 import json
 import struct
-from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -10,12 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crankwatch.common.errors import InputError
 from crankwatch.schemas.config.fleet_file import Engine, Fleet, load_fleet
 from crankwatch.schemas.config.mapping import Mapping
 from crankwatch.schemas.mapping.decoder import Decoder
 from crankwatch.schemas.messages import encode, make_crank, make_frame
 from crankwatch.schemas.signals import GRAVITY, Crank
+from tests.support.decoding import accepted, refused
 
 EXAMPLES = load_fleet(Path(__file__).parents[2] / "examples/mappings.toml")
 T = 1_772_352_000  # 2026-03-01T08:00:00Z
@@ -32,13 +31,13 @@ BINARY = struct.pack("<HHQQQ2f", 28, 1, T, 250_000_000, 512, 1.5, -2)
 
 
 def decoded(topic, document, fleet=EXAMPLES):
-    return Decoder(fleet).decode(topic, json.dumps(document).encode())
+    return accepted(Decoder(fleet), topic, document)
 
 
-def informed():
-    decoder = Decoder(EXAMPLES)
-    assert decoder.decode("daq/g2/ch1/rate", b"25600\n") == []
-    assert decoder.decode("daq/g2/ch1/metadata", b'{"sensor": {"unit": "m/s^2"}}') == []
+def informed(memory=None):
+    decoder = Decoder(EXAMPLES, memory)
+    assert accepted(decoder, "daq/g2/ch1/rate", b"25600\n") == []
+    assert accepted(decoder, "daq/g2/ch1/metadata", b'{"sensor": {"unit": "m/s^2"}}') == []
     return decoder
 
 
@@ -57,23 +56,23 @@ def test_nested_fields_with_time_in_any_unit(stamp):
 
 
 def test_binary_layout_with_rate_and_unit_from_siblings():
-    [frame] = informed().decode("daq/g2/ch1/data", BINARY)
+    [frame] = accepted(informed(), "daq/g2/ch1/data", BINARY)
     assert (frame.engine, frame.channel, frame.index, frame.rate_hz) == ("g2", "ch1", 512, 25_600)
     assert frame.t_us == T * 10**6 + 250_000
     assert frame.samples.tolist() == [1.5, -2]
 
 
 def test_siblings_belong_to_one_channel_and_outlive_a_restart():
-    restarted = Decoder(EXAMPLES, informed().siblings)
-    assert restarted.decode("daq/g2/ch1/data", BINARY)
-    with pytest.raises(InputError, match="no `rate` has come on daq/g2/ch2/rate"):
-        restarted.decode("daq/g2/ch2/data", BINARY)
+    informed(memory := {})
+    restarted = Decoder(EXAMPLES, memory)
+    assert accepted(restarted, "daq/g2/ch1/data", BINARY)
+    assert "no `rate` has come on daq/g2/ch2/rate" in refused(restarted, "daq/g2/ch2/data", BINARY).reason
 
 
 def test_interleaved_axes_in_base64():
     decoder = Decoder(EXAMPLES)
-    decoder.decode("plc/g3/rpm", b"1500.5")
-    frames = decoder.decode("nodes/node-g3/burst", json.dumps(PACKED).encode())
+    accepted(decoder, "plc/g3/rpm", b"1500.5")
+    frames = accepted(decoder, "nodes/node-g3/burst", json.dumps(PACKED).encode())
     assert [(frame.engine, frame.channel, frame.rpm) for frame in frames] == [
         ("g3", a, 1500.5) for a in "xyz"
     ]
@@ -99,14 +98,14 @@ def test_big_endian_messagepack_with_teeth_in_microseconds():
         "a", fields, {"channel": "c", "rate": 100}, factors={"teeth": 1e-6}, dtype="int32", byte_order="big"
     )
     payload = msgspec.msgpack.encode({"t": T, "raw": struct.pack(">2i", 7, -9), "edges": [0, 500], "id": 7})
-    frame, crank = Decoder(Fleet(mappings=(mapping,))).decode("a", payload)
+    frame, crank = accepted(Decoder(Fleet(mappings=(mapping,))), "a", payload)
     assert (frame.engine, frame.samples.tolist(), crank.teeth_s.tolist()) == ("7", [7, -9], [0, 0.0005])
 
 
 def test_a_sibling_under_a_wildcard_is_not_taken_for_samples():
     document = {"topic": "d/{engine}/{channel}", "fields": {"t": "t", "samples": "x"}}
     mapping = msgspec.convert(document | {"siblings": {"rate": {"topic": "d/{engine}/rate"}}}, Mapping)
-    assert Decoder(Fleet(mappings=(mapping,))).decode("d/e/rate", b"100") == []
+    assert accepted(Decoder(Fleet(mappings=(mapping,))), "d/e/rate", b"100") == []
 
 
 def test_subscribes_to_siblings_first_and_to_our_own_topics():
@@ -118,7 +117,7 @@ def test_subscribes_to_siblings_first_and_to_our_own_topics():
 def test_only_listed_channels_are_watched():
     decoder = Decoder(Fleet(engines={"a": Engine(channels=("x",))}))
     sent = [make_frame(e, c, 0, 100, [1]) for e, c in ("ax", "ay", "by")] + [make_crank("a", 0, rpm=900)]
-    assert [len(decoder.decode(*encode(message))) for message in sent] == [1, 0, 1, 1]
+    assert [len(accepted(decoder, *encode(message))) for message in sent] == [1, 0, 1, 1]
 
 
 @pytest.mark.parametrize(
@@ -130,13 +129,12 @@ def test_only_listed_channels_are_watched():
         ("plant/g/vibration", FLAT | {"data": [[1, 2], [3, 4]]}, "not a list of numbers"),
         ("plant/g/vibration", FLAT | {"data": "AAAA"}, "needs `dtype`"),
         ("plant/g/vibration", FLAT | {"timestamp": "01/03/2026 08:00"}, "neither a Unix time"),
-        ("telegraf/gensets", NESTED | {"fields": {}}, "needs `rpm`"),
+        ("telegraf/gensets", NESTED | {"fields": {}}, "none of the readings"),
         ("nodes/node-g/burst", PACKED | {"xyz": base64.b64encode(bytes(8)).decode()}, "groups of 3"),
     ],
 )
 def test_refusals_name_the_cause(topic, document, cause):
-    with pytest.raises(InputError, match=cause):
-        decoded(topic, document)
+    assert cause in refused(Decoder(EXAMPLES), topic, document).reason
 
 
 ANYTHING = st.recursive(
@@ -150,14 +148,15 @@ ANYTHING = st.recursive(
 def test_any_value_in_any_field_is_decoded_or_refused(data, value):
     examples = [("plant/g/vibration", FLAT), ("telegraf/gensets", NESTED), ("nodes/node-g/burst", PACKED)]
     topic, document = data.draw(st.sampled_from(examples))
-    with suppress(InputError):
-        messages = decoded(topic, document | {data.draw(st.sampled_from(list(document))): value})
-        assert all(isinstance(message.t_us, int) for message in messages)
+    payload = json.dumps(document | {data.draw(st.sampled_from(list(document))): value}).encode()
+    result = Decoder(EXAMPLES).decode(topic, payload)
+    assert result.messages or result.refusals
+    assert all(isinstance(message.t_us, int) for message in result.messages)
 
 
 @given(st.binary(max_size=48), st.sampled_from(["data", "rate", "metadata"]))
 def test_any_bytes_are_decoded_or_refused(payload, leaf):
     decoder = informed()
-    with suppress(InputError):
-        decoder.decode(f"daq/g2/ch1/{leaf}", payload)
-        assert decoder.decode("daq/g2/ch1/data", BINARY)[0].samples.dtype == np.float32
+    decoder.decode(f"daq/g2/ch1/{leaf}", payload)
+    result = decoder.decode("daq/g2/ch1/data", BINARY)
+    assert result.refusals or result.messages[0].samples.dtype == np.float32

@@ -26,6 +26,7 @@ def as_json(fields):
         as_json(FRAME | {"t": "2026-03-01T08:00:00.5+01:00"}),
         as_json(FRAME | {"t": "2026-03-01T07:00:00.5"}),
         as_json(FRAME | {"unit": "g", "scale": 1 / 9.80665}),
+        as_json(FRAME | {"unit": "mg", "scale": 1000 / 9.80665}),
         msgspec.msgpack.encode(FRAME),
         msgspec.msgpack.encode(
             FRAME | {"samples": np.array([1, -2, 3], "<f4").tobytes(), "dtype": "float32"}
@@ -54,7 +55,7 @@ def test_every_spelling_gives_the_same_frame(payload):
         (ACCEL, as_json(FRAME | {"rate": 0}), "`rate` is 0"),
         (ACCEL, as_json(FRAME | {"t": 1772348400500}), "milliseconds"),
         (ACCEL, as_json(FRAME | {"t": "yesterday"}), "RFC3339"),
-        (ACCEL, as_json(FRAME | {"unit": "mm/s"}), "`unit`"),
+        (ACCEL, as_json(FRAME | {"unit": "mm/s"}), "not a unit of acceleration"),
         (ACCEL, as_json(FRAME | {"samples": []}), "at least one"),
         (ACCEL, as_json(FRAME | {"samples": [1, "2"]}), r"samples\[1\]"),
         (ACCEL, msgspec.msgpack.encode(FRAME | {"samples": b"abcd"}), "`dtype`"),
@@ -62,8 +63,7 @@ def test_every_spelling_gives_the_same_frame(payload):
         ("crankwatch//accel/x", as_json(FRAME), "names"),
         ("crankwatch/7/accel", as_json(FRAME), "topic"),
         (CRANK, as_json({"t": 1}), "`rpm` or `teeth`"),
-        (CRANK, as_json({"t": 1, "rpm": 90_000}), "`rpm` is 90000"),
-        (CRANK, as_json({"t": 1, "rpm": 900, "load": 85}), "`load` is 85"),
+        ("crankwatch/007/context", as_json({"t": 1, "power": 3}), "needs `rpm`, `load`, `kw`"),
         (CRANK, as_json({"t": 1, "teeth": [0.2, 0.1]}), "ascend"),
     ],
     ids=lambda value: str(value)[:30],
@@ -74,7 +74,7 @@ def test_a_malformed_message_is_refused_with_its_cause(topic, payload, cause):
 
 
 @given(
-    st.text(min_size=1, max_size=9),
+    st.text(min_size=1, max_size=9).filter(str.isprintable),
     st.text("/+#%25FB3", min_size=1),
     st.integers(0, 4 * 10**15),
     st.lists(st.floats(width=32), min_size=1),

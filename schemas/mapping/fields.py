@@ -1,0 +1,84 @@
+"""Finds the fields of a mapping in a payload, and in the latest payloads of its sibling topics."""
+
+import struct
+from collections.abc import Container
+from contextlib import suppress
+from typing import Any
+
+from ...common.errors import InputError
+from .. import limits
+from ..config.mapping import READINGS, Mapping, Sibling
+from ..messages import parse
+from ..paths import ABSENT, find
+from .memory import Memory
+
+Fields = dict[str, Any]
+
+_OPTIONAL = ("cam", *READINGS)  # without any other, samples could be misread
+_LISTS = ("samples", "teeth", "cam", "exhaust_c")
+_CODES = {"int8": "b", "int16": "h", "int32": "i", "int64": "q", "float32": "f", "float64": "d"}
+_CODES |= {f"u{name}": code.upper() for name, code in _CODES.items() if name.startswith("int")}
+
+
+def payload_fields(mapping: Mapping, payload: bytes) -> Fields:
+    if mapping.header is None:
+        return document_fields(mapping, parse(payload, Any))  # pyright: ignore[reportArgumentType]
+    header = "<>"[mapping.byte_order == "big"] + "".join(_CODES[slot.type] for slot in mapping.header)
+    size = struct.calcsize(header)
+    if not size <= len(payload) <= limits.MAX_PAYLOAD_BYTES:
+        most = limits.MAX_PAYLOAD_BYTES >> 20
+        raise InputError(f"the payload is shorter than its header of {size} bytes, or over {most} MiB")
+    numbers = zip(mapping.header, struct.unpack_from(header, payload), strict=True)
+    return {slot.field: number for slot, number in numbers if slot.field} | {"samples": payload[size:]}
+
+
+def document_fields(mapping: Mapping, document: Any, skipped: Container[str] = ()) -> Fields:
+    found = {}
+    for field, path in mapping.fields.items():
+        if field in skipped:
+            continue
+        value = find_field(mapping, field, document)
+        if field not in _OPTIONAL and (value is ABSENT or value is None):
+            raise InputError(f"the payload has no `{path}`, which the mapping takes for `{field}`")
+        if value is not ABSENT:
+            found[field] = value
+    return found
+
+
+def find_field(mapping: Mapping, field: Any, document: Any) -> Any:
+    path = mapping.fields[field]
+    if isinstance(path, dict):
+        named = {name: value for name in path if (value := find(document, path[name])) is not ABSENT}
+        return named or ABSENT
+    if field in _LISTS:
+        return find(document, path, None)
+    return find(document, path, -1 if field == "t" and mapping.stamped == "last" else 0)
+
+
+def naming_fields(mapping: Mapping, payload: bytes) -> Fields:
+    """The engine and channel, if they can be found in a payload that was refused."""
+    with suppress(InputError):
+        if mapping.fields.keys() & {"engine", "channel"}:
+            others = mapping.fields.keys() - {"engine", "channel"}
+            return document_fields(mapping, parse(payload, Any), others)  # pyright: ignore[reportArgumentType]
+    return {}
+
+
+def sibling_fields(mapping: Mapping, own: Fields, memory: Memory) -> Fields:
+    found = {}
+    for field, sibling in mapping.siblings.items():
+        topic = sibling.topic.format_map(own)
+        value = _sibling_value(memory.get(topic), sibling)
+        if value is not ABSENT and value is not None:
+            found[field] = value
+        elif field not in _OPTIONAL:
+            raise InputError(f"no `{field}` has come on {topic[:300]} yet: publish it there, retained")
+    return found
+
+
+def _sibling_value(payload: bytes | None, sibling: Sibling) -> Any:
+    if payload is None:
+        return ABSENT
+    if sibling.path:
+        return find(parse(payload, Any), sibling.path)  # pyright: ignore[reportArgumentType]
+    return payload.decode(errors="replace").strip().strip('"')

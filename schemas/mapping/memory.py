@@ -1,0 +1,39 @@
+"""What decoding remembers from one message to the next."""
+
+from typing import TypeVar
+
+import msgspec
+
+from ...common.errors import InputError
+from .. import limits
+
+T = TypeVar("T")
+_MAX_ENTRIES = 8 * limits.MAX_ENGINES
+_MAX_ENTRY_BYTES = 2**20
+
+
+class Memory:
+    """Bytes by key, kept up to date in `entries`, which the worker saves with each commit.
+
+    A sibling's payload is kept under its topic. Other keys start with `#`, which no topic does.
+    """
+
+    def __init__(self, entries: dict[str, bytes]) -> None:
+        self.entries = entries
+
+    def get(self, key: str) -> bytes | None:
+        return self.entries.get(key)
+
+    def put(self, key: str, data: bytes) -> None:
+        if key not in self.entries and len(self.entries) >= _MAX_ENTRIES:
+            raise InputError(f"over the limit of {_MAX_ENTRIES:,} sibling topics, devices and sensors")
+        if len(data) > _MAX_ENTRY_BYTES:
+            raise InputError(f"a device's metrics are over the limit of {_MAX_ENTRY_BYTES >> 20} MiB")
+        self.entries[key] = data
+
+    def load(self, key: str, kind: type[T]) -> T | None:
+        key = f"#{key}"
+        return msgspec.msgpack.decode(self.entries[key], type=kind) if key in self.entries else None
+
+    def save(self, key: str, state: object) -> None:
+        self.put(f"#{key}", msgspec.msgpack.encode(state))

@@ -1,0 +1,54 @@
+"""Samples as gateways send them: a list, a map by number, bytes, base64, hex or numbers in text."""
+
+import base64
+import re
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from ...common.errors import InputError
+from ..config.mapping import Mapping
+from ..paths import as_list
+
+# Hex is valid base64 too. Base64 of a signal has only these characters when it is flat, and then no digit.
+_HEX = re.compile(r"(?=[A-Fa-f]*[0-9])[0-9A-Fa-f]{32,}")
+
+
+def samples_by_axis(mapping: Mapping, samples: Any) -> np.ndarray:
+    """The samples, with a row for each axis."""
+    count, is_packed = len(mapping.axes) or 1, bool(mapping.dtype) and isinstance(samples, str | bytes)
+    if is_packed and not mapping.encoding and isinstance(samples, str) and _HEX.fullmatch(samples):
+        raise InputError('the samples look like hex: add encoding = "hex" to the mapping, or else "base64"')
+    if not is_packed and (
+        isinstance(samples, bytes) or (isinstance(samples, str) and _HEX.fullmatch(samples))
+    ):
+        raise InputError("the samples come as bytes or hex, so the mapping needs `dtype`")
+    with suppress(ValueError, TypeError, OverflowError):
+        if is_packed:
+            array = _unpack(mapping, samples)
+        else:
+            array = _parse_text(samples) if isinstance(samples, str) else np.array(as_list(samples), float)
+        if array.shape[1:] in ((), (count,)) and array.ndim:
+            return array.reshape(-1, count).T
+    kind = f"whole {mapping.dtype} values" if is_packed else "a list of numbers"
+    groups = f", in groups of {count} axes" if count > 1 else ""
+    hint = ": base64 or hex needs `dtype`" if isinstance(samples, str) and not is_packed else ""
+    raise InputError(f"the samples are not {kind}{groups}{hint}")
+
+
+def _unpack(mapping: Mapping, samples: str | bytes) -> np.ndarray:
+    if isinstance(samples, str) and mapping.encoding == "hex":
+        samples = bytes.fromhex(samples.removeprefix("0x"))
+    elif isinstance(samples, str):
+        samples = base64.b64decode(samples, validate=True)
+    return np.frombuffer(samples, np.dtype(mapping.dtype).newbyteorder(mapping.byte_order))
+
+
+def _parse_text(text: str) -> np.ndarray:
+    """Semicolons or line ends separate rows, and commas or else spaces separate the numbers of a row."""
+    rows = text.strip("[], ;\t\r\n").replace(";", "\n").splitlines()
+    if not rows:
+        return np.empty(0)
+    array = np.loadtxt(rows, delimiter="," if "," in text else None, comments=None, ndmin=2)
+    return array.ravel() if 1 in array.shape else array
