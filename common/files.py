@@ -25,6 +25,8 @@ def atomic_write(path: Path, temporary: Path | None = None) -> Iterator[BinaryIO
 
 def sync_folder(folder: Path) -> None:
     """Make the renames in this folder permanent."""
+    if os.name == "nt":  # Windows can't open a folder
+        return
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)

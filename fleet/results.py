@@ -14,7 +14,7 @@ from ..common.errors import InputError
 from ..schemas.config.storage import Bucket
 from ..schemas.tables import TABLES, schema_of
 from ..schemas.tables.row import FORMAT_VERSION
-from ..storage.archive import ARCHIVED, POINTER, follow, keys, pointer_of
+from ..storage.archive import ARCHIVED, POINTER, follow, pointer_of, polars_options
 from ..storage.partitions import files_in, partitions, steady
 from .times import floor, now, to_time
 
@@ -29,18 +29,6 @@ def _schema(table: str) -> pl.Schema:
     return pl.Schema(schema_of(TABLES[table]))
 
 
-def _access(bucket: Bucket) -> dict[str, Any]:
-    key, secret = keys()
-    return {
-        "aws_access_key_id": key,
-        "aws_secret_access_key": secret,
-        "aws_region": bucket.region,
-        "aws_endpoint_url": bucket.endpoint.rstrip("/"),
-        "aws_allow_http": str(bucket.endpoint.startswith("http:")).lower(),
-        "max_retries": 2,
-    }
-
-
 def scan_files(table: str, files: Sequence[Path]) -> pl.LazyFrame:
     """One frame over files in the folder, and over those that pointers lead to in the archive."""
     scan = partial(pl.scan_parquet, schema=_schema(table), glob=False, hive_partitioning=False)
@@ -48,7 +36,7 @@ def scan_files(table: str, files: Sequence[Path]) -> pl.LazyFrame:
     for bucket, url in (follow(file) for file in files if file.name.endswith(POINTER)):
         archived.setdefault(bucket, []).append(url)
     parts = [
-        scan(urls, storage_options=_access(bucket), credential_provider=None)
+        scan(urls, storage_options=polars_options(bucket), credential_provider=None)
         for bucket, urls in archived.items()
     ]
     if local := [file for file in files if not file.name.endswith(POINTER)]:

@@ -2,15 +2,15 @@
 
 Each file that moves leaves a pointer under `archived/`. The pointer is written first and counts only once its
 file has gone from the table, so at any moment, and after any crash, a row is read from exactly one place.
+A move that was cut short is finished later, and never undone, so the keys need no right to list or delete.
 """
 
 import os
 import shutil
 import threading
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 
@@ -30,11 +30,11 @@ class Pointer(msgspec.Struct, frozen=True):
     bucket: Bucket
 
 
-def keys() -> tuple[str, str]:
-    """Given outright, so that no client goes looking for keys at a cloud's metadata address."""
+def keys() -> tuple[str, str, str | None]:
+    """The key, secret and session token. Clients get them from us, and so ask no cloud's metadata address."""
     if not all(map(os.getenv, _KEYS)):
         raise InputError(f"the archive needs its keys: set {' and '.join(_KEYS)}")
-    return os.environ[_KEYS[0]], os.environ[_KEYS[1]]
+    return os.environ[_KEYS[0]], os.environ[_KEYS[1]], os.getenv("AWS_SESSION_TOKEN") or None
 
 
 def pointer_of(file: Path) -> Path:
@@ -55,12 +55,14 @@ def _store(bucket: Bucket) -> "FileSystem":
     os.environ["AWS_EC2_METADATA_DISABLED"] = "true"  # or the SDK asks there for a region all the same
     from pyarrow.fs import AwsStandardS3RetryStrategy, S3FileSystem  # pyright: ignore[reportPrivateImportUsage]
 
-    key, secret = keys()
+    key, secret, token = keys()
     return S3FileSystem(
         access_key=key,
         secret_key=secret,
+        session_token=token,
         region=bucket.region,
         endpoint_override=bucket.endpoint.rstrip("/"),
+        allow_delayed_open=True,  # a small file then goes in one request
         connect_timeout=5,
         request_timeout=30,
         retry_strategy=AwsStandardS3RetryStrategy(2),
@@ -96,11 +98,15 @@ def upload(files: Sequence[Path], bucket: Bucket, stopping: threading.Event) -> 
     return True
 
 
-def take_back(files: Sequence[Path]) -> None:
-    """Undo a move that was cut short, before its files can be merged and counted twice under a new name."""
-    for pointer in filter(Path.exists, map(pointer_of, files)):
-        bucket, url = follow(pointer)
-        with suppress(FileNotFoundError):
-            _store(bucket).delete_file(url.removeprefix("s3://"))
-        pointer.unlink()
-        sync_folder(pointer.parent)
+def polars_options(bucket: Bucket) -> dict[str, Any]:
+    """The `storage_options` with which polars reads from the store."""
+    key, secret, token = keys()
+    return {
+        "aws_access_key_id": key,
+        "aws_secret_access_key": secret,
+        **({"aws_session_token": token} if token else {}),
+        "aws_region": bucket.region,
+        "aws_endpoint_url": bucket.endpoint.rstrip("/"),
+        "aws_allow_http": str(bucket.endpoint.startswith("http:")).lower(),
+        "max_retries": 2,
+    }

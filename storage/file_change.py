@@ -3,7 +3,7 @@
 from pathlib import Path
 
 
-class Stamp:
+class FileChange:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._last = self._read()

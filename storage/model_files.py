@@ -6,7 +6,7 @@ from pathlib import Path
 from ..common.errors import InputError
 from ..operators.pipeline import Pipeline
 from ..schemas.model import load_model, save_model
-from .file_change import Stamp
+from .file_change import FileChange
 
 log = logging.getLogger(__name__)
 
@@ -19,22 +19,22 @@ class ModelFiles:
     def __init__(self, pipeline: Pipeline, default: Path | None, results: Path) -> None:
         self._pipeline, self._archive = pipeline, results / ARCHIVE
         files = {kind.model for kind in pipeline.fleet.types.values() if kind.model}
-        self._stamps: dict[str | None, Stamp] = {file: Stamp(Path(file)) for file in files}
+        self._files: dict[str | None, FileChange] = {file: FileChange(Path(file)) for file in files}
         if default:
-            self._stamps[None] = Stamp(default)
-        for file in self._stamps:
+            self._files[None] = FileChange(default)
+        for file in self._files:
             self._load(file)
 
     def refresh(self) -> None:
-        for file, stamp in self._stamps.items():
-            if stamp.changed():
+        for file, watched in self._files.items():
+            if watched.changed():
                 try:
-                    log.info("now using model %s from %s", self._load(file), stamp.path)
+                    log.info("now using model %s from %s", self._load(file), watched.path)
                 except (InputError, OSError) as error:
                     log.error("%s; going on with the model in use", error)
 
     def _load(self, file: str | None) -> str:
-        model = load_model(self._stamps[file].path)
+        model = load_model(self._files[file].path)
         self._archive.mkdir(parents=True, exist_ok=True)
         if not (kept := self._archive / f"{model.id}.model").exists():
             save_model(model, kept)

@@ -1,6 +1,5 @@
 """Parquet files that appear whole: written and synced outside the tables, then renamed into place."""
 
-import fcntl
 import os
 import tempfile
 import time
@@ -18,9 +17,7 @@ import pyarrow.parquet as pq
 from ..common.errors import InputError
 from ..common.files import sync_folder
 from ..schemas.tables import TABLES, Row, to_arrow
-
-PRIVATE = ".crankwatch"  # staged files, checkpoints and locks: even a hidden file breaks a scan of a table
-
+from .locks import PRIVATE, publishing
 
 _ENCODINGS = {
     pa.timestamp("us", "UTC"): ("", "DELTA_BINARY_PACKED"),
@@ -73,51 +70,39 @@ def stage(rows: Iterable[Row], staging: Path) -> list[str]:
     return staged
 
 
-@contextmanager
-def publishing(results: Path, mode: int = fcntl.LOCK_EX) -> Iterator[None]:
-    """Hold this to swap or remove files in the tables. Those that only add files share it."""
-    with (results / PRIVATE / "publish.lock").open("a") as lock:
-        fcntl.flock(lock, mode)
-        yield
-
-
 def publish(staged: Iterable[str], staging: Path, results: Path) -> None:
     """Move staged files into their tables. One that has already moved is passed over."""
-    with publishing(results, fcntl.LOCK_SH):
-        for target in (results / path for path in staged):
-            if (staging / target.name).exists():
-                target.parent.mkdir(parents=True, exist_ok=True)
-                (staging / target.name).rename(target)
-                sync_folder(target.parent)
+    with publishing(results):
+        targets = [target for path in staged if (staging / (target := results / path).name).exists()]
+        folders = {target.parent for target in targets}
+        for folder in folders:
+            folder.mkdir(parents=True, exist_ok=True)
+        for target in targets:
+            (staging / target.name).rename(target)
+        for folder in folders:
+            sync_folder(folder)
 
 
-def _make_folder(results: Path) -> None:
+def make_folder(results: Path) -> None:
     if results.is_file():
         raise InputError(f"{results} is a file, and the results need a folder: choose another --out")
     (results / PRIVATE).mkdir(parents=True, exist_ok=True)
 
 
-@contextmanager
-def staging_for(results: Path) -> Iterator[Path]:
-    """A staging folder that is removed afterwards, with whatever was not published from it."""
-    _make_folder(results)
-    with tempfile.TemporaryDirectory(prefix="staging-", dir=results / PRIVATE) as folder:
-        yield Path(folder)
-
-
 def append(results: Path, rows: Iterable[Row]) -> None:
     """Add rows that belong to no checkpoint, such as a user's actions."""
-    with staging_for(results) as staging:
-        publish(stage(rows, staging), staging, results)
+    make_folder(results)
+    with tempfile.TemporaryDirectory(prefix="staging-", dir=results / PRIVATE) as staging:
+        publish(stage(rows, Path(staging)), Path(staging), results)
 
 
 def create_tables(results: Path) -> None:
     """Give each table an empty file, so that a scan of one with no rows gives its columns and no error."""
-    _make_folder(results)
+    make_folder(results)
     for name, kind in TABLES.items():
         if not (empty := results / name / "date=1970-01-01" / "0-empty.parquet").exists():
             temporary = results / PRIVATE / f"empty-{uuid.uuid4().hex}"
             write_file(to_arrow(kind, []), temporary)
-            with publishing(results, fcntl.LOCK_SH):
+            with publishing(results):
                 empty.parent.mkdir(parents=True, exist_ok=True)
                 temporary.replace(empty)

@@ -1,11 +1,10 @@
-"""The files of a result table, and the lock that keeps them in place while they are read."""
+"""The files of a result table."""
 
-import fcntl
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
+
+from .locks import reading as steady  # noqa: F401
 
 MERGED = ".merged.parquet"  # the ending of a file that compaction wrote
 OPEN_MINUTE_NS = 130 * 10**9  # a window that was written longer ago than this is in `minutes`
@@ -26,15 +25,3 @@ def written_ns(file: Path) -> int:
     """When a file's newest rows were written. Its name says so, and unlike its date survives a copy."""
     stamp = file.name.partition("-")[0]
     return int(stamp) if stamp.isdecimal() else file.stat().st_mtime_ns
-
-
-@contextmanager
-def steady(results: Path, mode: int = fcntl.LOCK_SH) -> Iterator[None]:
-    """Keep compaction and retention from removing any file. New rows still arrive."""
-    # The folder itself is the lock, so a reader needs no right to write.
-    descriptor = os.open(results, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, mode)
-        yield
-    finally:
-        os.close(descriptor)

@@ -11,7 +11,7 @@ import msgspec
 from ..common.errors import InputError
 from ..common.files import atomic_write
 from ..schemas.packing import pack, unpack
-from .parquet import PRIVATE
+from .locks import PRIVATE
 
 T = TypeVar("T")
 
@@ -54,7 +54,8 @@ def load(path: Path, kind: type[T]) -> T:
 
 
 def damaged(path: Path, why: object) -> InputError:
+    folder = next((folder for folder in path.parents if folder.parent.name == PRIVATE), path.parent)
     return InputError(
-        f"the checkpoint {path} is damaged ({why}): restore the folder {STATE} from a backup, "
+        f"the checkpoint {path} is damaged ({why}): restore the folder {folder} from a backup, "
         "or delete it to start with no baselines and no open alerts. The results are not affected"
     )

@@ -9,7 +9,8 @@ from typing import Self
 from ..operators.pipeline import IDLE_S, Pipeline
 from ..schemas.tables import Row
 from ..storage.actions import Actions
-from ..storage.file_change import Stamp
+from ..storage.commits import Store
+from ..storage.file_change import FileChange
 from ..storage.model_files import ModelFiles
 from .intake import Intake
 from .metrics import Metrics
@@ -18,7 +19,6 @@ from .mqtt.inbox import Inbox
 from .notify.sender import Notifier
 from .shard import Shard, discovered_file
 from .state.checkpoint import Checkpoint
-from .state.commits import Store
 from .state.journal import Journal
 from .state.packed_engines import PackedEngines, restore
 
@@ -35,14 +35,14 @@ class Worker:
 
     def __init__(self, shard: Shard, on_commit: Callable[[list[Row]], None] | None = None) -> None:
         self._shard, self._on_commit, self.metrics = shard, on_commit, Metrics()
-        self._store = store = Store(shard.results, shard.folder)
+        self._store = store = Store(shard.results, shard.folder, Checkpoint)
         checkpoint = store.checkpoint
         self._pipeline = Pipeline(shard.fleet, engines=restore(checkpoint, store.path))
         checkpoint.engines = PackedEngines(self._pipeline)
         self._pipeline.diagnosers.described = checkpoint.models
         self._models = ModelFiles(self._pipeline, shard.model, shard.results)
         self._journal, self._actions = Journal(store.staging), Actions(shard.results)
-        self._discoveries = Stamp(discovered_file(shard.results))
+        self._discoveries = FileChange(discovered_file(shard.results))
         self._inbox = Inbox(shard.fleet.broker, shard.session, checkpoint.topics, store.require_ownership)
         self._notifier = Notifier(checkpoint.outbox, shard.fleet.notify, self._inbox.replies.announce)
         self._intake = Intake(shard, checkpoint, self._pipeline, self._inbox.replies, self._notifier)

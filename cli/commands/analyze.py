@@ -25,6 +25,6 @@ def analyze(
     fleet = replace(fleet, storage=replace(fleet.storage, keep_all_features=True))
     with progress() as show, Spread(workers, ray) as spread:
         recordings = open_recordings(inputs, fleet=fleet, progress=show, spread=spread, **reading)
-        tally = analysis.analyze(recordings, out, fleet, model, spread, show)
-    print(*tally.lines(recordings), sep="\n")
+        overview = analysis.analyze(recordings, out, fleet, model, spread, show)
+    print(*overview, sep="\n")
     print(f"Results are in {out}. `crankwatch report` makes a page of them.")

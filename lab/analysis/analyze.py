@@ -1,10 +1,16 @@
 """Recordings through the pipeline, into a results folder."""
 
 import gc
+import hashlib
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from ...common.batches import grouped
 from ...common.errors import InputError
 from ...common.parallel import Spread
 from ...common.progress import OnProgress, silent
@@ -12,9 +18,16 @@ from ...operators.pipeline import Pipeline
 from ...schemas.config.fleet_file import Fleet
 from ...schemas.signals import SECOND, Frame
 from ...schemas.tables import Row
+from ...schemas.tables.alerts import ActionRow
+from ...schemas.tables.signal import WindowRow
 from ...storage import parquet
+from ...storage.actions import Actions
+from ...storage.analysis_state import Analysis, analysis_store, live_engines, origin
+from ...storage.commits import Store
+from ...storage.engine_states import pack_engine, unpack_engine
+from ...storage.locks import only_one
 from ...storage.model_files import ModelFiles
-from ..recordings.parts import duration_s, in_parts, in_time_order
+from ..recordings.parts import by_engine, duration_s, in_parts, in_time_order
 from ..recordings.recording import Recording
 from .overview import Tally
 
@@ -24,6 +37,14 @@ _BATCH_SAMPLES = 250_000
 _FILE_ROWS = 10_000
 
 
+class _Part(NamedTuple):
+    """Whole engines, with their saved states and what users have done to them since."""
+
+    recordings: Sequence[Recording]
+    states: dict[str, bytes]
+    actions: list[ActionRow]
+
+
 def analyze(
     recordings: Sequence[Recording],
     results: Path,
@@ -31,48 +52,76 @@ def analyze(
     model: Path | None,
     spread: Spread,
     progress: OnProgress,
-) -> Tally:
-    """Add the recordings' rows to `results`: all of them, or none if anything goes wrong."""
-    _refuse_repeats(recordings, results)
-    parts, tally, staged = in_parts(recordings, spread.parts), Tally(), []
-    total_s, done_s, left = duration_s(recordings), 0.0, list(map(duration_s, parts))
+) -> list[str]:
+    """Add all of the recordings' rows to `results` or none, and give a few lines on what was found.
+
+    Engines go on from their saved states, which are committed with the rows.
+    """
+    parquet.make_folder(results)
+    job = hashlib.sha256(repr(_spans(recordings)).encode()).hexdigest()
+    progress("Opening the results folder", 0)  # which waits for any other analysis
+    with only_one("analyze", results), closing(analysis_store(results)) as store:
+        if not (store.interrupted and store.checkpoint.job == job):  # else it was killed after its commit
+            _refuse_repeats(recordings, results)
+            store.checkpoint.job = job
+            _commit(recordings, store, fleet, model, spread, progress)
+        return store.checkpoint.overview
+
+
+def _commit(
+    recordings: Sequence[Recording],
+    store: Store[Analysis],
+    fleet: Fleet,
+    model: Path | None,
+    spread: Spread,
+    progress: OnProgress,
+) -> None:
+    saved, live = store.checkpoint, live_engines(store.results)
+    if not (store.results / WindowRow.table).exists():  # the folder was emptied, but for hidden files
+        saved.engines, live.engines = {}, {}
+    states, applied = {**live.engines, **saved.newer_than(live.engines)}, saved.actions | live.actions
+    actions = grouped([a for a in Actions(store.results).new() if a.id not in applied], lambda a: a.engine)
+    parts = []
+    for own in in_parts(recordings, spread.parts):
+        names = {recording.engine for recording in own} & states.keys()
+        parts.append(_Part(own, {n: states[n] for n in names}, [a for n in names for a in actions[n]]))
+    total_s, done_s, left = duration_s(recordings), 0.0, [duration_s(part.recordings) for part in parts]
 
     def within_part(step: str, done: float) -> None:
         progress(step, (done_s + done * left[0]) / total_s)
 
-    with parquet.staging_for(results) as staging:
-        show = within_part if spread.is_local(len(parts)) else silent
-        for files, found in spread.map(partial(_stage, results, staging, fleet, model, show), parts):
-            staged += files
-            tally.merge(found)
-            within_part(_STEP, 1)
-            done_s += left.pop(0)
-        parquet.create_tables(results)
-        parquet.publish(staged, staging, results)
-    return tally
+    show, tally, staged, analysed = within_part if spread.is_local(len(parts)) else silent, Tally(), [], {}
+    stage = partial(_stage, store.results, store.staging, fleet, model, show)
+    for files, found, engines in spread.map(stage, parts):
+        staged += files
+        analysed |= engines
+        tally.merge(found)
+        within_part(_STEP, 1)
+        done_s += left.pop(0)
+    saved.engines = {**saved.engines, **analysed}
+    saved.origins |= {name: origin(live.engines, name) for name in analysed}
+    saved.actions |= {action.id for part in parts for action in part.actions}
+    saved.overview = list(tally.lines(recordings))
+    parquet.create_tables(store.results)
+    store.commit_files(staged)
 
 
 def _stage(
-    results: Path,
-    staging: Path,
-    fleet: Fleet,
-    model: Path | None,
-    progress: OnProgress,
-    part: Sequence[Recording],
-) -> tuple[list[str], Tally]:
-    pipeline, tally, staged = Pipeline(fleet), Tally(), []
+    results: Path, staging: Path, fleet: Fleet, model: Path | None, progress: OnProgress, part: _Part
+) -> tuple[list[str], Tally, dict[str, bytes]]:
+    pipeline = Pipeline(fleet, engines={name: unpack_engine(state) for name, state in part.states.items()})
     ModelFiles(pipeline, model, results)
     gc.freeze()  # or each full collection walks the compiler's objects
+    tally, staged = Tally(), []
     for rows in _rows(pipeline, part, progress):
         staged += parquet.stage(rows, staging)
         tally.add(rows)
-    return staged, tally
+    return staged, tally, {name: pack_engine(state) for name, state in pipeline.engines.items()}
 
 
-def _rows(pipeline: Pipeline, recordings: Sequence[Recording], progress: OnProgress) -> Iterator[list[Row]]:
-    rows: list[Row] = []
-    samples = 0
-    for message in in_time_order(recordings, _FRAME_S, _STEP, progress, at_once=1):
+def _rows(pipeline: Pipeline, part: _Part, progress: OnProgress) -> Iterator[list[Row]]:
+    rows, samples = [row for action in _dated(part) for row in pipeline.apply(action)], 0
+    for message in in_time_order(part.recordings, _FRAME_S, _STEP, progress, at_once=1):
         pipeline.push(message)
         samples += len(message.samples) if isinstance(message, Frame) else 0
         if samples > _BATCH_SAMPLES:
@@ -84,16 +133,27 @@ def _rows(pipeline: Pipeline, recordings: Sequence[Recording], progress: OnProgr
     yield rows + pipeline.finish()
 
 
+def _dated(part: _Part) -> list[ActionRow]:
+    """A reset that is later than all of its engine's recordings counts from their start."""
+    engines = {own[0].engine: [recording.start_us for recording in own] for own in by_engine(part.recordings)}
+    return [
+        replace(action, time=min(engines[action.engine]))
+        if action.action == "reset" and action.time > max(engines[action.engine])
+        else action
+        for action in part.actions
+    ]
+
+
+def _spans(recordings: Sequence[Recording]) -> list[tuple[str, str, int, int]]:
+    return [(r.engine, r.channel, r.start_us, r.start_us + round(r.duration_s * SECOND)) for r in recordings]
+
+
 def _refuse_repeats(recordings: Sequence[Recording], results: Path) -> None:
     if not any((results / "minutes").glob("*/*.parquet")):
         return
     import polars as pl  # a third of a second, which most runs and every worker can do without
 
-    spans = pl.LazyFrame(
-        [(r.engine, r.channel, r.start_us, r.start_us + round(r.duration_s * SECOND)) for r in recordings],
-        schema=["engine", "channel", "from", "to"],
-        orient="row",
-    )
+    spans = pl.LazyFrame(_spans(recordings), schema=["engine", "channel", "from", "to"], orient="row")
     windows = pl.scan_parquet(sorted((results / "windows").glob("*/*.parquet")), glob=False)
     repeats = windows.join(spans, on=["engine", "channel"]).filter(
         pl.col("start").dt.epoch("us").is_between(pl.col("from"), pl.col("to"), closed="left")

@@ -1,6 +1,5 @@
 """Keep the results folder fit to read for years: merge small files, and archive or delete old days."""
 
-import fcntl
 import logging
 import shutil
 import tempfile
@@ -17,28 +16,33 @@ from typing import Any
 from ...common.errors import InputError
 from ...schemas.config.storage import Storage
 from ...schemas.tables import TABLES
-from ..archive import ARCHIVED, keys, take_back, trouble_with, upload
-from ..parquet import PRIVATE
-from ..partitions import files_in, partitions, steady, written_ns
-from . import recovery as leftovers
+from ..archive import keys, pointer_of, trouble_with, upload
+from ..locks import PRIVATE, lock_folder
+from ..partitions import files_in, partitions, written_ns
+from . import recovery
 from .merging import THINNED, due, merge
 from .swap import alone_in, exchange, swap
 
 log = logging.getLogger(__name__)
 
 _FOLDER = "files"
+_THINNED_TABLE = "waveforms"  # retention keeps those of baselines and alerts
 _EVERY_S = 60
 _GRACE_NS = 30 * 10**9
 _RETRY_NS = 3600 * 10**9
 
 
-def _older(limits: Mapping[Any, int], table: str, day: date, files: Sequence[Path], now: datetime) -> bool:
+def _date_of(time_ns: int) -> date:
+    return datetime.fromtimestamp(time_ns / 1e9, UTC).date()
+
+
+def _older(limits: Mapping[Any, int], table: str, day: date, files: Sequence[Path], now_ns: int) -> bool:
     """Age counts from the rows' date and from their writing, as recordings may be old."""
     days = limits.get(table)
-    if days is None or (now.date() - day).days <= days:
+    if days is None or (_date_of(now_ns) - day).days <= days:
         return False
     written = [written_ns(file) for file in files]
-    return all(written) and now.timestamp() - max(written, default=0) / 1e9 > days * 86_400
+    return all(written) and now_ns - max(written, default=0) > days * 86_400 * 10**9
 
 
 class Compactor:
@@ -69,51 +73,65 @@ class Compactor:
                 self.tidy(time.time_ns())
 
     def tidy(self, now_ns: int) -> None:
-        self._scratch.mkdir(parents=True, exist_ok=True)
-        with suppress(BlockingIOError), steady(self._scratch, fcntl.LOCK_EX | fcntl.LOCK_NB):
+        self.delete_expired(now_ns)
+        self._scratch.mkdir(exist_ok=True)
+        with suppress(BlockingIOError), lock_folder(self._scratch, exclusive=True):
             # A folder that was swapped out stays a while, as a reader may be half way through listing it.
             for leftover in self._scratch.iterdir():
                 if now_ns - leftover.stat().st_ctime_ns > _GRACE_NS:
-                    leftovers.clear(leftover / _FOLDER, self._results)
+                    recovery.clear(leftover / _FOLDER, self._results)
             for table in TABLES.keys() - {"actions"}:  # few, and the worker knows them by file
                 for day, partition in partitions(self._results, table).items():
                     if not self._stopping.is_set() and now_ns - self._failed_ns.get(partition, 0) > _RETRY_NS:
                         self._tidy_partition(table, day, partition, now_ns)
 
+    def delete_expired(self, now_ns: int, *, wait: bool = True) -> None:
+        """This writes nothing, so it makes room on a full disk. `wait` is for any reader to finish."""
+        for removed in recovery.removed_days(self._results):
+            if now_ns - removed.stat().st_ctime_ns > _GRACE_NS:
+                recovery.clear_removed(removed, self._results)
+        for table in self._storage.retention_days.keys() - {_THINNED_TABLE}:
+            for day, partition in partitions(self._results, table).items():
+                if _older(self._storage.retention_days, table, day, files := files_in(partition), now_ns):
+                    for file in files:  # of a move to the archive that was cut short, under other settings
+                        pointer_of(file).unlink(missing_ok=True)
+                    self._remove(partition, files, wait=wait)
+
     def _tidy_partition(self, table: str, day: date, partition: Path, now_ns: int) -> None:
-        now = datetime.fromtimestamp(now_ns / 1e9, UTC)
-        fresh = self._scratch / uuid.uuid4().hex / _FOLDER
+        fresh, storage = self._scratch / uuid.uuid4().hex / _FOLDER, self._storage
         try:
             files = files_in(partition)
-            if (self._results / ARCHIVED / table / partition.name).exists():
-                take_back(files)
-            expired = _older(self._storage.retention_days, table, day, files, now)
-            bucket, moving = self._storage.archive, _older(self._storage.archive_days, table, day, files, now)
-            unthinned = [file for file in files if not file.name.endswith(THINNED)]
-            merging = unthinned if expired else due(files, day < now.date(), now_ns)
-            if expired and table != "waveforms":
-                self._remove(partition, files, fresh)
-            elif merging and self._can_swap:
+            thin = table == _THINNED_TABLE and _older(storage.retention_days, table, day, files, now_ns)
+            if thin:
+                merging = [file for file in files if not file.name.endswith(THINNED)]
+            else:  # a file that may be in the archive already must keep its name
+                merging = [file for file in files if not pointer_of(file).exists()]
+                merging = due(merging, day < _date_of(now_ns), now_ns)
+            if merging and self._can_swap:
                 fresh.mkdir(parents=True)
                 shutil.copymode(partition, fresh)
-                merge(table, merging, fresh, self._stopping, thin=expired)
+                merge(table, merging, fresh, self._stopping, thin=thin)
                 swap(self._results, partition, fresh, merging, self._stopping)
-            elif bucket and moving and upload(files, bucket, self._stopping):
-                self._remove(partition, files, fresh)
+            elif (
+                storage.archive
+                and _older(storage.archive_days, table, day, files, now_ns)
+                and upload(files, storage.archive, self._stopping)
+            ):
+                self._remove(partition, files)
         except (OSError, InputError) as error:
             with suppress(OSError):
-                leftovers.clear(fresh, self._results)
+                recovery.clear(fresh, self._results)
             self._failed_ns[partition] = now_ns
             log.warning("%s stays as it is for now: %s", partition, error)
 
-    def _remove(self, partition: Path, files: Sequence[Path], scratch: Path) -> None:
+    def _remove(self, partition: Path, files: Sequence[Path], *, wait: bool = True) -> None:
         """Take a whole day out in one step once no reader of ours holds it, unless it has grown meanwhile."""
         while not self._stopping.is_set():
             with suppress(BlockingIOError), alone_in(self._results):
                 if files_in(partition) == files:
-                    scratch.parent.mkdir()
-                    leftovers.expect(scratch, partition, files)
-                    partition.rename(scratch)
+                    recovery.remove_day(partition, files, self._results)
+                return
+            if not wait:
                 return
             self._stopping.wait(0.1)
 

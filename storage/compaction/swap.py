@@ -5,7 +5,6 @@ No file ever changes under its name, so a reader sees all the old files, or the 
 
 import ctypes
 import errno
-import fcntl
 import os
 import struct
 import threading
@@ -15,9 +14,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ...common.files import sync_folder
-from ..parquet import publishing
-from ..partitions import steady
-from . import recovery as leftovers
+from ..locks import lock_folder, publishing
+from . import recovery
 
 QUIET_S = 1.0  # with no file read for this long, no query is under way
 PATIENCE_S = 30.0  # after which a reader that never pauses has to take an error
@@ -65,7 +63,7 @@ def _watching(folder: Path) -> Iterator[Callable[[], int]]:
 @contextmanager
 def alone_in(results: Path) -> Iterator[None]:
     """Keep writers and our own readers out. Raises BlockingIOError rather than wait for a reader."""
-    with steady(results, fcntl.LOCK_EX | fcntl.LOCK_NB), publishing(results):
+    with lock_folder(results, exclusive=True), publishing(results, exclusive=True):
         yield
 
 
@@ -79,7 +77,7 @@ def swap(
             if happened() and time.monotonic() < deadline:
                 continue
             with suppress(BlockingIOError), alone_in(results):
-                leftovers.expect(fresh, partition, files := set(partition.iterdir()))
+                recovery.expect(fresh, partition, files := set(partition.iterdir()))
                 for file in files.difference(merged):
                     with suppress(FileExistsError):
                         (fresh / file.name).hardlink_to(file)

@@ -1,6 +1,5 @@
 """How a results folder's engines are divided among shards, and how that changes with no message lost."""
 
-import fcntl
 import logging
 import os
 import shutil
@@ -9,16 +8,18 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
+import filelock
 import msgspec
 
 from ...common.errors import InputError
 from ...schemas.config.fleet_file import Fleet
 from ...storage import parquet
+from ...storage.commits import CHECKPOINT
+from ...storage.locks import only_one
 from ...storage.state_files import STATE, load, save
 from ..mqtt.connection import address_of, connect, forget_session, subscribe
 from ..shard import Discovered, Shard, discovered_file
 from ..state.checkpoint import Checkpoint
-from ..state.commits import CHECKPOINT
 from ..worker import Worker
 from .session_guard import HOME, place_of, refuse_copy
 
@@ -45,11 +46,11 @@ def shards_of(
     address_of(fleet.broker)
     results, model = results.absolute(), model.absolute() if model else None
     parquet.create_tables(results)
-    with (results / parquet.PRIVATE / "run.lock").open("a") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"another crankwatch is already running on {results}") from None
+    try:
+        lock = only_one("run", results).acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(f"another crankwatch is already running on {results}") from None
+    with lock:
         if not (results / STATE).exists():
             _create(Layout(os.urandom(4).hex(), 0, count), results)
         layout = load(results / STATE / "layout", Layout)

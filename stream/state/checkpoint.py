@@ -6,14 +6,13 @@ from collections.abc import Iterator, Mapping
 import msgspec
 
 from ...schemas.packing import pack
+from ...storage.commits import Commit
 from ..notify.sender import Outbox
 
 _MAP32 = struct.Struct(">BI")  # the head of a MessagePack map
 
 
-class Checkpoint(msgspec.Struct):
-    generation: int = 0
-    staged: list[str] = []  # the files of its commit
+class Checkpoint(Commit):
     outbox: Outbox = msgspec.field(default_factory=Outbox)
     models: set[str] = set()  # described in the results
     actions: set[str] = set()  # applied

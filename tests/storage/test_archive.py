@@ -5,9 +5,11 @@ import os
 import socket
 import subprocess
 import sys
+import threading
 import time
 import uuid
 from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import msgspec
 import polars as pl
@@ -66,6 +68,38 @@ def test_missing_keys_are_named_at_the_start(tmp_path, monkeypatch):
     monkeypatch.delenv("AWS_ACCESS_KEY_ID", raising=False)
     with pytest.raises(InputError, match="AWS_ACCESS_KEY_ID"):
         Compactor(tmp_path, Storage(archive=Bucket("s3://bucket", ENDPOINT), archive_days={"windows": 7}))
+
+
+def stored_uploads_send_the_session_token_and_need_no_right_to_list_or_delete(results, monkeypatch, caplog):
+    """Such keys get 403 from AWS for a missing object. This store also refuses everything at first."""
+    sizes, tokens, open_for_us = {}, set(), threading.Event()
+
+    class Store(BaseHTTPRequestHandler):
+        def answer(self):
+            tokens.add(self.headers["X-Amz-Security-Token"])
+            while self.command == "PUT" and (chunk := int(self.rfile.readline(), 16)):
+                self.rfile.read(chunk + 2)
+            if self.command == "PUT" and open_for_us.is_set():
+                sizes[self.path] = self.headers["X-Amz-Decoded-Content-Length"]
+            self.send_response(200 if self.path in sizes and self.command != "DELETE" else 403)
+            self.send_header("Content-Length", sizes.get(self.path, 0) if self.command == "HEAD" else 0)
+            self.end_headers()
+
+        do_PUT = do_HEAD = do_POST = do_GET = do_DELETE = answer
+
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"):
+        monkeypatch.setenv(name, "temporary")
+    monkeypatch.setattr(swap, "QUIET_S", 0.01)
+    with ThreadingHTTPServer(("127.0.0.1", 0), Store) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        bucket = Bucket("s3://fleet", f"http://127.0.0.1:{server.server_port}")
+        tidy(results, bucket)
+        assert "stays as it is" in caplog.text
+        open_for_us.set()
+        tidy(results, bucket)
+        server.shutdown()
+    assert (len(sizes), tokens) == (4, {"temporary"})
+    assert pl.read_parquet(f"{results}/windows/**/*.parquet").is_empty()
 
 
 @pytest.fixture(scope="module")
@@ -179,10 +213,10 @@ def stored_copies_from_a_move_that_was_cut_short_never_count_twice(results, stor
         tidy(results, bucket)
     assert len(objects(store, bucket)) == 4
     assert counts(results) == (30, 30, 30)
-    commit(results, 1, 5)  # so that files which were copied are merged under a new name
+    commit(results, 1, 5)  # which must not be merged with files that were copied
     tidy(results, bucket)
     assert counts(results) == (0, 40, 40)
-    assert len(objects(store, bucket)) == 4
+    assert len(objects(store, bucket)) == 6
 
 
 def stored_nothing_is_lost_while_the_store_refuses(results, bucket, monkeypatch, caplog):

@@ -1,5 +1,9 @@
+import errno
+import fcntl
+import io
 import os
 import shutil
+import stat
 import subprocess
 import sys
 import threading
@@ -18,8 +22,9 @@ from crankwatch.schemas.tables.signal import GapRow, WindowRow
 from crankwatch.storage.compaction import swap
 from crankwatch.storage.compaction.compactor import Compactor
 from crankwatch.storage.compaction.merging import due
+from crankwatch.storage.locks import reading
 from crankwatch.storage.parquet import append, create_tables
-from crankwatch.storage.partitions import files_in, partitions, steady
+from crankwatch.storage.partitions import files_in, partitions
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="compaction needs Linux")
 
@@ -149,7 +154,7 @@ def test_a_commit_made_while_merging_is_kept(results, monkeypatch):
 def test_no_file_goes_while_a_reader_holds_the_lock_or_lists_the_folder(results, hold):
     before = files(results)
     tidying = threading.Thread(target=tidy, args=[results])
-    with steady(results if hold == "lock" else results / "gaps"):
+    with reading(results if hold == "lock" else results / "gaps"):
         tidying.start()
         for _ in range(2000):
             if hold == "listing":
@@ -233,6 +238,34 @@ def test_retention_counts_from_writing_too_and_leaves_other_tables_and_scans_wor
     tidy(results, days=40, retention_days={"windows": 30})
     assert windows(results).height == 0
     assert len(partitions(results, "gaps")) == 2
+
+
+def test_retention_makes_room_on_a_full_disk(results, monkeypatch):
+    def full(*_, **__):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(os, "mkdir", full)
+    monkeypatch.setattr(io, "open", full)
+    with pytest.raises(OSError, match="No space"):
+        tidy(results, days=31, retention_days={"windows": 30})
+    assert {path.name for path in results.rglob("*.parquet")} == {"0-empty.parquet"}
+
+
+def test_locks_follow_the_rules_of_nfs(results, monkeypatch):
+    """A file must be open for reading to take a shared lock, and for writing to take an exclusive one."""
+    flock = fcntl.flock
+
+    def as_on_nfs(file, how):
+        forbidden = os.O_WRONLY if how & fcntl.LOCK_SH else os.O_RDONLY
+        is_file = stat.S_ISREG(os.fstat(file if isinstance(file, int) else file.fileno()).st_mode)
+        if is_file and fcntl.fcntl(file, fcntl.F_GETFL) & os.O_ACCMODE == forbidden:
+            raise OSError(errno.EBADF, os.strerror(errno.EBADF))
+        flock(file, how)
+
+    monkeypatch.setattr(fcntl, "flock", as_on_nfs)
+    commit(results, 99)
+    tidy(results)
+    assert (len(files(results)), windows(results).height) == (1, 21)
 
 
 def test_retention_keeps_the_waveforms_of_baselines_and_alerts(results):

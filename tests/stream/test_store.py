@@ -10,9 +10,10 @@ from crankwatch.schemas.config.fleet_file import Fleet
 from crankwatch.schemas.tables import TABLES
 from crankwatch.schemas.tables.signal import RejectRow
 from crankwatch.storage import parquet
+from crankwatch.storage.commits import Replaced, Store
 from crankwatch.stream.rejects import OVERFLOW, Rejects
 from crankwatch.stream.scaling.sharding import shards_of
-from crankwatch.stream.state.commits import Replaced, Store
+from crankwatch.stream.state.checkpoint import Checkpoint
 from crankwatch.stream.state.journal import Delivery, Journal
 from tests.support.harness import table
 
@@ -43,29 +44,31 @@ def test_rows_are_partitioned_by_utc_date(tmp_path):
 
 @pytest.mark.parametrize("syncs", range(9))
 def test_a_crash_at_any_step_keeps_rows_and_state_together(shard, monkeypatch, syncs):
-    store, left = Store(shard.results, shard.folder), list(range(syncs))
+    store, left = Store(shard.results, shard.folder, Checkpoint), list(range(syncs))
     store.checkpoint.engines["e"] = b"state"
     with monkeypatch.context() as patch, suppress(IndexError):
         patch.setattr(os, "fsync", lambda _: left.pop())
         store.commit(ROWS)
         store.publish()
-    engines = Store(shard.results, shard.folder).checkpoint.engines
+    engines = Store(shard.results, shard.folder, Checkpoint).checkpoint.engines
     assert table(shard.results, "rejects").height == 2 * len(engines) == (2 if syncs > 4 else 0)
 
 
 @pytest.mark.parametrize("syncs", range(8))
 def test_a_worker_that_is_replaced_at_any_step_commits_whole_or_not_at_all(shard, monkeypatch, syncs):
-    stale, steps, successors = Store(shard.results, shard.folder), itertools.count(), []
+    stale, steps, successors = Store(shard.results, shard.folder, Checkpoint), itertools.count(), []
     stale.checkpoint.engines["e"] = b"state"
     monkeypatch.setattr(
-        os, "fsync", lambda _: next(steps) == syncs and successors.append(Store(shard.results, shard.folder))
+        os,
+        "fsync",
+        lambda _: next(steps) == syncs and successors.append(Store(shard.results, shard.folder, Checkpoint)),
     )
     with pytest.raises((Replaced, FileNotFoundError)):
         stale.commit(ROWS)
         stale.publish()
         stale.commit(ROWS)
     successors[0].commit([])
-    engines = Store(shard.results, shard.folder).checkpoint.engines
+    engines = Store(shard.results, shard.folder, Checkpoint).checkpoint.engines
     assert table(shard.results, "rejects").height == 2 * len(engines) == (2 if syncs > 4 else 0)
 
 
@@ -81,7 +84,7 @@ def test_a_damaged_checkpoint_is_never_a_fresh_start(shard, harm):
     path = shard.folder / "checkpoint"
     path.write_bytes(harm(path.read_bytes())) if harm else path.unlink()
     with pytest.raises(InputError, match="damaged"):
-        Store(shard.results, shard.folder)
+        Store(shard.results, shard.folder, Checkpoint)
 
 
 def test_the_journal_gives_back_whole_batches(tmp_path):

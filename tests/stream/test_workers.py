@@ -124,9 +124,9 @@ def test_a_terminated_analysis_leaves_no_process_and_no_file(tmp_path):
     manifest.write_text("path,engine\n" + "".join(f"{path.name},{path.stem}\n" for path in files) * 300)
     command = [CRANKWATCH, "analyze", manifest, "--rpm", "1600", "--workers", "2", "--out", tmp_path / "r"]
     with psutil.Popen(command) as analysis:
-        until(lambda: any(tmp_path.glob("r/.crankwatch/staging-*")))
+        until(lambda: any(tmp_path.glob("r/.crankwatch/analysis/staging-*")))
         children = analysis.children()
         analysis.terminate()
     assert len(children) > 1
     until(lambda: not any(child.is_running() and child.status() != "zombie" for child in children), 10)
-    assert not [*tmp_path.glob("r/.crankwatch/staging-*"), *tmp_path.glob("r/**/*.parquet")]
+    assert not [*tmp_path.glob("r/.crankwatch/analysis/staging-*"), *tmp_path.glob("r/**/*.parquet")]

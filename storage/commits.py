@@ -1,26 +1,27 @@
-"""Commits a shard's rows and state together.
+"""Commits rows and state together.
 
 Rows are staged as Parquet files, the checkpoint that lists them is renamed into place, and then the files are
 moved into their tables. That rename is the commit: after a crash, listed files move on and others go.
 
-Each worker stages everything in a folder of its own, and its successor removes that folder. So a worker that
-was taken for dead has nothing left to rename from, and can't commit.
+Each writer stages everything in a folder of its own, and its successor removes that folder. So a writer that
+was wrongly thought to be dead has nothing left to rename from, and can't commit.
 """
 
 import errno
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Generic, TypeVar
 
 import msgspec
 
-from ...common.errors import InputError
-from ...common.files import sync_folder
-from ...schemas.tables import Row
-from ...storage import parquet
-from ...storage.state_files import load, save_pieces
-from .checkpoint import Checkpoint
+from ..common.errors import InputError
+from ..common.files import sync_folder
+from ..schemas.packing import pack
+from ..schemas.tables import Row
+from . import parquet
+from .state_files import load, save_pieces
 
 CHECKPOINT = "checkpoint"
 
@@ -29,15 +30,32 @@ class Replaced(InputError):
     """Another worker has taken this shard over."""
 
 
-class Store:
-    def __init__(self, results: Path, folder: Path) -> None:
+class Commit(msgspec.Struct):
+    """The base of a checkpoint."""
+
+    generation: int = 0
+    staged: list[str] = []  # the files of its commit
+
+    def pieces(self) -> Iterator[bytes]:
+        yield pack(self)
+
+
+C = TypeVar("C", bound=Commit)
+
+
+class Store(Generic[C]):
+    """Making one finishes the last commit in `folder`, and shuts out any earlier writer."""
+
+    def __init__(self, results: Path, folder: Path, kind: type[C]) -> None:
         self.results, self.path = results, folder / CHECKPOINT
-        load(self.path, Checkpoint)  # a damaged one is reported with nothing touched
+        load(self.path, kind)  # a damaged one is reported with nothing touched
         self.staging = folder / f"staging-{uuid.uuid4().hex}"
         self.staging.mkdir()
-        for other in set(folder.glob("staging-*")) - {self.staging}:
+        others = set(folder.glob("staging-*")) - {self.staging}
+        self.interrupted = bool(others)  # the last writer did not call `close`
+        for other in others:
             self._take_over(other)
-        self.checkpoint = load(self.path, Checkpoint)
+        self.checkpoint = load(self.path, kind)
         self.publish()
 
     def require_ownership(self) -> None:
@@ -47,7 +65,10 @@ class Store:
     def commit(self, rows: Iterable[Row]) -> None:
         """Commit `rows` with the checkpoint. If this raises, neither is, and it can be called again."""
         self.publish()
-        staged = parquet.stage(rows, self.staging)
+        self.commit_files(parquet.stage(rows, self.staging))
+
+    def commit_files(self, staged: list[str]) -> None:
+        """As `commit`, for rows that were staged since the last `publish`."""
         sync_folder(self.staging)
         following = msgspec.structs.replace(
             self.checkpoint, staged=staged, generation=self.checkpoint.generation + 1
@@ -63,6 +84,12 @@ class Store:
             parquet.publish(self.checkpoint.staged, self.staging, self.results)
         for path in staged:
             path.unlink(missing_ok=True)
+
+    def close(self) -> None:
+        """Publish what is committed, and remove the rest."""
+        self.checkpoint = load(self.path, type(self.checkpoint))  # Ctrl-C may have come within a commit
+        self.publish()
+        self.staging.rmdir()
 
     def _take_over(self, other: Path) -> None:
         while other.exists():  # its worker may still be adding files
