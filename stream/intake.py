@@ -1,15 +1,12 @@
 """From the broker's deliveries to the rows of the next commit."""
 
-from collections.abc import Iterable
-
 from ..operators.pipeline import Pipeline
 from ..schemas.mapping.decoder import Decoder
 from ..schemas.tables import Row
-from ..schemas.tables.alerts import AlertRow
 from ..schemas.tables.signal import RejectRow
 from .mqtt.delivery import Delivery
 from .mqtt.replies import Replies
-from .notify.sender import Notifier
+from .notify.notifier import Notifier
 from .rejects import Rejects
 from .shard import Shard, engine_of
 from .state.checkpoint import Checkpoint
@@ -50,18 +47,17 @@ class Intake:
         self.messages += len(deliveries)
         return lags_us
 
-    def keep(self, rows: Iterable[Row]) -> None:
+    def keep(self, rows: list[Row]) -> None:
         for row in rows:
             if type(row) is RejectRow:
                 self._rejects.add(row)
             else:
                 self._rows.append(row)
-                if type(row) is AlertRow:
-                    self._notifier.add([row])
+        self._notifier.add(rows)
 
     def rows(self) -> list[Row]:
         """They stay until `committed`, as a commit may fail."""
-        self._rows += self._rejects.take()
+        self._rows += [*self._rejects.take(), *self._notifier.reports()]
         return self._rows
 
     def committed(self) -> None:

@@ -9,6 +9,7 @@ from ..schemas.config.fleet_file import Fleet
 from ..schemas.model import load_model
 from ..storage.compaction.compactor import Compactor
 from .mqtt.connection import connect
+from .notify.routes import routes_of
 from .scaling.discovery import LISTENED, Scout
 from .scaling.one_shard import OnCommit, run_shard
 from .scaling.sharding import shards_of
@@ -30,6 +31,7 @@ def run_fleet(
     # These mistakes are told at once, and before anything is written.
     if model:
         load_model(model)
+    routes_of(fleet)
     connect(fleet.broker).disconnect()
     with ExitStack() as stack:
         shards = stack.enter_context(shards_of(fleet, results, model, workers))

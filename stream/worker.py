@@ -16,7 +16,7 @@ from .intake import Intake
 from .metrics import Metrics
 from .mqtt.delivery import Delivery
 from .mqtt.inbox import Inbox
-from .notify.sender import Notifier
+from .notify.notifier import Notifier
 from .shard import Shard, discovered_file
 from .state.checkpoint import Checkpoint
 from .state.journal import Journal
@@ -44,7 +44,7 @@ class Worker:
         self._journal, self._actions = Journal(store.staging), Actions(shard.results)
         self._discoveries = FileChange(discovered_file(shard.results))
         self._inbox = Inbox(shard.fleet.broker, shard.session, checkpoint.topics, store.require_ownership)
-        self._notifier = Notifier(checkpoint.outbox, shard.fleet.notify, self._inbox.replies.announce)
+        self._notifier = Notifier(checkpoint.outbox, shard.fleet, self._inbox.replies.announce)
         self._intake = Intake(shard, checkpoint, self._pipeline, self._inbox.replies, self._notifier)
         self._unsaved: list[Delivery] = []  # neither committed nor in the journal
         self._committed_at = self._ticked_at = time.monotonic()

@@ -11,7 +11,8 @@ from ...common.errors import InputError
 from ..broker import Broker
 from .engine import EngineType
 from .mapping import Mapping
-from .monitoring import Limits, Notify
+from .monitoring import Limits
+from .notify import Notify
 from .storage import Storage
 from .toml_reader import Mistake, convert, parse_toml
 

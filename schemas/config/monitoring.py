@@ -1,7 +1,6 @@
-"""Settings for alerts: the user's limits, and where alerts go."""
+"""The user's limits on vibration."""
 
 from typing import Annotated
-from urllib.parse import urlsplit
 
 import msgspec
 
@@ -23,13 +22,3 @@ class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     acceleration_m_s2: Limit | None = None
     velocity_mm_s: Limit | None = None
     displacement_um: Limit | None = None
-
-
-class Notify(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    webhooks: tuple[str, ...] = ()
-
-    def __post_init__(self) -> None:
-        # A webhook's address is often its secret, so errors name it by position.
-        for number, url in enumerate(map(urlsplit, self.webhooks), 1):
-            if url.scheme not in ("http", "https") or not url.hostname:
-                raise ValueError(f"webhook {number} must start with http:// or https:// and a host")

@@ -1,1 +1,1 @@
-"""Sends alerts to the broker and to webhooks."""
+"""Sends alerts to people, to webhooks and to the broker."""

@@ -1,147 +1,153 @@
-"""Alerts go out at least once: from an outbox in the checkpoint, by a thread for each destination."""
+"""The thread that sends one destination's alerts, and tries again until each is taken."""
 
-import hashlib
 import logging
 import threading
+import time
 from collections import deque
-from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
-from functools import partial
+from operator import attrgetter
 
-import httpx
-import msgspec
+import tenacity
 
-from ...schemas.config.monitoring import Notify
-from ...schemas.tables.alerts import AlertRow
-from ...schemas.topics import engine_topic
+from ...common.errors import InputError
+from ...schemas.tables.notifications import DestinationRow
+from .outbox import MAX_WAITING, Notification
+from .receivers import Undelivered
+from .routes import Route
 
-FORMAT_VERSION = 1
-MAX_WAITING = 2000  # for one destination. Older ones are then dropped, and remain in the alerts table.
-TIMEOUT_S, FIRST_RETRY_S, LAST_RETRY_S = 10.0, 0.5, 300.0
-REFUSALS = (400, 413, 422)  # of one letter, where the next may be welcome
+FIRST_RETRY_S, LAST_RETRY_S = 0.5, 300.0
+REFUSED_FOR_S = 86_400  # an event is dropped after this long, if the destination takes others
+_TRIES_IN_ORDER = 3  # after so many refusals, later events of the same engine and cause may pass
+_LONGEST_GROUP = 6  # times `group_s`
+_REPORT_S = 60
 
 log = logging.getLogger(__name__)
-logging.getLogger("httpx").setLevel(logging.WARNING)  # it logs each address, which is often the secret
 
 
-class Letter(msgspec.Struct, frozen=True):
-    id: str
-    topic: str
-    body: bytes
+class _Pending:
+    def __init__(self, notification: Notification) -> None:
+        alert = notification.alert()
+        self.notification, self.since_s, self.failures = notification, time.monotonic(), 0
+        self.subject = alert["engine"], alert["kind"], alert["cause"]  # its events keep their order
+        self.group = alert["event"], alert["kind"]
 
 
-class Outbox(msgspec.Struct):
-    """Letters not yet delivered, by destination: `mqtt`, or a hash of the webhook's address."""
+class Sender(threading.Thread):
+    """Another thread calls `post` and `close`, and empties `finished` and `reports`."""
 
-    waiting: dict[str, list[Letter]] = {}
-
-
-class Undelivered(Exception):
-    def __init__(self, reason: str, refused: bool = False) -> None:
-        super().__init__(reason)
-        self.refused = refused
-
-
-def _letter(alert: AlertRow) -> Letter:
-    fields = msgspec.structs.asdict(alert)
-    for name in ("time", "since", "until", "baseline"):
-        if fields[name] is not None:
-            fields[name] = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=fields[name])
-    event_id = f"{alert.id}-{alert.event}-{alert.time}"
-    body = msgspec.json.encode({"format": FORMAT_VERSION, "event_id": event_id, **fields})
-    return Letter(event_id, engine_topic(alert.engine, "alert"), body)
-
-
-def _post(url: str, letter: Letter) -> None:
-    headers = {"Content-Type": "application/json", "Idempotency-Key": letter.id}
-    try:
-        with httpx.stream("POST", url, content=letter.body, headers=headers, timeout=TIMEOUT_S) as reply:
-            if not reply.is_success:
-                raise Undelivered(f"it answered {reply.status_code}", reply.status_code in REFUSALS)
-    except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
-        raise Undelivered(type(error).__name__) from None
-
-
-def _publish(publish: Callable[[str, bytes], bool], letter: Letter) -> None:
-    if not publish(letter.topic, letter.body):
-        raise Undelivered("no acknowledgement")
-
-
-class _Courier(threading.Thread):
-    """Sends one destination's letters in order, and tries each again until it is taken."""
-
-    def __init__(self, name: str, send: Callable[[Letter], None]) -> None:
-        super().__init__(name=name, daemon=True)
-        self.send = send
-        self.queue: deque[Letter] = deque(maxlen=MAX_WAITING)
-        self.delivered: deque[str] = deque()
-        self.posted, self.closed = threading.Event(), threading.Event()
+    def __init__(self, route: Route, *, was_failing: bool) -> None:
+        super().__init__(name=route.name, daemon=True)
+        self.route = route
+        self.finished: deque[str] = deque()  # the ids of events that need no further try
+        self.reports: deque[DestinationRow] = deque(maxlen=100)
+        self._posted: deque[Notification] = deque(maxlen=MAX_WAITING)
+        self._waiting: list[_Pending] = []
+        self._woken, self._closed = threading.Event(), False
+        self._is_failing, self._reported_s, self._taken_s = was_failing, -float("inf"), -float("inf")
         self.start()
 
-    def run(self) -> None:
-        while self.posted.wait() and not self.closed.is_set():
-            self.posted.clear()
-            while self.queue and not self.closed.is_set():
-                self._insist(self.queue.popleft())
-
-    def _insist(self, letter: Letter) -> None:
-        delay_s = FIRST_RETRY_S
-        while not self.closed.is_set():
-            try:
-                self.send(letter)
-            except Undelivered as error:
-                if delay_s == FIRST_RETRY_S:
-                    log.warning("An alert did not reach %s (%s), and will be sent again", self.name, error)
-                if error.refused and self.queue:
-                    self.queue.append(letter)
-                    letter = self.queue.popleft()
-                self.closed.wait(delay_s)
-                delay_s = min(2 * delay_s, LAST_RETRY_S)
-            else:
-                self.delivered.append(letter.id)
-                return
-
-
-class Notifier:
-    """`publish(topic, payload)` is called from another thread. It may block, and says if it was acked."""
-
-    def __init__(self, outbox: Outbox, notify: Notify, publish: Callable[[str, bytes], bool]) -> None:
-        self._couriers = {"mqtt": _Courier("the broker", partial(_publish, publish))}
-        for number, url in enumerate(dict.fromkeys(notify.webhooks), 1):
-            key = hashlib.sha256(url.encode()).hexdigest()[:16]
-            self._couriers[key] = _Courier(f"webhook {number}", partial(_post, url))
-        self._outbox = outbox
-        outbox.waiting = {key: outbox.waiting.get(key, []) for key in self._couriers}
-        self._unposted = {key: list(letters) for key, letters in outbox.waiting.items()}
-
-    def add(self, alerts: list[AlertRow]) -> None:
-        """Put alerts in the outbox, just before it is committed with them. Shelved ones stay quiet."""
-        self._forget_delivered()
-        letters = [_letter(alert) for alert in alerts if alert.until is None or alert.event != "raised"]
-        for key, waiting in self._outbox.waiting.items():
-            waiting += letters
-            self._unposted[key] += letters
-            if len(waiting) > MAX_WAITING:
-                log.error("Too many alerts wait for %s: dropping the oldest", self._couriers[key].name)
-                del waiting[:-MAX_WAITING]
-
-    def deliver(self) -> None:
-        """Start sending what has been committed. It never blocks."""
-        self._forget_delivered()
-        for key, courier in self._couriers.items():
-            if self._unposted[key]:
-                courier.queue.extend(self._unposted[key])
-                self._unposted[key] = []
-                courier.posted.set()
+    def post(self, notifications: list[Notification]) -> None:
+        self._posted.extend(notifications)
+        self._woken.set()
 
     def close(self) -> None:
-        """Stop sending. What is left in the outbox goes out after the next start."""
-        for courier in self._couriers.values():
-            courier.closed.set()
-            courier.posted.set()
-        self._forget_delivered()
+        self._closed = True
+        self._woken.set()
 
-    def _forget_delivered(self) -> None:
-        for key, courier in self._couriers.items():
-            if done := {courier.delivered.popleft() for _ in range(len(courier.delivered))}:
-                self._outbox.waiting[key] = [one for one in self._outbox.waiting[key] if one.id not in done]
+    def run(self) -> None:
+        retry = tenacity.Retrying(
+            retry=tenacity.retry_if_result(bool),
+            wait=tenacity.wait_exponential(FIRST_RETRY_S, LAST_RETRY_S),
+            sleep=self._woken.wait,  # pyright: ignore[reportArgumentType]
+        )
+        while not self._closed and self._woken.wait():
+            self._collect()
+            retry(lambda: not (self._woken.is_set() or self._closed) and self._send_waiting())
+
+    def _collect(self) -> None:
+        """Take the new events, once no more have come for `group_s`."""
+        deadline = time.monotonic() + _LONGEST_GROUP * self.route.group_s
+        self._woken.clear()
+        while not self._closed and self._woken.wait(min(self.route.group_s, deadline - time.monotonic())):
+            self._woken.clear()
+        self._waiting += [_Pending(self._posted.popleft()) for _ in range(len(self._posted))]
+        del self._waiting[:-MAX_WAITING]
+
+    def _send_waiting(self) -> bool:
+        """Try each event at most once, and say whether any still waits.
+
+        Events go in order. After a failure, the one that has failed least goes next, so that no event holds
+        up the others. Two failures in a row end the round, once every new event has had its try.
+        """
+        untried, failures_in_a_row = list(self._waiting), 0
+        while untried and not self._closed:
+            chosen = min(untried, key=attrgetter("failures")) if failures_in_a_row else untried[0]
+            if failures_in_a_row >= 2 and chosen.failures:
+                break
+            batch = self._batch(next(one for one in untried if one.subject == chosen.subject), untried)
+            error = self._send(batch)
+            failures_in_a_row = failures_in_a_row + 1 if error else 0
+            held = {
+                one.subject
+                for one in batch
+                if error and not (error.refused and one.failures >= _TRIES_IN_ORDER)
+            }
+            untried = [one for one in untried if one not in batch and one.subject not in held]
+        return bool(self._waiting)
+
+    def _batch(self, first: _Pending, untried: list[_Pending]) -> set[_Pending]:
+        """The events that share a message with `first`. A new one doesn't join one that has failed."""
+        batch, seen = {first}, set()
+        for one in untried if self.route.group_s else ():
+            if (
+                one.subject not in seen
+                and one.group == first.group
+                and bool(one.failures) == bool(first.failures)
+            ):
+                batch.add(one)
+            seen.add(one.subject)
+        return batch
+
+    def _send(self, batch: set[_Pending]) -> Undelivered | None:
+        error = try_sending(self.route, [one.notification for one in self._waiting if one in batch])
+        now_s = time.monotonic()
+        if error is None:
+            self._taken_s, done = now_s, batch
+        else:
+            for one in batch:
+                one.failures += 1
+            done = {
+                one
+                for one in batch
+                if error.refused and one.since_s < min(self._taken_s, now_s - REFUSED_FOR_S)
+            }
+            for one in done:
+                log.error(
+                    "%s has refused the alert event %s for a day: dropping it", self.name, one.notification.id
+                )
+        self._waiting = [one for one in self._waiting if one not in done]
+        self._report(error)
+        self.finished.extend(one.notification.id for one in done)
+        return error
+
+    def _report(self, error: Undelivered | None) -> None:
+        is_failing, now_s = any(one.failures for one in self._waiting), time.monotonic()
+        if is_failing and error and (not self._is_failing or now_s - self._reported_s > _REPORT_S):
+            log.warning("An alert did not reach %s (%s), and will be sent again", self.name, error)
+        elif is_failing or not self._is_failing:
+            return
+        self._is_failing, self._reported_s = is_failing, now_s
+        reason = str(error) if is_failing else None
+        self.reports.append(
+            DestinationRow(time.time_ns() // 1000, self.name, is_failing, reason, len(self._waiting))
+        )
+
+
+def try_sending(route: Route, notifications: list[Notification]) -> Undelivered | None:
+    try:
+        return route.receiver.send(notifications)
+    except Undelivered as error:
+        return error
+    except Exception as error:  # the thread must go on, and another library's message may hold the address
+        return Undelivered(
+            str(error) if isinstance(error, InputError) else type(error).__name__, refused=True
+        )

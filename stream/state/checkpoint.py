@@ -7,7 +7,7 @@ import msgspec
 
 from ...schemas.packing import pack
 from ...storage.commits import Commit
-from ..notify.sender import Outbox
+from ..notify.outbox import Outbox
 
 _MAP32 = struct.Struct(">BI")  # the head of a MessagePack map
 

@@ -1,0 +1,71 @@
+"""Alerts go out at least once: from an outbox in the checkpoint, by a thread for each destination."""
+
+import logging
+from collections.abc import Callable, Sequence
+
+from ...common.batches import grouped
+from ...schemas.config.fleet_file import Engine, Fleet
+from ...schemas.tables import Row
+from ...schemas.tables.alerts import AlertRow, CauseRow
+from ...schemas.tables.notifications import DestinationRow
+from .outbox import MAX_WAITING, Outbox, notification_of
+from .routes import broker_route, routes_of
+from .sender import Sender
+
+log = logging.getLogger(__name__)
+
+
+class Notifier:
+    """`publish(topic, payload)` is called from another thread. It may block, and says if it was acked."""
+
+    def __init__(self, outbox: Outbox, fleet: Fleet, publish: Callable[[str, bytes], bool]) -> None:
+        routes = [broker_route(publish), *routes_of(fleet)]
+        outbox.waiting = {route.key: outbox.waiting.get(route.key, []) for route in routes}
+        self._outbox, self._fleet = outbox, fleet
+        self._unposted = {key: list(waiting) for key, waiting in outbox.waiting.items()}
+        self._senders = {one.key: Sender(one, was_failing=bool(outbox.waiting[one.key])) for one in routes}
+
+    def add(self, rows: Sequence[Row]) -> None:
+        """Put the alerts among `rows` in the outbox with their causes, just before all are committed."""
+        alerts = [row for row in rows if type(row) is AlertRow]
+        if not alerts:
+            return
+        self._forget_finished()
+        causes = grouped((row for row in rows if type(row) is CauseRow), lambda cause: cause.alert)
+        for alert in alerts:
+            site = self._fleet.engines.get(alert.engine, Engine()).site
+            latest_us = max((cause.time for cause in causes[alert.id]), default=None)
+            notification = notification_of(
+                alert, site, [one for one in causes[alert.id] if one.time == latest_us]
+            )
+            for key, sender in self._senders.items():
+                if sender.route.wants(alert, site):
+                    self._outbox.waiting[key].append(notification)
+                    self._unposted[key].append(notification)
+        for key, waiting in self._outbox.waiting.items():
+            if len(waiting) > MAX_WAITING:
+                log.error("Too many alerts wait for %s: dropping the oldest", self._senders[key].name)
+                del waiting[:-MAX_WAITING]
+
+    def deliver(self) -> None:
+        """Start sending what has been committed. It never blocks."""
+        self._forget_finished()
+        for key, sender in self._senders.items():
+            if self._unposted[key]:
+                sender.post(self._unposted[key])
+                self._unposted[key] = []
+
+    def reports(self) -> list[DestinationRow]:
+        """The new rows about destinations that fail, or work again."""
+        return [one.reports.popleft() for one in self._senders.values() for _ in range(len(one.reports))]
+
+    def close(self) -> None:
+        """Stop sending. What is left in the outbox goes out after the next start."""
+        for sender in self._senders.values():
+            sender.close()
+        self._forget_finished()
+
+    def _forget_finished(self) -> None:
+        for key, sender in self._senders.items():
+            if done := {sender.finished.popleft() for _ in range(len(sender.finished))}:
+                self._outbox.waiting[key] = [one for one in self._outbox.waiting[key] if one.id not in done]

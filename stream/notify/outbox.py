@@ -1,0 +1,42 @@
+"""The alert events that wait to be sent. They are saved in the checkpoint."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from ...schemas.tables.alerts import AlertRow, CauseRow
+from ...schemas.times import to_datetime
+from ...schemas.topics import engine_topic
+
+FORMAT_VERSION = 1
+MAX_WAITING = 2000  # for one destination. Older ones are then dropped, and remain in the alerts table.
+
+
+class Notification(msgspec.Struct, frozen=True):
+    """One event of an alert. The names of the fields are part of the checkpoint's format."""
+
+    id: str
+    topic: str
+    body: bytes  # the alert's row as JSON
+    site: str | None = None
+    causes: tuple[CauseRow, ...] = ()
+
+    def alert(self) -> dict[str, Any]:
+        return msgspec.json.decode(self.body)
+
+
+class Outbox(msgspec.Struct):
+    """By destination: `mqtt`, a hash of a plain webhook's address, or `to` and a destination's name."""
+
+    waiting: dict[str, list[Notification]] = {}
+
+
+def notification_of(alert: AlertRow, site: str | None, causes: Sequence[CauseRow] = ()) -> Notification:
+    fields = msgspec.structs.asdict(alert)
+    for name in ("time", "since", "until", "baseline"):
+        if fields[name] is not None:
+            fields[name] = to_datetime(fields[name])
+    event_id = f"{alert.id}-{alert.event}-{alert.time}"
+    body = msgspec.json.encode({"format": FORMAT_VERSION, "event_id": event_id, **fields})
+    return Notification(event_id, engine_topic(alert.engine, "alert"), body, site, tuple(causes))
