@@ -2,44 +2,43 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
 from statistics import median
 from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.table import Table
 
-from ..schemas.signals import SECOND
+from ..schemas.times import to_datetime
 
 if TYPE_CHECKING:
     from ..lab.analysis.check import Survey
-    from ..lab.recordings.recording import Recording
+    from ..lab.analysis.recording_check import RecordingCheck
 
 _MOST_TOPICS = 20
 _CUTS = {"angle": "crank angle", "cycle": "cycles", "fixed": "fixed length"}
 
 
-def show_recordings(recordings: "list[Recording]") -> None:
+def show_recordings(checks: "list[RecordingCheck]") -> None:
     rows = [
         (
             recording.engine,
             recording.channel,
             recording.label or "-",
-            f"{datetime.fromtimestamp(recording.start_us / SECOND, UTC):%Y-%m-%d %H:%M:%S}",
+            f"{to_datetime(recording.start_us):%Y-%m-%d %H:%M:%S}",
             f"{recording.duration_s:,.2f}",
             f"{recording.rate_hz:,.7g}",
             f"{recording.scale:.6g}",
-            _speed(recording),
+            "-" if rpm is None else f"{rpm:,.0f}",
         )
-        for recording in recordings
+        for recording, rpm, _ in checks
     ]
     _table(("engine", "channel", "label", "start (UTC)", "seconds", "Hz", "to m/s²", "rpm"), rows)
-
-
-def _speed(recording: "Recording") -> str:
-    speeds = [crank.rpm for crank in recording.cranks() if crank.rpm is not None]
-    speeds = speeds or [rpm for rpm in [recording.rpm] if rpm is not None]
-    return _middle(speeds, ",.0f") if speeds or not recording.speed else "from teeth"
+    findings = [
+        f"{check.recording.path.name}, channel {check.recording.channel!r}: {finding}"
+        for check in checks
+        for finding in check.findings
+    ]
+    _section("Worth a look", findings, len(findings))
 
 
 def show_survey(survey: "Survey") -> None:

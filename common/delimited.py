@@ -11,11 +11,10 @@ from typing import TextIO
 
 from .error_text import at, closest
 from .errors import InputError
-from .numerals import decimal_mark, parse_number
 
-DELIMITERS = "\t;|,"
+_DELIMITERS = "\t;|,"
 _HEADER_WITHIN = 50  # lines
-SUMMARY = re.compile(r"(grand )?totals?:?|sum|mean|average|```.*", re.IGNORECASE)
+SUMMARY = r"(?i)^((grand )?totals?:?|sum|mean|average|```.*)$"
 
 
 @contextmanager
@@ -52,7 +51,7 @@ def find_header(path: Path, key: str) -> tuple[int, str] | None:
         (sum(map(bool, cells)), -index, delimiter)
         for index, line in enumerate(lines)
         if key in line.lower()
-        for delimiter in DELIMITERS
+        for delimiter in _DELIMITERS
         if key in (cells := split(line.lower(), delimiter))
     ]
     return (-max(found)[1], max(found)[2]) if found else None
@@ -64,17 +63,13 @@ class Record:
 
     line: int
     cells: dict[str, str]
-    decimal: str | None
+    delimiter: str
 
     def text(self, column: str) -> str | None:
         return visible(self.cells[column]) if column in self.cells else None
 
-    def number(self, column: str) -> float | None:
-        with at(column):
-            return parse_number(self.cells[column], self.decimal) if column in self.cells else None
 
-
-def read_records(path: Path, key: str, texts: Collection[str], numbers: Collection[str] = ()) -> list[Record]:
+def read_records(path: Path, key: str, columns: Collection[str]) -> list[Record]:
     """The rows of a list in which each has a `key`. Columns of the user's own are ignored."""
     header = find_header(path, key)
     if header is None:
@@ -86,7 +81,7 @@ def read_records(path: Path, key: str, texts: Collection[str], numbers: Collecti
         rows = [(above + reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
     except csv.Error as error:
         raise InputError(f"line {above + reader.line_num}: {error}: is a quote left open?") from None
-    names = _column_names(rows[0][1], [key, *texts, *numbers])
+    names = _column_names(rows[0][1], [key, *columns])
     found = {}
     for line, cells in rows[1:]:
         if any(cells):
@@ -94,8 +89,7 @@ def read_records(path: Path, key: str, texts: Collection[str], numbers: Collecti
                 found[line] = _named_cells(names, cells, key)
     if not found:
         raise InputError("there are no rows below the header")
-    decimal = decimal_mark((cells.get(name, "") for cells in found.values() for name in numbers), delimiter)
-    return [Record(line, cells, decimal) for line, cells in found.items()]
+    return [Record(line, cells, delimiter) for line, cells in found.items()]
 
 
 def _column_names(header: list[str], known: list[str]) -> list[str | None]:
@@ -113,7 +107,7 @@ def _named_cells(names: list[str | None], cells: list[str], key: str) -> dict[st
     if any(cells[len(names) :]):
         raise InputError("more cells than the header has: put quotes around any that holds the delimiter")
     named = {name: cell for name, cell in zip(names, cells, strict=False) if name and cell}
-    if key not in named or SUMMARY.fullmatch(named[key]):
+    if key not in named or re.match(SUMMARY, named[key]):
         raise InputError(f"this row has no {key}: fill it in, or delete the row if it holds units or totals")
     for name, cell in named.items():
         if re.search(r"[\x00-\x1f]", cell):

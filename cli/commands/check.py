@@ -31,11 +31,13 @@ def check(
     if inputs and broker:
         raise InputError("give recordings or --broker, not both")
     if inputs:
+        from ...lab.analysis.recording_check import check_recording
         from ...lab.recordings.inputs import open_recordings
 
         with progress() as show:
             recordings = open_recordings(inputs, fleet=fleet, progress=show, **reading)
-        return show_recordings(recordings)
+            checks = [check_recording(recording, fleet) for recording in recordings]
+        return show_recordings(checks)
     if config:
         counts = f"{len(fleet.engines)} engines, {len(fleet.types)} types, {len(fleet.mappings)} mappings"
         print(f"{config} is in order: {counts}.")

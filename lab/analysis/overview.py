@@ -11,6 +11,11 @@ from ...schemas.tables.signal import ModelRow, RejectRow, WindowRow
 from ..recordings.recording import Recording
 
 _MOST_LINES = 30
+_QUALITIES = {
+    "clipped": "the signal reached the end of its range",
+    "flat": "the signal does not move",
+    "invalid": "they hold missing or over-range samples, and were not analysed",
+}
 
 
 def alert_line(alert: AlertRow) -> str:
@@ -22,6 +27,7 @@ class Tally:
         self._labels: dict[tuple[str, str], Counter[str | None]] = defaultdict(Counter)
         self._fixed: set[tuple[str, str]] = set()
         self._reasons: Counter[str] = Counter()
+        self._qualities: Counter[str] = Counter()
         self._judged: dict[str, bool] = {}  # for misfires, of the engines with tooth times
         self._notes: dict[str, None] = {}
 
@@ -29,6 +35,7 @@ class Tally:
         for row in rows:
             if type(row) is WindowRow:
                 self._labels[row.engine, row.channel][row.label] += 1
+                self._qualities[row.quality] += 1
                 if row.cut == "fixed":
                     self._fixed.add((row.engine, row.channel))
                 if row.reason:
@@ -48,6 +55,7 @@ class Tally:
         self._fixed |= other._fixed
         self._notes |= other._notes
         self._reasons += other._reasons
+        self._qualities += other._qualities
         self._judged |= other._judged
 
     def lines(self, recordings: Iterable[Recording]) -> Iterator[str]:
@@ -56,6 +64,9 @@ class Tally:
             yield from lines[:_MOST_LINES]
             if len(lines) > _MOST_LINES:
                 yield f"... and {len(lines) - _MOST_LINES:,} more"
+        for quality, meaning in _QUALITIES.items():
+            if count := self._qualities[quality]:
+                yield f"{count:,} windows are {quality}: {meaning}."
         for reason, count in self._reasons.most_common(3):
             yield f"{count:,} windows are unknown: {reason}."
         if unjudged := [engine for engine, judged in self._judged.items() if not judged]:

@@ -8,15 +8,19 @@ import numpy as np
 from ...common.error_text import listing, suggestion
 from ...common.errors import InputError
 from ...schemas.units import SECONDS, is_acceleration, spelling
-from .source import Series
+from .series import NoVibrationError, Series
 
-_TIME = re.compile(r"t|ts|zeit|temps|x_value|sec(ond)?s?|(.*[ _])?(date)?time(stamp)?s?([ _].*)?|elapsed.*")
-_SPEED = re.compile(r"(.*[ _])?rpm")
+_TIME = re.compile(r"t|zeit|temps|x_value|x-axis|(date ?)?time ?(stamp)?s?|elapsed.*|.*elapsed")
+_MAYBE_TIME = re.compile(r"ts|(.*[ _])?(date)?time(stamp)?s?([ _].*)?")  # but DE_time is a signal in time
+_SPEED = re.compile(r"(.*[ _.])?rpm")
+_SPEED_UNITS = ("rpm", "1/min", "r/min", "rev/min", "u/min", "min-1")
 _NO_SIGNAL = re.compile(
     r"#|n|no\.?|nr\.?|id|idx|index|row|seq(uence)?|count(er)?|sample[ _]?(no\.?|number|index)"
     r"|__index_level_0__|labels?|class|target|fault|status|flag"
-    r"|load|speed|temp(erature)?|tach.*|(crank|cam|trigger)([ _]?(signal|pulses?|mark))?"
+    r"|date|datum|load|speed|tach.*|(crank|cam|trigger)([ _]?(signal|pulses?|mark))?"
+    r"|(.*[ _])?(temp(erature?)?|coolant|humidity)\d*([ _].*)?"
 )
+_TEMPERATURE = re.compile(r"(°|deg)? ?[cfk]|celsius|%? ?rh")
 _OTHER_SENSOR = re.compile(r"(mag(n?|net.*)|gyro?(scope)?)([ _.]?[xyz])?")  # whose unit may be mG, for gauss
 
 
@@ -31,44 +35,58 @@ def _trend(series: Series) -> str:
     return "constant"
 
 
-def _named_as_time(series: Series) -> bool:
-    return bool(_TIME.fullmatch(series.bare_name)) or spelling(series.unit or "") in SECONDS
+def time_unit(series: Series) -> str | None:
+    """The unit of a time column, as stated or as in the names `seconds` and `micros`."""
+    unit = spelling(series.unit or (series.bare_name if len(series.bare_name) > 2 else ""))
+    return unit if unit in SECONDS else None
+
+
+def is_named_as_time(series: Series) -> bool:
+    return bool(time_unit(series) or _TIME.fullmatch(series.bare_name))
 
 
 def is_speed(series: Series) -> bool:
-    return bool(_SPEED.fullmatch(series.bare_name)) or spelling(series.unit or "") in ("rpm", "1/min")
+    return bool(_SPEED.fullmatch(series.bare_name)) or spelling(series.unit or "") in _SPEED_UNITS
 
 
-def find_time(signal: Series, found: list[Series]) -> Series | None:
-    """The column that holds the times of a signal's samples."""
+def time_columns(found: list[Series]) -> list[Series]:
+    """The columns that could hold times. Those that rise come first, and of these the plainly named."""
+    trends = {s: _trend(s) for s in found if is_named_as_time(s) or _MAYBE_TIME.fullmatch(s.bare_name)}
+    times = [s for s, trend in trends.items() if trend != "moving" or _TIME.fullmatch(s.bare_name)]
+    return sorted(
+        times, key=lambda series: (trends[series] != "rising", not _TIME.fullmatch(series.bare_name))
+    )
+
+
+def find_time(signal: Series, found: list[Series]) -> list[Series]:
+    """The columns that could hold the times of a signal's samples, with the likeliest first."""
     if signal.time or signal.signal:
-        return signal.time
+        return [signal.time] if signal.time else []
     alongside = [series for series in found if series is not signal and series.is_sampled_with(signal)]
-    for series in alongside:
-        if _named_as_time(series) and _trend(series) != "moving":
-            return series
-    for series in found:
-        if series.unusable and _named_as_time(series):  # without it, any gap would go unseen
-            raise InputError(series.unusable)
+    if times := time_columns(alongside):
+        return times
+    for series in time_columns([series for series in found if series.unusable]):
+        raise InputError(series.unusable)  # without it, any gap would go unseen
     first = found[0]
-    if first.numbered and first in alongside and _trend(first) == "rising":
-        return first if np.any(next(first.blocks()) % 1) else None
-    return None
+    fractions = first.numbered and first in alongside and np.any(next(first.blocks()) % 1)
+    return [first] if fractions and _trend(first) == "rising" else []
 
 
 def choose(found: list[Series], wanted: Sequence[str]) -> dict[str, Series]:
     """The signals by channel name: those wanted, or else those that clearly are the file's signals."""
     if not wanted:
-        return {series.name: series for series in _evident(_possible(found))}
+        return {series.name: series for series in _evident(possible_signals(found))}
     chosen = {}
     for name in wanted:
         if _matching(found, name):
             chosen[name] = named(found, name)
         elif "*" in name:
             pattern = re.compile(".*".join(map(re.escape, name.split("*"))), re.IGNORECASE)
-            matches = {series.name: series for series in _possible(found) if pattern.fullmatch(series.name)}
+            matches = {
+                series.name: series for series in possible_signals(found) if pattern.fullmatch(series.name)
+            }
             chosen |= matches or {name: named(found, name)}
-        elif len(wanted) == 1 and len(only := _possible(found)) == 1:
+        elif len(wanted) == 1 and len(only := possible_signals(found)) == 1:
             chosen[name] = only[0]  # with nothing to choose from, the name is the user's own
         else:
             named(found, name)
@@ -90,22 +108,34 @@ def _matching(found: list[Series], name: str) -> list[Series]:
     return exact or [series for series in found if name.lower() in (series.name.lower(), series.bare_name)]
 
 
-def _possible(found: list[Series]) -> list[Series]:
+def possible_signals(found: list[Series]) -> list[Series]:
     trends = {
-        series.name: "moving" if series.signal or is_acceleration(series.unit) else _trend(series)
+        series: "moving" if series.signal or is_acceleration(series.unit) else _trend(series)
         for series in found
-        if is_acceleration(series.unit) or not (is_speed(series) or _NO_SIGNAL.fullmatch(series.bare_name))
-        if not _OTHER_SENSOR.fullmatch(series.bare_name)
+        if not _is_other_quantity(series)
     }
-    moving = [series for series in found if trends.get(series.name) == "moving"]
+    moving = [series for series, trend in trends.items() if trend == "moving"]
     # With nothing else, a constant is a dead sensor, which the user should hear about.
-    return moving or [s for s in found if trends.get(s.name) == "constant" and not _named_as_time(s)]
+    constant = [series for series, trend in trends.items() if trend == "constant"]
+    return moving or [series for series in constant if not _MAYBE_TIME.fullmatch(series.bare_name)]
+
+
+def _is_other_quantity(series: Series) -> bool:
+    if _OTHER_SENSOR.fullmatch(series.bare_name):
+        return True
+    return not is_acceleration(series.unit) and bool(
+        is_speed(series)
+        or is_named_as_time(series)
+        or _NO_SIGNAL.fullmatch(series.bare_name)
+        or _TEMPERATURE.fullmatch(spelling(series.unit or ""))
+    )
 
 
 def _evident(possible: list[Series]) -> list[Series]:
     if not possible:
-        raise InputError(
-            "it holds only times, counters, speeds or labels. If one is a signal, name it with --channel"
+        raise NoVibrationError(
+            "it holds only times, counters, speeds, temperatures or labels. "
+            "If one is a signal, name it with --channel"
         )
     evident = [series for series in possible if series.numbered or is_acceleration(series.unit)]
     if len(possible) > 1 and not evident:

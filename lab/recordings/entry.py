@@ -11,7 +11,7 @@ from ...schemas.units import metres_per_s2
 
 RANGES = {
     "rpm": (0, limits.MAX_RPM),
-    "rate_hz": (100, limits.MAX_RATE_HZ),
+    "rate_hz": (limits.MIN_RATE_HZ, limits.MAX_RATE_HZ),
     "window_s": (limits.MIN_WINDOW_S, limits.MAX_WINDOW_S),
     "load": (0, limits.MAX_LOAD),
     "pulses": (1, 1024),
@@ -58,3 +58,12 @@ class Entry:
         own = {name: value for name, value in vars(self).items() if value is not None}
         speed = dict.fromkeys(("rpm", "crank", "tacho", "cam", "rpm_range"))
         return Entry(**vars(defaults) | (speed if own.keys() & speed else {}) | own)
+
+
+@dataclass(frozen=True)
+class ListedFile:
+    path: Path
+    name: str  # the path as it was listed, which names an engine that has no other name
+    entry: Entry
+    place: str | None = None  # the manifest and line
+    in_folder: bool = False  # the user named only its folder, so it may well hold something else

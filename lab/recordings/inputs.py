@@ -1,5 +1,6 @@
 """From what the user names on the command line to recordings on their engines' timelines."""
 
+import logging
 import math
 import os
 from collections import defaultdict
@@ -7,9 +8,11 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
+from ...common.batches import grouped
 from ...common.error_text import at
 from ...common.errors import InputError
 from ...common.parallel import HERE, Spread
@@ -17,13 +20,15 @@ from ...common.progress import OnProgress, silent
 from ...schemas.config.fleet_file import Fleet
 from ...schemas.limits import MAX_CHANNELS
 from ...schemas.signals import SECOND
-from .entry import Entry
-from .formats import reading
-from .manifest import Listed, is_manifest, read_folder, read_manifest
+from .entry import Entry, ListedFile
+from .formats.readers import reading
+from .listing import list_files
 from .opening import UNPLACED, Opener
 from .recording import Recording
+from .series import NoVibrationError
 
 DEFAULT_START_US = 946_684_800 * SECOND  # 2000-01-01T00:00:00Z
+_log = logging.getLogger(__name__)
 _GAP_S = 2
 _STEP = "Checking recordings"
 
@@ -49,25 +54,39 @@ def open_recordings(
     for part in spread.map(partial(_open, defaults, fleet or Fleet(), show), parts):
         opened += part
         progress(_STEP, len(opened) / len(rows))
-    return _place(_by_file(opened))
+    if not any(opened):
+        raise InputError(f"{inputs[0]}: none of its files holds vibration. Name one to see why")
+    recordings = _place(_by_file(list(filter(None, opened))))
+    notes = [(note, recording.path) for recording in recordings for note in recording.notes]
+    left_out = [row.path for row, found in zip(rows, opened, strict=True) if not found]
+    _log_notes(notes + [("left out, as no vibration was found there", path) for path in left_out])
+    return recordings
 
 
-def _open(defaults: Entry, fleet: Fleet, progress: OnProgress, rows: list[Listed]) -> list[list[Recording]]:
+def _log_notes(notes: list[tuple[str, Path]]) -> None:
+    for note, same in grouped(dict.fromkeys(notes), itemgetter(0)).items():
+        more = f" and {len(same) - 1:,} more" if len(same) > 1 else ""
+        _log.warning(f"{same[0][1]}{more}: {note}")
+
+
+def _open(
+    defaults: Entry, fleet: Fleet, progress: OnProgress, rows: list[ListedFile]
+) -> list[list[Recording]]:
     opener, opened = Opener(defaults, fleet, progress), []
     for listed in rows:
         progress(_STEP, len(opened) / len(rows))
         with at(listed.place) if listed.place else nullcontext(), reading(listed.path):
-            opened.append(opener.open(listed))
+            try:
+                opened.append(opener.open(listed))
+            except NoVibrationError:
+                if not listed.in_folder:
+                    raise
+                opened.append([])
     return opened
 
 
-def _list(inputs: Sequence[Path]) -> list[Listed]:
-    rows = []
-    for path in map(Path, inputs):
-        if path.is_dir():
-            rows += read_folder(path)
-        else:
-            rows += read_manifest(path) if is_manifest(path) else [Listed(path, path.name, Entry())]
+def _list(inputs: Sequence[Path]) -> list[ListedFile]:
+    rows = [row for path in inputs for row in list_files(Path(path))]
     # Two files may be listed under one name, as a/1.wav and b/1.wav are. They are still two engines.
     files = defaultdict(set)
     for row in rows:

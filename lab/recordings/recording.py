@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from ...schemas.signals import SECOND, Crank, Frame, Message
-from .formats import reading
-from .source import Series
+from .formats.readers import reading
+from .series import Series
 from .timing import Clock
 
-Speed = Callable[[], Iterator[Crank]]  # with no engine, and times counted from the first sample
+SpeedSource = Callable[[], Iterator[Crank]]  # with no engine, and times counted from the first sample
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,8 @@ class Recording:
     rpm: float | None  # where it is one figure for the whole recording
     load: float | None
     window_s: float | None
-    speed: Speed | None = None
+    notes: tuple[str, ...] = ()  # what was assumed in reading it
+    speed: SpeedSource | None = None
 
     @property
     def rate_hz(self) -> float:
@@ -44,6 +45,11 @@ class Recording:
         """Frames and crank messages in time order. The file is read as they are taken."""
         with reading(self.path):
             yield from heapq.merge(self.cranks(), self._frames(frame_s), key=attrgetter("t_us"))
+
+    def blocks(self) -> Iterator[np.ndarray]:
+        """The numbers as the file has them."""
+        with reading(self.path):
+            yield from self.series.blocks()
 
     def _frames(self, frame_s: float) -> Iterator[Frame]:
         rate_hz, rpm = self.rate_hz, None if self.speed else self.rpm

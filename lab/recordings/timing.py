@@ -2,22 +2,26 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from ...common.errors import InputError
 from ...common.progress import OnProgress
 from ...schemas.signals import SECOND
-from ...schemas.units import SECONDS, spelling, unix_unit
-from .source import Series, regroup
+from ...schemas.units import SECONDS, unix_unit
+from .channels import time_unit
+from .series import BLOCK, DAY_S, Series, regroup
 
 _STRIDE = 61  # a prime, so that the times kept don't fall in step with their rounding
-_UNIX_FROM_S = 1e8  # 1973
+UNIX_FROM_S = 1e8  # 1973
 _CLOCK_JITTER_S = 0.005  # in times that were read off a computer's clock
 _GAP_STEPS = 2.5  # rounding alone can make one step twice as long as another
 _SHORTEST_RUN_S = 0.05  # between gaps. Shorter runs are packets, stamped as they arrived.
 _COARSEST = 0.002  # the largest relative doubt about a rate
-_SLOWEST_HZ = 100  # no vibration is sampled more slowly, so such times are not seconds
+_SLOWEST_HZ = 90  # times with no unit that would mean a slower rate are more likely milliseconds
+# Where timers start again: at midnight, or when a counter of the column's unit, or of ms or µs, is full.
+_WRAPS = np.array([DAY_S, 2**16, 2**24, 2**31, 2**32, 2**32 / 1e3, 2**32 / 1e6])
 
 
 @dataclass(frozen=True)
@@ -26,19 +30,67 @@ class Timing:
     unclear: str = ""  # why there is no rate
     first_s: float = 0.0
     resumptions: tuple[tuple[int, float], ...] = ()  # after each gap, the row and its seconds since the first
+    note: str | None = None
 
     def start_us(self, origin_us: int | None) -> int | None:
         """When the first sample was taken, if the times count from 1970 or from a known origin."""
-        origin_us = 0 if self.first_s > _UNIX_FROM_S else origin_us
+        origin_us = 0 if self.first_s > UNIX_FROM_S else origin_us
         return None if origin_us is None else origin_us + round(self.first_s * SECOND)
 
 
 def seconds_in(time: Series, first: float) -> float:
     """The seconds in one unit of a time column."""
-    return SECONDS.get(spelling(time.unit or ""), SECONDS[unix_unit(first)])
+    return SECONDS[time_unit(time) or unix_unit(first)]
+
+
+def unwrapped(time: Series) -> Iterator[np.ndarray]:
+    """The times, counted on where the timer started again."""
+    last, added = None, 0.0
+    for block in regroup(time.blocks(), BLOCK):
+        block = block.astype(np.float64)
+        steps, last = np.diff(block, prepend=block[0] if last is None else last), block[-1]
+        block += added
+        if len(falls := np.flatnonzero(steps < 0)):
+            misfits = steps[falls, None] + _WRAPS
+            fits = (misfits > 0) & (misfits < 1e-3 * _WRAPS + 4 * np.median(steps))
+            wraps = np.zeros(len(block))
+            wraps[falls] = _WRAPS[fits.argmax(axis=1)] * fits.any(axis=1)
+            block, added = block + wraps.cumsum(), added + wraps.sum()
+        yield block
+
+
+def sample_times(series: Series, time: Series | None) -> Iterator[np.ndarray]:
+    """In seconds since 1970, or since the file's own origin. Nothing, if the file doesn't tell."""
+    origin_s = (series.start_us or 0) / SECOND
+    if time:
+        for block in unwrapped(time):
+            times_s = block * seconds_in(time, block[0])
+            yield times_s + (0 if times_s[0] > UNIX_FROM_S else origin_s)
+    elif series.rate_hz:
+        for index, block in Clock(series.rate_hz, record_gaps(series, series.rate_hz)).indexed(series, BLOCK):
+            yield origin_s + (index + np.arange(len(block))) / series.rate_hz
+
+
+def record_gaps(series: Series, rate_hz: float) -> tuple[tuple[int, float], ...]:
+    """The records that start later than the one before them ends."""
+    # Some programs write the first record's start again with each further one.
+    starts = series.records[:1] + tuple(
+        now for before, now in pairwise(series.records) if now[1] != before[1]
+    )
+    gaps = []
+    for (row_before, before_s), (row, start_s) in pairwise(starts):
+        if start_s < before_s:
+            raise InputError(
+                f"the times of {series.name!r} go back at sample {row + 1}: split the file there"
+            )
+        if start_s - before_s > (row - row_before) / rate_hz * (1 + series.rate_error) + _CLOCK_JITTER_S:
+            gaps.append((row, start_s))
+    return tuple(gaps)
 
 
 def measure(time: Series, progress: OnProgress) -> Timing:
+    if np.mean(np.diff(next(unwrapped(time))) < 0) > 0.02:
+        return Timing(None, f"the times in {time.name!r} go back again and again")
     rows, times, gaps, finest = _thin(time, progress)
     unit_s = seconds_in(time, times[0])
     first_s, times, finest = times[0] * unit_s, (times - times[0]) * unit_s, finest * unit_s
@@ -47,7 +99,10 @@ def measure(time: Series, progress: OnProgress) -> Timing:
     spans = times[ends] - times[starts]
     if not times[-1] > 0:
         return Timing(None, f"the times in {time.name!r} don't advance", first_s)
-    uneven = Timing(None, f"the times in {time.name!r} are not evenly spaced", first_s)
+    mean_hz, unit_assumed = rows[-1] / times[-1], not time_unit(time) and first_s < UNIX_FROM_S
+    uneven = Timing(
+        None, f"the times in {time.name!r} ({mean_hz:,.1f} a second) are not evenly spaced", first_s
+    )
     if gaps and np.median(spans) < _SHORTEST_RUN_S:
         return uneven
     resumptions = tuple(zip(gaps, times[starts[1:]].tolist(), strict=True))
@@ -56,16 +111,17 @@ def measure(time: Series, progress: OnProgress) -> Timing:
     stray = np.max(np.maximum.reduceat(off, starts) - np.minimum.reduceat(off, starts))
     doubt = max(stray / spans.max(), 1e-12)
     # Rounded times stray from a straight line by one unit of their last digit.
-    if stray > max(2 * step, 1.5 * finest, _CLOCK_JITTER_S * (first_s > _UNIX_FROM_S)):
+    if stray > max(2 * step, 1.5 * finest, _CLOCK_JITTER_S * (first_s > UNIX_FROM_S)):
         unclear = uneven.unclear
     elif doubt > _COARSEST:
         unclear = f"the times in {time.name!r} are too coarse to tell it"
-    elif step > 1 / _SLOWEST_HZ and spelling(time.unit or "") not in SECONDS and first_s < _UNIX_FROM_S:
+    elif step > 1 / _SLOWEST_HZ and unit_assumed:
         return Timing(
             None, f"{time.name!r} names no unit, such as [ms], and as seconds means {1 / step:g} Hz"
         )
     else:
-        return Timing(_roundest(float(1 / step), float(doubt)), "", first_s, resumptions)
+        note = f"{time.name!r} states no unit, so seconds are assumed" if unit_assumed else None
+        return Timing(_roundest(float(1 / step), float(doubt)), "", first_s, resumptions, note)
     return Timing(None, unclear, first_s, resumptions)
 
 
@@ -73,17 +129,16 @@ def _thin(time: Series, progress: OnProgress) -> tuple[np.ndarray, np.ndarray, l
     """Some rows with their times, the rows that follow a gap, and the usual step that is not zero."""
     rows, times, gaps = [], [], []
     count, last, usual, longest = 0, None, 0.0, np.inf
-    for block in regroup(time.blocks(), 1 << 16):
-        block = block.astype(np.float64)
+    for block in unwrapped(time):
         steps = np.diff(block, prepend=block[0] if last is None else last)
         if not (steps >= 0).all():
             row = count + int(np.argmin(steps >= 0)) + 1
             raise InputError(
-                f"{time.name!r} is missing or goes back at sample {row}: mend or split the file there"
+                f"{time.name!r} is missing or goes back at sample {row}: correct or split the file there"
             )
         if not usual and steps.any():
             usual, unit_s = float(np.median(steps[steps > 0])), seconds_in(time, block[0])
-            longest = max(_GAP_STEPS * usual, _CLOCK_JITTER_S / unit_s * (block[0] * unit_s > _UNIX_FROM_S))
+            longest = max(_GAP_STEPS * usual, _CLOCK_JITTER_S / unit_s * (block[0] * unit_s > UNIX_FROM_S))
         after = np.flatnonzero(steps > longest)
         kept = np.r_[0 : len(block) : _STRIDE if count else 1, after, after[after > 0] - 1, len(block) - 1]
         kept = np.unique(kept)

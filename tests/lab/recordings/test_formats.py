@@ -16,9 +16,9 @@ import soundfile
 from scipy.io import loadmat, savemat, wavfile
 
 from crankwatch.common.errors import InputError
-from crankwatch.lab.recordings.formats import READERS
+from crankwatch.lab.recordings.formats.readers import READERS
 from crankwatch.lab.recordings.inputs import open_recordings
-from crankwatch.lab.recordings.source import BLOCK
+from crankwatch.lab.recordings.series import BLOCK
 from crankwatch.schemas.signals import GRAVITY
 
 SIGNAL = np.random.default_rng(0).uniform(-0.9, 0.9, BLOCK + 1001)
@@ -223,7 +223,7 @@ def test_a_unit_that_is_no_acceleration_is_told_until_a_scale_is_given(data, cap
 
 def test_a_wav_file_that_was_cut_short_says_so(tmp_path, caplog):
     soundfile.write(path := tmp_path / "a.wav", np.sin(np.arange(10_000)), 10_000)
-    open_recordings([path])
+    open_recordings([path], unit="g")
     assert not caplog.text
     path.write_bytes(path.read_bytes()[:10_044])
     assert open_recordings([path])[0].duration_s == 0.5

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from crankwatch.common.errors import InputError
-from crankwatch.lab.recordings import text
 from crankwatch.lab.recordings.inputs import DEFAULT_START_US, open_recordings
+from crankwatch.lab.recordings.text import reader
 from crankwatch.schemas.signals import GRAVITY
 
 VALUES = np.random.default_rng(0).normal(0, 900, 200).round(2)
@@ -79,7 +79,7 @@ REFUSED = {
     "line 202: a row of totals": "note,acc\n" + "".join(f"ok,{value}\n" for value in VALUES) + "Total,12\n",
     "line 202: other rows have 2 cells": f"{CLEAN}0.00781",
     "line 90: other rows have 2 cells": with_line(90, "0.0034375,1,5"),
-    "line 90: '1.5' has another decimal mark": with_line(90, "0,0034375;1.5", GERMAN),
+    "line 90: '1.5' is not a number with the file's decimal mark": with_line(90, "0,0034375;1.5", GERMAN),
     "'1.234' could mean 1.234 or 1234": "n;acc\n" + "".join(f"{n};{1 + n % 2}.234\n" for n in range(50)),
     "goes back at sample 89": with_line(90, "0,1.5"),
     "states none and has no time column: give --rate": f"acc\n{COLUMN}",
@@ -120,7 +120,7 @@ def test_a_dead_sensor_is_still_the_signal(read):
 
 
 def test_chunks_join_up_and_a_late_line_is_named(read, samples, monkeypatch):
-    monkeypatch.setattr(text, "_CHUNK", 100)
+    monkeypatch.setattr(reader, "_CHUNK", 100)
     assert samples(read(with_line(90, CLEAN.splitlines()[89] + "\n "))[0]) == pytest.approx(VALUES * GRAVITY)
     with pytest.raises(InputError, match="line 180: "):
         read(with_line(180, "x,y"))

@@ -1,20 +1,29 @@
 """Crank messages from a steady speed, a speed column, or the edges of a wheel."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import repeat
+from typing import NamedTuple
 
 import numpy as np
 
-from ...schemas.limits import MAX_RPM
-from ...schemas.signals import SECOND, Crank
-from .edges import Edges, Marks
-from .source import Series
-from .timing import Clock
+from ....schemas.limits import MAX_RPM
+from ....schemas.signals import SECOND, Crank
+from ..series import BLOCK, Blocks, Series, regroup
+from ..timing import Clock
 
 _TICK_US = 100_000
 _STANDING_AFTER_S = 1.0
 _WHEEL_FROM = 8  # with fewer pulses in a turn, their times tell nothing beyond the mean speed
+
+Edges = Callable[[], Iterator[np.ndarray]]  # ascending seconds since the first sample, in blocks
+
+
+class WheelEdges(NamedTuple):
+    teeth: Edges
+    cam: Edges | None
+    start_s: float  # the span in which they were looked for
+    end_s: float
 
 
 def _ticks(start_s: float, end_s: float) -> range:
@@ -33,13 +42,24 @@ def from_column(series: Series, clock: Clock) -> Iterator[Crank]:
             yield Crank("", t_us, float(block[known[0]]))
 
 
-def from_marks(marks: Marks, pulses: float | None, stated_rpm: float | None) -> Iterator[Crank]:
+def from_readings(series: Series, times: Blocks, first_s: float, duration_s: float) -> Iterator[Crank]:
+    """A speed with times of its own, on the clock at which the signal starts at `first_s`."""
+    for times_s, speeds in zip(regroup(times(), BLOCK), regroup(series.blocks(), BLOCK), strict=False):
+        times_us = np.round((times_s - first_s) * SECOND)
+        rows = np.flatnonzero(
+            (speeds >= 0) & (speeds <= MAX_RPM) & (times_us >= 0) & (times_us <= duration_s * SECOND)
+        )
+        for row in rows[np.unique(times_us[rows] // _TICK_US, return_index=True)[1]]:
+            yield Crank("", int(times_us[row]), float(speeds[row]))
+
+
+def from_edges(edges: WheelEdges, pulses: float | None, stated_rpm: float | None) -> Iterator[Crank]:
     """`pulses` counts the positions around the wheel. Without it, the pipeline works the wheel out."""
-    ticks, last_s = _ticks(marks.start_s, marks.end_s), None
-    cams = _by_tick(marks.cam, ticks) if marks.cam else repeat(None)
-    for t_us, teeth_s, cam_s in zip(ticks, _by_tick(marks.teeth, ticks), cams, strict=False):
+    ticks, last_s = _ticks(edges.start_s, edges.end_s), None
+    cams = _by_tick(edges.cam, ticks) if edges.cam else repeat(None)
+    for t_us, teeth_s, cam_s in zip(ticks, _by_tick(edges.teeth, ticks), cams, strict=False):
         t_s, rpm = t_us / SECOND, None
-        silent_s = t_s - (marks.start_s if last_s is None else last_s)
+        silent_s = t_s - (edges.start_s if last_s is None else last_s)
         if silent_s > _STANDING_AFTER_S and not len(teeth_s):
             rpm = 0.0
         elif pulses:

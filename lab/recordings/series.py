@@ -3,18 +3,24 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 import numpy as np
 
-from ...schemas.signals import SECOND
+from ...common.errors import InputError
 
 BLOCK = 1 << 17  # samples read at a time
+DAY_S = 86_400
 
 Blocks = Callable[[], Iterator[np.ndarray]]  # must pickle: a partial of a module's function
 
 RATE_NAME = r"fs|sr|s?rate|(sampl(e|ing)|data|scan)[ _]?(rate|freq(uency)?)"
+INTERVAL_NAME = r"dt|delta[ _]?[tx]|[tx]?inc(r|rement)?|tinterval|sampl(e|ing)[ _]?(interval|period)"
+_RANGE = re.compile(r"^(±|\+/?-)?\s*([2-9]|[1-9]\d+)\s*(?=g$)")  # of the sensor, as in `X (±16 g)`
 _WITH_UNIT = re.compile(r"(.*?)\s*(?:\[([^\[\]]*)\]|\(([^()]*)\))|(.+)_(m?g|[mun]?s|ms2|mps2)", re.IGNORECASE)
+
+
+class NoVibrationError(InputError):
+    """The file holds something else, such as a log of temperatures. In a folder, it is left out."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +38,13 @@ class Series:
     signal: bool = False  # the format holds nothing but signals
     group: str = ""  # a time column serves the series of its group
     time: "Series | None" = None
-    unusable: str | None = None  # why it can't be read. It is listed so that no lesser one is taken for it.
+    unusable: str | None = None  # why it can't be read. It is listed so that no other is taken for it.
+    records: tuple[
+        tuple[int, float], ...
+    ] = ()  # the first row of each, and its seconds since the first record
+    rate_error: float = 0.0  # how far rounding may have moved the stated rate, as a fraction
+    possible_rates: tuple[str, ...] = ()  # where the file states several
+    device_names: tuple[str, ...] = ()  # its numbers are indices of these, and tell whose row it is
 
     @property
     def bare_name(self) -> str:
@@ -41,19 +53,14 @@ class Series:
 
     def is_sampled_with(self, signal: "Series") -> bool:
         same_times = self.time is signal.time if self.time else self.group in (signal.group, "")
-        return same_times and (self.length, self.rate_hz) == (signal.length, signal.rate_hz)
+        return same_times and self.length == signal.length and self.rate_hz in (signal.rate_hz, None)
 
 
 def split_unit(name: str) -> tuple[str, str | None]:
     """Split `acc [g]`, `acc (g)` or `acc_g`."""
     if match := _WITH_UNIT.fullmatch(name):
-        return match[1] or match[4] or "", match[2] or match[3] or match[5]
+        return match[1] or match[4] or "", _RANGE.sub("", match[2] or match[3] or match[5] or "") or None
     return name, None
-
-
-def microseconds(time: datetime) -> int:
-    """Unix time. A time with no zone is UTC."""
-    return round(time.replace(tzinfo=time.tzinfo or UTC).timestamp() * SECOND)
 
 
 def rate_from(step_s: float | None) -> float | None:

@@ -12,7 +12,8 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from .source import BLOCK, Series, microseconds
+from ....schemas.times import to_microseconds
+from ..series import BLOCK, Series
 
 log = logging.getLogger(__name__)
 
@@ -49,11 +50,15 @@ def _origination(path: Path) -> int | None:
     """When a Broadcast WAV file was recorded, which soundfile doesn't tell."""
     with path.open("rb") as file, suppress(struct.error, ValueError):
         if file.read(12)[8:] == b"WAVE":
+            large = 0  # the size of the data in an RF64 file, which its own chunk has no room for
             while (chunk := struct.unpack("<4sI", file.read(8)))[0] != b"bext":
-                if chunk[0] == b"data":
+                size, start = large if chunk[1] == 0xFFFF_FFFF else chunk[1], file.tell()
+                if chunk[0] == b"ds64":
+                    large = struct.unpack("<8xQ", file.read(16))[0]
+                if chunk[0] == b"data" and not size:  # its length was never filled in
                     return None
-                file.seek(chunk[1] + chunk[1] % 2, 1)
+                file.seek(start + size + size % 2)
             text = file.read(_ORIGINATION.stop)[_ORIGINATION]
             fields = [int(text[at : at + 2]) for at in (5, 8, 10, 13, 16)]
-            return microseconds(datetime(int(text[:4]), *fields, tzinfo=None))
+            return to_microseconds(datetime(int(text[:4]), *fields, tzinfo=None))
     return None

@@ -4,23 +4,34 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
-from ...common.error_text import at
-from ...common.errors import InputError
-from ...common.progress import OnProgress, silent
+from ....common.error_text import at
+from ....common.errors import InputError
+from ....common.progress import OnProgress, silent
+from ..series import Series
 from .arrays import read_mat, read_npy, read_npz
 from .audio import read_audio
-from .instruments import read_mdf, read_tdms, read_uff
+from .lvm import is_lvm, read_lvm
+from .mdf import read_mdf
 from .parquet import read_parquet
-from .source import Series
-from .text import read_text
+from .tdms import read_tdms
+from .uff import read_uff
 
 TEXT = (".csv", ".tsv", ".txt", ".lvm")
+
+
+def _read_text(path: Path, progress: OnProgress = silent) -> list[Series]:
+    if is_lvm(path):
+        return read_lvm(path)
+    from ..text.reader import read_text  # polars is slow to import
+
+    return read_text(path, progress)
+
+
 READERS = {
     **dict.fromkeys((".wav", ".flac", ".w64", ".rf64"), read_audio),
-    **dict.fromkeys(TEXT, read_text),
+    **dict.fromkeys(TEXT, _read_text),
     ".npy": read_npy,
     ".npz": read_npz,
     ".mat": read_mat,
@@ -59,7 +70,7 @@ def read_series(path: Path, progress: OnProgress = silent) -> list[Series]:
         )
     if not path.stat().st_size:
         raise InputError("the file is empty")
-    found = (partial(read_text, progress=progress) if reader is read_text else reader)(path)
+    found = _read_text(path, progress) if reader is _read_text else reader(path)
     uses = Counter(series.name for series in found)
     return [
         replace(series, name=f"{place}: {series.name}") if uses[series.name] > 1 else series

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ...common.error_text import listing
-from ...common.errors import InputError
-from .source import BLOCK, RATE_NAME, Series, split_unit
+from ....common.error_text import listing
+from ..series import BLOCK, INTERVAL_NAME, RATE_NAME, NoVibrationError, Series, rate_from, split_unit
 
 _MATLAB_NUMBERS = re.compile(rb"double|single|u?int\d+|logical")  # text is stored as integers too
 _SHORTEST = 33  # a shorter array is a setting, and a wider one is not a set of channels
+_SLOWEST_HZ = 100  # a lower "rate" beside another is the speed of a shaft
 
 
 @dataclass(frozen=True)
@@ -112,6 +112,7 @@ def _series(variables: list[Variable]) -> list[Series]:
             why = f"{name} has the shape {variable.shape}: save one unbroken signal, as (samples, channels)"
             found.append(Series(name, 0, partial(iter, []), unit, signal=True, unusable=why))
             continue
+        rates, speeds = _rates(scalars, group), set(_named(scalars, group, r".*rpm").values())
         for column in range(width):
             suffix = f"{column + 1}" if width > 1 or not variable.name else ""
             series = Series(
@@ -119,8 +120,9 @@ def _series(variables: list[Variable]) -> list[Series]:
                 length,
                 partial(_blocks, variable, variable.shape.index(length), column),
                 unit,
-                _scalar(scalars, group, rf"({RATE_NAME})(_hz)?"),
-                rpm=_scalar(scalars, group, r".*rpm"),
+                min(rates.values()) if len(set(rates.values())) == 1 else None,
+                possible_rates=tuple(f"{name} = {rate:g}" for name, rate in rates.items()),
+                rpm=min(speeds) if len(speeds) == 1 else None,
                 numbered=not variable.name,
                 group=group,
             )
@@ -129,18 +131,24 @@ def _series(variables: list[Variable]) -> list[Series]:
         shapes = [
             f"{v.name or 'array'} {v.shape}" for v in sorted(variables, key=lambda v: -np.prod(v.shape))
         ]
-        raise InputError(
+        raise NoVibrationError(
             f"it holds no signal, which is an array of real numbers at least {_SHORTEST} long"
             + (f". The largest are {listing(shapes[:3])}" if shapes else "")
         )
     return found
 
 
-def _scalar(scalars: dict[str, float], group: str, pattern: str) -> float | None:
-    """The value of that name in the same struct, or else anywhere, if there is only one."""
+def _rates(scalars: dict[str, float], group: str) -> dict[str, float]:
+    """The variables that could state the rate, with the rate in Hz."""
+    rates = _named(scalars, group, rf"({RATE_NAME})(_hz)?")
+    steps = {} if rates else _named(scalars, group, INTERVAL_NAME)
+    rates |= {name: rate for name, step in steps.items() if (rate := rate_from(step))}
+    return {name: rate for name, rate in rates.items() if rate >= _SLOWEST_HZ} or rates
+
+
+def _named(scalars: dict[str, float], group: str, pattern: str) -> dict[str, float]:
+    """The values with such a name in the same struct, or else anywhere."""
     named = {
         name: value for name, value in scalars.items() if re.fullmatch(pattern, name.split(".")[-1], re.I)
     }
-    values = {value for name, value in named.items() if name[: name.rfind(".") + 1] == group}
-    values = values or set(named.values())
-    return values.pop() if len(values) == 1 else None
+    return {name: value for name, value in named.items() if name[: name.rfind(".") + 1] == group} or named

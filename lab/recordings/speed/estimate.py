@@ -6,12 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from ...common.errors import InputError
-from ...common.progress import OnProgress
-from ...operators.crank.cycle_estimate import estimate_speed
-from ...schemas.config.engine import EngineType
-from ...schemas.signals import SECOND, Crank
-from .recording import Recording, Speed
+from ....common.errors import InputError
+from ....common.progress import OnProgress
+from ....operators.crank.cycle_estimate import estimate_speed
+from ....schemas.config.engine import EngineType
+from ....schemas.signals import SECOND, Crank
+from ..recording import Recording, SpeedSource
 
 _log = logging.getLogger(__name__)
 _STRETCH_S = 2
@@ -21,7 +21,7 @@ _SURE_SHARE = 1 / 3
 
 def estimated_speed(
     recording: Recording, rpm_range: tuple[float, float], engine_type: EngineType, progress: OnProgress
-) -> Speed:
+) -> SpeedSource:
     """A reading for each stretch in which the cycle is clear. The pipeline bridges those between."""
     path, series, clock, turns = recording.path, recording.series, recording.clock, engine_type.turns
     size = round(max(_STRETCH_S, _STRETCH_CYCLES * 60 * turns / rpm_range[0]) * clock.rate_hz)

@@ -1,0 +1,1 @@
+"""The engine speed of a recording, from whichever source it has."""

@@ -1,0 +1,47 @@
+"""Rising edges of a sampled tachometer, crank or cam channel."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+
+import numpy as np
+
+from ....common.errors import InputError
+from ..series import BLOCK, Series, regroup
+from ..timing import Clock
+from .messages import Edges
+
+
+def pulse_edges(series: Series, clock: Clock, *, regular: bool) -> Edges:
+    """The rising edges of a sampled channel. Those of a tachometer must be `regular`."""
+    extremes = [
+        (np.fmin.reduce(block), np.fmax.reduce(block), np.mean(block))
+        for block in regroup(series.blocks(), round(clock.rate_hz / 2))
+    ]
+    lows, highs, means = np.nan_to_num(np.array(extremes, np.float64)).T
+    # The levels come from the stretches in which it pulses, and not from a rare spike.
+    swing = np.sort(highs - lows)[-min(3, (len(lows) + 1) // 2)] or np.max(highs - lows)
+    pulsing = highs - lows >= swing / 4
+    low, high = np.median(lows[pulsing]), np.median(highs[pulsing])
+    # Teeth differ in height as a wheel runs out of true, and the low ones still pass the mean level.
+    span = high - low
+    middle = np.clip(np.median(means[pulsing]), low + 0.3 * span, high - 0.3 * span)
+    edges = partial(_crossings, series, clock, middle - 0.15 * span, middle + 0.1 * span)
+    steps = np.diff(np.concatenate([[], *islice(filter(len, edges()), 20)]))
+    if len(steps) < 2 or (regular and np.mean(abs(np.log(steps[1:] / steps[:-1])) < 0.2) < 0.7):
+        raise InputError(f"channel {series.name!r} shows no regular pulses: is it the right one?")
+    return edges
+
+
+def _crossings(series: Series, clock: Clock, low: float, high: float) -> Iterator[np.ndarray]:
+    """Where the level passes `high` having been below `low`, so that noise doubles no edge."""
+    was_high, before, expected = True, high, 0
+    for index, block in clock.indexed(series, BLOCK):
+        was_high = was_high or index != expected
+        decided = np.flatnonzero((block < low) | (block > high))
+        states = np.r_[was_high, block[decided] > high]
+        rises = decided[states[1:] & ~states[:-1]]
+        levels = np.r_[before, block].astype(np.float64)
+        past = (levels[rises + 1] - high) / (levels[rises + 1] - levels[rises])
+        yield (index + rises - np.nan_to_num(past)) / clock.rate_hz
+        was_high, before, expected = states[-1], block[-1], index + len(block)

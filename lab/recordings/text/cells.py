@@ -1,0 +1,77 @@
+"""Numbers and times as people and spreadsheets write them. One that reads in two ways is refused."""
+
+import numpy as np
+import polars as pl
+
+from ....common.errors import InputError
+
+MISSING = ("", "na", "n/a", "#n/a", "null", "none")
+
+_GROUPED = r"^[-+]?[1-9]\d{0,2}([, '’]\d{3})+(\.\d*)?$"
+# In 01/03/2026, day and month could be either, so that spelling is not among these.
+_DATED = r"^(\d{4}[-/.]?\d\d|\d\d?\.\d\d?\.\d{4})"
+
+
+class CellError(InputError):
+    def __init__(self, cells: pl.Series, wrong: pl.Series, problem: str) -> None:
+        self.row = wrong.arg_true()[0]
+        super().__init__(f"{cells[self.row]!r} {problem}")
+
+
+def as_numbers(cells: pl.Series, decimal_mark: str) -> pl.Series:
+    """Null where a cell is not a number with that decimal mark."""
+    if decimal_mark == ",":
+        cells = cells.str.replace_many({",": ".", ".": ","})
+    numbers = cells.cast(pl.Float64, strict=False)
+    if not numbers.has_nulls():
+        return numbers
+    rows = numbers.is_null().arg_true()
+    text = cells[rows].str.normalize("NFKC").str.replace_many({"−": "-", "∞": "inf"})
+    text = text.str.replace(r"^\((.+)\)$|^(.+)-$", "-${1}${2}")
+    text = text.str.replace_all("[, '’]", "").zip_with(text.str.contains(_GROUPED), text)
+    return numbers.scatter(rows, text.cast(pl.Float64, strict=False))
+
+
+def as_seconds(cells: pl.Series) -> pl.Series:
+    """Since 1970 or, for a time of day, since midnight. Null where a cell is not such a time."""
+    text = cells.str.to_uppercase().str.replace(r"(:\d\d),(\d)", "${1}.${2}")
+    text = text.str.replace(r"^(\d\d?:\d\d:\d\d)", "1970-01-01 ${1}").str.replace(r" ([-+]\d\d)", "${1}")
+    text = text.set(~text.str.contains(_DATED), None)
+    try:
+        times = text.str.to_datetime(time_unit="ns", time_zone="UTC", strict=False)
+    except pl.exceptions.ComputeError:  # polars knows no format for the first cell
+        return pl.Series([None] * len(cells), dtype=pl.Float64)
+    return times.dt.epoch("ns") / 1e9
+
+
+def find_decimal_mark(cells: list[str], delimiter: str) -> str | None:
+    """The decimal mark that a table's cells prove, or None while a comma or point could be either."""
+    point, comma = (as_numbers(pl.Series(cells, dtype=pl.String), mark).is_not_null() for mark in ".,")
+    if (point != comma).any():
+        return "." if point.sum() >= comma.sum() else ","
+    # Those who separate fields with semicolons are those who write 1.500 for fifteen hundred.
+    text = "".join(cells)
+    return "." if "," not in text and (delimiter == "," or (delimiter != ";" and "." in text)) else None
+
+
+def read_numbers(cells: pl.Series, decimal_mark: str | None) -> np.ndarray:
+    """A missing value becomes NaN. Any other cell that is not a number raises CellError."""
+    numbers = as_numbers(cells, decimal_mark or ".")
+    if decimal_mark is None:
+        other = as_numbers(cells, ",")
+        if (unclear := numbers != other).any():
+            low, high = sorted(reading.filter(unclear)[0] for reading in (numbers, other))
+            advice = "write it without a thousands separator, or with another number of decimals"
+            raise CellError(cells, unclear, f"could mean {low:g} or {high:g}: {advice}")
+        numbers = numbers.fill_null(other)
+    return _complete(cells, numbers, f"is not a number with the file's decimal mark, {decimal_mark or '.'!r}")
+
+
+def read_seconds(cells: pl.Series) -> np.ndarray:
+    return _complete(cells, as_seconds(cells), "is not a time like 2026-03-01T08:00:00Z")
+
+
+def _complete(cells: pl.Series, values: pl.Series, problem: str) -> np.ndarray:
+    if values.has_nulls() and (wrong := values.is_null() & ~cells.str.to_lowercase().is_in(MISSING)).any():
+        raise CellError(cells, wrong, problem)
+    return values.to_numpy()
