@@ -58,6 +58,12 @@ def time_columns(found: list[Series]) -> list[Series]:
     )
 
 
+def refuse_unreadable_time(found: list[Series]) -> None:
+    """Without that column, any gap would go unseen."""
+    for series in time_columns([series for series in found if series.unusable]):
+        raise InputError(series.unusable)
+
+
 def find_time(signal: Series, found: list[Series]) -> list[Series]:
     """The columns that could hold the times of a signal's samples, with the likeliest first."""
     if signal.time or signal.signal:
@@ -65,8 +71,7 @@ def find_time(signal: Series, found: list[Series]) -> list[Series]:
     alongside = [series for series in found if series is not signal and series.is_sampled_with(signal)]
     if times := time_columns(alongside):
         return times
-    for series in time_columns([series for series in found if series.unusable]):
-        raise InputError(series.unusable)  # without it, any gap would go unseen
+    refuse_unreadable_time(found)
     first = found[0]
     fractions = first.numbered and first in alongside and np.any(next(first.blocks()) % 1)
     return [first] if fractions and _trend(first) == "rising" else []

@@ -8,6 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from ...common.errors import InputError
 from ...schemas.limits import MAX_CHANNELS
 from .series import BLOCK, Series, regroup
 
@@ -16,13 +17,14 @@ _DEVICE = re.compile(
     re.I,
 )
 _MOST_NUMBERED = 8  # with more values, a column named "sensor" or "id" is a signal or a counter
+_FEWEST_ROWS = 4  # with fewer, a name is a typing mistake
 
 
 def holds_device_names(column: str, cells: Sequence[str]) -> bool:
     """Judged by the name of a column of text, or by whether its first cells take turns among a few values."""
     changes = sum(cell != before for before, cell in pairwise(cells))
     takes_turns = changes > len(cells) / 2 and not any(re.match(r"-?\d+[.,]", cell) for cell in cells)
-    return len(set(cells)) <= min(MAX_CHANNELS, len(cells) / 4) and (
+    return len(set(cells)) <= min(MAX_CHANNELS, len(cells) / _FEWEST_ROWS) and (
         bool(_DEVICE.fullmatch(column)) or takes_turns
     )
 
@@ -46,7 +48,7 @@ def _devices(column: Series) -> list[float]:
     codes: set[float] = set()
     for block in column.blocks() if _DEVICE.fullmatch(column.name) else ():
         codes.update(np.unique(block).tolist())
-        if len(codes) > min(_MOST_NUMBERED, column.length / 4) or np.any(block % 1):
+        if len(codes) > min(_MOST_NUMBERED, column.length / _FEWEST_ROWS) or np.any(block % 1):
             return []
     return sorted(codes)
 
@@ -54,6 +56,8 @@ def _devices(column: Series) -> list[float]:
 def _of_device(found: list[Series], column: Series, code: float) -> list[Series]:
     name = column.device_names[int(code)] if column.device_names else f"{column.name} {code:.0f}"
     length = sum(int(np.count_nonzero(block == code)) for block in column.blocks())
+    if 0 < length < _FEWEST_ROWS:
+        raise InputError(f"column {column.name!r} has {name!r} in only {length} rows: correct or delete them")
     return [
         replace(
             series,

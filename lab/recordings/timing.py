@@ -47,7 +47,7 @@ def unwrapped(time: Series) -> Iterator[np.ndarray]:
     """The times, counted on where the timer started again."""
     last, added = None, 0.0
     for block in regroup(time.blocks(), BLOCK):
-        block = block.astype(np.float64)
+        block = np.where(np.isinf(block), np.nan, block.astype(np.float64))
         steps, last = np.diff(block, prepend=block[0] if last is None else last), block[-1]
         block += added
         if len(falls := np.flatnonzero(steps < 0)):
@@ -89,7 +89,8 @@ def record_gaps(series: Series, rate_hz: float) -> tuple[tuple[int, float], ...]
 
 
 def measure(time: Series, progress: OnProgress) -> Timing:
-    if np.mean(np.diff(next(unwrapped(time))) < 0) > 0.02:
+    steps = np.diff(next(unwrapped(time)))
+    if np.sum(steps < 0) > len(steps) / 50 + 1:
         return Timing(None, f"the times in {time.name!r} go back again and again")
     rows, times, gaps, finest = _thin(time, progress)
     unit_s = seconds_in(time, times[0])

@@ -10,7 +10,7 @@ import numpy as np
 
 from ....common.error_text import listing
 from ....common.errors import InputError
-from ..channels import is_named_as_time, time_columns
+from ..channels import is_named_as_time, refuse_unreadable_time, time_columns
 from ..formats.readers import read_series, reading
 from ..series import BLOCK, Series, regroup
 from ..timing import seconds_in, unwrapped
@@ -25,7 +25,9 @@ _TOOTH_INTERVAL = re.compile(r"tooth ?(time|interval|period)")
 def read_capture(path: Path) -> WheelEdges:
     """A capture has a time and a level for each input. A tooth log has only times, one for each tooth."""
     with reading(path):
-        found = [series for series in read_series(path) if not series.unusable]
+        found = read_series(path)
+        refuse_unreadable_time(found)
+        found = [series for series in found if not series.unusable]
         intervals = [series for series in found if _TOOTH_INTERVAL.fullmatch(series.bare_name)]
         time = (time_columns([series for series in found if series not in intervals]) or found)[0]
         times = partial(_seconds, time, time in intervals)

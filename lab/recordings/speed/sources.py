@@ -1,6 +1,7 @@
 """Chooses where a recording's speed comes from."""
 
 import logging
+import math
 import re
 from functools import partial
 
@@ -70,17 +71,13 @@ def _speed_in_file(recording: Recording, found: list[Series]) -> SpeedSource | N
 
 
 def _column(speed: Series, recording: Recording, found: list[Series]) -> SpeedSource | None:
-    """None if the speed has times of its own, and they don't meet those of the signal."""
+    """None if it has no reading within the recording."""
     signal = recording.series
-    if speed.is_sampled_with(signal):
-        return partial(messages.from_column, speed, recording.clock)
-    times, signal_times = (
-        partial(sample_times, s, next(iter(find_time(s, found)), None)) for s in (speed, signal)
-    )
-    first_s = next(signal_times(), [None])[0]
-    if first_s is None:
-        return None
-    source = partial(messages.from_readings, speed, times, float(first_s), recording.duration_s)
+    source = partial(messages.from_column, speed, recording.clock)
+    if not speed.is_sampled_with(signal):
+        times = partial(sample_times, speed, next(iter(find_time(speed, found)), None))
+        signal_times = next(sample_times(signal, next(iter(find_time(signal, found)), None)), [math.nan])
+        source = partial(messages.from_readings, speed, times, float(signal_times[0]), recording.duration_s)
     return source if next(source(), None) else None
 
 

@@ -19,6 +19,7 @@ from .table import Column, Table, find_table
 
 _SAMPLED_LINES = 300
 _CHUNK = 1 << 21  # characters parsed at a time
+_QUOTED = re.compile(r'(?<![^\n,;\t|])"[^"]{0,200}"')  # a cell in quotes, which may hold line breaks
 _END = "\x03"  # is added as the last cell of each row, since polars fills up short rows silently
 _ECU_MARK = r"^MARK \d+$"  # TunerStudio writes such a line between the pages of a log
 _UNREADABLE = (
@@ -31,9 +32,8 @@ _latest: dict[tuple[Path, int], ColumnStore] = {}  # by file and its date: a rec
 def read_text(path: Path, progress: OnProgress = silent) -> list[Series]:
     """Reads the file through once, so that a damaged line is named before any analysis starts."""
     with open_text(path) as file:
-        table = find_table(
-            [line.rstrip("\n") for _ in range(_SAMPLED_LINES) if (line := file.readline(100_000))]
-        )
+        top = "".join(file.readline(100_000) for _ in range(_SAMPLED_LINES))
+    table = find_table(_QUOTED.sub(lambda cell: cell[0].replace("\n", " "), top).split("\n"))
     store, rate_hz, start_us = _parsed(path, table, progress), stated_rate(table), stated_start(table)
     return [
         Series(column.name or "", 0, partial(iter, []), column.unit, unusable=_UNREADABLE.format(column))
@@ -68,8 +68,7 @@ def _parsed(path: Path, table: Table, progress: OnProgress = silent) -> ColumnSt
 def _chunks(path: Path, table: Table, progress: OnProgress) -> Iterator[list[np.ndarray | pl.Series]]:
     size, done, line = path.stat().st_size, 0, len(table.preamble) + 1
     with open_text(path) as file:
-        for _ in table.preamble:
-            file.readline()
+        file.read(sum(len(line) + 1 for line in table.preamble))
         while text := file.read(_CHUNK) + file.readline(_CHUNK):
             rows = _rows(text, table).with_row_index("line", line)
             line, done = line + len(rows), done + len(text)
@@ -125,4 +124,4 @@ def _read_column(cells: pl.Series, column: Column, table: Table) -> np.ndarray |
     if column.kind == "time":
         first_s = as_seconds(pl.Series([column.first_cell]))[0] or 0
         return read_seconds(cells) - (first_s if first_s < DAY_S else 0)  # times of day count from the first
-    return cells if column.kind == "device" else np.zeros(len(cells))
+    return cells.str.normalize("NFC") if column.kind == "device" else np.zeros(len(cells))

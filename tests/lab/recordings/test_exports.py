@@ -113,6 +113,11 @@ def test_two_devices_in_one_table_are_two_channels(tmp_path, samples, suffix, co
         assert samples(recording) == pytest.approx(VALUES[second == device] * GRAVITY)
 
 
+def test_a_mistyped_device_is_named(read):
+    with pytest.raises(InputError, match="'device' has 'LEFT' in only 1 rows"):
+        read(table("device,acc", lambda n, value: f"{'left' if n else 'LEFT'},{value}"), rate_hz=1000)
+
+
 def test_a_label_that_changes_is_no_device(read):
     [recording] = read(table("state,acc", lambda n, value: f"{'ab'[n // 100 % 2]},{value}"), rate_hz=1000)
     assert recording.duration_s == 1

@@ -27,6 +27,8 @@ SAVED = {
     "thousands points": re.sub(r";(-?\d)(\d{3},)", r";\1.\2", GERMAN),
     "thousands commas": re.sub(r",(-?\d)(\d{3}\.\d+)", r',"\1,\2"', CLEAN),
     "quoted decimal commas": re.sub(r"[^;\n]+", r'"\g<0>"', GERMAN).replace(";", ","),
+    "a line break in a name": CLEAN.replace("acc [g]", '"acc\n[g]"'),
+    "a line break in a note": re.sub("\n", ",ok\n", CLEAN).replace("ok", '"a\nb"', 2),
     "tabs": CLEAN.replace(",", "\t"),
     "aligned with spaces": f"# time acc_g\n{ROWS}".replace(",", "   "),
     "spaces": CLEAN.replace(",", " , "),
