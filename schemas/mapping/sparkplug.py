@@ -154,7 +154,7 @@ def _value(holder: Any, datatype: int) -> Any:
 
 def _text(text: str | bytes) -> str:
     """Protocol Buffers gives bytes for a string that is not UTF-8."""
-    return text.decode(errors="replace") if isinstance(text, bytes) else text
+    return text if isinstance(text, str) else text.decode(errors="replace")
 
 
 def _held(value: Any) -> Any:

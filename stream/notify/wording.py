@@ -13,9 +13,9 @@ _ADVICE = {
     "drift": "Compare the vibration with its baseline on the dashboard. Check the engine's mounts, "
     "coupling and valve clearances, and whether it has had work done or the sensor was moved.",
     "fault": "Inspect the part that the alert names. Record what you find on the dashboard.",
-    "limit": "Check the engine's mounts, coupling and alignment. Reduce the load if the level goes on rising.",
-    "sensor": "Check the sensor, its mounting and cable, and its gateway's settings. Until that is fixed, "
-    "a fault of the engine may be missed.",
+    "limit": "Check the engine's mounts, coupling and alignment. Reduce the load if the level keeps rising.",
+    "sensor": "Check the sensor, its mounting and cable, and its gateway's settings. Until that is "
+    "fixed, a fault of the engine may be missed.",
     "offline": "Check the power and network of the engine's gateway. The engine is not being watched.",
 }
 _OTHER_ADVICE = "Open the engine's page on the dashboard."
@@ -25,7 +25,7 @@ def title_of(notifications: Sequence[Notification]) -> str:
     alerts, sites = [one.alert() for one in notifications], {one.site for one in notifications}
     event, engines = alerts[0]["event"], {alert["engine"] for alert in alerts}
     severity = "critical" if any(alert["severity"] == "critical" for alert in alerts) else "warning"
-    state = {"raised": severity, "escalated": f"now {severity}"}.get(event, event).capitalize()
+    state = {"raised": severity, "escalated": f"now {severity}"}.get(event, str(event)).capitalize()
     who = engines.pop() if len(engines) == 1 else f"{len(engines)} engines"
     where = _at(sites.pop()) if len(sites) == 1 else f" at {len(sites)} sites"
     return " ".join(f"{state}: {alerts[0]['kind']} alert on {who}{where}".split())
