@@ -1,6 +1,8 @@
 """Payloads to messages and back. A payload is a JSON object or a MessagePack map."""
 
+import base64
 import math
+import re
 from datetime import datetime
 from typing import Any, Literal, TypeVar
 
@@ -22,6 +24,7 @@ T = TypeVar("T")
 
 _DTYPES = {"int16": np.dtype("<i2"), "float32": np.dtype("<f4")}
 _MSGPACK_MAP = frozenset([*range(0x80, 0x90), 0xDE, 0xDF])
+_HEX = re.compile(r"(?=[A-Fa-f]*[0-9])[0-9A-Fa-f]{32,}")
 
 
 class _FramePayload(msgspec.Struct, omit_defaults=True, gc=False):
@@ -143,11 +146,18 @@ def _reading(value: Any) -> float | None:
     return None if value is UNSET else to_reading(value)
 
 
-def _samples(frame: _FramePayload) -> np.ndarray:
+def looks_like_hex(text: str) -> bool:
+    """Hex is valid base64 too. Base64 of a signal has only its characters when flat, and then no digit."""
+    return bool(_HEX.fullmatch(text))
+
+
+def _samples(frame: _FramePayload, *, is_json: bool) -> np.ndarray:
     if isinstance(frame.samples, list):
         return np.fromiter(frame.samples, np.float64, len(frame.samples))
     if frame.dtype is None:
         raise InputError("`samples` as bytes need `dtype`: 'int16' or 'float32'")
+    if is_json and looks_like_hex(base64.b64encode(frame.samples[:96]).decode()):
+        raise InputError('`samples` look like hex: send base64, or write a mapping with encoding = "hex"')
     if len(frame.samples) % _DTYPES[frame.dtype].itemsize:
         raise InputError(f"the bytes of `samples` are not a whole number of {frame.dtype} values")
     return np.frombuffer(frame.samples, _DTYPES[frame.dtype])
@@ -186,7 +196,7 @@ def decode(topic: str, payload: bytes) -> Message:
         source.channel,
         _time_us(frame.t),
         frame.rate,
-        _samples(frame),
+        _samples(frame, is_json=payload[0] not in _MSGPACK_MAP),
         unit=frame.unit or "m/s2",
         scale=1.0 if frame.scale is None else frame.scale,
         index=frame.index,

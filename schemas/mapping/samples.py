@@ -1,7 +1,6 @@
 """Samples as gateways send them: a list, a map by number, bytes, base64, hex or numbers in text."""
 
 import base64
-import re
 from contextlib import suppress
 from typing import Any
 
@@ -9,20 +8,17 @@ import numpy as np
 
 from ...common.errors import InputError
 from ..config.mapping import Mapping
+from ..messages import looks_like_hex
 from ..paths import as_list
-
-# Hex is valid base64 too. Base64 of a signal has only these characters when it is flat, and then no digit.
-_HEX = re.compile(r"(?=[A-Fa-f]*[0-9])[0-9A-Fa-f]{32,}")
 
 
 def samples_by_axis(mapping: Mapping, samples: Any) -> np.ndarray:
     """The samples, with a row for each axis."""
     count, is_packed = len(mapping.axes) or 1, bool(mapping.dtype) and isinstance(samples, str | bytes)
-    if is_packed and not mapping.encoding and isinstance(samples, str) and _HEX.fullmatch(samples):
+    is_hex = isinstance(samples, str) and not mapping.encoding and looks_like_hex(samples)
+    if is_hex and is_packed:
         raise InputError('the samples look like hex: add encoding = "hex" to the mapping, or else "base64"')
-    if not is_packed and (
-        isinstance(samples, bytes) or (isinstance(samples, str) and _HEX.fullmatch(samples))
-    ):
+    if not is_packed and (is_hex or isinstance(samples, bytes)):
         raise InputError("the samples come as bytes or hex, so the mapping needs `dtype`")
     with suppress(ValueError, TypeError, OverflowError):
         if is_packed:

@@ -60,6 +60,7 @@ def test_every_spelling_gives_the_same_frame(payload):
         (ACCEL, as_json(FRAME | {"samples": [1, "2"]}), r"samples\[1\]"),
         (ACCEL, msgspec.msgpack.encode(FRAME | {"samples": b"abcd"}), "`dtype`"),
         (ACCEL, msgspec.msgpack.encode(FRAME | {"samples": b"abc", "dtype": "int16"}), "whole number"),
+        (ACCEL, as_json(FRAME | {"samples": "D7FF7202" * 8, "dtype": "int16"}), "look like hex"),
         ("crankwatch//accel/x", as_json(FRAME), "names"),
         ("crankwatch/7/accel", as_json(FRAME), "topic"),
         (CRANK, as_json({"t": 1}), "`rpm` or `teeth`"),

@@ -1,0 +1,135 @@
+"""The ways in which gateways write samples, and date them."""
+
+import base64
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from crankwatch.common.errors import InputError
+from tests.support.decoding import accepted, decoder_of, refused
+
+T = 1_772_352_000
+T_US = T * 10**6
+BASE = 'topic = "{engine}"\nvalues = { channel = "x", rate = 1000 }\n'
+COUNTS = np.arange(-8, 8, dtype="<i2") * 100
+
+
+def reading(path, more=""):
+    return decoder_of(BASE + f'fields = {{ t = "t", samples = "{path}" }}\n{more}')
+
+
+def samples(decoder, data):
+    return [frame.samples.tolist() for frame in accepted(decoder, "g", {"t": T, "d": data})]
+
+
+def test_hex_is_read_when_the_mapping_says_so_and_is_never_taken_for_base64():
+    text = COUNTS.tobytes().hex().upper()
+    for spelling in (text, text.lower(), "0x" + text, COUNTS.tobytes().hex(" ")):
+        assert samples(reading("d", 'dtype = "int16"\nencoding = "hex"'), spelling) == [COUNTS.tolist()]
+    assert 'encoding = "hex"' in refused(reading("d", 'dtype = "int16"'), "g", {"t": T, "d": text}).reason
+    flat = base64.b64encode(bytes(48)).decode()
+    assert samples(reading("d", 'dtype = "int16"'), flat) == [[0] * 24]
+
+
+@pytest.mark.parametrize(
+    "text", ["0.5,-1,2", "0.5, -1, 2,", "0.5;-1;2", "0.5 -1\t2", "0.5\r\n-1\r\n2\r\n", "[0.5,-1,2]"]
+)
+def test_samples_as_text(text):
+    assert samples(reading("d"), text) == [[0.5, -1, 2]]
+
+
+def test_text_in_rows_needs_axes_so_decimal_commas_are_not_misread():
+    assert samples(reading("d", 'axes = ["a", "b"]'), "1,2;3,4") == [[1, 3], [2, 4]]
+    for text in ("0,5;1,5", "0,5 1,5"):
+        assert "not a list of numbers" in refused(reading("d"), "g", {"t": T, "d": text}).reason
+
+
+@pytest.mark.parametrize("path", ["d.*.x", "$.d.*.x"])
+def test_samples_keyed_by_number_are_read_in_the_order_of_their_numbers(path):
+    keyed = {key: {"x": int(key)} for key in sorted(map(str, range(1, 13)))}
+    assert samples(reading(path), keyed) == [list(range(1, 13))]
+    assert samples(reading("d"), {"10": 3, "2": 2, "0": 1}) == [[1, 2, 3]]
+
+
+def test_list_items_are_picked_by_name_and_never_mixed():
+    rows = [
+        {"name": name, "time": T + number, "x": x}
+        for number in range(3)
+        for name, x in [("gyroscope", 9), ("accelerometer", number)]
+    ]
+    picked = "$.d[?@.name=='accelerometer']"
+    fields = f'fields = {{ t = "{picked}.time", samples = "{picked}.x" }}'
+    [frame] = accepted(decoder_of(BASE + fields), "g", {"d": rows})
+    assert (frame.t_us, frame.samples.tolist()) == (T_US, [0, 1, 2])
+    [frame] = accepted(decoder_of(BASE + fields + '\nstamped = "last"'), "g", {"d": rows})
+    assert frame.t_us == T_US + 1_998_000
+    assert "[?@.name=='accelerometer']" in refused(reading("d.*.x"), "g", {"t": T, "d": rows}).reason
+    assert samples(reading("d.*.x"), rows[1::2]) == [[0, 1, 2]]
+
+
+def test_paths_of_version_1_keep_their_meaning_and_a_broken_jsonpath_is_a_mistake():
+    for key in ("$d", "a.b", "$.d", "x[0]"):
+        assert accepted(reading(key), "g", {"t": T, key: [1]})[0].samples.tolist() == [1]
+    with pytest.raises(InputError, match="not valid JSONPath"):
+        reading("$.d[?name=1]")
+
+
+def fragments(sent, fields='t = "t", ', more="", restarts=False):
+    """The start in ms of each fragment, given as its `t` in ms, its number and its length."""
+    mapping, memory, starts = BASE + f'fields = {{ {fields}fragment = "n", samples = "d" }}\n{more}', {}, []
+    decoder = decoder_of(mapping, memory)
+    for ms, number, length in sent:
+        decoder = decoder_of(mapping, memory) if restarts else decoder
+        [frame] = accepted(
+            decoder, "g", {"t": T * 1000 + ms, "n": number, "d": [0] * length}, T_US + ms * 1000
+        )
+        starts.append((frame.t_us - T_US) / 1000)
+    return starts
+
+
+def test_fragments_follow_each_other_from_the_start_of_their_burst():
+    bursts = [(0, 0, 50), (0, 1, 47), (0, 2, 10), (9000, 0, 50), (9000, 1, 50)]
+    assert fragments(bursts) == fragments(bursts, restarts=True) == [0, 50, 97, 9000, 9050]
+    assert fragments([(0, 1, 50), (0, 2, 50)], more="offsets.fragment = -1") == [0, 50]
+
+
+def test_fragments_may_have_their_own_times_or_none():
+    sent = [(0, 0, 50), (700, 1, 50), (1500, 3, 50), (9000, 0, 50)]
+    assert fragments(sent) == [0, 50, 150, 9000]
+    assert fragments(sent, fields="") == [-50, 0, 100, 8950]
+
+
+@given(st.lists(st.integers(0, 9), min_size=1, max_size=14))
+def test_lost_repeated_and_reordered_fragments_keep_their_places(numbers):
+    sent = [(0, 0, 50), *((0, number, 20 if number == 9 else 50) for number in numbers)]
+    assert fragments(sent) == [50 * number for _, number, _ in sent]
+
+
+UNDATED = 'topic = "{engine}"\nvalues = { channel = "x", rate = 1000 }\nheader = []\ndtype = "int8"'
+
+
+def starts_ms(arrivals_ms):
+    decoder = decoder_of(UNDATED)
+    frames = [accepted(decoder, "g", bytes(100), T_US + round(ms * 1000))[0] for ms in arrivals_ms]
+    return np.array([frame.t_us - T_US for frame in frames]) / 1000
+
+
+def test_with_no_time_a_burst_that_arrives_at_once_is_laid_end_to_end():
+    assert starts_ms([0, 1, 2, 60_000, 60_001]).tolist() == [-100, 0, 100, 59_900, 60_000]
+
+
+@pytest.mark.parametrize("interval_ms", [96, 100, 104])
+def test_with_no_time_a_stream_is_continuous_and_keeps_to_the_clock(interval_ms):
+    arrivals = np.arange(600) * interval_ms + np.random.default_rng(0).exponential(20, 600)
+    starts = starts_ms(np.maximum.accumulate(arrivals))
+    assert np.abs(np.diff(starts) - 100).max() <= 5.01
+    assert np.abs(starts + 100 - arrivals).max() < 1000
+
+
+def test_with_no_time_a_long_backlog_is_refused_and_not_dated_in_the_future():
+    decoder = decoder_of(UNDATED)
+    results = [decoder.decode("g", bytes(100), T_US) for _ in range(400)]
+    assert max(frame.t_us for result in results for frame in result.messages) == T_US + 30 * 10**6
+    assert "a backlog" in results[-1].refusals[0].reason
