@@ -10,7 +10,7 @@ from scipy.signal import welch
 
 from ...operators.crank.angles import BINS, bin_angles, energy_by_angle
 from ...operators.crank.events import events_of
-from ...operators.crank.layout import START_DEG
+from ...operators.crank.geometry import START_DEG
 from ...schemas.config.engine import EngineType
 from ...schemas.model import Decomposition
 from ...schemas.signals import Window

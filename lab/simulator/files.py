@@ -55,7 +55,7 @@ def write_recordings(
                 after_s = (message.t_us - start_us) / SECOND
                 if isinstance(message, Frame):
                     files[message.channel].write(message.samples)
-                elif edges:
+                elif edges and isinstance(message, Crank):
                     edges.writelines(_level_changes(message, after_s))
                 progress("Simulating", (done + after_s / seconds) / len(runs))
         engine.skip(PAUSE_S)

@@ -7,7 +7,7 @@ import numpy as np
 from ...common.errors import InputError
 from ...schemas.model import Decomposition
 from ...schemas.signals import Window
-from .layout import START_DEG
+from .geometry import START_DEG
 
 BINS = 360
 # Narrow modes smear a blow over 20 degrees and more. These keep it sharp.

@@ -1,12 +1,12 @@
 """Which turn of the cycle the crank is in, from cam marks."""
 
-import msgspec
+from ...schemas.packing import State
 
-PATIENCE = 8  # cycles for which the count of teeth carries the phase with no cam mark to confirm it
+MOST_UNCONFIRMED = 8  # cycles for which the count of teeth carries the phase with no cam mark to confirm it
 PLAY = 1 / 100  # of a cycle: how far a mark may wander on a wheel with no gap
 
 
-class CamPhase(msgspec.Struct):
+class CamPhase(State):
     """Tooth 0 of a cycle is the first tooth at position 0 after the cam mark.
 
     Where the cam has several marks, it is the one that ends the turn with most of them.
@@ -17,7 +17,7 @@ class CamPhase(msgspec.Struct):
 
     @property
     def known(self) -> bool:
-        return self.unconfirmed is not None and self.unconfirmed < PATIENCE and not self.disputed
+        return self.unconfirmed is not None and self.unconfirmed < MOST_UNCONFIRMED and not self.disputed
 
     def check(self, marked: list[int], repeat: int, teeth: int) -> int:
         """Take the numbers of the teeth that followed one cycle's marks. Return by how many to renumber."""

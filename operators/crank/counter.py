@@ -6,10 +6,11 @@ import msgspec
 import numpy as np
 
 from ...schemas.config.engine import EngineType, Wheel
+from ...schemas.packing import State
 from ...schemas.signals import SECOND, Crank
 from .cam import CamPhase
-from .layout import Layout, layout_of
-from .teeth import follow, search
+from .geometry import CycleGeometry, geometry_of
+from .teeth import HISTORY, follow, search
 from .wheel import MOST_TEETH, find_wheel
 
 MOST_MARKS = 64  # cam marks that are kept, and so in one cycle
@@ -20,11 +21,11 @@ class Cycle(msgspec.Struct, gc=False):
     end_us: int
     cam: bool  # a cam mark fixed which turn it starts in
     continues: bool  # the one before it ended at its start
-    layout: Layout
-    times_s: np.ndarray | None  # of the layout's block of teeth; None if any was mended or not seen
+    geometry: CycleGeometry
+    times_s: np.ndarray | None  # of the geometry's block of teeth; None if any was repaired or not seen
 
 
-class ToothCounter(msgspec.Struct):
+class ToothCounter(State):
     """Times are seconds after `origin_us`."""
 
     origin_us: int = 0
@@ -34,7 +35,7 @@ class ToothCounter(msgspec.Struct):
     done: int = 0  # index of the tooth from which no cycle has been given yet
     end_us: int | None = None
     marks: list[float] = []
-    mended: list[float] = []
+    repaired: list[float] = []
     phase: CamPhase = msgspec.field(default_factory=CamPhase)
 
     def push(self, crank: Crank, engine_type: EngineType) -> list[Cycle]:
@@ -52,18 +53,16 @@ class ToothCounter(msgspec.Struct):
         if crank.cam_s is not None:
             self.marks += [after_s + mark for mark in crank.cam_s.tolist()]
         while True:
-            if self.first is None:
-                if not self._lock(crank, engine_type):
-                    break
-                known = 2
-            assert self.wheel is not None
-            layout = layout_of(self.wheel, engine_type)
-            times, mended = np.empty(2 * len(self.edges)), np.empty(len(self.edges))
-            count, mends, read = follow(self.edges, known, self.first, layout.steps, times, mended)
+            if self.first is None and not (known := self._lock(crank, engine_type)):
+                break
+            assert self.wheel is not None and self.first is not None
+            geometry = geometry_of(self.wheel, engine_type)
+            times, repaired = np.empty(2 * len(self.edges)), np.empty(len(self.edges))
+            count, repairs, read = follow(self.edges, known, self.first, geometry.steps, times, repaired)
             rest, self.edges = self.edges[read:], times[:count]
-            if mends:
-                self.mended += mended[:mends].tolist()
-            self._cut(layout, cycles, last=len(rest) > 0)
+            if repairs:
+                self.repaired += repaired[:repairs].tolist()
+            self._cut(geometry, cycles, last=len(rest) > 0)
             if not len(rest):
                 break
             self.edges, self.first = rest, None
@@ -71,10 +70,10 @@ class ToothCounter(msgspec.Struct):
         return cycles
 
     def finish(self, engine_type: EngineType) -> list[Cycle]:
-        """Give up a whole cycle that waits for the teeth after it."""
+        """Emit a whole cycle that waits for the teeth after it."""
         cycles: list[Cycle] = []
         if self.wheel and self.first is not None:
-            self._cut(layout_of(self.wheel, engine_type), cycles, last=True)
+            self._cut(geometry_of(self.wheel, engine_type), cycles, last=True)
         return cycles
 
     def _move_origin(self, t_us: int) -> None:
@@ -82,48 +81,52 @@ class ToothCounter(msgspec.Struct):
         self.origin_us, self.edges = t_us, self.edges - shift_s
         self.marks = [mark - shift_s for mark in self.marks]
 
-    def _lock(self, crank: Crank, engine_type: EngineType) -> bool:
-        """Find the wheel's position in the edges so far, and drop those that can't be used."""
-        self.wheel = engine_type.wheel or find_wheel(self.edges, crank.rpm)
+    def _lock(self, crank: Crank, engine_type: EngineType) -> int:
+        """Find the wheel's position, and drop the edges before it. Gives how many are known, or 0."""
+        self.wheel = engine_type.wheel or find_wheel(self.edges, crank.rpm, engine_type)
         if self.wheel is None:
             self.edges = self.edges[-5 * MOST_TEETH :]
-            return False
-        steps = layout_of(self.wheel, engine_type).steps
-        start, first = search(self.edges, steps, np.empty(len(steps) + 7), np.empty(len(self.edges)))
+            return 0
+        steps = geometry_of(self.wheel, engine_type).steps
+        start, first, known = search(self.edges, steps, np.empty(len(steps) + 7), np.empty(len(self.edges)))
         self.edges = self.edges[start:]
         if first < 0:
             self.edges = self.edges[-8 * len(steps) - 16 :]
-            return False
-        self.first, self.done, self.mended, self.phase = first, 0, [], CamPhase()
-        return True
+            return 0
+        self.first, self.done, self.repaired, self.phase = first, 0, [], CamPhase()
+        return known
 
-    def _cut(self, layout: Layout, cycles: list[Cycle], *, last: bool) -> None:
+    def _cut(self, geometry: CycleGeometry, cycles: list[Cycle], *, last: bool) -> None:
         assert self.first is not None
-        times, teeth = self.edges, layout.teeth
+        times, teeth = self.edges, geometry.teeth
         while True:
-            at = self.done + (layout.anchor - self.first - self.done) % teeth
-            if at + teeth + (2 if last else layout.after) > len(times):
+            at = self.done + (geometry.anchor - self.first - self.done) % teeth
+            if at + teeth + (2 if last else geometry.after) > len(times):
                 break
             (start, following), (end, after) = times[at : at + 2].tolist(), times[at + teeth :][:2].tolist()
             marks = self.marks[bisect_left(self.marks, start) : bisect_left(self.marks, end)][:MOST_MARKS]
             marked = [self.first + int(times.searchsorted(mark)) for mark in marks]
-            if shift := self.phase.check(marked, layout.repeat, teeth):
+            if shift := self.phase.check(marked, geometry.repeat, teeth):
                 self.first = (self.first - shift) % teeth
                 continue
-            start_us = self.origin_us + round((start + layout.start * (following - start)) * SECOND)
-            end_us = self.origin_us + round((end + layout.start * (after - end)) * SECOND)
-            block = times[at - layout.before : at + teeth + layout.after] if at >= layout.before else None
-            if block is not None and (len(block) < len(layout.sound) or self._mended(block)):
+            start_us = self.origin_us + round((start + geometry.start * (following - start)) * SECOND)
+            end_us = self.origin_us + round((end + geometry.start * (after - end)) * SECOND)
+            block = (
+                times[at - geometry.before : at + teeth + geometry.after] if at >= geometry.before else None
+            )
+            if block is not None and (len(block) < len(geometry.reliable) or self._repaired(block)):
                 block = None
             if end_us > start_us:
                 cycles.append(
-                    Cycle(start_us, end_us, self.phase.known, start_us == self.end_us, layout, block)
+                    Cycle(start_us, end_us, self.phase.known, start_us == self.end_us, geometry, block)
                 )
             self.done, self.end_us = at + teeth, end_us
-        if (spent := self.done - max(layout.before, 4)) > 0:
+        if (spent := self.done - max(geometry.before, HISTORY)) > 0:
             self.edges, self.first, self.done = times[spent:], (self.first + spent) % teeth, self.done - spent
             del self.marks[: bisect_left(self.marks, times[spent])]
-            del self.mended[: bisect_left(self.mended, times[spent])]
+            del self.repaired[: bisect_left(self.repaired, times[spent])]
 
-    def _mended(self, block: np.ndarray) -> bool:
-        return bool(self.mended) and bisect_left(self.mended, block[0]) < bisect_left(self.mended, block[-1])
+    def _repaired(self, block: np.ndarray) -> bool:
+        return bool(self.repaired) and bisect_left(self.repaired, block[0]) < bisect_left(
+            self.repaired, block[-1]
+        )

@@ -21,24 +21,24 @@ def _dip(push: np.ndarray, less: np.ndarray, n: int) -> float:
 
 @njit(cache=True, error_model="numpy")
 def deepest_dip(
-    fitted: np.ndarray, usual: np.ndarray, ripple: float, unrest: float, wheel: float, paired: bool,
+    fitted: np.ndarray, baseline: np.ndarray, ripple: float, unrest: float, wheel: float, paired: bool,
     shares: np.ndarray,
 ) -> tuple[float, float, float, float]:  # fmt: skip
     """The deepest dip's place in pushes, its size against the sudden and the steady limit, and its depth.
 
-    `unrest` raises the limits. `wheel` is the most that tooth errors may feign. Fills in `shares`.
+    `unrest` raises the limits. `wheel` is the largest dip that tooth errors can cause. Fills in `shares`.
     """
     count = len(shares)
     place = sudden = steady = deepest = 0.0
     lowest = np.inf
-    caution = 1.0 if usual.shape[1] == 1 else 1.4  # pulses in the wrong place fit badly in a transient
-    for grid in range(usual.shape[1]):
+    caution = 1.0 if baseline.shape[1] == 1 else 1.4  # pulses in the wrong place fit badly in a transient
+    for grid in range(baseline.shape[1]):
         push = fitted[2 + 2 * grid * (count + 2) :]
-        level, runout, scatter = usual[0, grid], usual[1, grid], usual[2, grid]
+        level, runout, scatter = baseline[0, grid], baseline[1, grid], baseline[2, grid]
         pooled, least = 1e-9, np.inf
         for n in range(1, count + 1):
             pooled, least = pooled + scatter[n] / count, min(least, level[n] - runout[n])
-        # For want of the inertia, a whole push is taken from the ripple, within what the scatter allows.
+        # The inertia is unknown, so a whole push is taken from the ripple, within what the scatter allows.
         whole = min(max(1.5 * ripple, 28 * pooled), 50 * pooled)
         floor = min(RIPPLE_FLOOR * ripple, 1.6 * SUDDEN * pooled) + unrest
         for n in range(1, count + 1):
@@ -46,7 +46,7 @@ def deepest_dip(
                 share = max(1 + (push[n] - runout[n]) / max(whole, wheel), 0.0)
                 shares[n - 1] = np.rint(share * 128) / 128  # finer bits are noise, and would fill the disk
             fresh, plain = _dip(push, level, n), _dip(push, runout, n)
-            # A wheel's errors come back a turn later, so they feign a dip in the opposite cylinder too.
+            # A wheel's errors come back a turn later, so they cause a dip in the opposite cylinder too.
             opposite = _dip(level, runout, (n - 1 + count // 2) % count + 1) if paired else np.inf
             sure = plain - min(opposite, wheel)
             limit = max(SUDDEN * max(scatter[n], pooled), floor) * caution
@@ -56,7 +56,7 @@ def deepest_dip(
             )
             if max(fresh / limit, as_steady) > 1 and max(fresh, sure) > deepest:
                 place, sudden, steady, deepest = (
-                    n - 1 - grid / usual.shape[1],
+                    n - 1 - grid / baseline.shape[1],
                     fresh / limit,
                     as_steady,
                     max(fresh, sure),

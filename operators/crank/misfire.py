@@ -5,13 +5,14 @@ import math
 import msgspec
 import numpy as np
 
+from ...schemas.packing import State
 from ...schemas.signals import SECOND, Samples
 from .counter import Cycle
 from .dips import SUDDEN, deepest_dip
+from .push_baseline import LEARNING, first_baseline, learn
 from .pushes import GRIDS, degree_for, fit_for
-from .usual import LEARNING, first_usual, learn
 
-WHEEL_DEG = 0.33  # a lasting dip must be deeper than tooth errors of this size would feign
+WHEEL_DEG = 0.33  # a lasting dip must be deeper than tooth errors of this size can cause
 RINGING_S = 0.2  # after a misfire, lesser dips are its echo: for a cycle, and then fading over this time
 SAME = 0.7  # of a firing interval: dips that lie closer than this belong to one cylinder
 
@@ -22,15 +23,15 @@ class Verdict(msgspec.Struct, gc=False):
     misfired: int | None = None  # index in the firing order
 
 
-class MisfireJudge(msgspec.Struct):
-    """What is usual for one unbroken run of cycles. Places are in pushes after this cycle's first."""
+class MisfireJudge(State):
+    """Learns each push's baseline and finds dips below it. Places are in pushes after this cycle's first."""
 
     phased: bool = False
     segments: int = 0
     degree: int = 0
     fitted_s: float = 0.0  # length of the last cycle that was learned, at a degree that suited it
-    first: list[np.ndarray] = []  # the fitted cycles, until there are enough for `usual`
-    usual: np.ndarray | None = None
+    first: list[np.ndarray] = []  # the fitted cycles, until there are enough for `baseline`
+    baseline: np.ndarray | None = None
     ripple: float = 0.0
     cycle_s: float = 0.0
     unrest: float = 0.0  # how much a change of speed or load may be upsetting the pushes
@@ -38,58 +39,81 @@ class MisfireJudge(msgspec.Struct):
     low: float = -99.0  # place of the last deep dip
     misfired: float = -99.0  # place of the last misfire
     echo: float = 0.0  # and its depth, fading
+    resumed: bool = False  # no cycle has been judged since a break in the signal
 
-    def judge(self, cycle: Cycle, *, counted: bool) -> Verdict | None:
-        """`counted` says that the number of cylinders is known."""
-        layout, cycle_s = cycle.layout, (cycle.end_us - cycle.start_us) / SECOND
-        count, degree = layout.segments, degree_for(layout, cycle_s)
+    def resume(self) -> None:
+        """Keep the baseline over a break, so that a short burst is judged from its first cycle."""
+        self.first, self.resumed = self.first if self.phased else [], True
+        self.low, self.misfired, self.echo, self.upset = -99.0, -99.0, 0.0, False
+
+    def judge(self, cycle: Cycle, *, lasting: bool) -> Verdict | None:
+        """`lasting` asks for contributions and lasting dips too, and not only for sudden ones."""
+        geometry, cycle_s = cycle.geometry, (cycle.end_us - cycle.start_us) / SECOND
+        count, degree = geometry.segments, degree_for(geometry, cycle_s)
         self.low, self.misfired = self.low - count, self.misfired - count
         if self.misfired < -count:
             self.echo *= math.exp(-cycle_s / RINGING_S)
         self._follow_speed(cycle_s, degree)
-        fit = fit_for(layout, self.degree or round(degree))
+        fit = fit_for(geometry, self.degree or round(degree))
         if fit is None or cycle.times_s is None:
             return None
         # From the block's own start: the weights cancel a common offset only to within rounding.
-        times_deg = (cycle.times_s - cycle.times_s[0]) * (layout.cycle_deg / cycle_s)
+        times_deg = (cycle.times_s - cycle.times_s[0]) * (geometry.cycle_deg / cycle_s)
         fitted = fit.weights @ times_deg
         ripple, slowing = math.hypot(fitted[0], fitted[1]), cycle_s / (self.cycle_s or cycle_s)
+        if self.resumed:
+            self._adapt(ripple, slowing, geometry.cycle_deg)
+            slowing = 1.0
         self.ripple += (ripple - self.ripple) / (4 if self.degree else 1)
         self.cycle_s, self.degree, verdict = cycle_s, self.degree or round(degree), Verdict(ripple / 2)
         unrest = 2 * abs(ripple - self.ripple) + 6 * ripple * abs(slowing - 1)
-        if self.usual is None:
+        if self.baseline is None:
             self.first.append(fitted)
             if len(self.first) == LEARNING:
                 grids = 1 if self.phased else GRIDS
-                self.usual = first_usual(np.array(self.first), grids, count + 2, self.ripple)
+                self.baseline = first_baseline(np.array(self.first), grids, count + 2, self.ripple)
                 self.first, self.unrest = [], unrest
             return verdict
-        shares, paired = np.empty(count, np.float32), layout.cycle_deg == 720 and count % 2 == 0
-        wheel = WHEEL_DEG * fit.gain if counted else math.inf
+        shares, paired = np.empty(count, np.float32), geometry.cycle_deg == 720 and count % 2 == 0
+        wheel = WHEEL_DEG * fit.gain if lasting else math.inf
         place, sudden, steady, depth = deepest_dip(
-            fitted, self.usual, self.ripple, self.unrest, wheel, paired, shares
+            fitted, self.baseline, self.ripple, self.unrest, wheel, paired, shares
         )
-        verdict.contributions = shares if counted else None
+        verdict.contributions = shares if lasting else None
         if depth and self._is_misfire(place, depth, steady > 1, count):
             verdict.misfired = math.ceil(place)
         # A dip that was always there may be learned: it is found without the level's help.
         self.upset = sudden > 1 if steady > 1 else self.misfired > -count - 1
-        learn(fitted, self.usual, slowing, self.upset)
+        learn(fitted, self.baseline, slowing, self.upset)
         self.unrest /= 2
         if sudden <= 1 and (self.misfired < -count or steady > 1):
             self.unrest = unrest
-            if abs(degree - self.degree) > 1 and (better := fit_for(layout, round(degree))):
+            if abs(degree - self.degree) > 1 and (better := fit_for(geometry, round(degree))):
                 self._refit(round(degree), fitted, better.weights @ times_deg)
         return verdict
+
+    def _adapt(self, ripple: float, slowing: float, cycle_deg: int) -> None:
+        """Fit the baseline to the first cycle after a break, which may be at another load."""
+        if self.baseline is not None:
+            level, runout, scatter = self.baseline
+            scatter *= max(ripple / (self.ripple or ripple or 1), slowing**2, 1)
+            if not self.phased and cycle_deg == 720:
+                # Without a cam mark it may start a turn later. Only what is alike in both turns is kept.
+                differs = np.abs(level - _turn_later(level)) / 2
+                scatter += differs.max() / SUDDEN
+                level[:], runout[:] = (level + _turn_later(level)) / 2, (runout + _turn_later(runout)) / 2
+        self.ripple, self.resumed = ripple, False
 
     def _follow_speed(self, cycle_s: float, degree: float) -> None:
         """Start afresh in a start or a stall, or far from the speed at which the level was last good."""
         step, drift = (
             abs(math.log(cycle_s / (before or cycle_s))) for before in (self.cycle_s, self.fitted_s)
         )
-        if step > 0.25 or drift > (0.15 if self.usual is None else 0.3 if self.upset else 0.7):
-            self.usual, self.first, self.degree = None, [], 0
-        if not self.degree or (self.usual is not None and not self.upset and abs(degree - self.degree) <= 1):
+        if step > 0.25 or drift > (0.15 if self.baseline is None else 0.3 if self.upset else 0.7):
+            self.baseline, self.first, self.degree = None, [], 0
+        if not self.degree or (
+            self.baseline is not None and not self.upset and abs(degree - self.degree) <= 1
+        ):
             self.fitted_s = cycle_s
 
     def _is_misfire(self, place: float, depth: float, steady: bool, count: int) -> bool:
@@ -105,11 +129,17 @@ class MisfireJudge(msgspec.Struct):
 
     def _refit(self, degree: int, *fitted: np.ndarray) -> None:
         """Another degree sees the same wheel and engine a little differently. An ordinary cycle shows how."""
-        assert self.usual is not None
-        level, runout, scatter = self.usual
+        assert self.baseline is not None
+        level, runout, scatter = self.baseline
         old, new = (rows[2:].reshape(GRIDS, 2, -1)[: len(level)].swapaxes(0, 1) for rows in fitted)
         if np.abs(old[0] - level).max() < SUDDEN * scatter.max() + self.unrest:
             pushes, blind = new - old
             level += pushes
             runout += pushes - blind
             self.degree = degree
+
+
+def _turn_later(pushes: np.ndarray) -> np.ndarray:
+    """For each push of a four-stroke's cycle and the one on either side, the value half a cycle on."""
+    count = pushes.shape[-1] - 2
+    return pushes[..., (np.arange(count + 2) - 1 + count // 2) % count + 1]

@@ -2,7 +2,7 @@
 
 Tooth time against angle is fitted by least squares with three parts: a pulse of torque after each top
 dead centre; the ripple that all cylinders share; and a polynomial that takes up changes of speed and load
-and the ringing of the driveline. The fit is linear, so it is solved once for a layout.
+and the ringing of the driveline. The fit is linear, so it is solved once for a wheel and engine type.
 A push comes out as the share by which it raised the crank's kinetic energy, less the cycle's mean.
 """
 
@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .layout import Layout
+from .geometry import CycleGeometry
 
 GRIDS = 3  # placings of the pulses, for where top dead centre is unknown; the first is the true one
 TEETH_PER_PUSH = 3  # on a coarser wheel, pushes can't be told apart
@@ -31,31 +31,38 @@ class Fit(NamedTuple):
     gain: float  # how far random tooth errors of one degree move a push of the second kind
 
 
-def degree_for(layout: Layout, cycle_s: float) -> float:
-    """A slow block needs a supple polynomial. In a quick one that would only let noise in."""
-    block_s = cycle_s * (1 + 4.5 / layout.segments)
+def degree_for(geometry: CycleGeometry, cycle_s: float) -> float:
+    """A slow block needs a polynomial of high degree. In a quick one that would only let noise in."""
+    block_s = cycle_s * (1 + 4.5 / geometry.segments)
     return min(max(0.5 + np.pi * RINGING_HZ * block_s, 2), 16)
 
 
 @lru_cache(maxsize=256)
-def fit_for(layout: Layout, degree: int) -> Fit | None:
+def fit_for(geometry: CycleGeometry, degree: int) -> Fit | None:
     """None where the wheel is too coarse."""
-    angles, interval = layout.angles_deg[layout.sound], layout.cycle_deg / layout.segments
-    pitch = np.ptp(layout.angles_deg) / len(angles) if len(angles) else np.inf
+    angles, interval = geometry.angles_deg[geometry.reliable], geometry.cycle_deg / geometry.segments
+    pitch = np.ptp(geometry.angles_deg) / len(angles) if len(angles) else np.inf
     if pitch * TEETH_PER_PUSH > interval:
         return None
     along = 2 * (angles - angles[0]) / np.ptp(angles) - 1
-    waves = [_wave(angles, interval / n) for n in range(1, 9) if interval / n > 2.2 * pitch]
-    if layout.segments > 1:  # the ripple grows and shrinks with speed and load; a single's is its push
-        waves += [wave * along[:, None] for wave in waves[:2]]
+    # The order of the mean firing interval comes first, and then the other orders of an uneven pattern.
+    firings = round(geometry.pattern_deg / interval)
+    orders = sorted(range(1, 8 * firings + 1), key=lambda n: n != firings)
+    waves = [
+        _wave(angles, geometry.pattern_deg / n) for n in orders if geometry.pattern_deg / n > 2.2 * pitch
+    ]
+    if geometry.segments > 1:  # the ripple grows and shrinks with speed and load; a single's is its push
+        waves += [wave * along[:, None] for wave in waves[: 2 * firings]]
     shared = np.hstack([*waves, np.polynomial.legendre.legvander(along, min(degree, len(angles) // 3))])
     # Peak to peak, and as energy: four times the amplitude of the pace.
     rows = [np.linalg.pinv(shared)[:2] * 4 * 2 * np.pi / interval]
+    cycles, places = np.divmod(np.arange(-4, geometry.segments + 4), geometry.segments)
+    tdc_deg = cycles * geometry.cycle_deg + geometry.firing_deg[places]
     for grid in range(GRIDS):
-        pulses = _pulses(angles[:, None] - (np.arange(-4, layout.segments + 4) - grid / GRIDS) * interval)
+        pulses = _pulses(angles[:, None] - tdc_deg + grid / GRIDS * interval)
         rows += [_solve(pulses, shared), _solve(pulses, np.hstack([shared, _wave(angles, 360)]))]
-    weights = np.zeros((sum(map(len, rows)), len(layout.sound)))
-    weights[:, layout.sound] = np.vstack(rows)
+    weights = np.zeros((sum(map(len, rows)), len(geometry.reliable)))
+    weights[:, geometry.reliable] = np.vstack(rows)
     return Fit(weights, float(np.linalg.norm(rows[2][1:-1], axis=1).max()))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from ...schemas.config.engine import EngineType
 from ...schemas.signals import Crank
 from .counter import ToothCounter
-from .layout import START_DEG
+from .geometry import START_DEG
 
 STEP_DEG = 10
 SPAN_DEG = 30  # speed over a single tooth would mostly show how that tooth was cut
@@ -19,9 +19,9 @@ def speed_by_angle(cranks: Iterable[Crank], engine_type: EngineType) -> tuple[np
     counter, speeds = ToothCounter(), []
     for crank in cranks:
         for cycle in counter.push(crank, engine_type) if crank.teeth_s is not None else ():
-            sound = cycle.layout.sound
-            if cycle.times_s is not None and sound.sum() > 1:
-                teeth = cycle.layout.angles_deg[sound], cycle.times_s[sound]
+            reliable = cycle.geometry.reliable
+            if cycle.times_s is not None and reliable.sum() > 1:
+                teeth = cycle.geometry.angles_deg[reliable], cycle.times_s[reliable]
                 before, after = (np.interp(angles_deg + side * SPAN_DEG / 2, *teeth) for side in (-1, 1))
                 speeds.append(SPAN_DEG / 6 / (after - before))
     return angles_deg, np.reshape(speeds, (-1, len(angles_deg)))

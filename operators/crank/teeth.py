@@ -8,62 +8,106 @@ from numba import njit
 
 EARLY, LATE = 0.62, 1.55  # an interval over its expected length; a gap differs by a factor of 2 or more
 HARMLESS = 0.01  # of the tooth pitch: so close a second edge leaves no doubt about the tooth's time
+STEADY = 0.08  # scatter of the pitch before a gap, below which positions can be counted across it
+HISTORY = 10  # teeth that `follow` looks back on
+
+
+@njit(cache=True, error_model="numpy", inline="always")
+def _pitch(times: np.ndarray, last: int, first: int, steps: np.ndarray) -> float:
+    """The time for one wheel position, over the three teeth up to `times[last]`."""
+    span, positions = min(last, 3), 0.0
+    for back in range(span):
+        positions += steps[(first + last - 1 - back) % len(steps)]
+    return (times[last] - times[last - span]) / positions
+
+
+@njit(cache=True, error_model="numpy", inline="always")
+def _past_gap(times: np.ndarray, count: int, first: int, steps: np.ndarray, edge: float) -> int:
+    """Where the second edge after a gap lies, in positions after the gap's end. It should be 1.
+
+    The tooth that ends a gap may come early, late or not at all, so the count rests on the teeth around it.
+    Gives -1 if the edge is not such a one, or if speed changes too quickly to tell.
+    """
+    gap = steps[(first + count - 2) % len(steps)]
+    if count < HISTORY or gap < 2 or steps[(first + count - 1) % len(steps)] != 1:
+        return -1
+    pitch = _pitch(times, count - 3, first, steps)
+    for at in range(count - HISTORY, count - 3):
+        if not abs((times[at + 1] - times[at]) / steps[(first + at) % len(steps)] / pitch - 1) < STEADY:
+            return -1
+    place = (edge - times[count - 3]) / pitch - gap - steps[(first + count - 3) % len(steps)]
+    return round(place) if -0.35 < place < 2.35 and abs(place - round(place)) < 0.35 else -1
 
 
 @njit(cache=True, error_model="numpy")
 def follow(
-    edges: np.ndarray, known: int, first: int, steps: np.ndarray, times: np.ndarray, mended: np.ndarray
+    edges: np.ndarray, known: int, first: int, steps: np.ndarray, times: np.ndarray, repaired: np.ndarray
 ) -> tuple[int, int, int]:
     """Count on from the `known` edges (two or more), of which the first is tooth number `first`.
 
-    A spurious edge is dropped and a single lost one is filled in, and either is noted in `mended`.
-    Returns how many `times` and `mended` were written, and how many edges were read while it held.
+    A spurious edge is dropped and a single lost one is filled in, and either is noted in `repaired`.
+    Returns how many `times` and `repaired` were written, and how many edges were read while it held.
     """
-    teeth, count, mends = len(steps), known, 0
+    teeth, count, repairs = len(steps), known, 0
     for read in range(known):
         times[read] = edges[read]
     for read in range(known, len(edges)):
         if count + 2 > len(times):
-            return count, mends, read
-        span, positions = min(count - 1, 3), 0.0
-        for back in range(span):
-            positions += steps[(first + count - 2 - back) % teeth]
-        pitch = (times[count - 1] - times[count - 1 - span]) / positions
+            return count, repairs, read
+        pitch = _pitch(times, count - 1, first, steps)
         step, after = steps[(first + count - 1) % teeth], steps[(first + count) % teeth]
         moved = (edges[read] - times[count - 1]) / pitch
         if 0 <= moved < HARMLESS:
             continue
-        if not EARLY < moved / step < LATE:
+        place = _past_gap(times, count, first, steps, edges[read]) if moved > 0 else -1
+        if place == 0:  # the last edge lay within the gap
+            count -= 1
+        elif place == 2 and moved < LATE:  # the tooth that ends the gap was lost
+            times[count] = times[count - 1]
+            times[count - 1] -= edges[read] - times[count]
+            count += 1
+        elif place != 1 and not EARLY < moved / step < LATE:
             spurious = 0 < moved <= EARLY
             if not (spurious or 0.8 < moved / (step + after) < 1.2):
-                return count, mends, read
-            mended[mends] = edges[read]
-            mends += 1
+                return count, repairs, read
+            repaired[repairs] = edges[read]
+            repairs += 1
             if spurious:
                 continue
             times[count] = times[count - 1] + pitch * moved * step / (step + after)
             count += 1
         times[count] = edges[read]
         count += 1
-    return count, mends, len(edges)
+    return count, repairs, len(edges)
 
 
 @njit(cache=True)
-def search(edges: np.ndarray, steps: np.ndarray, times: np.ndarray, mended: np.ndarray) -> tuple[int, int]:
-    """Find an edge from which the count holds until `times` is nearly full, and the number of its tooth.
+def search(
+    edges: np.ndarray, steps: np.ndarray, times: np.ndarray, repaired: np.ndarray
+) -> tuple[int, int, int]:
+    """Find an edge from which the count holds until `times` is nearly full.
 
+    Gives that edge, the number of its tooth, and how many edges `follow` must take as known from there.
     The number is -1 if there is none yet: the edges before the one returned are then of no use.
     """
     zero = len(steps) * 0  # as literals, these would compile `follow` once more
     two = zero + 2
-    for start in range(len(edges) - 1):
-        count, mends, read = follow(edges[start:], two, zero, steps, times, mended)
-        if count + 2 > len(times) and mends <= 2:
+    for start in range(len(edges) - 2):
+        known = two
+        # Tooth 0 often ends a gap and comes early or late, which gives a poor first pitch.
+        if steps[-1] > 1 and len(steps) > 20:
+            ratio = (edges[start + 1] - edges[start]) / (edges[start + 2] - edges[start + 1] + 1e-12)
+            known += 0.3 < ratio < 0.75 or 1.3 < ratio < 2.2
+        count, repairs, read = follow(edges[start:], known, zero, steps, times, repaired)
+        # With repairs, a count that is one tooth out may hold too. So a turn is first tried without any.
+        if count + 2 > len(times) and repairs <= (2 if known == 2 and start >= len(steps) else 0):
             # Tooth 0 is found. The turn before it is worth having too, if it fits.
             back = min(start, len(steps) - 1)
             number = (len(steps) - back) % len(steps)
-            count, mends, read = follow(edges[start - back :], two, number, steps, times, mended)
-            return (start - back, number) if count + 2 > len(times) and mends == 0 else (start, 0)
+            count, repairs, read = follow(edges[start - back :], two, number, steps, times, repaired)
+            return (
+                (start - back, number, two) if count + 2 > len(times) and repairs == 0 else (start, 0, known)
+            )
         if start + read == len(edges):
-            return max(start - len(steps), 0), -1
-    return 0, -1
+            return max(start - len(steps), 0), -1, 0
+    return 0, -1, 0

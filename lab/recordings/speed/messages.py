@@ -64,7 +64,12 @@ def from_edges(edges: WheelEdges, pulses: float | None, stated_rpm: float | None
             rpm = 0.0
         elif pulses:
             recent = last_s is not None and silent_s <= _STANDING_AFTER_S
-            rpm = _mean_rpm(np.diff(np.r_[last_s, teeth_s] if recent else teeth_s), pulses)
+            steps_s = np.diff(np.r_[last_s, teeth_s] if recent else teeth_s)
+            # A few edges with a long silence after them are a glitch, and no speed.
+            glitch = (
+                not recent and len(steps_s) and t_s + _TICK_US / SECOND - teeth_s[-1] > 10 * steps_s.sum()
+            )
+            rpm = None if glitch else _mean_rpm(steps_s, pulses)
         elif len(teeth_s):
             rpm = stated_rpm
         last_s = teeth_s[-1] if len(teeth_s) else last_s

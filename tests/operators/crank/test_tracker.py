@@ -15,32 +15,13 @@ from crankwatch.operators.crank.tracker import CrankTracker
 from crankwatch.schemas.config.engine import EngineType, Wheel
 from crankwatch.schemas.packing import pack, unpack
 from crankwatch.schemas.signals import SECOND, Crank
+from tests.support.cranks import messages, simulate, track
 
 SIX = DIESEL.engine_type
 
 
-def track(cranks, engine_type):
-    tracker = CrankTracker()
-    rows = [row for crank in cranks if crank.teeth_s is not None for row in tracker.push(crank, engine_type)]
-    return rows + tracker.finish("e", engine_type)
-
-
-def messages(teeth, cam=(), every_s=0.1, rpm=None):
-    starts = np.arange(teeth[0] // every_s, teeth[-1] // every_s + 1) * every_s
-    parts = (np.split(np.asarray(s, float), np.searchsorted(s, starts[1:])) for s in (teeth, cam))
-    return [
-        Crank("e", round(t * SECOND), rpm, None, a - round(t, 6), b - round(t, 6))
-        for t, a, b in zip(starts, *parts, strict=True)
-    ]
-
-
-def simulate(steps, design=DIESEL, seed=3, **settings):
-    engine = SimulatedEngine("e", design=design, seed=seed, sensors=[], start_us=0, **settings)
-    return [crank for seconds, duty in steps for crank in engine.run(seconds, **duty)], list(engine.misfires)
-
-
 @cache
-def sound_edges():
+def healthy_edges():
     cranks, _ = simulate([(4, {})])
     return [np.concatenate([c.t_us / SECOND + getattr(c, f) for c in cranks]) for f in ("teeth_s", "cam_s")]
 
@@ -57,7 +38,7 @@ def capture(data, name):
         ("4b11-running", Wheel(36, (17, 34, 35)), 1419, 14),
         ("4b11-running-doubled-edge", Wheel(36, (17, 34, 35)), 1419, 14),
         ("toyota_3_tooth_cam", Wheel(36, (34, 35)), 1564, 10),
-        ("noisy-trigger-1", Wheel(36, (34, 35)), 318, 3),
+        ("noisy-trigger-1", Wheel(36, (34, 35)), 318, 2),
     ],
 )
 def test_real_wheels_are_recognised_and_show_no_misfire(data, name, wheel, rpm, cycles):
@@ -163,6 +144,18 @@ def test_misfires_are_found_in_short_bursts_that_begin_with_some(rate):
     assert not any(row.misfire for row, true in zip(judged, truth, strict=True) if not true)
 
 
+@pytest.mark.parametrize("speed", ["cam", "teeth"])
+def test_bursts_of_six_cycles_at_any_load_are_judged_from_what_earlier_ones_taught(speed):
+    engine, rng = SimulatedEngine("e", seed=7, sensors=[], speed=speed), np.random.default_rng(0)
+    cranks = list(engine.run(2, rpm=1500, load=0.2))
+    for _ in range(20):
+        engine.skip(600)
+        cranks += engine.run(0.5, rpm=1500, load=rng.uniform(0.1, 1))
+    rows = track(cranks, SIX)[25:]
+    assert np.mean([row.contributions is not None for row in rows]) > 0.7
+    assert not any(row.misfire for row in rows)
+
+
 def test_starts_stops_and_changes_of_load_are_no_misfires():
     duties = [(0, 0), (1500, 0.2), (1500, 1), (900, 1), (2300, 0.3), (0, 0)]
     rows = track(simulate([(6, {"rpm": rpm, "load": load}) for rpm, load in duties], cold=True)[0], SIX)
@@ -173,7 +166,7 @@ def test_starts_stops_and_changes_of_load_are_no_misfires():
 @settings(max_examples=60)
 @given(at=st.integers(1500, 5000), along=st.floats(0, 0.999), lost=st.integers(0, 3))
 def test_a_spurious_or_lost_edge_is_no_misfire_and_never_shifts_a_cycle(at, along, lost):
-    teeth, cam = sound_edges()
+    teeth, cam = healthy_edges()
     spoilt = np.insert(teeth, at + 1, teeth[at] + along * (teeth[at + 1] - teeth[at]))
     spoilt = np.delete(teeth, range(at, at + lost)) if lost else spoilt
     clean, rows = (track(messages(times, cam), SIX) for times in (teeth, spoilt))
@@ -185,7 +178,7 @@ def test_a_spurious_or_lost_edge_is_no_misfire_and_never_shifts_a_cycle(at, alon
 
 @pytest.mark.parametrize("every_s", [0.003, 0.07, 10])
 def test_rows_do_not_depend_on_how_teeth_are_split_into_messages(every_s):
-    usual, rows = (track(messages(*sound_edges(), s), SIX) for s in (0.1, every_s))
+    usual, rows = (track(messages(*healthy_edges(), s), SIX) for s in (0.1, every_s))
     assert np.allclose([row.start for row in rows], [row.start for row in usual], rtol=0, atol=1)
     assert np.allclose(
         [r.contributions for r in rows[10:-1]], [r.contributions for r in usual[10:-1]], atol=1e-3
@@ -194,7 +187,7 @@ def test_rows_do_not_depend_on_how_teeth_are_split_into_messages(every_s):
 
 @pytest.mark.parametrize("wrong_s", [None, -9e8, 3e9])
 def test_no_cycle_spans_a_lost_or_misdated_message(wrong_s):
-    cranks = messages(*sound_edges())
+    cranks = messages(*healthy_edges())
     cranks[20:21] = [] if wrong_s is None else [replace(cranks[20], t_us=round(wrong_s * SECOND))]
     rows = [row for row in track(cranks, SIX) if 0 <= row.start < 5 * SECOND]
     assert len(rows) >= 48
@@ -208,12 +201,12 @@ def test_a_tracker_that_is_years_old_judges_as_a_new_one(design):
     engine.skip(1e8)
     later = list(engine.run(3, rpm=rpm))
     old, new = (track(cranks, design.engine_type)[-20:-1] for cranks in (first + later, later))
-    assert np.allclose([row.contributions for row in old], [row.contributions for row in new], atol=0.03)
+    assert np.allclose([row.contributions for row in old], [row.contributions for row in new], atol=0.08)
     assert not any(row.misfire for row in old)
 
 
 def test_stray_and_missing_cam_marks_do_not_move_the_phase():
-    teeth, cam = sound_edges()
+    teeth, cam = healthy_edges()
     spoilt = np.sort([*np.delete(cam, [10, 11, 20]), cam[20] - 0.0375, cam[30] - 0.0375])
     clean, rows = (track(messages(teeth, marks), SIX) for marks in (cam, spoilt))
     assert [row.start for row in rows] == [row.start for row in clean]

@@ -9,11 +9,12 @@ from ...schemas.config.engine import EngineType, Wheel
 
 START_DEG = -30  # a phased cycle starts here, before injection or spark in cylinder 1
 PUSH_DEG = 45  # the middle of a cylinder's push on the crank, after its top dead centre
-USUAL_SEGMENTS = 4  # where the number of cylinders is unknown
+DEFAULT_SEGMENTS = 4  # where the number of cylinders is unknown
+SINGLE_BLOCK_DEG = (-620, 920)  # a four-stroke single is judged on the two turns around a firing at any angle
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Layout:
+class CycleGeometry:
     """A cycle's block of teeth has `before` teeth, then the cycle's own `teeth`, then `after` more.
 
     The block reaches about two firings past either end of the cycle, as a fit is poor near its edges.
@@ -27,41 +28,57 @@ class Layout:
     before: int
     after: int
     angles_deg: np.ndarray  # of the block's teeth; the cycle starts at START_DEG
-    sound: np.ndarray  # which of them are not beside a gap, where a sensor switches up to 2 degrees off
+    reliable: np.ndarray  # which of them are not beside a gap, where a sensor switches up to 7 degrees off
     cycle_deg: int
     segments: int  # firing intervals in a cycle
+    firing_deg: np.ndarray  # top dead centres in firing order, from cylinder 1's
+    pattern_deg: float  # after which the firing intervals repeat: one interval, where firing is even
 
 
-def layout_of(wheel: Wheel, engine_type: EngineType) -> Layout:
-    cylinders = engine_type.cylinders or len(engine_type.firing_order)
-    return _layout(wheel, engine_type.cycle_deg, cylinders or USUAL_SEGMENTS, engine_type.tdc_deg)
+def geometry_of(wheel: Wheel, engine_type: EngineType) -> CycleGeometry:
+    segments = engine_type.cylinder_count or DEFAULT_SEGMENTS
+    return _geometry(wheel, engine_type.cycle_deg, segments, engine_type.firing_deg, engine_type.tdc_deg)
 
 
 @lru_cache(maxsize=256)
-def _layout(wheel: Wheel, cycle_deg: int, segments: int, tdc_deg: float | None) -> Layout:
+def _geometry(
+    wheel: Wheel, cycle_deg: int, segments: int, firing_deg: tuple[float, ...], tdc_deg: float | None
+) -> CycleGeometry:
     present = np.array(wheel.present)
     steps = np.diff(present, append=wheel.teeth)
     teeth = len(present) * cycle_deg // 360
     numbers = np.arange(-4 * teeth, 6 * teeth)
     angles = (present[numbers % len(present)] / wheel.teeth + numbers // len(present)) * 360
-    angles -= (-START_DEG if tdc_deg is None else tdc_deg) % cycle_deg
-    sound = np.maximum(steps[numbers % len(steps)], steps[(numbers - 1) % len(steps)]) <= np.median(steps)
+    reliable = np.maximum(steps[numbers % len(steps)], steps[(numbers - 1) % len(steps)]) <= np.median(steps)
+    if tdc_deg is None:  # cycles then start at the first reliable tooth
+        tdc_deg = float(angles[4 * teeth + reliable[:teeth].argmax()]) - START_DEG
+    angles -= tdc_deg % cycle_deg
     interval = cycle_deg / segments
-    wanted = np.array(
-        [min(PUSH_DEG - 3 * interval, 2 * START_DEG), START_DEG, PUSH_DEG + cycle_deg + 1.5 * interval]
-    )
+    firing = np.sort(firing_deg) if firing_deg else np.arange(segments) * interval
+    first_deg, last_deg = min(PUSH_DEG - 3 * interval, 2 * START_DEG), PUSH_DEG + cycle_deg + 1.5 * interval
+    if (segments, cycle_deg) == (1, 720):
+        first_deg, last_deg = SINGLE_BLOCK_DEG
+    wanted = np.array([first_deg, START_DEG, last_deg])
     low, anchor, high = (np.searchsorted(angles, wanted + 1e-6) - 1).tolist()
     low, high = min(low, anchor), max(high, anchor + teeth + 1)
-    return Layout(
+    return CycleGeometry(
         steps=steps.astype(np.float64),
-        repeat=next(n for n in range(1, len(steps) + 1) if np.array_equal(steps, np.roll(steps, n))),
+        repeat=_period(steps),
         teeth=teeth,
         anchor=anchor % teeth,
         start=float((START_DEG - angles[anchor]) / (angles[anchor + 1] - angles[anchor])),
         before=anchor - low,
         after=high + 1 - anchor - teeth,
         angles_deg=angles[low : high + 1],
-        sound=sound[low : high + 1],
+        reliable=reliable[low : high + 1],
         cycle_deg=cycle_deg,
         segments=segments,
+        firing_deg=firing,
+        pattern_deg=interval * _period(np.diff(firing, append=cycle_deg)),
+    )
+
+
+def _period(steps: np.ndarray) -> int:
+    return next(
+        n for n in range(1, len(steps) + 1) if np.allclose(steps, np.roll(steps, n), atol=0.1, rtol=0)
     )

@@ -1,6 +1,6 @@
-"""What is usual for each push: its level, the part of that which the wheel's runout feigns, and its scatter.
+"""Each push's baseline: its level, the part of that which the wheel's runout causes, and its scatter.
 
-These three are the planes of `usual`, each by grid and push.
+These three are the planes of `baseline`, each by grid and push.
 """
 
 import numpy as np
@@ -11,7 +11,7 @@ LEAST_DIP = 0.01  # of the crank's energy
 APART = 7  # standard deviations between two kinds of cycle
 
 
-def first_usual(fitted: np.ndarray, grids: int, size: int, ripple: float) -> np.ndarray:
+def first_baseline(fitted: np.ndarray, grids: int, size: int, ripple: float) -> np.ndarray:
     """From the first cycles, any share of which may be misfires: large dips that stand apart."""
     pushes, blind = np.moveaxis(
         fitted[:, 2 : 2 + 2 * grids * size].reshape(len(fitted), grids, 2, size), 2, 0
@@ -20,21 +20,21 @@ def first_usual(fitted: np.ndarray, grids: int, size: int, ripple: float) -> np.
     own = pushes[..., 1:-1].reshape(len(fitted), -1)
     widest = own[:, np.ptp(own, axis=0).argmax()]
     low, depth = widest < (widest.min() + widest.max()) / 2, np.ptp(widest)
-    sound = np.ones(len(fitted), bool)
+    healthy = np.ones(len(fitted), bool)
     if depth > LEAST_DIP + ripple / 2 and depth > APART * max(widest[low].std(), widest[~low].std()):
-        sound = min(low, ~low, key=lambda chosen: pushes[chosen, :, 1:-1].std())
+        healthy = min(low, ~low, key=lambda chosen: pushes[chosen, :, 1:-1].std())
         scatter = np.minimum(scatter, depth / 25)  # the cycles between misfires still ring, and can't show it
     scatter = np.pad(scatter, ((0, 0), (1, 1)))
-    return np.stack([pushes[sound].mean(axis=0), (pushes - blind)[sound].mean(axis=0), scatter])
+    return np.stack([pushes[healthy].mean(axis=0), (pushes - blind)[healthy].mean(axis=0), scatter])
 
 
 @njit(cache=True, error_model="numpy")
-def learn(fitted: np.ndarray, usual: np.ndarray, slowing: float, misfiring: bool) -> None:
-    """Follow the engine, in steps so small that misfires don't become usual."""
-    size, step = usual.shape[2], 1.0005 if misfiring else 1.05
-    for grid in range(usual.shape[1]):
+def learn(fitted: np.ndarray, baseline: np.ndarray, slowing: float, misfiring: bool) -> None:
+    """Follow the engine, in steps so small that misfires don't become part of the baseline."""
+    size, step = baseline.shape[2], 1.0005 if misfiring else 1.05
+    for grid in range(baseline.shape[1]):
         push = fitted[2 + 2 * grid * size :]
-        level, runout, scatter = usual[0, grid], usual[1, grid], usual[2, grid]
+        level, runout, scatter = baseline[0, grid], baseline[1, grid], baseline[2, grid]
         most = 0.0
         for n in range(1, size - 1):
             bend = abs((push[n - 1] - level[n - 1] + push[n + 1] - level[n + 1]) / 2 - push[n] + level[n])

@@ -1,0 +1,110 @@
+"""A weak or dead cylinder where single pushes can't be told from the wheel's errors, as on a large V engine.
+
+A wheel's errors repeat each turn, so they cancel in the time that a whole turn takes. What is left of the
+speed's ripple is at the half orders. Order 0.5 tells that a push is missing, and the others tell whose.
+"""
+
+from functools import lru_cache
+
+import msgspec
+import numpy as np
+
+from ...schemas.packing import State
+from ...schemas.signals import SECOND
+from .counter import Cycle
+from .geometry import CycleGeometry
+from .pushes import PULSE_PEAK_DEG
+from .twist import ORDERS, fitting_cylinders
+
+MANY_CYLINDERS, LEAST_TEETH = 10, 20
+LEARNING, MEMORY, RECENT, STEPS = 12, 12, 4, 48  # cycles
+WHOLE_IN_SCATTERS = 32  # a whole push, in standard deviations of order 0.5 from cycle to cycle
+MOST_STORED_S = 8  # no flywheel stores more than this many seconds of the engine's work
+WEAK, DEAD = 0.65, 0.45  # of a whole push
+SAME_SPEED = 0.03
+
+
+def suits(geometry: CycleGeometry) -> bool:
+    """A four-stroke with many cylinders or uneven firing, and with no order 0.5 while it is healthy."""
+    uneven = geometry.pattern_deg * geometry.segments > 721
+    return geometry.cycle_deg == 720 > geometry.pattern_deg and (
+        uneven or geometry.segments >= MANY_CYLINDERS
+    )
+
+
+def _phasors() -> np.ndarray:
+    return np.zeros(len(ORDERS), complex)
+
+
+class HalfOrders(State):
+    """Phasors are in shares of the crank's kinetic energy, as pushes are."""
+
+    mean: np.ndarray = msgspec.field(default_factory=_phasors)
+    cycles: int = 0  # in `mean`
+    healthy: np.ndarray = msgspec.field(default_factory=_phasors)  # the mean while no cylinder was weak
+    healthy_s: float = 0.0  # the length of those cycles
+    steps: list[float] = []  # how far order 0.5 moved over a few cycles, the last STEPS times
+    recent: list[float] = []  # order 0.5 of the last cycles: real and imaginary part
+    weak: list[int] = []  # the cylinders that fit, counted from 0
+
+    def resume(self, *, phased: bool) -> None:
+        """After a break, the mean holds only if a cam mark says in which turn the cycles start."""
+        self.recent, self.cycles = [], min(self.cycles, RECENT) if phased else 0
+
+    def contributions(self, cycle: Cycle, firing_deg: tuple[float, ...] | None) -> np.ndarray | None:
+        """By cylinder number, with each cylinder low that may be the weak one. None while learning.
+
+        Without `firing_deg`, the first stands for whichever is weak.
+        """
+        weights, cycle_s = _weights(cycle.geometry), (cycle.end_us - cycle.start_us) / SECOND
+        if weights is None or cycle.times_s is None:
+            return None
+        phasors = weights @ ((cycle.times_s - cycle.times_s[0]) * (720 / cycle_s))
+        self._learn(phasors)
+        if len(self.steps) < LEARNING or self.cycles < RECENT:
+            return None
+        count = cycle.geometry.segments
+        scatter = 0.6 * sorted(self.steps)[len(self.steps) // 2]  # the median ignores the onset of a fault
+        whole = max(WHOLE_IN_SCATTERS * scatter, cycle_s / count / MOST_STORED_S)
+        # The lesser of the two, so that one jolt of the load is no fault, and a fault's end shows at once.
+        share = max(1 - min(abs(self.mean[0]), abs(phasors[0])) / whole, 0)
+        same_speed = abs(self.healthy_s / cycle_s - 1) < SAME_SPEED
+        contributions = np.ones(count, np.float32)
+        if share > WEAK:
+            self.weak = []
+            if abs(phasors[0]) < (1 - WEAK) * whole:
+                self.healthy += (phasors - self.healthy) / MEMORY if same_speed else self.mean - self.healthy
+                self.healthy_s = self.healthy_s if same_speed else cycle_s
+            return contributions
+        if firing_deg and (not self.weak or self.cycles % RECENT == 0):
+            was_healthy = same_speed and abs(self.healthy[0]) < abs(self.mean[0]) / 3
+            self.weak = fitting_cylinders(self.mean - self.healthy * was_healthy, firing_deg)
+        contributions[self.weak or [0]] = np.rint(share * 128) / 128
+        return contributions
+
+    def _learn(self, phasors: np.ndarray) -> None:
+        half = complex(phasors[0])
+        if len(self.recent) == 2 * RECENT:  # a coupling rings, so cycles next to each other are too alike
+            self.steps = [*self.steps[1 - STEPS :], abs(half - complex(*self.recent[:2]))]
+        self.cycles, self.recent = self.cycles + 1, [*self.recent[2 - 2 * RECENT :], half.real, half.imag]
+        self.mean += (phasors - self.mean) / min(self.cycles, MEMORY)
+
+
+@lru_cache(maxsize=256)
+def _weights(geometry: CycleGeometry) -> np.ndarray | None:
+    """Weights on a block's tooth times, in degrees, that give the phasors. None for a coarse wheel."""
+    turn = geometry.teeth // 2
+    if turn < LEAST_TEETH:
+        return None
+    teeth = np.flatnonzero(geometry.reliable[:-turn])
+    angles_deg, orders = geometry.angles_deg[teeth], np.arange(0.5, 8)
+    phases = np.radians(np.outer(angles_deg, orders))
+    solved = np.linalg.pinv(np.hstack([np.cos(phases), np.sin(phases), np.vander(angles_deg / 720, 2)]))
+    amplitudes = (solved[: len(orders)] - 1j * solved[len(orders) : -2])[: len(ORDERS)]
+    # From the ripple of a turn's time to that of angle, to torque, and to the pulse that causes it.
+    per_deg = np.radians(ORDERS)
+    amplitudes *= (-360 * per_deg**2 * (1 + 1j * per_deg * PULSE_PEAK_DEG) ** 2)[:, None]
+    weights = np.zeros((len(ORDERS), len(geometry.reliable)), complex)
+    weights[:, teeth + turn] += amplitudes
+    weights[:, teeth] -= amplitudes
+    return weights

@@ -1,0 +1,65 @@
+import msgspec
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+from crankwatch.lab.simulator.conditions import Condition
+from crankwatch.lab.simulator.designs import DIESEL, GENSETS, V12, V16
+from crankwatch.schemas.config.engine import EngineType
+from tests.support.cranks import simulate, track
+
+
+def run(design, cylinder, dead, **settings):
+    duty = {"rpm": 1500, "load": 0.5, "condition": Condition(cylinder=cylinder, misfire_rate=dead)}
+    return track(simulate([(4, duty)], design, seed=cylinder, **settings)[0], design.engine_type)
+
+
+@pytest.mark.parametrize("design", GENSETS.values(), ids=GENSETS)
+@pytest.mark.parametrize("cylinder", [1, 4, 9, 12])
+def test_a_cylinder_that_never_fired_is_named_and_a_healthy_engine_has_none(design, cylinder):
+    last = run(design, cylinder, dead=1)[-10:-1]
+    assert {(row.misfire, row.cylinder) for row in last} == {(True, cylinder)}
+    assert all(row.contributions[cylinder - 1] < 0.4 for row in last)
+    assert not any(row.misfire for row in run(design, cylinder, dead=0))
+
+
+def test_without_a_cam_mark_a_dead_cylinder_is_found_and_not_named():
+    assert {(row.misfire, row.cylinder) for row in run(V12, 5, dead=1, speed="teeth")[-10:-1]} == {
+        (True, None)
+    }
+
+
+def test_two_cylinders_that_fire_together_are_both_given():
+    paired = replace(V16.engine_type, firing_angles_deg=tuple(np.repeat(np.arange(0.0, 720, 90), 2).tolist()))
+    row = run(replace(V16, engine_type=paired, twist_hz=None), 3, dead=1)[-2]
+    assert (row.misfire, row.cylinder) == (True, None)
+    assert np.flatnonzero(row.contributions < 0.5).tolist() == [2, 10]
+
+
+@pytest.mark.parametrize("cylinder", [2, 5])
+def test_a_six_that_fires_unevenly(cylinder):
+    odd = replace(DIESEL.engine_type, firing_angles_deg=(0, 90, 240, 330, 480, 570))
+    assert {row.cylinder for row in run(replace(DIESEL, engine_type=odd), cylinder, dead=1)[-10:-1]} == {
+        cylinder
+    }
+    assert not any(row.misfire for row in run(replace(DIESEL, engine_type=odd), cylinder, dead=0))
+
+
+def test_names_are_numbered_in_their_natural_order():
+    kind = EngineType(firing_order=("B1", "A10", "A2", "A1"), firing_angles_deg=(0, 90, 360, 450))
+    assert kind.cylinder_names == ("A1", "A2", "A10", "B1")
+    assert kind.firing_deg == (0, 630, 360, 270)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"firing_order": ["A1", "A1"]}, "2 different names"),
+        ({"firing_order": ["A1", 2]}, "all in quotes"),
+        ({"firing_order": [1, 2], "firing_angles_deg": [0]}, "one angle for each of the 2"),
+        ({"firing_order": [1, 2], "firing_angles_deg": [270, 450]}, "not the intervals"),
+    ],
+)
+def test_an_impossible_firing_is_refused(settings, message):
+    with pytest.raises(msgspec.ValidationError, match=message):
+        msgspec.convert(settings, EngineType)
