@@ -8,6 +8,7 @@ from pathlib import Path
 from ..schemas.config.fleet_file import Fleet
 from ..schemas.model import load_model
 from ..storage.compaction.compactor import Compactor
+from ..storage.listings import write_listings
 from .mqtt.connection import connect
 from .notify.routes import routes_of
 from .scaling.discovery import LISTENED, Scout
@@ -35,6 +36,7 @@ def run_fleet(
     connect(fleet.broker).disconnect()
     with ExitStack() as stack:
         shards = stack.enter_context(shards_of(fleet, results, model, workers))
+        write_listings(results, fleet, fleet.engines)
         compactor = Compactor(results, fleet.storage)
         compactor.start()
         stack.callback(compactor.stop)

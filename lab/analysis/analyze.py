@@ -25,6 +25,7 @@ from ...storage.actions import Actions
 from ...storage.analysis_state import Analysis, analysis_store, live_engines, origin
 from ...storage.commits import Store
 from ...storage.engine_states import pack_engine, unpack_engine
+from ...storage.listings import write_listings
 from ...storage.locks import only_one
 from ...storage.model_files import ModelFiles
 from ..recordings.parts import by_engine, duration_s, in_parts, in_time_order
@@ -104,6 +105,7 @@ def _commit(
     saved.overview = list(tally.lines(recordings))
     parquet.create_tables(store.results)
     store.commit_files(staged)
+    write_listings(store.results, fleet, analysed)
 
 
 def _stage(

@@ -23,9 +23,10 @@ def labelled_findings(results: Path) -> tuple[list[Window], list[str]]:
 
     Where findings overlap, the one recorded last holds. A label with many windows gives an even sample.
     """
+    actions = _scan(results, "actions")
     findings = (
-        _scan(results, "actions")
-        .filter(pl.col("action") == "finding")
+        actions.filter(action="finding")
+        .join(actions.filter(action="withdraw"), left_on="id", right_on="alert", how="anti")
         .sort("time")
         .with_columns(pl.col("label").first().over(pl.col("label").str.to_lowercase()))  # as first spelt
         .select("engine", "label", recorded="time", first="start", last="end")

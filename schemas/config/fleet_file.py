@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from typing import Any, Literal
+from zoneinfo import available_timezones
 
 import msgspec
 
@@ -44,6 +45,8 @@ class Fleet(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     assets: str | None = None  # path of a CSV file with further engines
     sites: tuple[str, ...] = ()  # if any are listed, an engine's site must be one of them
     mappings: tuple[Mapping, ...] = ()
+    time_zone: str | None = None  # in which the dashboard and reports show times
+    time_zones: dict[str, str] = {}  # by site, in place of `time_zone`
 
     def type_of(self, engine: str) -> TypeSettings:
         """An engine that the file doesn't list is a four-stroke with default settings."""
@@ -74,6 +77,8 @@ def load_fleet(path: Path | None) -> Fleet:
     if fleet.assets:
         with at(fleet.assets):
             fleet = msgspec.structs.replace(fleet, engines=_with_assets(fleet, Path(fleet.assets)))
+    with at(path):
+        _check_time_zones(fleet)
     with at(fleet.assets or path):
         require_one_spelling("site", (engine.site for engine in fleet.engines.values()))
     return fleet
@@ -95,6 +100,15 @@ def _check_engine(fleet: Fleet, name: str, engine: Engine) -> None:
     if fleet.sites and engine.site is not None and engine.site not in fleet.sites:
         problem = f"{engine.site!r} is not in `sites`: {suggestion(engine.site, fleet.sites)}"
         raise Mistake(("engines", name, "site"), problem)
+
+
+def _check_time_zones(fleet: Fleet) -> None:
+    sites = {*fleet.sites, *(engine.site for engine in fleet.engines.values() if engine.site)}
+    for site in fleet.time_zones.keys() - sites:
+        raise InputError(f"`time_zones` names {site!r}, which is no site: {suggestion(site, sorted(sites))}")
+    for zone in filter(None, {fleet.time_zone, *fleet.time_zones.values()}):
+        if zone not in (known := available_timezones()):
+            raise InputError(f"{zone!r} is not a time zone: {suggestion(zone, sorted(known))}")
 
 
 def _with_assets(fleet: Fleet, path: Path) -> dict[str, Engine]:

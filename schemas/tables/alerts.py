@@ -126,10 +126,10 @@ class ActionRow(Row):
     engine: str
     time: Time
     id: str
-    action: Literal["acknowledge", "shelve", "finding", "reset"]
-    alert: str | None = None
+    action: Literal["acknowledge", "shelve", "finding", "withdraw", "reset"]
+    alert: str | None = None  # or the finding that is withdrawn
     start: Time | None = None  # of a finding
     end: Time | None = None  # of a finding or of shelving
-    label: str | None = None  # of a finding
+    label: str | None = None  # of a finding, or the one channel that is reset
     note: str | None = None
     severity: Severity | None = None  # of the alert, as the user saw it

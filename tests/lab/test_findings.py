@@ -26,6 +26,12 @@ def test_findings_label_their_engines_cycles_and_the_latest_holds(tmp_path):
     ]
 
 
+def test_a_withdrawn_finding_labels_nothing(tmp_path):
+    append(tmp_path, [kept("007", 1), finding(100, "misfire", 0, 5), finding(101, "healthy", 0, 5)])
+    append(tmp_path, [ActionRow("007", 102, "back", "withdraw", alert="healthy")])
+    assert labelled_findings(tmp_path)[1] == ["misfire"]
+
+
 def test_a_long_finding_gives_an_even_sample(tmp_path, monkeypatch):
     monkeypatch.setattr(findings, "MAX_PER_LABEL", 5)
     append(tmp_path, [*(kept("007", start) for start in range(50)), finding(100, "healthy", 0, 99)])
