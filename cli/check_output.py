@@ -70,6 +70,11 @@ def show_survey(survey: "Survey") -> None:
         + f": {reason}"
         for reason, topics in reasons.items()
     ]
+    readings = [
+        f"{engine}: " + ", ".join(f"{name} {value:g}" for name, value in latest.items())
+        for engine, latest in sorted(survey.readings.items())
+    ]
+    _section("Controller readings", readings, len(readings))
     findings = list(survey.findings())
     _section("Worth a look", findings, len(findings))
     _section("Would be rejected", rejects, _MOST_TOPICS)

@@ -2,6 +2,7 @@
 
 from ..schemas.limits import MAX_READINGS
 from ..schemas.packing import State
+from ..schemas.readings import readings_by_name
 from ..schemas.signals import SECOND, Context
 from ..schemas.tables.signal import ContextRow
 
@@ -16,7 +17,7 @@ class ContextLog(State):
         slot = context.t_us // _SLOT_US
         return [
             ContextRow(context.engine, context.t_us, name, value)
-            for name, value in _by_name(context).items()
+            for name, value in readings_by_name(context).items()
             if self._claim(name, slot)
         ]
 
@@ -30,9 +31,3 @@ class ContextLog(State):
         if len(self.stored) > 3 * MAX_READINGS:  # forget the name that has been silent for longest
             del self.stored[next(iter(self.stored))]
         return is_free
-
-
-def _by_name(context: Context) -> dict[str, float]:
-    standard = {"rpm": context.rpm, "load": context.load, "kw": context.kw, "coolant_c": context.coolant_c}
-    exhaust = {f"exhaust_c.{cylinder}": value for cylinder, value in context.exhaust_c.items()}
-    return context.values | exhaust | {name: value for name, value in standard.items() if value is not None}

@@ -62,6 +62,14 @@ def to_readings(values: Any) -> dict[str, float]:
     return {str(name): to_reading(value) for name, value in values.items()}
 
 
+def readings_by_name(context: Context) -> dict[str, float]:
+    """Under the names that they have in the results."""
+    standard = {"rpm": context.rpm, "load": context.load, "kw": context.kw, "coolant_c": context.coolant_c}
+    exhaust = {f"exhaust_c.{cylinder}": value for cylinder, value in context.exhaust_c.items()}
+    own = {name: value for name, value in standard.items() if value is not None} | exhaust
+    return own | {name: value for name, value in context.values.items() if name not in own}
+
+
 def is_raw_code(value: float) -> bool:
     return value in _RAW
 

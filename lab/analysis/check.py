@@ -13,7 +13,10 @@ from ...operators.windowing.windower import Windower
 from ...schemas.config.fleet_file import Fleet
 from ...schemas.config.mapping import topic_pattern
 from ...schemas.mapping.decoder import Decoder
+from ...schemas.mapping.sparkplug import metric_names
 from ...schemas.messages import parse
+from ...schemas.paths import as_list
+from ...schemas.readings import readings_by_name
 from ...schemas.receipts import COMMITTED, HELLO
 from ...schemas.signals import SECOND, Crank, Frame, Message, Window
 from ...schemas.tables.signal import GapRow, RejectRow
@@ -31,9 +34,11 @@ class Survey:
     def __init__(self, fleet: Fleet) -> None:
         self.channels: dict[tuple[str, str], Channel] = defaultdict(Channel)
         self.cranks: dict[str, Counter[str]] = defaultdict(Counter)  # messages by what they hold
+        self.readings: dict[str, dict[str, float]] = defaultdict(dict)  # each controller's latest, by name
         self.rejects: Counter[tuple[str, str]] = Counter()  # by topic and reason
         self.unmatched: dict[str, str] = {}  # topic, and the shape of its payload
         self.engines: dict[str, Windower] = {}
+        self._problems: dict[tuple[str, str | None, str], str | None] = {}  # by engine, channel and cause
         self._fleet, self._decoder = fleet, Decoder(fleet)
 
     def hear(self, messages: Iterable[tuple[str, bytes, int]]) -> None:
@@ -52,9 +57,12 @@ class Survey:
     def findings(self) -> Iterator[str]:
         for (engine, name), channel in sorted(self.channels.items()):
             yield from (f"{engine!r}, channel {name!r}: {finding}" for finding in channel.findings())
+        for (engine, name, _), message in self._problems.items():
+            if message:
+                yield f"{engine!r}{f', channel {name!r}' if name else ''}: {message}"
         listed, shaking = self._fleet.engines, {engine for engine, _ in self.channels}
         groups = {
-            "Speed but no vibration": self.engines.keys() - shaking,
+            "Speed or readings, but no vibration": self.engines.keys() - shaking,
             "In the fleet file, but silent": listed.keys() - self.engines,
             "Not in the fleet file, so taken for four-strokes": self.engines.keys() - listed
             if listed
@@ -76,7 +84,7 @@ class Survey:
                 for message in decoded.messages:
                     self._take(message, arrival_us)
             elif topic not in self.unmatched and not _matches(_FROM_WORKERS, topic):
-                self.unmatched[topic] = _shape(payload)
+                self.unmatched[topic] = _shape(topic, payload)
 
     def _take(self, message: Message, arrival_us: int) -> None:
         if isinstance(message, Frame):
@@ -87,6 +95,8 @@ class Survey:
             channel.behind_s = min(channel.behind_s, behind_s)
         elif isinstance(message, Crank):
             self.cranks[message.engine].update(_contents(message))
+        else:
+            self.readings[message.engine] |= readings_by_name(message)
         windower = self.engines.setdefault(message.engine, Windower(message.engine))
         engine_type = self._fleet.type_of(message.engine)
         self._count(windower.push(message, engine_type, arrival_us))
@@ -100,6 +110,7 @@ class Survey:
                 channel.cuts[window.cut] += 1
                 channel.levels += [] if window.rms is None else [window.rms]
                 channel.speeds += [] if window.rpm is None else [window.rpm]
+        self._problems |= {(one.engine, one.channel, one.cause): one.message for one in out.problems}
         for row in out.rows:
             if isinstance(row, RejectRow):
                 self.rejects[row.topic, row.reason] += row.count
@@ -116,9 +127,14 @@ def _contents(crank: Crank) -> list[str]:
     return [name for name, value in held.items() if value is not None]
 
 
-def _shape(payload: bytes) -> str:
+def _shape(topic: str, payload: bytes) -> str:
     """What a mapping for it could name. Values stay out: another program's messages may hold secrets."""
     with suppress(InputError):
+        if topic.startswith("spBv1.0/") and "/STATE/" not in topic:
+            names = metric_names(payload)
+            return (
+                f"Sparkplug B, metrics {listing(names)}" if names else "Sparkplug B, with aliases for names"
+            )
         document = parse(payload, Any)  # pyright: ignore[reportArgumentType]
         return f"fields {listing(_paths(document, 4))}" if isinstance(document, dict) else "a bare value"
     return f"{len(payload):,} bytes, neither JSON nor MessagePack"
@@ -126,7 +142,10 @@ def _shape(payload: bytes) -> str:
 
 def _paths(node: dict, depth: int) -> Iterator[str]:
     for key, value in node.items():
+        value = as_list(value)
         if isinstance(value, dict) and depth:
             yield from (f"{key}.{path}" for path in _paths(value, depth - 1))
+        elif isinstance(value, list) and value and isinstance(value[0], dict) and depth:
+            yield from (f"{key}.*.{path}" for path in _paths(value[0], depth - 1))
         else:
             yield str(key)

@@ -149,8 +149,11 @@ def _mapped_source(mapping: Mapping, known: Fields) -> Source | None:
     if not isinstance(engine, str | int):
         return None
     if "samples" in given:
-        is_one_channel = isinstance(channel, str | int) and not mapping.axes
-        return _if_named(Source(str(engine), "accel", str(channel) if is_one_channel else None))
+        names = [str(channel)] if isinstance(channel, str | int) else []
+        is_known = bool(names) or "channel" not in given
+        return _if_named(
+            Source(str(engine), "accel", ".".join([*names, *mapping.axes[:1]]) if is_known else None)
+        )
     is_controller = given & {"kw", "coolant_c", "exhaust_c", "values"} or not given & {"rpm", "teeth"}
     return _if_named(Source(str(engine), "context" if is_controller and "teeth" not in given else "crank"))
 

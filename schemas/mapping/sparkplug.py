@@ -68,6 +68,10 @@ def rebirth_request(topic: str, now_us: int) -> tuple[str, bytes]:
     return f"{namespace}/{group}/NCMD/{node}", payload.SerializeToString()
 
 
+def metric_names(payload: bytes) -> list[str]:
+    return list(dict.fromkeys(_text(metric.name) for metric in _parse(payload).metrics if metric.name))
+
+
 def read_updates(topic: str, payload: bytes, memory: Memory) -> list[Update]:
     """The content of a birth or data message. One that was stored and forwarded may hold several times."""
     message, key, is_birth = _parse(payload), with_type(topic, "DATA"), topic == with_type(topic, "BIRTH")

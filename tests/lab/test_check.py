@@ -7,6 +7,7 @@ from paho.mqtt.publish import multiple
 from crankwatch.lab.analysis.check import Survey
 from crankwatch.schemas.config.fleet_file import Engine, Fleet
 from crankwatch.schemas.messages import encode, make_crank, make_frame
+from tests.support import sparkplug
 
 NOW_US = 1_772_352_000 * 10**6
 
@@ -31,7 +32,7 @@ def survey(messages, fleet=None):
     return result
 
 
-def test_a_sound_sensor_gives_its_figures_and_no_finding():
+def test_a_healthy_sensor_gives_its_figures_and_no_finding():
     result = survey(sensor())
     channel = result.channels["a", "x"]
     assert channel.true_hz == pytest.approx(25_600, rel=1e-3)
@@ -81,11 +82,14 @@ def test_the_command_tells_what_a_broker_holds(crankwatch, mosquitto):
         (topic, payload),
         ("crankwatch/g1/crank", b'{"t": 1772352000000, "rpm": 1500}'),
         ("crankwatch/g1/alert", b"{}"),
-        ("plant/g2", json.dumps({"tags": {"token": "hunter2"}})),
+        ("crankwatch/g1/context", b'{"t": 1772352000, "kw": 310, "exhaust_c": [478.5]}'),
+        ("plant/g2", json.dumps({"tags": {"token": "hunter2"}, "rows": [{"x": 1}]})),
+        ("spBv1.0/plant/DBIRTH/gw/g3", sparkplug.payload(0, sparkplug.metric("string", "hunter2", "Key"))),
     ]
     multiple([(*message, 1, True) for message in retained], "127.0.0.1", mosquitto.port)
     shown = crankwatch("check", "--broker", mosquitto.url, "--seconds", 0.5).stdout
     assert "\n[b]\\ " in shown and "1,500" in shown
     assert "1 on crankwatch/g1/crank: `t`" in shown
-    assert "plant/g2: fields 'tags.token'" in shown
+    assert "plant/g2: fields 'tags.token', 'rows.*.x'" in shown
+    assert "g1: kw 310, exhaust_c.1 478.5" in shown and "g3: Sparkplug B, metrics 'Key'" in shown
     assert "hunter2" not in shown and "alert" not in shown

@@ -82,6 +82,18 @@ def test_interleaved_axes_in_base64():
     assert {frame.t_us for frame in frames} == {T * 10**6 + 122_000}
 
 
+def test_a_controller_in_fahrenheit():
+    [context] = decoded("gensets/g4/status", {"P": 310000, "ECT": 1832, "EGT_A1": 896, "fuel": 255})
+    assert (context.kw, context.values) == (310, {})
+    assert (context.coolant_c, context.exhaust_c["A1"]) == pytest.approx((84, 480), abs=0.01)
+
+
+def test_a_fragment_in_hex():
+    [frame] = decoded("bursts/g5", {"Timestamp": T, "Part": 1, "Data": "D7FF7202"})
+    assert frame.t_us == T * 10**6 + 625
+    assert frame.samples / GRAVITY == pytest.approx([-0.041, 0.626])
+
+
 def test_every_mapping_of_a_topic_applies():
     mappings = [
         Mapping("a/{engine}/#", {"t": "t", "samples": f"points.*.{axis}"}, {"channel": axis, "rate": 100})

@@ -1,0 +1,36 @@
+"""Plays the gateway and the controller of fleet.toml. After 20 seconds, the engine shakes much harder."""
+
+import itertools
+import json
+import sys
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+import numpy as np
+from paho.mqtt.publish import multiple
+
+RATE_HZ, RPM = 6400, 1500
+
+
+def messages(start_s: int, second: int) -> Iterator[tuple[str, str]]:
+    """The topics and payloads of one second."""
+    times_s = second + np.arange(RATE_HZ) / RATE_HZ
+    firing_mg = (300 if second < 20 else 1800) * np.sin(2 * np.pi * RPM / 30 * times_s)
+    samples = np.random.default_rng(second).normal(firing_mg, 100).round()
+    vibration = {"ts": (start_s + second) * 1000, "odr": RATE_HZ, "mg": samples.tolist()}
+    readings = {
+        "time": datetime.fromtimestamp(start_s + second, UTC).isoformat(),
+        "engine": {"speed": RPM, "coolant": 84, "oil_bar": 4.1},
+        "generator": {"watts": 310_000},
+        "egt": [478, 483, 480, 1774.97],  # the last is J1939's "not available"
+    }
+    yield "controller/g1", json.dumps(readings)
+    yield "vibration/g1/block", json.dumps(vibration)
+
+
+if __name__ == "__main__":
+    port, start_s = int(sys.argv[1]) if len(sys.argv) > 1 else 1883, int(time.time())
+    for second in itertools.count():
+        time.sleep(max(start_s + second + 1 - time.time(), 0))
+        multiple([(*message, 1) for message in messages(start_s, second)], "localhost", port)
