@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from benchmarks.accuracy import data, minirocket, ours, petrol, simulated, timed
 from crankwatch.lab.calibration.ivmd import calibrate, effect, plain, spread_sample
 from crankwatch.lab.recordings.inputs import open_recordings
-from crankwatch.lab.training.examples import read_examples, sound_windows
+from crankwatch.lab.training.examples import read_examples, usable_windows
 from crankwatch.lab.training.train import choose_features, train
 from crankwatch.operators import vmd
 from crankwatch.operators.diagnosis.diagnoser import Diagnoser
@@ -62,7 +62,7 @@ def sets():
     diesel = open_recordings([data("diesel-vibration/recordings.csv")])
     return {
         "simulated diesel": simulated(range(4), 1600, 2).windows,
-        "diesel-vibration": sound_windows(diesel, Fleet()),
+        "diesel-vibration": usable_windows(diesel, Fleet()),
         "petrol-sound": petrol().windows,
         "compressor": read_examples([data("compressor/train.csv")], Fleet()).windows,
     }

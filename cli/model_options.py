@@ -31,6 +31,9 @@ Centers = Annotated[
 Alpha = Annotated[
     float | None, typer.Option(metavar="X", min=1, max=1e6, help="α for --centers, or else 6800.")
 ]
+Healthy = Annotated[
+    list[str] | None, typer.Option(metavar="LABEL", help="A label of yours that means a healthy engine.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
@@ -70,12 +73,31 @@ def describe(model: "Model") -> Iterator[str]:
     if isinstance(model.features, Decomposition):
         yield describe_decomposition(model.features)
     if speeds := sorted(point.rpm for point in model.coverage.points if point.rpm):
-        yield f"Speeds: about {', '.join(_stretches(speeds))} rpm. Others get the label unknown."
+        yield f"Speeds: about {', '.join(_stretches(speeds))} rpm."
+    yield from _describe_transfer(model)
     if training.importances:
         best = ", ".join(list(training.importances)[:5])
         yield f"Most important of {len(training.importances)} inputs: {best}"
     if training.figures:
         yield ", ".join(f"{name.replace('_', ' ')} {value:.4g}" for name, value in training.figures.items())
+
+
+def _describe_transfer(model: "Model") -> Iterator[str]:
+    if not (transfer := model.transfer):
+        yield "Other speeds, loads and machines get the label unknown."
+        return
+    for ensemble, how in (transfer.absolute, "alone"), (transfer.relative, "with a healthy reference"):
+        if ensemble and ensemble.across:
+            named = sum(map(math.isfinite, ensemble.least_leads))
+            yield (
+                f"On held-out {ensemble.across}, {how}: {ensemble.accuracy:.0%} right from "
+                f"{', '.join(ensemble.inputs)}. {named} of {len(model.classes)} labels carry over."
+            )
+    if not transfer.absolute.across:
+        yield (
+            "Not every label was recorded at two speeds, loads or engines. Elsewhere the label is unknown, "
+            "unless the model recognises that engine's healthy reference."
+        )
 
 
 def _stretches(speeds: list[float]) -> Iterator[str]:

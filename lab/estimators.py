@@ -5,9 +5,11 @@ all in one unit. Set `cycles` if each is one working cycle: bands then follow th
 """
 
 import math
+import warnings
 from typing import Any, Self
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.utils import (
@@ -22,12 +24,14 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..common.errors import InputError
-from ..operators.diagnosis.diagnoser import Diagnoser
+from ..operators.diagnosis.diagnoser import Diagnoser, References
 from ..operators.diagnosis.features import compute_features, feature_names, levels
 from ..schemas.model import Matrix, Method
 from ..schemas.signals import Diagnosis, Window
+from .evaluation.references import reference_features
 from .training.fitting import fit
-from .training.train import canonical, choose_features
+from .training.labels import canonical, check_healthy_names, no_healthy_label
+from .training.train import choose_features
 
 
 def _is_list_of_windows(X: Any) -> bool:
@@ -93,15 +97,25 @@ class FaultClassifier(ClassifierMixin, _OnWindows):
     """Calibrates, trains and predicts as `crankwatch train` does. `model_` can be saved for the pipeline.
 
     Keep each recording's windows together and in order, as training validates on unbroken stretches.
+    `healthy` names a further label that means a healthy engine. If no label does, the model raises alerts
+    only when `all_faults` confirms that.
     """
 
     def __init__(
-        self, rate: float = 25_600, method: Method = "hybrid", cycles: bool = False, random_state: Any = 0
+        self,
+        rate: float = 25_600,
+        method: Method = "hybrid",
+        cycles: bool = False,
+        random_state: Any = 0,
+        healthy: Any = None,
+        all_faults: bool = False,
     ) -> None:
         self.rate = rate
         self.method: Method = method
         self.cycles = cycles
         self.random_state = random_state
+        self.healthy = healthy
+        self.all_faults = all_faults
 
     def fit(self, X: Any, y: Any) -> Self:
         windows = self._windows(X, fitting=True)
@@ -111,7 +125,9 @@ class FaultClassifier(ClassifierMixin, _OnWindows):
         check_classification_targets(y)
         # Spellings of one combination, as "a+b" and "b+a", are one class, which the first of them names.
         given, spelling = np.unique(y, return_inverse=True)
-        names = [canonical(str(label)) for label in given]
+        healthy = [] if self.healthy is None else [str(self.healthy)]
+        check_healthy_names(healthy, list(map(str, given)))
+        names = [canonical(str(label), healthy) for label in given]
         firsts, indexes = np.unique([names.index(name) for name in names], return_inverse=True)
         if len(firsts) < 2:
             raise InputError("there is only one class: give windows of at least two")
@@ -119,7 +135,10 @@ class FaultClassifier(ClassifierMixin, _OnWindows):
         seed = self.random_state
         seed = seed if isinstance(seed, int) else check_random_state(seed).randint(2**31)
         settings = choose_features(windows, self.method)
-        self.model_ = fit(windows, indexes[spelling], [names[i] for i in firsts], settings, seed=seed)
+        model = fit(windows, indexes[spelling], [names[i] for i in firsts], settings, seed=seed)
+        self.model_ = replace(model, healthy_names=healthy, alerting=model.alerting or self.all_faults)
+        if not self.model_.alerting:
+            warnings.warn(no_healthy_label(model, "healthy=", "all_faults=True"), stacklevel=2)
         return self
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
@@ -132,15 +151,23 @@ class FaultClassifier(ClassifierMixin, _OnWindows):
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
-    def diagnose(self, X: Any) -> list[Diagnosis]:
-        """What the pipeline would say of each window: a label, or `unknown` with the reason."""
+    def diagnose(self, X: Any, reference: Any = None) -> list[Diagnosis]:
+        """What the pipeline would say of each window: a label, or `unknown` with the reason.
+
+        `reference` is healthy windows of the same engine, speed and load.
+        """
         windows = self._windows(X, finite=False)
         for window in windows:
             if not np.isfinite(window.samples).all():
                 window.quality = "invalid"
             elif not np.ptp(window.samples):
                 window.quality = "flat"
-        return Diagnoser(self.model_).diagnose(windows)
+        return Diagnoser(self.model_).diagnose(windows, self._references(reference, len(windows)))
+
+    def _references(self, reference: Any, count: int) -> References | None:
+        if reference is None:
+            return None
+        return [reference_features(self.model_, self._windows(reference)).mean(axis=0)] * count
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -12,12 +12,17 @@ from ..common.errors import InputError
 from ..common.files import atomic_write
 from .packing import pack, unpack
 
-FORMAT = 1
+FORMAT = 2  # format 1 lacks the fields that have a default in Coverage and Model
 UNKNOWN = "unknown"
+HEALTHY = "healthy"
+_HEALTHY_LABELS = {HEALTHY, "normal", "ok", "okay", "good", "baseline", "nominal", "nofault", "faultfree"}
+_SEPARATORS = str.maketrans("", "", " _-")
 
 Method = Literal["hybrid", "ivmd-rf", "wavelet-mlp"]
 Split = Literal["recording", "engine", "speed", "time", "paper"]
+Across = Literal["speeds", "loads", "engines"]
 Matrix = NDArray[np.float32]
+Mask = NDArray[np.bool_]
 
 
 class Decomposition(msgspec.Struct, frozen=True):
@@ -34,6 +39,10 @@ class HybridFeatures(Decomposition, frozen=True, tag=True):
     cycle_s: float | None = None  # the shortest in training. None where windows are not working cycles.
 
 
+class HybridOrderFeatures(HybridFeatures, frozen=True, tag=True):
+    """The same, and the levels of the low engine orders. The default method has had them since format 2."""
+
+
 class PaperFeatures(Decomposition, frozen=True, tag=True):
     """Seven statistics of each mode and four of the signal."""
 
@@ -45,7 +54,7 @@ class WaveletFeatures(msgspec.Struct, frozen=True, tag=True):
     by_level: bool = False
 
 
-Features = HybridFeatures | PaperFeatures | WaveletFeatures
+Features = HybridFeatures | HybridOrderFeatures | PaperFeatures | WaveletFeatures
 
 
 class Prototypes(msgspec.Struct):
@@ -78,17 +87,46 @@ class Network(msgspec.Struct, tag=True):
     output_bias: Matrix
 
 
+class Linear(msgspec.Struct, tag=True):
+    """A linear discriminant, then softmax."""
+
+    weights: Matrix  # (inputs, classes)
+    bias: Matrix
+
+
 class OperatingPoint(msgspec.Struct, frozen=True):
     duration_s: float
     rpm: float | None
     load: float | None
 
 
-class Coverage(msgspec.Struct):
-    """What the training data covered. Outside it the label is `unknown`."""
+class Coverage(msgspec.Struct, omit_defaults=True):
+    """What the training data covered. Outside it, only a Transfer can give a label."""
 
     points: list[OperatingPoint]
     distance_limits: Matrix  # for each distance from the nearest prototype
+    present: Mask | None = None  # (points, classes): which classes were recorded at each point
+    confusable: Mask | None = None  # (classes, classes): one could pass for the other where it is missing
+
+
+class Ensemble(msgspec.Struct):
+    """Classifiers of portable features, which are averaged, and what validation showed of them."""
+
+    inputs: list[str]  # the groups of features that they read
+    voters: list[Forest | Linear]
+    across: Across | None  # what validation held out. None if the data had only stretches of time to offer.
+    accuracy: float  # on the held-out windows: the mean over classes
+    least_leads: Matrix  # (classes,): how far a class must lead the next likeliest to be given as the label
+
+
+class Transfer(msgspec.Struct):
+    """The part of a model that judges engines, speeds and loads that training did not cover."""
+
+    means: Matrix  # (classes, portable features)
+    scale: Matrix  # (portable features,): one over the standard deviation within a class
+    distance_limits: Matrix  # for each of the distances from a class
+    absolute: Ensemble
+    relative: Ensemble | None  # reads the changes from the engine's healthy reference
 
 
 class Training(msgspec.Struct):
@@ -104,7 +142,7 @@ class Training(msgspec.Struct):
     figures: dict[str, float]  # particular to the method
 
 
-class Model(msgspec.Struct):
+class Model(msgspec.Struct, omit_defaults=True):
     method: Method
     classes: list[str]
     features: Features
@@ -112,6 +150,9 @@ class Model(msgspec.Struct):
     classifier: Forest | Network
     coverage: Coverage
     training: Training
+    transfer: Transfer | None = None
+    healthy_names: list[str] | None = None  # the user's labels that became HEALTHY. None in format 1.
+    alerting: bool = True  # false if no class is healthy, unless the user confirmed that all are faults
 
     @property
     def id(self) -> str:
@@ -137,10 +178,10 @@ def save_model(model: Model, path: Path | str) -> None:
 def load_model(path: Path | str) -> Model:
     try:
         file = unpack(Path(path).read_bytes(), _File)
-        if file.crankwatch_model != FORMAT:
+        if not 1 <= file.crankwatch_model <= FORMAT:
             raise InputError(
                 f"{path} has model format {file.crankwatch_model}, and this version of Crankwatch reads "
-                f"format {FORMAT}: train the model again, or use the version that made it"
+                f"formats 1 to {FORMAT}: train the model again, or use the version that made it"
             )
         if hashlib.sha256(file.model).digest() == file.sha256:
             return unpack(file.model, Model)
@@ -155,4 +196,5 @@ def label_parts(label: str) -> list[str]:
 
 
 def is_fault(label: str) -> bool:
-    return label.casefold() not in ("healthy", "normal", UNKNOWN)
+    name = label.casefold()
+    return name != UNKNOWN and name.translate(_SEPARATORS) not in _HEALTHY_LABELS

@@ -126,3 +126,4 @@ class Diagnosis(msgspec.Struct, gc=False):
     features: Samples | None  # None where the window could not be decomposed
     model: str
     simulated: bool  # the model was trained on simulated engines
+    alerting: bool = True  # false if the model's labels must raise no alert

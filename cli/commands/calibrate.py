@@ -22,7 +22,7 @@ def calibrate(
     """Find IVMD's modes, centres and α for these recordings. `train` does this by itself."""
     from ...lab.calibration import ivmd
     from ...lab.recordings.inputs import open_recordings
-    from ...lab.training.examples import sound_windows
+    from ...lab.training.examples import usable_windows
     from ...schemas.config.fleet_file import load_fleet
     from ..model_options import describe_decomposition
 
@@ -32,7 +32,7 @@ def calibrate(
         check_picture(out)
     fleet = load_fleet(config)
     with progress() as show:
-        windows = sound_windows(open_recordings(inputs, fleet=fleet, progress=show, **reading), fleet, show)
+        windows = usable_windows(open_recordings(inputs, fleet=fleet, progress=show, **reading), fleet, show)
         calibration = ivmd.calibrate(windows, show)
         found = calibration.decomposition
         effects = {"ivmd": ivmd.effect(windows, found), "vmd": ivmd.effect(windows, ivmd.plain(found))}

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 import typer
 
 from ...common.errors import InputError
-from ..model_options import ByLevel, Json, Labelled, MethodName, Top
+from ..model_options import ByLevel, Healthy, Json, Labelled, MethodName, Top
 from ..options import Config, Reading, reads_recordings
 from ..progress import progress
 
@@ -21,6 +21,11 @@ def evaluate(
     method: Annotated[
         MethodName | None, typer.Option(help="To train for a split: hybrid, or the model's.")
     ] = None,
+    reference: Annotated[
+        bool,
+        typer.Option("--reference", help="Give the model a third of each healthy test recording, unscored."),
+    ] = False,
+    healthy: Healthy = None,
     top: Top = None,
     by_level: ByLevel = False,
     json: Json = False,
@@ -44,11 +49,20 @@ def evaluate(
     with progress() as show:
         examples = read_examples(inputs, load_fleet(config), show, **reading)
         if saved and not split:
-            evaluation = evaluate_model(examples, saved, show)
+            evaluation = evaluate_model(
+                examples, saved, show, reference=reference, healthy_names=healthy or ()
+            )
         else:
             method = method or (saved.method if saved else "hybrid")
             evaluation = evaluate_split(
-                examples, split or "recording", method, show, top=top, by_level=by_level
+                examples,
+                split or "recording",
+                method,
+                show,
+                reference=reference,
+                healthy_names=healthy or (),
+                top=top,
+                by_level=by_level,
             )
     if html:
         html.parent.mkdir(parents=True, exist_ok=True)

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from ..live import Ray, Workers
-from ..model_options import Alpha, ByLevel, Centers, Labelled, MethodName, Top, preset
+from ..model_options import Alpha, ByLevel, Centers, Healthy, Labelled, MethodName, Top, preset
 from ..options import Config, Reading, reads_recordings
 from ..progress import progress
 
@@ -16,6 +16,10 @@ def train(
     out: Annotated[Path, typer.Option(metavar="FILE", dir_okay=False, help="The model file to write.")],
     reading: Reading,
     method: Annotated[MethodName, typer.Option(help="The default, or either paper's.")] = "hybrid",
+    healthy: Healthy = None,
+    all_faults: Annotated[
+        bool, typer.Option("--all-faults", help="Confirm that no label means a healthy engine.")
+    ] = False,
     top: Top = None,
     by_level: ByLevel = False,
     centers: Centers = None,
@@ -33,6 +37,7 @@ def train(
     from ...lab.evaluation.splits import speed_gaps
     from ...lab.training import train as training
     from ...lab.training.examples import read_examples
+    from ...lab.training.labels import no_healthy_label
     from ...schemas.config.fleet_file import load_fleet
     from ...schemas.model import save_model
     from ..model_options import describe
@@ -45,6 +50,8 @@ def train(
             examples.labels,
             method=method,
             simulated=simulated or examples.simulated,
+            healthy_names=healthy or (),
+            all_faults=all_faults,
             top=top,
             by_level=by_level,
             decomposition=preset(examples.windows, centers, alpha),
@@ -52,6 +59,9 @@ def train(
             progress=show,
         )
     save_model(model, out)
+    log = logging.getLogger(__name__)
     for gap in speed_gaps(examples):
-        logging.getLogger(__name__).warning(gap)
+        log.warning(gap)
+    if not model.alerting:
+        log.warning(no_healthy_label(model, "--healthy LABEL", "--all-faults"))
     print(*describe(model), f"Saved to {out}. `crankwatch evaluate` scores it on other recordings.", sep="\n")

@@ -54,7 +54,7 @@ def plain(settings: Decomposition) -> Decomposition:
 
 
 def calibrate(windows: Sequence[Window], progress: OnProgress = silent) -> Calibration:
-    """Calibrate on sound windows of all the conditions that the engine meets."""
+    """Calibrate on usable windows of all the conditions that the engine meets."""
     sample, rate_hz, modes = spread_sample(windows), common_rate_hz(windows), []
     for i, window in enumerate(sample):
         progress("Calibrating", i / len(sample))

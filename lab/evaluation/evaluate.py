@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec.structs import asdict
@@ -13,13 +13,14 @@ from ...common.errors import InputError
 from ...common.progress import OnProgress, silent
 from ...operators.diagnosis.diagnoser import Diagnoser
 from ...operators.diagnosis.features import flaw
-from ...schemas.model import Method, Model, Split
-from ...schemas.signals import Window
+from ...schemas.model import Mask, Method, Model, Split
 from ..training.examples import Examples
 from ..training.fitting import fingerprints
-from ..training.train import canonical, train
+from ..training.labels import canonical, check_healthy_names
+from ..training.train import train
+from .references import reference_notes, set_aside_references
 from .scores import Scores, score
-from .splits import Mask, folds, leaks
+from .splits import folds, leaks
 
 _BATCH = 512
 
@@ -28,35 +29,66 @@ class Evaluation(Scores):
     method: Method
     model: str | None  # None where a model was trained for each fold
     split: Split | None
+    reference: bool  # windows were judged against their engine's healthy reference
     simulated: bool  # the model's training data or the scored data
     importances: dict[str, float]
     warnings: list[str]
 
 
-def evaluate_model(examples: Examples, model: Model, progress: OnProgress = silent) -> Evaluation:
-    (windows, labels, _, simulated), warnings = _usable(examples)
+class _Outcome(NamedTuple):
+    """Of one window."""
+
+    truth: str
+    guess: str
+    reason: str | None
+    referenced: bool
+
+
+def evaluate_model(
+    examples: Examples,
+    model: Model,
+    progress: OnProgress = silent,
+    *,
+    reference: bool = False,
+    healthy_names: Sequence[str] = (),
+) -> Evaluation:
+    """With `reference`, the start of each healthy recording is its engine's reference, and not scored."""
+    check_healthy_names(healthy_names, set(examples.labels))
+    examples, warnings = _usable(examples, [*healthy_names, *(model.healthy_names or ())])
+    windows = examples.windows
     if seen := np.isin(fingerprints(windows), model.training.fingerprints).sum():
         warnings.append(f"This score leaks: the model was trained on {seen} of these {len(windows)} windows.")
     elif {window.engine for window in windows} & set(model.training.engines):
         warnings.append("The model was trained on engines of the same names: other engines may score lower.")
+    truths, guesses, reasons, referenced = zip(*_outcomes(model, examples, reference, progress), strict=True)
+    warnings += _untaught(set(truths) - set(model.classes))
     return Evaluation(
-        **asdict(score(labels, *_guess(model, windows, progress))),
+        **asdict(score(truths, guesses, reasons)),
         method=model.method,
         model=model.id,
         split=None,
-        simulated=simulated or model.training.simulated,
+        reference=reference,
+        simulated=examples.simulated or model.training.simulated,
         importances=model.training.importances,
-        warnings=warnings + _untaught(set(labels) - set(model.classes)),
+        warnings=warnings + (reference_notes(referenced) if reference else []),
     )
 
 
 def evaluate_split(
-    examples: Examples, split: Split, method: Method = "hybrid", progress: OnProgress = silent, **options: Any
+    examples: Examples,
+    split: Split,
+    method: Method = "hybrid",
+    progress: OnProgress = silent,
+    *,
+    reference: bool = False,
+    healthy_names: Sequence[str] = (),
+    **options: Any,
 ) -> Evaluation:
     """Pool the test windows of all folds. Each fold is calibrated and trained afresh, with `options`."""
-    examples, warnings = _usable(examples)
+    check_healthy_names(healthy_names, set(examples.labels))
+    examples, warnings = _usable(examples, healthy_names)
     parts = folds(examples, split)
-    truths, guesses, reasons, untaught, importances = [], [], [], set(), Counter[str]()
+    outcomes, untaught, importances = [], set(), Counter[str]()
     for number, fold in enumerate(parts, 1):
         place = f"Fold {number} of {len(parts)}"
 
@@ -68,18 +100,20 @@ def evaluate_split(
             if not known.windows or not held.windows:
                 raise InputError("the recordings are too short to part: choose another split")
             model = train(known.windows, known.labels, method=method, progress=show, **options)
-        guessed, doubted = _guess(model, held.windows, show)
-        truths, guesses, reasons = truths + held.labels, guesses + guessed, reasons + doubted
+            outcomes += _outcomes(model, held, reference, show)
         untaught |= set(held.labels) - set(model.classes)
         importances.update(model.training.importances)
+    truths, guesses, reasons, referenced = zip(*outcomes, strict=True)
+    warnings += leaks(examples, split, parts) + _untaught(untaught)
     return Evaluation(
         **asdict(score(truths, guesses, reasons)),
         method=method,
         model=None,
         split=split,
+        reference=reference,
         simulated=examples.simulated,
         importances={name: total / len(parts) for name, total in importances.most_common()},
-        warnings=warnings + leaks(examples, split, parts) + _untaught(untaught),
+        warnings=warnings + (reference_notes(referenced) if reference else []),
     )
 
 
@@ -90,12 +124,13 @@ def _chosen(examples: Examples, mask: Mask) -> Examples:
     )
 
 
-def _usable(examples: Examples) -> tuple[Examples, list[str]]:
-    sound = np.array([not flaw(window) for window in examples.windows], bool)
-    if not sound.any():
+def _usable(examples: Examples, healthy_names: Sequence[str]) -> tuple[Examples, list[str]]:
+    flawed = np.array([bool(flaw(window)) for window in examples.windows], bool)
+    if flawed.all():
         raise InputError("every window is flat, invalid or too short: check the sensor and the channel")
-    usable = _chosen(examples._replace(labels=[canonical(label) for label in examples.labels]), sound)
-    return usable, [] if sound.all() else [f"{(~sound).sum()} flat, invalid or short windows are left out."]
+    labels = [canonical(label, healthy_names) for label in examples.labels]
+    notes = [f"{flawed.sum()} flat, invalid or short windows are left out."] if flawed.any() else []
+    return _chosen(examples._replace(labels=labels), ~flawed), notes
 
 
 def _untaught(labels: set[str]) -> list[str]:
@@ -107,13 +142,16 @@ def _untaught(labels: set[str]) -> list[str]:
     ]
 
 
-def _guess(
-    model: Model, windows: Sequence[Window], progress: OnProgress
-) -> tuple[list[str], list[str | None]]:
+def _outcomes(model: Model, examples: Examples, reference: bool, progress: OnProgress) -> list[_Outcome]:
+    references = [None] * len(examples.windows)
+    if reference:
+        scored, references = set_aside_references(examples, model)
+        examples = _chosen(examples, scored)
     diagnoser, guesses, reasons = Diagnoser(model), [], []
-    for first in range(0, len(windows), _BATCH):
-        progress("Scoring", first / len(windows))
-        batch = diagnoser.guess(windows[first : first + _BATCH])
+    for first in range(0, len(references), _BATCH):
+        progress("Scoring", first / len(references))
+        rows = slice(first, first + _BATCH)
+        batch = diagnoser.guess(examples.windows[rows], references[rows])
         guesses += [model.classes[best] for best in batch.probabilities.argmax(axis=1)]
         reasons += batch.reasons
-    return guesses, reasons
+    return list(map(_Outcome, examples.labels, guesses, reasons, (own is not None for own in references)))

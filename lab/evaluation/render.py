@@ -21,6 +21,7 @@ def _title(evaluation: Evaluation) -> str:
         if evaluation.model
         else f"{evaluation.method}, split by {evaluation.split}"
     )
+    subject += ", with healthy references" if evaluation.reference else ""
     return subject + (" (simulated)" if evaluation.simulated else "")
 
 

@@ -1,11 +1,15 @@
 """What a model got right."""
 
+import warnings
 from collections import Counter
 from collections.abc import Sequence
+from math import isnan
+from typing import Any
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
+from sklearn.metrics import accuracy_score, confusion_matrix, precision_recall_fscore_support
+from sklearn.preprocessing import MultiLabelBinarizer
 
 from ...schemas.model import is_fault, label_parts
 
@@ -37,27 +41,34 @@ class Scores(msgspec.Struct):
 
 def score(truths: Sequence[str], guesses: Sequence[str], reasons: Sequence[str | None]) -> Scores:
     labels = sorted({*truths, *guesses})
-    counts = np.zeros((len(labels), len(labels)), int)
-    np.add.at(counts, (np.searchsorted(labels, truths), np.searchsorted(labels, guesses)), 1)
-    parts = [label_parts(label) for label in labels]
-    faults = (
-        sorted({part for own in parts for part in own if is_fault(part)}) if max(map(len, parts)) > 1 else []
-    )
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # there is only one label
+        counts = confusion_matrix(truths, guesses, labels=labels)
     outcomes = zip(truths, guesses, reasons, strict=True)
     return Scores(
         windows=len(truths),
-        accuracy=float(counts.trace() / len(truths)),
+        accuracy=float(accuracy_score(truths, guesses)),
         unknown=sum(map(bool, reasons)) / len(truths),
         wrong=sum(truth != guess and not reason for truth, guess, reason in outcomes) / len(truths),
         unknown_reasons=dict(Counter(filter(None, reasons)).most_common()),
-        classes={label: _score(counts, np.array(labels) == label) for label in labels},
-        faults={fault: _score(counts, np.array([fault in own for own in parts])) for fault in faults},
+        classes=_by_name(labels, truths, guesses),
+        faults=_by_fault(truths, guesses) if any("+" in label for label in labels) else {},
         confusion=Confusion(labels, counts.tolist()),
     )
 
 
-def _score(counts: NDArray[np.int_], among: NDArray[np.bool_]) -> Score:
-    hits, true, guessed = (int(c.sum()) for c in (counts[among][:, among], counts[among], counts[:, among]))
-    return Score(
-        hits / guessed if guessed else None, hits / true if true else None, 2 * hits / (true + guessed), true
-    )
+def _by_fault(truths: Sequence[str], guesses: Sequence[str]) -> dict[str, Score]:
+    binarizer = MultiLabelBinarizer()
+    parts = np.asarray(binarizer.fit_transform(map(label_parts, [*truths, *guesses])))
+    scores = _by_name(binarizer.classes_.tolist(), *np.split(parts, 2))
+    return {name: own for name, own in scores.items() if is_fault(name)}
+
+
+def _by_name(names: list[str], truths: Any, guesses: Any) -> dict[str, Score]:
+    undefined: Any = np.nan
+    rows = np.transpose(precision_recall_fscore_support(truths, guesses, zero_division=undefined))
+    return {
+        name: Score(
+            None if isnan(precision) else precision, None if isnan(recall) else recall, f1, int(count)
+        )
+        for name, (precision, recall, f1, count) in zip(names, rows.tolist(), strict=True)
+    }

@@ -10,7 +10,8 @@ from scipy import linalg, sparse
 from ...common.progress import OnProgress
 from ...operators.diagnosis.prototypes import Nearness, nearness
 from ...schemas.model import Matrix, Prototypes
-from .regimes import CLUSTERS, Grouping, Groups
+from .groups import Groups
+from .regimes import CLUSTERS, Grouping
 
 SHRINKAGES = (0.3, 0.1, 0.6, 0.03)  # of the correlations toward none, the likeliest choice first
 MAX_AXES = 64

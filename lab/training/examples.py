@@ -61,7 +61,7 @@ def read_examples(
     return Examples(windows, labels, sources, any(recording.simulated for recording in recordings))
 
 
-def sound_windows(
+def usable_windows(
     recordings: Sequence[Recording], fleet: Fleet, progress: OnProgress = silent
 ) -> list[Window]:
     """All that can be decomposed, labelled or not."""

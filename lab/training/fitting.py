@@ -11,11 +11,9 @@ from numpy.typing import NDArray
 
 from ...common.errors import InputError
 from ...common.progress import OnProgress, silent
-from ...operators.diagnosis.coverage import operating_point
 from ...operators.diagnosis.features import compute_features, feature_names, levels
-from ...operators.diagnosis.hybrid_features import FINE_BANDS
+from ...operators.diagnosis.hybrid_features import FINE_BANDS, ORDER_BANDS
 from ...schemas.model import (
-    Coverage,
     Features,
     Forest,
     HybridFeatures,
@@ -24,14 +22,16 @@ from ...schemas.model import (
     PaperFeatures,
     Training,
     WaveletFeatures,
+    is_fault,
 )
 from ...schemas.signals import Window
 from . import forest, network
+from .coverage import fit_coverage
 from .discriminant import fit_discriminant
 from .regimes import groupings
+from .transfer import fit_transfer
 
 GAIN_WANDER = 1.1  # a standard deviation of sensors' sensitivity, which no label should hang on
-DISTANCE_MARGIN = 1.4  # over the mean square distance that nearly all held-out windows keep within
 
 
 def fit(
@@ -51,22 +51,25 @@ def fit(
         raise InputError("top features are for the method ivmd-rf only")
     if top is not None and not 1 <= top <= len(names):
         raise InputError(f"there are {len(names)} features, so the top must be from 1 to that many")
-    x = _levels(settings, windows, progress)
+    x = feature_levels(settings, windows, progress)
     some = slice(None, None, len(windows) // 9 + 1)
     louder = [replace(window, samples=window.samples * np.float32(GAIN_WANDER)) for window in windows[some]]
-    wander = np.median(_levels(settings, louder, silent) - x[some], axis=0)
+    wander = np.median(feature_levels(settings, louder, silent) - x[some], axis=0)
     discriminant = fit_discriminant(x, y, groupings(windows, y, x), wander, progress)
-    importances, figures = {}, {}
+    healthy = np.array([not is_fault(name) for name in classes])
+    importances, figures, transfer = {}, {}, None
     match settings:
         case HybridFeatures():
             method = "hybrid"
             # Fine bands and envelope orders are weak one by one. They reach the forest through the margins.
-            direct = [i for i, name in enumerate(names[:-FINE_BANDS]) if "_order" not in name]
+            direct = [i for i, name in enumerate(names[: -FINE_BANDS - ORDER_BANDS]) if "_order" not in name]
             columns = np.r_[direct, len(names) : len(names) + len(classes)]
             inputs = np.hstack([x, discriminant.held_out.margins])
             names += [f"margin_{name}" for name in classes]
             classifier, importances = _forest(inputs, y, columns, names, seed, progress, leaf=2)
             figures = {"prototypes": len(discriminant.prototypes.means), "shrinkage": discriminant.shrinkage}
+            progress("Validating across engines and speeds", 0)
+            transfer = fit_transfer(windows, x, y, healthy, wander, seed)
         case PaperFeatures():
             method = "ivmd-rf"
             classifier, importances = _forest(x, y, np.arange(len(names)), names, seed, progress)
@@ -77,9 +80,6 @@ def fit(
             method = "wavelet-mlp"
             classifier, figures = network.search(x, y, seed, progress)
 
-    median, most = np.quantile(discriminant.held_out.distances, [0.5, 0.99], axis=0)
-    limits = DISTANCE_MARGIN * np.minimum(most, 10 * median).astype(np.float32)  # dropouts must not set it
-    coverage = Coverage(list(dict.fromkeys(map(operating_point, windows))), limits)
     training = Training(
         windows={classes[label]: count for label, count in sorted(Counter(y.tolist()).items())},
         engines=sorted({window.engine for window in windows}),
@@ -90,7 +90,8 @@ def fit(
         importances=importances,
         figures={name: float(value) for name, value in figures.items()},
     )
-    return Model(method, classes, settings, discriminant.prototypes, classifier, coverage, training)
+    parts = discriminant.prototypes, classifier, fit_coverage(windows, x, y, discriminant), training, transfer
+    return Model(method, classes, settings, *parts, healthy_names=[], alerting=bool(healthy.any()))
 
 
 def fingerprints(windows: Sequence[Window]) -> NDArray[np.uint64]:
@@ -98,7 +99,7 @@ def fingerprints(windows: Sequence[Window]) -> NDArray[np.uint64]:
     return np.frombuffer(b"".join(digests), np.uint64)
 
 
-def _levels(settings: Features, windows: Sequence[Window], progress: OnProgress) -> Matrix:
+def feature_levels(settings: Features, windows: Sequence[Window], progress: OnProgress) -> Matrix:
     batches = []
     for first in range(0, len(windows), 512):
         progress("Computing features", first / len(windows))

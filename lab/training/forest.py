@@ -2,7 +2,7 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 
 from ...common.progress import OnProgress
 from ...schemas.model import Forest, Matrix
@@ -22,7 +22,7 @@ def grow(
     return forest
 
 
-def export(forest: RandomForestClassifier, columns: NDArray[np.intp]) -> Forest:
+def export(forest: RandomForestClassifier | ExtraTreesClassifier, columns: NDArray[np.intp]) -> Forest:
     """The same probabilities from flat arrays. `columns` says where each of the forest's inputs stands."""
     trees = [estimator.tree_ for estimator in forest.estimators_]
     starts = np.cumsum([0, *(tree.node_count for tree in trees)])[:-1]

@@ -1,11 +1,10 @@
-"""Splitting each class into regimes. One fault sounds different at each speed and load."""
+"""Splitting each class into regimes. One fault looks different at each speed and load."""
 
 import warnings
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.tree import DecisionTreeRegressor
@@ -13,8 +12,7 @@ from sklearn.tree import DecisionTreeRegressor
 from ...operators.diagnosis.coverage import LOAD_MARGIN, SPEED_MARGIN
 from ...schemas.model import Matrix
 from ...schemas.signals import Window
-
-Groups = NDArray[np.intp]
+from .groups import Groups, numbered
 
 FOLDS = 5
 CLUSTERS = (2, 4, 8)  # of one class
@@ -54,7 +52,7 @@ def groupings(windows: Sequence[Window], y: Groups, levels: Matrix) -> Iterator[
 
 def _by_operating_point(windows: Sequence[Window], y: Groups) -> Groups:
     """Number the stretches of speed and load of each class and channel, from 0."""
-    channels = np.unique([window.channel for window in windows], return_inverse=True)[1]
+    channels = numbered([window.channel for window in windows])
     # A window's duration follows its speed, and is known even where the speed isn't given.
     speeds = np.log([window.duration_s for window in windows]) / SPEED_MARGIN
     loads = np.array([-1 if window.load is None else window.load for window in windows]) / LOAD_MARGIN
@@ -88,4 +86,4 @@ def _folds(windows: Sequence[Window], regimes: Groups) -> Groups:
 
 
 def _numbered(y: Groups, within: Groups) -> Groups:
-    return np.unique(y * (within.max() + 1) + within, return_inverse=True)[1]
+    return numbered(y * (within.max() + 1) + within)

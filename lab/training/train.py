@@ -4,25 +4,24 @@ from collections.abc import Sequence
 from typing import get_args
 
 import numpy as np
+from msgspec.structs import replace
 
 from ...common.errors import InputError
 from ...common.progress import OnProgress, silent
 from ...operators.diagnosis.features import flaw
 from ...schemas.model import (
-    UNKNOWN,
     Decomposition,
     Features,
-    HybridFeatures,
+    HybridOrderFeatures,
     Method,
     Model,
     PaperFeatures,
     WaveletFeatures,
-    is_fault,
-    label_parts,
 )
 from ...schemas.signals import Window
 from ..calibration.ivmd import calibrate, common_rate_hz
 from .fitting import fit
+from .labels import canonical, check_healthy_names
 
 MAX_CLASSES = 200
 
@@ -33,6 +32,8 @@ def train(
     *,
     method: Method = "hybrid",
     simulated: bool = False,
+    healthy_names: Sequence[str] = (),
+    all_faults: bool = False,
     top: int | None = None,
     by_level: bool = False,
     decomposition: Decomposition | None = None,
@@ -42,12 +43,15 @@ def train(
     """Calibrate IVMD, unless a `decomposition` is given, and fit a model.
 
     Flat and invalid windows are left out. Keep each recording's windows together and in order.
-    `top` keeps the most important features of ivmd-rf, and `by_level` gives wavelet-mlp
-    an energy for each wavelet level.
+    `healthy_names` are further labels that mean a healthy engine. With no healthy label, the model raises
+    alerts only if `all_faults` confirms that. `top` keeps the most important features of ivmd-rf, and
+    `by_level` gives wavelet-mlp an energy for each wavelet level.
     """
-    kept = [(w, canonical(label)) for w, label in zip(windows, labels, strict=True) if not flaw(w)]
+    check_healthy_names(healthy_names, set(labels))
+    names = {label: canonical(label, healthy_names) for label in dict.fromkeys(labels)}
+    kept = [(w, names[label]) for w, label in zip(windows, labels, strict=True) if not flaw(w)]
     classes = sorted({label for _, label in kept})
-    if missing := {canonical(label) for label in set(labels)} - set(classes):
+    if missing := set(names.values()) - set(classes):
         raise InputError(
             f"every window labelled {min(missing)!r} is flat, invalid or too short: check its sensor"
         )
@@ -56,17 +60,8 @@ def train(
     usable = [window for window, _ in kept]
     settings = choose_features(usable, method, by_level, decomposition, progress)
     y = np.searchsorted(classes, [label for _, label in kept])
-    return fit(usable, y, classes, settings, simulated=simulated, top=top, seed=seed, progress=progress)
-
-
-def canonical(label: str) -> str:
-    """`b + a` and `a+b` are one class."""
-    parts = label_parts(label)
-    if not parts or UNKNOWN in (part.casefold() for part in parts):
-        raise InputError(f"{label!r} can't be a label: name the condition, or leave that recording out")
-    if len(parts) > 1 and not all(map(is_fault, parts)):
-        raise InputError(f"{label!r} can't be a label: join only faults with +")
-    return "+".join(parts)
+    model = fit(usable, y, classes, settings, simulated=simulated, top=top, seed=seed, progress=progress)
+    return replace(model, healthy_names=list(healthy_names), alerting=model.alerting or all_faults)
 
 
 def choose_features(
@@ -87,4 +82,4 @@ def choose_features(
     if method == "ivmd-rf":
         return PaperFeatures(*shared)
     cycles = all(window.cut != "fixed" for window in windows)
-    return HybridFeatures(*shared, min(window.duration_s for window in windows) if cycles else None)
+    return HybridOrderFeatures(*shared, min(window.duration_s for window in windows) if cycles else None)

@@ -1,24 +1,25 @@
-"""Class probabilities from the arrays of a trained forest or network."""
+"""Class probabilities from the arrays of a trained forest, network or linear discriminant."""
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import softmax
 
-from ...schemas.model import Forest, Matrix, Network
+from ...schemas.model import Forest, Linear, Matrix, Network
 from .kernel import kernel
 
 Indexes = NDArray[np.int32]
 
 
-def probabilities(classifier: Forest | Network, inputs: Matrix) -> Matrix:
+def probabilities(classifier: Forest | Network | Linear, inputs: Matrix) -> Matrix:
     """Inputs are the features' levels, then the prototypes' margins. A network reads only the levels."""
     if isinstance(classifier, Forest):
         f = classifier
         return _vote(inputs, f.roots, f.columns, f.thresholds, f.links, f.leaves)
+    if isinstance(classifier, Linear):
+        return softmax(_layer(inputs, classifier.weights, classifier.bias), axis=1)
     levels = inputs[:, : len(classifier.hidden_weights)]
     hidden = np.tanh(_layer(levels, classifier.hidden_weights, classifier.hidden_bias))
-    scores = _layer(hidden, classifier.output_weights, classifier.output_bias)
-    odds = np.exp(scores - scores.max(axis=1, keepdims=True))
-    return odds / odds.sum(axis=1, keepdims=True)
+    return softmax(_layer(hidden, classifier.output_weights, classifier.output_bias), axis=1)
 
 
 def _layer(inputs: Matrix, weights: Matrix, bias: Matrix) -> Matrix:

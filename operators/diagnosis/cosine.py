@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import fftpack  # scipy.fft without its dispatch, which costs as much as a short transform
+from scipy import fft
 
 from .kernel import kernel
 
@@ -13,7 +13,7 @@ Floats = NDArray[np.floating[Any]]
 
 
 def cosine_spectrum(samples: Floats) -> Floats:
-    return fftpack.dct(samples, norm="ortho")
+    return np.asarray(fft.dct(samples, norm="ortho"))
 
 
 def waveforms(spectra: Floats) -> Floats:
@@ -25,7 +25,7 @@ def waveforms(spectra: Floats) -> Floats:
     # scipy transforms four rows at a time, and one left over costs as much as four.
     pairs = np.zeros((-(-count // 8) * 4, n), np.promote_types(spectra.dtype, np.complex64))
     _pack(np.ascontiguousarray(spectra), _twiddles(n, spectra.dtype), pairs.view(spectra.dtype))
-    return _unpack(fftpack.fft(pairs, overwrite_x=True).view(spectra.dtype), count)
+    return _unpack(np.asarray(fft.fft(pairs, overwrite_x=True)).view(spectra.dtype), count)
 
 
 @lru_cache(16)

@@ -3,12 +3,18 @@
 import math
 from collections.abc import Sequence
 
-from ...schemas.model import OperatingPoint
+import numpy as np
+
+from ...common.error_text import listing
+from ...schemas.model import Model, OperatingPoint
 from ...schemas.signals import Window
 
 SPEED_MARGIN = 0.06  # as a fraction, of a window's duration too
 LOAD_MARGIN = 0.15
 LEAST_RATE = 0.95  # of the model's: all of its bands still fit below half of this
+
+NEW_SPEED = "the model was not trained at this speed"
+NEW_LOAD = "the model was not trained at this load and speed"
 
 _STEP = 0.01
 _WIDEST = math.exp(SPEED_MARGIN + _STEP / 2)
@@ -34,14 +40,31 @@ def outside(point: OperatingPoint, trained: Sequence[OperatingPoint]) -> str | N
         return "no speed is known, and the model was trained on working cycles"
     near = [known for known in trained if _close(point.rpm, known.rpm)]
     if not near:
-        return "the model was not trained at this speed"
-    usual_s = near[0].duration_s
+        return NEW_SPEED
+    trained_s = near[0].duration_s
     near = [known for known in near if _close(point.duration_s, known.duration_s)]
     if not near:
-        return f"the model was trained on windows of another length, such as {usual_s:.2g} s"
-    if point.load is None or any(k.load is None or abs(k.load - point.load) <= LOAD_MARGIN for k in near):
-        return None
-    return "the model was not trained at this load and speed"
+        return f"the model was trained on windows of another length, such as {trained_s:.2g} s"
+    return None if any(is_near(point, known) for known in near) else NEW_LOAD
+
+
+def missing_rivals(point: OperatingPoint, model: Model) -> list[str | None]:
+    """For each class, a reason to doubt it here: a class that could pass for it was not recorded here."""
+    coverage, classes = model.coverage, np.array(model.classes)
+    if coverage.present is None or coverage.confusable is None:
+        return [None] * len(classes)
+    missing = ~coverage.present[[is_near(point, known) for known in coverage.points]].any(axis=0)
+    return [
+        f"the model has no recording of {listing(classes[rivals].tolist())} at this speed and load"
+        if rivals.any()
+        else None
+        for rivals in coverage.confusable & missing
+    ]
+
+
+def is_near(a: OperatingPoint, b: OperatingPoint) -> bool:
+    same_load = a.load is None or b.load is None or abs(a.load - b.load) <= LOAD_MARGIN
+    return same_load and _close(a.rpm, b.rpm) and _close(a.duration_s, b.duration_s)
 
 
 def _close(a: float | None, b: float | None) -> bool:

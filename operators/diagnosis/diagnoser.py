@@ -1,24 +1,28 @@
 """From windows to diagnoses."""
 
 from collections.abc import Sequence
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from ...schemas.model import UNKNOWN, Matrix, Model, is_fault
+from ...schemas.model import UNKNOWN, Matrix, Model, OperatingPoint, is_fault
 from ...schemas.signals import Diagnosis, Window
 from ...schemas.tables.signal import ModelRow
 from .classifiers import probabilities
-from .coverage import LEAST_RATE, operating_point, outside
+from .coverage import LEAST_RATE, NEW_LOAD, NEW_SPEED, missing_rivals, operating_point, outside
 from .features import compute_features, feature_names, flaw, levels
 from .prototypes import nearness
+from .transfer import Evidence, carry_over
 
-FAULT_ODDS = 3  # a fault is named only when it is this many times as likely as a sound engine
+FAULT_ODDS = 3  # a fault is named only when it is this many times as likely as a healthy engine
 
-_DOUBTFUL = "the signal lies between a sound engine's and a fault's"
+_DOUBTFUL = "the signal lies between a healthy engine's and a fault's"
 _UNLIKE = "the signal is unlike any that the model was trained on"
 _TOO_LARGE = "the signal is too large to analyse"
+_EVIDENCE: dict[str, Evidence] = {NEW_SPEED: ("speeds",), NEW_LOAD: ("loads",)}
+
+References = Sequence[Matrix | None]  # for each window, its channel's healthy reference at its speed and load
 
 
 class Guesses(NamedTuple):
@@ -29,6 +33,11 @@ class Guesses(NamedTuple):
     reasons: list[str | None]  # why the best guess is not to be trusted
 
 
+class _Doubt(NamedTuple):
+    reason: str
+    wanted: Evidence = ()  # empty where nothing can lift the doubt
+
+
 class Diagnoser:
     """Applies a model to batches of windows, of any engines, lengths and rates.
 
@@ -37,8 +46,10 @@ class Diagnoser:
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        self._sound = np.array([not is_fault(label) for label in model.classes])
-        self._outside = lru_cache(100_000)(partial(outside, trained=model.coverage.points))
+        self._healthy = np.array([not is_fault(label) for label in model.classes])
+        if model.healthy_names is None:  # format 1 knew only two healthy labels, and its results stay
+            self._healthy = np.array([label.casefold() in ("healthy", "normal") for label in model.classes])
+        self._doubts_at = lru_cache(100_000)(self._find_doubts)
 
     @cached_property
     def id(self) -> str:
@@ -49,7 +60,7 @@ class Diagnoser:
         model, names = self.model, feature_names(self.model.features)
         return ModelRow(self.id, time_us, model.method, model.classes, names, model.training.simulated)
 
-    def guess(self, windows: Sequence[Window]) -> Guesses:
+    def guess(self, windows: Sequence[Window], references: References | None = None) -> Guesses:
         """Probabilities for windows without a flaw, whether or not the model can be trusted with them."""
         model = self.model
         features = compute_features(model.features, windows)
@@ -60,29 +71,58 @@ class Diagnoser:
         shares = probabilities(model.classifier, np.hstack([inputs, margins]))
 
         unlike = (distances - model.coverage.distance_limits).max(axis=1) > 0
-        sound = shares[:, self._sound].sum(axis=1)
-        doubtful = ~self._sound[shares.argmax(axis=1)] & (FAULT_ODDS * sound > shares.max(axis=1))
-        least_hz = LEAST_RATE * model.features.rate_hz
-        too_slow = f"the sample rate is too low for a model trained at {model.features.rate_hz:.0f} Hz"
-        reasons = [too_slow if w.rate_hz < least_hz else self._outside(operating_point(w)) for w in windows]
-        for i in np.flatnonzero(unlike | doubtful):
-            reasons[i] = reasons[i] or (_UNLIKE if unlike[i] else _DOUBTFUL)
+        doubts = list(map(self._doubt, windows, shares.argmax(axis=1).tolist(), unlike.tolist()))
+        reasons = [doubt.reason if doubt else None for doubt in doubts]
+        wanted = {i: doubt.wanted for i, doubt in enumerate(doubts) if doubt and doubt.wanted}
+        if model.transfer and (rows := list(wanted)):
+            own = [references[i] if references else None for i in rows]
+            carried = carry_over(model.transfer, self._healthy, inputs[rows], list(wanted.values()), own)
+            # The main forest's vote fades as a window leaves the region in which it tells the classes apart.
+            weights = np.fmin(model.coverage.distance_limits[0] / distances[rows, :1], 1) ** 2
+            shares[rows] = weights * shares[rows] + (1 - weights) * carried.probabilities
+            agreed = shares[rows].argmax(axis=1) == carried.probabilities.argmax(axis=1)
+            for i in np.array(rows)[carried.trusted & agreed]:
+                reasons[i] = None
+
+        healthy = shares[:, self._healthy].sum(axis=1)
+        doubtful = ~self._healthy[shares.argmax(axis=1)] & (FAULT_ODDS * healthy > shares.max(axis=1))
+        for i in np.flatnonzero(doubtful):
+            reasons[i] = reasons[i] or _DOUBTFUL
         for i in np.flatnonzero(~finite):
             reasons[i] = _TOO_LARGE
         return Guesses(features, shares, reasons)
 
-    def diagnose(self, windows: Sequence[Window]) -> list[Diagnosis]:
-        model = self.model
-        simulated, flaws = model.training.simulated, [flaw(window) for window in windows]
-        features, shares, reasons = self.guess([w for w, f in zip(windows, flaws, strict=True) if not f])
+    def diagnose(self, windows: Sequence[Window], references: References | None = None) -> list[Diagnosis]:
+        model, flaws = self.model, [flaw(window) for window in windows]
+        usable = [i for i, problem in enumerate(flaws) if not problem]
+        features, shares, reasons = self.guess(
+            [windows[i] for i in usable], references and [references[i] for i in usable]
+        )
         confidences = np.round(shares.max(axis=1) * 1024) / 1024  # finer digits would only fill the disk
         guesses = zip(features, shares.argmax(axis=1).tolist(), confidences.tolist(), reasons, strict=True)
+        source = self.id, model.training.simulated, model.alerting
         diagnoses = []
         for problem in flaws:
             row, best, share, reason = (None, 0, None, problem) if problem else next(guesses)
             if reason:
-                row = None if reason is _TOO_LARGE else row
-                diagnoses.append(Diagnosis(UNKNOWN, None, reason, row, self.id, simulated))
+                diagnoses.append(
+                    Diagnosis(UNKNOWN, None, reason, None if reason is _TOO_LARGE else row, *source)
+                )
             else:
-                diagnoses.append(Diagnosis(model.classes[best], share, None, row, self.id, simulated))
+                diagnoses.append(Diagnosis(model.classes[best], share, None, row, *source))
         return diagnoses
+
+    def _doubt(self, window: Window, best: int, unlike: bool) -> _Doubt | None:
+        """Why the main forest's best guess is not to be trusted."""
+        rate_hz = self.model.features.rate_hz
+        if window.rate_hz < LEAST_RATE * rate_hz:
+            return _Doubt(f"the sample rate is too low for a model trained at {rate_hz:.0f} Hz")
+        doubt = self._doubts_at(operating_point(window))[best]
+        return doubt or (_Doubt(_UNLIKE, ("speeds", "loads", "engines")) if unlike else None)
+
+    def _find_doubts(self, point: OperatingPoint) -> list[_Doubt | None]:
+        """For each class, why it is not to be trusted at this point."""
+        if reason := outside(point, self.model.coverage.points):
+            return [_Doubt(reason, _EVIDENCE.get(reason, ()))] * len(self.model.classes)
+        reasons = missing_rivals(point, self.model)
+        return [_Doubt(reason, ("speeds", "loads")) if reason else None for reason in reasons]

@@ -4,17 +4,29 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...schemas.model import Features, HybridFeatures, Matrix, PaperFeatures, WaveletFeatures
+from ...schemas.model import (
+    Features,
+    HybridFeatures,
+    HybridOrderFeatures,
+    Matrix,
+    PaperFeatures,
+    WaveletFeatures,
+)
 from ...schemas.signals import Window
 from . import hybrid_features, paper_features, wavelet_features
 
 MIN_SAMPLES = 32
 
-_METHODS = {HybridFeatures: hybrid_features, PaperFeatures: paper_features, WaveletFeatures: wavelet_features}
+_METHODS = {
+    HybridFeatures: hybrid_features,
+    HybridOrderFeatures: hybrid_features,
+    PaperFeatures: paper_features,
+    WaveletFeatures: wavelet_features,
+}
 
 
 def feature_names(settings: Features) -> list[str]:
-    return _METHODS[type(settings)].names(settings)
+    return list(_METHODS[type(settings)].names(settings))
 
 
 def compute_features(settings: Features, windows: Sequence[Window]) -> Matrix:

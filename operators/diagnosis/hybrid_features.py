@@ -8,18 +8,21 @@ from itertools import pairwise
 import numpy as np
 from scipy import fft
 
-from ...schemas.model import HybridFeatures, Matrix
+from ...schemas.model import HybridFeatures, HybridOrderFeatures, Matrix
 from ...schemas.signals import Window
 from . import envelopes, quick_modes
 from .spectrum import PADDING, Doubles, band_energies, energy_above, padded_length, spectra
 
 WIDE_BANDS = 32
 FINE_BANDS = 256
+ORDER_BANDS = 22
 FADE_SAMPLES = 16
 TOP = 0.45  # of the sample rate. Above it a recorder's anti-alias filter shows more than the engine does.
 
 # Bands are narrow at the bottom, where single engine orders stand, and wide among the resonances.
 _WIDE_EDGES = TOP * np.linspace(0, 1, WIDE_BANDS + 1) ** 2
+# In events a window: each of the first twelve alone, and then a third of an octave at a time.
+_ORDER_EDGES = np.r_[1:13, np.geomspace(13, 128, ORDER_BANDS - 11).round()] - 0.5
 _EVEN_EDGES = (np.arange(quick_modes.BINS + 1) - 0.5).clip(0) / (2 * quick_modes.BINS)
 _CHUNK_SAMPLES = 100_000  # transformed at a time, to stay in the second-level cache
 
@@ -31,6 +34,7 @@ def _fine_edges(settings: HybridFeatures) -> Doubles:
     return np.linspace(low**0.5, high**0.5, FINE_BANDS + 1) ** 2
 
 
+@lru_cache
 def names(settings: HybridFeatures) -> list[str]:
     def bands(pattern: str, edges: Doubles) -> list[str]:
         return [pattern.format(*pair) for pair in pairwise(f"{float(f'{edge:.4g}'):g}" for edge in edges)]
@@ -43,15 +47,12 @@ def names(settings: HybridFeatures) -> list[str]:
         *(f"{envelope}_{name}" for envelope in modes + plain for name in envelopes.STATISTICS),
         *bands("band_{}_{}hz", _WIDE_EDGES * settings.rate_hz),
         *bands(fine, _fine_edges(settings) * unit),
+        *(bands("low_orders_{}_{}", _ORDER_EDGES) if isinstance(settings, HybridOrderFeatures) else ()),
     ]
 
 
 def compute(settings: HybridFeatures, windows: Sequence[Window]) -> Matrix:
-    modes = len(settings.centers_hz)
-    width = (
-        modes + (modes + len(quick_modes.PLAIN_BANDS)) * len(envelopes.STATISTICS) + WIDE_BANDS + FINE_BANDS
-    )
-    features = np.empty((len(windows), width), np.float32)
+    features = np.empty((len(windows), len(names(settings))), np.float32)
     by_length = defaultdict(list)
     for i, window in enumerate(windows):
         by_length[padded_length(len(window.samples))].append(i)
@@ -86,6 +87,13 @@ def _compute_alike(settings: HybridFeatures, windows: list[Window], padded: int)
     fine = band_energies(
         above, np.ones(len(windows)) if settings.cycle_s else bins_per_unit, _fine_edges(settings)
     )
-    return np.hstack(
-        [(centers * settings.rate_hz).astype(np.float32), statistics.reshape(len(windows), -1), wide, fine]
-    )
+    parts = [
+        (centers * settings.rate_hz).astype(np.float32),
+        statistics.reshape(len(windows), -1),
+        wide,
+        fine,
+    ]
+    if isinstance(settings, HybridOrderFeatures):
+        floor = (1e-7 * above[:, :1]).astype(np.float32)  # a short window has no high orders
+        parts.append(band_energies(above, np.full(len(windows), float(density)), _ORDER_EDGES) + floor)
+    return np.hstack(parts)

@@ -31,8 +31,8 @@ class Survey:
 
     def features(self, windows: Sequence[Window]) -> list[Samples | None]:
         features: list[Samples | None] = [None] * len(windows)
-        sound = (at for at, window in enumerate(windows) if not flaw(window))
-        for rate_hz, places in grouped(sound, lambda at: windows[at].rate_hz).items():
+        usable = (at for at, window in enumerate(windows) if not flaw(window))
+        for rate_hz, places in grouped(usable, lambda at: windows[at].rate_hz).items():
             rows = compute_features(_settings(rate_hz), [windows[at] for at in places])[:, self._columns]
             for at, row in zip(places, rows, strict=True):
                 features[at] = row if np.isfinite(row).all() else None

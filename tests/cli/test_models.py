@@ -57,13 +57,22 @@ def test_a_model_is_scored_as_json_text_and_a_page(folder, tmp_path):
     assert MARKUP not in page
 
 
+def test_train_says_when_no_label_is_healthy(folder, tmp_path, caplog):
+    rows = pl.read_csv(folder / "test.csv")
+    rows.with_columns(pl.col("label").replace("healthy", "as new")).write_csv(manifest := folder / "own.csv")
+    for options, alerting in ([], False), (["--healthy", "as new"], True):
+        caplog.clear()
+        run("train", manifest, "--out", tmp_path / "model", "--centers", "1500,4000", *options)
+        assert load_model(tmp_path / "model").alerting == alerting == ("raise no alert" not in caplog.text)
+
+
 def test_scoring_on_the_training_data_is_called_a_leak(folder):
     assert "This score leaks" in run("evaluate", folder / "train.csv", "--model", folder / "a.model")
 
 
 def test_a_method_is_scored_on_a_split(folder):
-    scores = json.loads(run("evaluate", folder / "train.csv", "--split", "engine", "--json"))
-    assert (scores["split"], scores["warnings"]) == ("engine", [])
+    scores = json.loads(run("evaluate", folder / "train.csv", "--split", "engine", "--reference", "--json"))
+    assert (scores["split"], scores["reference"], len(scores["warnings"])) == ("engine", True, 1)
     assert scores["accuracy"] > 0.9
 
 

@@ -40,7 +40,8 @@ def test_petrol_faults_are_diagnosed_live_as_they_are_from_files(data, mosquitto
     assert windows.equals(table(tmp_path / "files", "windows").sort(KEY))
     judged = windows.join(recordings, on="engine", suffix="_true")
     right = (judged["label"] == judged["label_true"]).mean()
-    assert right >= 0.78
+    complete = judged.filter(~pl.col("rpm_true").is_in([1200, 2000]))  # those two speeds lack labels
+    assert (complete["label"] == complete["label_true"]).mean() >= 0.9
     assert (
         json.loads(crankwatch("evaluate", manifest, "--model", model, "--json").stdout)["accuracy"] >= right
     )

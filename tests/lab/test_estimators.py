@@ -9,7 +9,7 @@ from crankwatch.lab import FaultClassifier, FaultFeatures
 from crankwatch.lab.training import forest
 
 
-@parametrize_with_checks([FaultClassifier(), FaultFeatures()])
+@parametrize_with_checks([FaultClassifier(all_faults=True), FaultFeatures()])
 def test_scikit_learns_checks(estimator, check, monkeypatch):
     monkeypatch.setenv("SCIPY_ARRAY_API", "1")  # or one check skips itself
     monkeypatch.setattr(forest, "TREES", 20)  # the checks fit over a hundred times
@@ -36,8 +36,22 @@ def test_predict_always_guesses_and_diagnose_may_not():
 
 
 def test_spellings_of_one_combination_are_one_class():
-    classifier = FaultClassifier().fit(ragged(0), ["a"] * 20 + ["a+b", "b+a"] * 10)
+    with pytest.warns(UserWarning, match="will raise no alert"):
+        classifier = FaultClassifier().fit(ragged(0), ["a"] * 20 + ["a+b", "b+a"] * 10)
     assert classifier.classes_.tolist() == classifier.model_.classes == ["a", "a+b"]
+
+
+def test_a_reference_lets_a_model_with_a_healthy_label_of_its_own_judge_a_louder_machine():
+    def blows(seed, size):
+        envelope = 1 + size * np.cos(2 * np.pi * 5 * np.arange(2000) / 2000)
+        return np.random.default_rng(seed).normal(size=(20, 2000)) * envelope
+
+    classifier = FaultClassifier(healthy=0).fit(np.r_[blows(0, 0), blows(1, 0.8)], np.repeat([0, 1], 20))
+    louder = 5 * np.r_[blows(2, 0)[:2], blows(3, 0.8)[:2]]
+
+    assert classifier.predict(louder).tolist() == [0, 0, 1, 1]
+    assert {d.label for d in classifier.diagnose(louder)} == {"unknown"}
+    assert [d.label for d in classifier.diagnose(louder, 5 * blows(4, 0))] == ["healthy", "healthy", "1", "1"]
 
 
 @pytest.mark.parametrize("method", ["hybrid", "ivmd-rf"])

@@ -73,7 +73,7 @@ def test_a_label_that_one_speed_lacks_is_named():
     labels = ["a" if window.rpm == 1800 else label for window, label in zip(*whole[:2], strict=True)]
     assert speed_gaps(whole) == []
     assert speed_gaps(whole._replace(labels=labels)) == [
-        "Near 1800 rpm the model will miss 'b', for want of recordings."
+        "Near 1800 rpm nothing is labelled 'b', so the label may be unknown there."
     ]
 
 

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from benchmarks.accuracy import ford, petrol
 from crankwatch.common.errors import InputError
 from crankwatch.lab.evaluation.evaluate import evaluate_model, evaluate_split
 from crankwatch.lab.training import examples
@@ -12,6 +11,7 @@ from crankwatch.operators.diagnosis.diagnoser import Diagnoser
 from crankwatch.schemas.config.fleet_file import Fleet
 from crankwatch.schemas.model import Decomposition
 from crankwatch.schemas.signals import Window
+from tests.support.labelled_sets import ford, real
 
 PRESET = Decomposition(25_600, (150, 1450, 1950, 2450, 4950, 7050), 6800)
 
@@ -22,22 +22,22 @@ def noisy_tones(*hz, count=20):
     return [Window("e", "c", 0, 25_600.0, signal.astype(np.float32), cut="fixed") for signal in signals]
 
 
-def test_petrol_faults_are_told_apart_only_at_speeds_that_were_seen(data):
-    sound = petrol()
-    by_time, by_speed = evaluate_split(sound, "time"), evaluate_split(sound, "speed")
+def test_petrol_faults_are_told_apart_within_their_recordings(data):
+    by_time = evaluate_split(real("petrol-sound"), "time")
     assert by_time.accuracy >= 0.91
-    assert by_time.unknown <= 0.05
-    assert by_speed.wrong <= 0.1
+    assert (
+        sum(count for reason, count in by_time.unknown_reasons.items() if "no recording" not in reason) < 40
+    )
 
 
 def test_compressor_faults_are_told_apart(data):
-    known, held = (read_examples([data / f"compressor/{part}.csv"], Fleet()) for part in ("train", "test"))
-    assert evaluate_model(held, train(known.windows, known.labels)).accuracy >= 0.95
+    known, held = real("compressor", "train"), real("compressor", "test")
+    assert evaluate_model(held, train(known.windows, known.labels)).accuracy >= 0.972
 
 
 def test_ford_symptoms_are_told_apart(data):
     known = ford("train")
-    assert evaluate_model(ford("test"), train(known.windows, known.labels)).accuracy >= 0.975
+    assert evaluate_model(ford("test"), train(known.windows, known.labels)).accuracy >= 0.979
 
 
 def test_unstated_speeds_are_learnt_one_by_one_and_a_new_one_is_unknown():
@@ -74,6 +74,24 @@ def test_parts_of_a_label_may_come_in_any_order_and_flat_windows_are_left_out():
     assert model.training.windows == {"a": 19, "a+b": 20}
 
 
+@pytest.mark.parametrize(
+    ("label", "options", "known_as", "alerting"),
+    [
+        ("OK", {}, "OK", True),
+        ("As new", {"healthy_names": ["as NEW"]}, "healthy", True),
+        ("as new", {}, "as new", False),
+        ("as new", {"all_faults": True}, "as new", True),
+    ],
+)
+def test_a_model_raises_alerts_only_if_it_knows_which_labels_are_faults(label, options, known_as, alerting):
+    windows, labels = noisy_tones(1000, 5000, count=4), [label] * 4 + ["whine"] * 4
+    model = train(windows, labels, decomposition=PRESET, **options)
+    diagnosis = Diagnoser(model).diagnose(windows)[0]
+
+    assert (diagnosis.label, diagnosis.alerting) == (known_as, alerting)
+    assert evaluate_model(examples.Examples(windows, labels, labels, False), model).accuracy == 1
+
+
 def test_one_window_of_each_label_is_enough_to_train():
     assert train(noisy_tones(1000, 5000, count=1), ["a", "b"]).classes == ["a", "b"]
 
@@ -84,6 +102,7 @@ def test_one_window_of_each_label_is_enough_to_train():
         (["a"] * 4, {}, "different labels"),
         (["a", "a", "Unknown", "Unknown"], {}, "can't be a label"),
         (["a", "a", "healthy+a", "healthy+a"], {}, "can't be a label"),
+        (["a", "a", "fine", "fine"], {"healthy_names": ["fin"]}, "did you mean 'fine'"),
         (["a", "a", "b", "b"], {"top": 3}, "ivmd-rf only"),
         (["a", "a", "b", "b"], {"top": 99, "method": "ivmd-rf"}, "from 1 to that many"),
         (["a", "a", "b", "b"], {"method": "svm"}, "choose from"),

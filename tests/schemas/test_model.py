@@ -44,9 +44,5 @@ def test_a_later_format_is_named(tmp_path):
 
 def test_labels():
     assert label_parts("valve + misfire+valve") == ["misfire", "valve"]
-    assert [is_fault(label) for label in ("Healthy", "NORMAL", "unknown", "lean")] == [
-        False,
-        False,
-        False,
-        True,
-    ]
+    assert not any(map(is_fault, ("Healthy", "NORMAL", "unknown", "OK", "good", "Baseline", "no_fault")))
+    assert all(map(is_fault, ("lean", "not ok", "abnormal", "un known")))

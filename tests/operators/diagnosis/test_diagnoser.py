@@ -72,7 +72,7 @@ def test_a_clipped_window_is_still_analysed(diagnoser):
 @pytest.mark.parametrize(
     ("recorded", "change", "reason", "has_features"),
     [
-        ({"rpm": 1950}, lambda _: {}, "this speed", True),
+        ({"rpm": 1000}, lambda _: {}, "this speed", True),
         ({"load": 0.5}, lambda _: {}, "this load", True),
         ({"rate_hz": 12_800}, lambda _: {}, "sample rate is too low", True),
         ({}, lambda _: {"rpm": None, "cut": "fixed"}, "no speed", True),
@@ -117,8 +117,11 @@ def mixed():
 @given(st.integers(0, 1000), st.integers(0, 70))
 def test_a_diagnosis_does_not_depend_on_its_batch(diagnosers, mixed, seed, size):
     batch = [mixed[i] for i in np.random.default_rng(seed).integers(len(mixed), size=size)]
+    healthy = diagnosers[0].model.transfer.means[0]
+    references = [healthy if i % 3 else None for i in range(size)]
     for diagnoser in diagnosers:
-        assert pack(diagnoser.diagnose(batch)) == pack([diagnoser.diagnose([w])[0] for w in batch])
+        alone = [diagnoser.diagnose([w], [own])[0] for w, own in zip(batch, references, strict=True)]
+        assert pack(diagnoser.diagnose(batch, references)) == pack(alone)
 
 
 def test_windows_are_left_as_they_were(diagnosers, mixed):

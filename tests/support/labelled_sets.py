@@ -1,0 +1,59 @@
+"""Labelled windows for tests and benchmarks: the real sets that CRANKWATCH_DATA holds, and simulated ones."""
+
+import os
+from functools import cache
+from itertools import compress, product
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+
+from crankwatch.lab.simulator.conditions import parse_condition
+from crankwatch.lab.simulator.designs import DIESEL
+from crankwatch.lab.simulator.engine import SimulatedEngine
+from crankwatch.lab.training.examples import Examples, read_examples
+from crankwatch.operators.windowing.windower import cut_windows
+from crankwatch.schemas.config.fleet_file import Fleet
+from crankwatch.schemas.signals import Window
+
+
+def data_path(name):
+    return Path(os.environ["CRANKWATCH_DATA"], name)
+
+
+@cache
+def real(name, manifest="recordings"):
+    return read_examples([data_path(f"{name}/{manifest}.csv")], Fleet())
+
+
+def ford(part):
+    """The set states no sample rate. No method's result depends on it."""
+    arrays = np.load(data_path(f"ford-a/{part}.npz"))
+    windows = [Window(part, "", 0, 10_000, row.astype(np.float32), cut="fixed") for row in arrays["windows"]]
+    return Examples(windows, [str(label) for label in arrays["labels"]], [part] * len(windows), False)
+
+
+def simulated(seeds, rpms, seconds, labels=DIESEL.labels, cylinders=(1,)):
+    """Diesels with a sensor on cylinder 1's head. A cylinder's fault is on each of `cylinders` in turn."""
+    examples = Examples([], [], [], True)
+    for run in product(seeds, rpms, labels, cylinders):
+        seed, rpm, label, cylinder = run
+        condition = replace(parse_condition(label, DIESEL.faults), cylinder=cylinder)
+        messages = SimulatedEngine(str(seed), seed=seed, speed="rpm").run(
+            seconds, rpm=rpm, condition=condition
+        )
+        windows = list(cut_windows(messages, Fleet()))
+        examples.windows.extend(windows)
+        examples.labels.extend([label] * len(windows))
+        examples.recordings.extend([str(run)] * len(windows))
+    return examples
+
+
+def part(examples, mask):
+    return Examples(*(list(compress(column, mask)) for column in examples[:3]), examples.simulated)
+
+
+def hold_out(examples, test):
+    """The examples to train on and those to test on, by a test of each window and its label."""
+    held = np.array(list(map(test, examples.windows, examples.labels)))
+    return part(examples, ~held), part(examples, held)
