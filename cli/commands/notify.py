@@ -31,7 +31,7 @@ def notify(
         logging.getLogger("apprise").setLevel(logging.DEBUG)
     failed = 0
     for name in to or routes:
-        error = try_sending(routes[name], [example_notification("test-site")])
+        error = try_sending(routes[name], [example_notification()])
         print(f"{name}: failed: {error}" if error else f"{name}: sent", flush=True)
         failed += error is not None
     if failed:

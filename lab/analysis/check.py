@@ -13,7 +13,7 @@ from ...operators.windowing.windower import Windower
 from ...schemas.config.fleet_file import Fleet
 from ...schemas.config.mapping import topic_pattern
 from ...schemas.mapping.decoder import Decoder
-from ...schemas.mapping.sparkplug import metric_names
+from ...schemas.mapping.sparkplug_payload import metric_names
 from ...schemas.messages import parse
 from ...schemas.paths import as_list
 from ...schemas.readings import readings_by_name

@@ -15,6 +15,7 @@ Number = Literal[
 ]  # fmt: skip
 
 READINGS: tuple[Reading, ...] = get_args(Reading)
+CONTROLLER_ONLY = set(READINGS) - {"rpm", "load"}  # what no crank message holds
 MAPS = ("exhaust_c", "values")  # the fields that hold several readings by name
 PLACEHOLDER = re.compile(r"\{([^{}/]*)\}")
 _SPARKPLUG_TOPIC = re.compile(r"spBv1\.0/[^/#]+/(NDATA|DDATA/[^/#]+)/[^/#]+")
@@ -61,6 +62,8 @@ class Mapping(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
                 raise ValueError(
                     "a sibling's topic must name one topic: use {engine} and {channel}, not + or #"
                 )
+        if self.dtype and not (self.header or self.fields or self.format or "samples" in self.siblings):
+            msgspec.structs.force_setattr(self, "header", ())  # the whole payload is the samples
         if self.header is not None and (self.fields or not self.dtype):
             raise ValueError("a binary payload has `header` and `dtype`, and no `fields`")
         if len(set(self.axes)) < len(self.axes):
@@ -82,6 +85,10 @@ class Mapping(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         if self.header is not None:
             own += ["samples", *(slot.field for slot in self.header if slot.field)]
         return own
+
+    def channel_names(self, channel: object | None) -> list[str]:
+        prefix = "" if channel is None else f"{channel}."
+        return [prefix + axis for axis in self.axes] or [str(channel)]
 
     def _check_paths(self) -> None:
         for field, value in [*self.fields.items(), *self.factors.items(), *self.offsets.items()]:

@@ -8,12 +8,12 @@ import msgspec
 
 from ...common.errors import InputError
 from .. import limits
-from ..config.mapping import MAPS, READINGS, Mapping
+from ..config.mapping import CONTROLLER_ONLY, MAPS, READINGS, Mapping
 from ..messages import make_context, make_crank, make_frame
 from ..readings import is_raw_code, to_reading, to_readings
 from ..signals import SECOND, Frame, Message
 from ..times import from_unix, to_microseconds
-from .fields import Fields
+from .fields import Fields, sibling_fields
 from .memory import Memory
 from .samples import samples_by_axis
 from .timing import Position, place_by_arrival, place_fragment
@@ -39,21 +39,23 @@ class _Fields(msgspec.Struct, gc=False):
 
 
 def to_messages(mapping: Mapping, found: Fields, arrival_us: int, memory: Memory) -> list[Message]:
+    found = found | sibling_fields(mapping, found, memory)
     fields = _typed_fields(mapping, found)
     readings = {field: _reading(mapping, field, found[field]) for field in READINGS if field in found}
     engine, t_us = str(fields.engine), arrival_us if fields.t is None else _time_us(fields, mapping.time_unit)
     rpm, load, messages = readings.get("rpm"), readings.get("load"), list[Message]()
     if fields.samples is not None:
         messages += _frames(mapping, fields, t_us, rpm, memory)
-    is_controller = not readings.keys() <= {"rpm", "load"}
     if fields.teeth is not None:
         messages.append(make_crank(engine, t_us, rpm=rpm, load=load, teeth_s=fields.teeth, cam_s=fields.cam))
     elif messages:
         t_us = messages[0].t_us
-    if is_controller:
+    if readings.keys() & CONTROLLER_ONLY:
         messages.append(make_context(engine, t_us, **readings))
     elif fields.teeth is None and (load is not None or (rpm is not None and not messages)):
         messages.append(make_crank(engine, t_us, rpm=rpm, load=load))
+    if not messages:
+        raise InputError("the payload has none of the readings that the mapping takes")
     return messages
 
 
@@ -104,14 +106,12 @@ def _frames(mapping: Mapping, fields: _Fields, t_us: int, rpm: float | None, mem
     rows = samples_by_axis(mapping, fields.samples)
     if mapping.stamped == "last" and fields.t is not None and 1 < rate_hz < math.inf:
         t_us -= round((rows.shape[1] - 1) * SECOND / rate_hz)
-    prefix = "" if fields.channel is None else f"{fields.channel}."
-    names = [prefix + axis for axis in mapping.axes] or [str(fields.channel)]
     frames = [
         make_frame(
             str(fields.engine), name, t_us, rate_hz, samples, unit=fields.unit, scale=fields.scale,
             index=fields.index, rpm=rpm, window_s=fields.window,
         )
-        for name, samples in zip(names, rows, strict=True)
+        for name, samples in zip(mapping.channel_names(fields.channel), rows, strict=True)
     ]  # fmt: skip
     if fields.t is not None and fields.fragment is None:
         return frames
@@ -120,10 +120,8 @@ def _frames(mapping: Mapping, fields: _Fields, t_us: int, rpm: float | None, mem
 
 
 def _start_us(fields: _Fields, frame: Frame, memory: Memory) -> int:
-    key, duration_us = (
-        f"position\n{frame.engine}\n{frame.channel}",
-        len(frame.samples) * SECOND / frame.rate_hz,
-    )
+    key = f"position\n{frame.engine}\n{frame.channel}"
+    duration_us = len(frame.samples) * SECOND / frame.rate_hz
     last = memory.load(key, Position)
     if fields.fragment is None:
         position = place_by_arrival(last, frame.t_us, duration_us)

@@ -7,9 +7,10 @@ from typing import Any
 
 from ...common.errors import InputError
 from .. import limits
-from ..config.mapping import READINGS, Mapping, Sibling
+from ..config.mapping import CONTROLLER_ONLY, READINGS, Mapping, Sibling
 from ..messages import parse
 from ..paths import ABSENT, find
+from ..topics import Source
 from .memory import Memory
 
 Fields = dict[str, Any]
@@ -22,6 +23,8 @@ _CODES |= {f"u{name}": code.upper() for name, code in _CODES.items() if name.sta
 
 def payload_fields(mapping: Mapping, payload: bytes) -> Fields:
     if mapping.header is None:
+        if mapping.topic.startswith("spBv1.0/") and payload.startswith(b"\x08"):  # the tag of its timestamp
+            raise InputError('the payload is Sparkplug B: add format = "sparkplug" to the mapping')
         return document_fields(mapping, parse(payload, Any))  # pyright: ignore[reportArgumentType]
     header = "<>"[mapping.byte_order == "big"] + "".join(_CODES[slot.type] for slot in mapping.header)
     size = struct.calcsize(header)
@@ -55,13 +58,21 @@ def find_field(mapping: Mapping, field: Any, document: Any) -> Any:
     return find(document, path, -1 if field == "t" and mapping.stamped == "last" else 0)
 
 
-def naming_fields(mapping: Mapping, payload: bytes) -> Fields:
-    """The engine and channel, if they can be found in a payload that was refused."""
-    with suppress(InputError):
-        if mapping.fields.keys() & {"engine", "channel"}:
-            others = mapping.fields.keys() - {"engine", "channel"}
-            return document_fields(mapping, parse(payload, Any), others)  # pyright: ignore[reportArgumentType]
-    return {}
+def source_of_refused(mapping: Mapping, known: Fields, payload: bytes) -> Source | None:
+    """As much of the engine and channel as the topic and a refused payload show."""
+    others, given = mapping.fields.keys() - {"engine", "channel"}, {*mapping.own_fields, *mapping.siblings}
+    if others != mapping.fields.keys():
+        with suppress(InputError):
+            known = known | document_fields(mapping, parse(payload, Any), others)  # pyright: ignore[reportArgumentType]
+    names = {field: str(value) for field, value in known.items() if isinstance(value, str | int)}
+    if "engine" not in names:
+        return None
+    if "samples" not in given:
+        is_crank = "teeth" in given or not given & CONTROLLER_ONLY
+        return Source(names["engine"], "crank" if is_crank else "context")
+    if "channel" in given and "channel" not in names:
+        return Source(names["engine"], "accel")
+    return Source(names["engine"], "accel", mapping.channel_names(names.get("channel"))[0])
 
 
 def sibling_fields(mapping: Mapping, own: Fields, memory: Memory) -> Fields:

@@ -4,23 +4,17 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
-import numpy as np
-from google.protobuf.message import DecodeError
 
 from ...common.errors import InputError
-from .. import limits
 from ..config.mapping import READINGS, Mapping
 from ..paths import ABSENT
 from .fields import Fields, document_fields, find_field
 from .memory import Memory
-from .sparkplug_payload import Payload
+from .sparkplug_payload import Payload, parse, text_of, value_of
 
-# By the number of the data type. Signed numbers travel as unsigned ones.
-_SIGNED_BITS = {1: 8, 2: 16, 3: 32, 4: 64}
-_ARRAYS = dict(enumerate(["<i1", "<i2", "<i4", "<i8", "<u1", "<u2", "<u4", "<u8", "<f4", "<f8"], 22))
-_BOOLEAN = 11
-_VALUE_FIELDS = ("int", "long", "float", "double", "boolean", "string", "bytes", "dataset")
+_BOOLEAN = 11  # the number of the data type
 _NEVER_HELD = ("t", "samples", "index", "teeth", "cam")
+_MAX_VALUES = 2_000_000
 _SAME_TIME_MS = 1000
 _MAX_HELD_LENGTH = 256
 
@@ -68,63 +62,59 @@ def rebirth_request(topic: str, now_us: int) -> tuple[str, bytes]:
     return f"{namespace}/{group}/NCMD/{node}", payload.SerializeToString()
 
 
-def metric_names(payload: bytes) -> list[str]:
-    return list(dict.fromkeys(_text(metric.name) for metric in _parse(payload).metrics if metric.name))
-
-
 def read_updates(topic: str, payload: bytes, memory: Memory) -> list[Update]:
     """The content of a birth or data message. One that was stored and forwarded may hold several times."""
-    message, key, is_birth = _parse(payload), with_type(topic, "DATA"), topic == with_type(topic, "BIRTH")
+    message, key, is_birth = parse(payload), with_type(topic, "DATA"), topic == with_type(topic, "BIRTH")
     device = Device(has_birth=True) if is_birth else memory.load(key, Device) or Device()
     metrics = list(_metrics(message.metrics, device, message.timestamp))
     if is_birth:
         device.held = {metric.name: _held(metric.value) for metric in metrics}
-        updates = [Update(message.timestamp, {}, device.held, False, True)]
+        updates = [Update(message.timestamp, {}, device.held, is_historical=False, has_birth=True)]
     else:
-        updates = []
-        for group in _by_time(metrics):
-            changed, is_historical = {one.name: one.value for one in group}, group[0].is_historical
-            waveforms = [one for one in group if isinstance(one.value, list | bytes | dict)]
-            time_ms = (waveforms or group)[-1].time_ms
-            updates.append(Update(time_ms, changed, device.held | changed, is_historical, device.has_birth))
-            if not is_historical:
-                device.held |= {name: _held(value) for name, value in changed.items()}
+        groups = _by_time(metrics)
+        if len(groups) * len(device.held.keys() | {metric.name for metric in metrics}) > _MAX_VALUES:
+            raise InputError(
+                f"the payload's times multiplied by the device's metrics are over {_MAX_VALUES:,}"
+            )
+        updates = [_apply(group, device) for group in groups]
     memory.save(key, device)
     return updates
 
 
-def update_fields(mapping: Mapping, update: Update) -> Fields | None:
-    """Rate, unit and readings hold until they change, and samples don't. None if nothing is new."""
-    unchanged = {
-        field
-        for field in (_NEVER_HELD + READINGS if update.is_historical else _NEVER_HELD)
-        if field in mapping.fields
-        and find_field(mapping, field, update.changed) is ABSENT
-        and find_field(mapping, field, update.current) is not ABSENT
-    }
-    try:
-        found = document_fields(mapping, update.current, unchanged)
-    except InputError as error:
-        raise (error if update.has_birth else MissedBirth(error)) from None
-    if unchanged and not found.keys() & {"samples", "teeth", *READINGS}:
-        return None
-    return ({"t": update.time_ms} if update.time_ms else {}) | found
+def fields_of(mapping: Mapping, updates: list[Update]) -> Iterator[Fields]:
+    """Rate, unit and readings hold until they change, and samples don't."""
+    for update in updates:
+        unchanged = {
+            field
+            for field in (_NEVER_HELD + READINGS if update.is_historical else _NEVER_HELD)
+            if field in mapping.fields
+            and find_field(mapping, field, update.changed) is ABSENT
+            and find_field(mapping, field, update.current) is not ABSENT
+        }
+        try:
+            found = document_fields(mapping, update.current, unchanged)
+        except InputError as error:
+            raise (error if update.has_birth else MissedBirth(error)) from None
+        if not unchanged or found.keys() & {"samples", "teeth", *READINGS}:
+            yield ({"t": update.time_ms} if update.time_ms else {}) | found
 
 
-def _parse(payload: bytes) -> Any:
-    if len(payload) > limits.MAX_PAYLOAD_BYTES:
-        raise InputError(f"the payload is over the limit of {limits.MAX_PAYLOAD_BYTES >> 20} MiB")
-    try:
-        return Payload.FromString(payload)
-    except DecodeError:
-        raise InputError("the payload is not Sparkplug B") from None
+def _apply(group: list[Metric], device: Device) -> Update:
+    changed, is_historical = {metric.name: metric.value for metric in group}, group[0].is_historical
+    waveforms = [metric for metric in group if isinstance(metric.value, list | bytes | dict)]
+    update = Update(
+        (waveforms or group)[-1].time_ms, changed, device.held | changed, is_historical, device.has_birth
+    )
+    if not is_historical:
+        device.held |= {name: _held(value) for name, value in changed.items()}
+    return update
 
 
 def _metrics(metrics: Iterable[Any], device: Device, time_ms: int, prefix: str = "") -> Iterator[Metric]:
     """Also notes aliases and types in `device`. A template's members are named TEMPLATE/MEMBER."""
     for metric in metrics:
         if metric.name:
-            name = prefix + _text(metric.name)
+            name = prefix + text_of(metric.name)
             if metric.HasField("alias"):
                 device.names[metric.alias] = name
         elif (name := device.names.get(metric.alias)) is None:
@@ -134,31 +124,12 @@ def _metrics(metrics: Iterable[Any], device: Device, time_ms: int, prefix: str =
         elif name not in device.types and not device.has_birth:
             raise MissedBirth
         if not metric.HasField("template"):
-            value = _value(metric, device.types.get(name, 0))
+            value = value_of(metric, device.types.get(name, 0))
             yield Metric(name, value, metric.timestamp or time_ms, metric.is_historical)
         elif not metric.template.is_definition:
             for member in _metrics(metric.template.metrics, device, metric.timestamp or time_ms, f"{name}/"):
                 member.is_historical |= metric.is_historical
                 yield member
-
-
-def _value(holder: Any, datatype: int) -> Any:
-    value = next((value for field, value in holder.ListFields() if field.name in _VALUE_FIELDS), None)
-    if isinstance(value, int) and (bits := _SIGNED_BITS.get(datatype)):
-        return (value + 2 ** (bits - 1)) % 2**bits - 2 ** (bits - 1)
-    if isinstance(value, bytes) and (dtype := _ARRAYS.get(datatype)):
-        if len(value) % np.dtype(dtype).itemsize:
-            raise InputError("the bytes of a Sparkplug array are not a whole number of values")
-        return np.frombuffer(value, dtype).tolist()
-    if value is None or isinstance(value, int | float | str | bytes):
-        return value
-    rows = [list(map(_value, row.elements, value.types)) for row in value.rows]
-    return {_text(name): [row[at] for row in rows if at < len(row)] for at, name in enumerate(value.columns)}
-
-
-def _text(text: str | bytes) -> str:
-    """Protocol Buffers gives bytes for a string that is not UTF-8."""
-    return text if isinstance(text, str) else text.decode(errors="replace")
 
 
 def _held(value: Any) -> Any:

@@ -2,8 +2,17 @@
 
 from typing import Any
 
+import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf.message import DecodeError
 
+from ...common.errors import InputError
+from .. import limits
+
+# By the number of the data type. Signed numbers travel as unsigned ones.
+_SIGNED_BITS = {1: 8, 2: 16, 3: 32, 4: 64}
+_ARRAYS = dict(enumerate(["<i1", "<i2", "<i4", "<i8", "<u1", "<u2", "<u4", "<u8", "<f4", "<f8"], 22))
+_VALUE_FIELDS = ("int", "long", "float", "double", "boolean", "string", "bytes", "dataset")
 _VALUES = ["uint32 int", "uint64 long", "float float", "double double", "bool boolean", "string string"]
 # Each field is "TYPE NAME" under its number. A star marks one that repeats.
 _MESSAGES = {
@@ -38,3 +47,36 @@ def _payload_class() -> Any:
 
 
 Payload = _payload_class()
+
+
+def metric_names(payload: bytes) -> list[str]:
+    return list(dict.fromkeys(text_of(metric.name) for metric in parse(payload).metrics if metric.name))
+
+
+def parse(payload: bytes) -> Any:
+    if len(payload) > limits.MAX_PAYLOAD_BYTES:
+        raise InputError(f"the payload is over the limit of {limits.MAX_PAYLOAD_BYTES >> 20} MiB")
+    try:
+        return Payload.FromString(payload)
+    except DecodeError:
+        raise InputError("the payload is not Sparkplug B") from None
+
+
+def value_of(holder: Any, datatype: int) -> Any:
+    value = next((value for field, value in holder.ListFields() if field.name in _VALUE_FIELDS), None)
+    if isinstance(value, int) and (bits := _SIGNED_BITS.get(datatype)):
+        return (value + 2 ** (bits - 1)) % 2**bits - 2 ** (bits - 1)
+    if isinstance(value, bytes) and (dtype := _ARRAYS.get(datatype)):
+        if len(value) % np.dtype(dtype).itemsize:
+            raise InputError("the bytes of a Sparkplug array are not a whole number of values")
+        return np.frombuffer(value, dtype).tolist()
+    if value is None or isinstance(value, int | float | str | bytes):
+        return value
+    rows = [list(map(value_of, row.elements, value.types)) for row in value.rows]
+    columns = {text_of(name): [] for name in value.columns}
+    return columns | dict(zip(columns, map(list, zip(*rows, strict=False)), strict=False))
+
+
+def text_of(text: str | bytes) -> str:
+    """Protocol Buffers gives bytes for a string that is not UTF-8."""
+    return text if isinstance(text, str) else text.decode(errors="replace")

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Sequence
 
 from ...common.batches import grouped
-from ...schemas.config.fleet_file import Engine, Fleet
+from ...schemas.config.fleet_file import Fleet
 from ...schemas.tables import Row
 from ...schemas.tables.alerts import AlertRow, CauseRow
 from ...schemas.tables.notifications import DestinationRow
@@ -33,13 +33,11 @@ class Notifier:
         self._forget_finished()
         causes = grouped((row for row in rows if type(row) is CauseRow), lambda cause: cause.alert)
         for alert in alerts:
-            site = self._fleet.engines.get(alert.engine, Engine()).site
             latest_us = max((cause.time for cause in causes[alert.id]), default=None)
-            notification = notification_of(
-                alert, site, [one for one in causes[alert.id] if one.time == latest_us]
-            )
+            latest = [cause for cause in causes[alert.id] if cause.time == latest_us]
+            notification = notification_of(alert, self._fleet, latest)
             for key, sender in self._senders.items():
-                if sender.route.wants(alert, site):
+                if sender.route.wants(alert, notification.site):
                     self._outbox.waiting[key].append(notification)
                     self._unposted[key].append(notification)
         for key, waiting in self._outbox.waiting.items():

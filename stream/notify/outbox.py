@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from ...schemas.config.fleet_file import Engine, Fleet
 from ...schemas.tables.alerts import AlertRow, CauseRow
 from ...schemas.times import to_datetime
 from ...schemas.topics import engine_topic
@@ -21,6 +22,7 @@ class Notification(msgspec.Struct, frozen=True):
     body: bytes  # the alert's row as JSON
     site: str | None = None
     causes: tuple[CauseRow, ...] = ()
+    time_zone: str | None = None  # of the site
 
     def alert(self) -> dict[str, Any]:
         return msgspec.json.decode(self.body)
@@ -32,11 +34,13 @@ class Outbox(msgspec.Struct):
     waiting: dict[str, list[Notification]] = {}
 
 
-def notification_of(alert: AlertRow, site: str | None, causes: Sequence[CauseRow] = ()) -> Notification:
+def notification_of(alert: AlertRow, fleet: Fleet, causes: Sequence[CauseRow] = ()) -> Notification:
     fields = msgspec.structs.asdict(alert)
     for name in ("time", "since", "until", "baseline"):
         if fields[name] is not None:
             fields[name] = to_datetime(fields[name])
     event_id = f"{alert.id}-{alert.event}-{alert.time}"
     body = msgspec.json.encode({"format": FORMAT_VERSION, "event_id": event_id, **fields})
-    return Notification(event_id, engine_topic(alert.engine, "alert"), body, site, tuple(causes))
+    site = fleet.engines.get(alert.engine, Engine()).site
+    time_zone = fleet.time_zones.get(site or "", fleet.time_zone)
+    return Notification(event_id, engine_topic(alert.engine, "alert"), body, site, tuple(causes), time_zone)

@@ -14,7 +14,7 @@ import msgspec
 
 from ...common.error_text import at, suggestion
 from ...common.errors import InputError
-from ...schemas.config.fleet_file import Fleet
+from ...schemas.config.fleet_file import Engine, Fleet
 from ...schemas.config.notify import Destination, Event, require_web_address
 from ...schemas.tables.alerts import AlertRow, CauseRow
 from .outbox import Notification, notification_of
@@ -50,11 +50,11 @@ def routes_of(fleet: Fleet) -> list[Route]:
     return routes
 
 
-def example_notification(site: str | None) -> Notification:
+def example_notification() -> Notification:
     now_us, message = time.time_ns() // 1000, "This is a test of Crankwatch. No engine has a fault."
     alert = AlertRow("test-engine", now_us, "test", "fault", "test", "raised", "warning", message, now_us)
     cause = CauseRow(alert.engine, alert.id, now_us, "1", "combustion", False, "An example.", "Nothing.")
-    return notification_of(alert, site, [cause])
+    return notification_of(alert, Fleet(engines={alert.engine: Engine(site="test-site")}), [cause])
 
 
 def _route(destination: Destination, fleet: Fleet) -> Route:
@@ -91,7 +91,7 @@ def _webhook(destination: Destination, dashboard_url: str) -> WebhookReceiver:
     if destination.body is None:
         return WebhookReceiver(url, headers, _as_json)
     template = BodyTemplate(destination.body, headers.get("Content-Type", "application/json"), dashboard_url)
-    example = example_notification("site")
+    example = example_notification()
     for notification in (example, msgspec.structs.replace(example, site=None, causes=())):
         template.render(notification)
     return WebhookReceiver(url, headers, template.render)

@@ -1,8 +1,9 @@
 """The title and text of a message to a person, for one alert or for several of one kind."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from urllib.parse import urlencode
+from zoneinfo import ZoneInfo
 
 from ...common.batches import grouped
 from ...schemas.tables.alerts import CauseRow
@@ -56,7 +57,8 @@ def link_of(notification: Notification, dashboard_url: str) -> str:
 def _paragraph(notification: Notification, dashboard_url: str) -> str:
     alert = notification.alert()
     channel = f", channel {alert['channel']}" if alert["channel"] else ""
-    time = f"{datetime.fromisoformat(alert['time']):%Y-%m-%d %H:%M:%S} UTC"
+    zone = ZoneInfo(notification.time_zone) if notification.time_zone else UTC
+    time = f"{datetime.fromisoformat(alert['time']).astimezone(zone):%Y-%m-%d %H:%M:%S %Z}"
     lines = [f"{alert['engine']}{_at(notification.site)}{channel}, {time}", alert["message"]]
     for cause in notification.causes if _needs_work(notification) else ():
         lines += [_cause_line(cause), f"What to check: {cause.advice}"]

@@ -107,7 +107,7 @@ def test_lost_repeated_and_reordered_fragments_keep_their_places(numbers):
     assert fragments(sent) == [50 * number for _, number, _ in sent]
 
 
-UNDATED = 'topic = "{engine}"\nvalues = { channel = "x", rate = 1000 }\nheader = []\ndtype = "int8"'
+UNDATED = 'topic = "{engine}"\nvalues = { channel = "x", rate = 1000 }\ndtype = "int8"'
 
 
 def starts_ms(arrivals_ms):

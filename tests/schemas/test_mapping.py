@@ -27,6 +27,8 @@ FLAT = {
 }
 NESTED = {"tags": {"unit": "007"}, "fields": {"rpm": 1500, "load_pct": 80}, "timestamp": T}
 PACKED = {"ts": T * 1000 + 123, "odr": 1000, "lsb": 0.5, "xyz": "AQACAAMABAAFAAYA"}
+CONTROLLER = {"P": 310000, "ECT": 1832, "EGT_A1": 896, "fuel": 255}
+FRAGMENT = {"Timestamp": T, "Part": 1, "Data": "D7FF7202"}
 BINARY = struct.pack("<HHQQQ2f", 28, 1, T, 250_000_000, 512, 1.5, -2)
 
 
@@ -83,13 +85,13 @@ def test_interleaved_axes_in_base64():
 
 
 def test_a_controller_in_fahrenheit():
-    [context] = decoded("gensets/g4/status", {"P": 310000, "ECT": 1832, "EGT_A1": 896, "fuel": 255})
+    [context] = decoded("gensets/g4/status", CONTROLLER)
     assert (context.kw, context.values) == (310, {})
     assert (context.coolant_c, context.exhaust_c["A1"]) == pytest.approx((84, 480), abs=0.01)
 
 
 def test_a_fragment_in_hex():
-    [frame] = decoded("bursts/g5", {"Timestamp": T, "Part": 1, "Data": "D7FF7202"})
+    [frame] = decoded("bursts/g5", FRAGMENT)
     assert frame.t_us == T * 10**6 + 625
     assert frame.samples / GRAVITY == pytest.approx([-0.041, 0.626])
 
@@ -159,6 +161,7 @@ ANYTHING = st.recursive(
 @given(st.data(), ANYTHING)
 def test_any_value_in_any_field_is_decoded_or_refused(data, value):
     examples = [("plant/g/vibration", FLAT), ("telegraf/gensets", NESTED), ("nodes/node-g/burst", PACKED)]
+    examples += [("gensets/g/status", CONTROLLER), ("bursts/g", FRAGMENT), ("phones/g", {"payload": []})]
     topic, document = data.draw(st.sampled_from(examples))
     payload = json.dumps(document | {data.draw(st.sampled_from(list(document))): value}).encode()
     result = Decoder(EXAMPLES).decode(topic, payload)

@@ -87,6 +87,11 @@ def test_a_misspelt_metric_is_refused():
     assert "no `Vib/Wav`" in decoded.refusals[0].reason and not decoded.missed_birth
 
 
+def test_a_mapping_with_no_format_is_told_the_key():
+    decoder = decoder_of(MAPPING.replace('format = "sparkplug"', ""))
+    assert 'add format = "sparkplug"' in refused(decoder, DATA, BORN).reason
+
+
 def test_a_node_s_own_metrics_are_read_and_other_topics_are_a_mistake():
     node = 'format = "sparkplug"\nfields.kw = "P"\ntopic = "spBv1.0/+/NDATA/{engine}"'
     birth = payload(MS, metric("int32", 310, "P", 1))

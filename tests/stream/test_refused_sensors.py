@@ -1,5 +1,3 @@
-from collections import Counter
-
 from crankwatch.schemas.signals import SECOND
 from crankwatch.schemas.topics import Source
 from crankwatch.stream.refused_sensors import RefusedSensors
@@ -11,7 +9,9 @@ def play(*batches):
     """Each batch is a second's usable and refused sources. Gives the open alerts after each."""
     sensors, alerts, history = RefusedSensors(), {}, []
     for second, (usable, refused) in enumerate(batches):
-        problems = sensors.note(Counter(usable), [(one, "`rate` is 0") for one in refused], second * SECOND)
+        for source in refused:
+            sensors.refused(source, "`rate` is 0", second * SECOND)
+        problems = [problem for source in usable for problem in sensors.used(source, second * SECOND)]
         alerts |= {one.channel: one.message for one in problems + sensors.due(second * SECOND)}
         history.append({channel: message for channel, message in alerts.items() if message})
     return history
@@ -27,6 +27,11 @@ def test_some_bad_messages_among_good_ones_or_two_alone_raise_nothing():
     assert not any(play(([], [HEAD, HEAD]), *[([], [])] * 20))
 
 
+def test_other_messages_between_bursts_raise_no_second_alert():
+    history = play(*[*[([], [HEAD])] * 20, ([HEAD], [])] * 3, *[([], [HEAD])] * 60)
+    assert not any(history[20:63]) and history[-1]
+
+
 def test_an_alert_for_no_known_channel_is_cleared_by_any():
     history = play(([BLOCK], []), *[([], [Source("g", "accel")])] * 6, ([BLOCK], []))
     assert [list(alerts) for alerts in history[-2:]] == [[None], []]
@@ -35,6 +40,6 @@ def test_an_alert_for_no_known_channel_is_cleared_by_any():
 def test_after_a_restart_the_first_usable_message_clears_the_alert():
     sensors = RefusedSensors()
     assert ("head", "refused", None) in [
-        (one.channel, one.cause, one.message) for one in sensors.note(Counter([HEAD]), [], 0)
+        (one.channel, one.cause, one.message) for one in sensors.used(HEAD, 0)
     ]
-    assert sensors.note(Counter([HEAD]), [], 1) == []
+    assert sensors.used(HEAD, 1) == []

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from crankwatch.schemas.config.fleet_file import Fleet
 from crankwatch.schemas.config.notify import Notify
 from crankwatch.schemas.packing import pack, unpack
 from crankwatch.stream.notify import sender
@@ -56,7 +57,7 @@ def test_a_hung_webhook_holds_up_nothing_and_gets_its_alerts_after_a_restart(hoo
 
 
 def test_an_outbox_of_format_1_is_delivered(hook):
-    letter = {"id": "a", "topic": "crankwatch/g/alert", "body": notification_of(alert(), None).body}
+    letter = {"id": "a", "topic": "crankwatch/g/alert", "body": notification_of(alert(), Fleet()).body}
     saved = {"waiting": {"mqtt": [letter], hashlib.sha256(hook.url.encode()).hexdigest()[:16]: [letter]}}
     with Notifying(hook.toml, unpack(pack(saved), Outbox)) as notifying:
         notifying.send()

@@ -15,6 +15,7 @@ from tests.support.receivers import mail_server
 FLEET = """
 engines."Süd/1".site = "Harbour"
 engines.q1.site = "Quarry"
+time_zones.Harbour = "Europe/Berlin"
 notify.group_s = 0.02
 notify.dashboard_url = "https://engines.example.org/"
 """
@@ -39,7 +40,7 @@ def test_an_email_has_the_site_the_engine_the_cause_what_to_check_and_a_link(smt
     [mail] = smtp.mails
     assert (mail.to, mail.subject) == (["crew@example.org"], "Critical: fault alert on Süd/1 at Harbour")
     assert mail.text.splitlines() == [
-        "Süd/1 at Harbour, channel head, 2026-03-01 08:00:00 UTC",
+        "Süd/1 at Harbour, channel head, 2026-03-01 09:00:00 CET",
         "Level <b>+6 dB",
         "Possible cause: cylinder A3, exhaust valve. It closes late.",
         "What to check: Set its gap.",
