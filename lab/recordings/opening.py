@@ -130,4 +130,4 @@ def _is_log(series: Series, found: list[Series]) -> bool:
     time = next(iter(find_time(series, found)), None)
     times_s = next(sample_times(series, time), np.empty(0))
     unit_known = not time or time_unit(time) or times_s[0] > UNIX_FROM_S
-    return bool(unit_known) and len(times_s) > 1 and np.mean(np.diff(times_s) > 1 / _LOG_BELOW_HZ) > 0.5
+    return bool(unit_known and len(times_s) > 1 and np.median(np.diff(times_s)) > 1 / _LOG_BELOW_HZ)

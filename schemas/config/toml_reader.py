@@ -112,7 +112,7 @@ def _problem(value: Any, kind: Any) -> str | None:
     if choices:
         return f"expected {' or '.join(map(repr, choices))} with no quotes, got {value!r}"
     types = list(map(_toml_type, options))
-    expected = " or ".join(_WORDS.get(option, option.__name__) for option in types)
+    expected = " or ".join(_WORDS.get(option) or str(option) for option in types)
     if type(value) in (int, float) and (type(value) in types or float in types):
         return f"expected {expected} that is {_bounds(kind)}, got {value}"
     if type(value) not in types:

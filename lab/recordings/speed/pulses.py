@@ -11,26 +11,32 @@ from ..series import BLOCK, Series, regroup
 from ..timing import Clock
 from .messages import Edges
 
+_LEVELS = ((0.35, 0.6), (0.25, 0.45))  # to fall below, and then to rise above, as shares of the swing
+
 
 def pulse_edges(series: Series, clock: Clock, *, regular: bool) -> Edges:
     """The rising edges of a sampled channel. Those of a tachometer must be `regular`."""
     extremes = [
-        (np.fmin.reduce(block), np.fmax.reduce(block), np.mean(block))
+        (np.fmin.reduce(block), np.fmax.reduce(block))
         for block in regroup(series.blocks(), round(clock.rate_hz / 2))
     ]
-    lows, highs, means = np.nan_to_num(np.array(extremes, np.float64)).T
+    lows, highs = np.nan_to_num(np.array(extremes, np.float64)).T
     # The levels come from the stretches in which it pulses, and not from a rare spike.
     swing = np.sort(highs - lows)[-min(3, (len(lows) + 1) // 2)] or np.max(highs - lows)
     pulsing = highs - lows >= swing / 4
     low, high = np.median(lows[pulsing]), np.median(highs[pulsing])
-    # Teeth differ in height as a wheel runs out of true, and the low ones still pass the mean level.
-    span = high - low
-    middle = np.clip(np.median(means[pulsing]), low + 0.3 * span, high - 0.3 * span)
-    edges = partial(_crossings, series, clock, middle - 0.15 * span, middle + 0.1 * span)
-    steps = np.diff(np.concatenate([[], *islice(filter(len, edges()), 20)]))
-    if len(steps) < 2 or (regular and np.mean(abs(np.log(steps[1:] / steps[:-1])) < 0.2) < 0.7):
+    # Teeth differ in height where a wheel runs out of true, so lower levels are tried for a tachometer.
+    choices = [partial(_crossings, series, clock, *(low + (high - low) * np.array(pair))) for pair in _LEVELS]
+    shares = [_regular_share(edges) for edges in choices[: 2 if regular else 1]]
+    if max(shares) < (0.7 if regular else 0):
         raise InputError(f"channel {series.name!r} shows no regular pulses: is it the right one?")
-    return edges
+    return choices[1] if shares[-1] > shares[0] + 0.01 else choices[0]
+
+
+def _regular_share(edges: Edges) -> float:
+    """Of the first steps between edges, those that are like the step before. With hardly any, it is -1."""
+    steps = np.diff(np.concatenate([[], *islice(filter(len, edges()), 20)]))
+    return float(np.mean(abs(np.log(steps[1:] / steps[:-1])) < 0.2)) if len(steps) > 1 else -1
 
 
 def _crossings(series: Series, clock: Clock, low: float, high: float) -> Iterator[np.ndarray]:

@@ -1,4 +1,5 @@
 import numpy as np
+import polars as pl
 import pytest
 import soundfile
 
@@ -48,6 +49,19 @@ def test_a_wheel_with_missing_teeth_and_a_cam_through_a_run_up_and_a_stop(wav):
     assert sum(len(crank.teeth_s) for crank in cranks[:20]) == pytest.approx(45 * 34, abs=1)
     assert sum(len(crank.cam_s) for crank in cranks[:20]) == 22
     assert cranks[-1].rpm == 0
+
+
+def test_low_teeth_of_a_wheel_that_runs_out_of_true_are_counted(wav):
+    height = 0.75 + 0.25 * np.sin(2 * np.pi * turns(1200))
+    teeth = height * np.maximum(np.sin(2 * np.pi * 36 * turns(1200)), 0)
+    cranks = wav(teeth, tacho="2", pulses=36).cranks()
+    assert sum(len(crank.teeth_s) for crank in cranks) == pytest.approx(80 * 36, abs=1)
+
+
+def test_each_clip_of_a_real_crank_wheel_gives_its_speed(data):
+    for row in pl.read_csv(data / "single-cylinder/recordings.csv").iter_rows(named=True):
+        [recording] = open_recordings([data / "single-cylinder" / row["path"]], channel="1", tacho="2", pulses=60)
+        assert np.mean([crank.rpm for crank in recording.cranks()]) == pytest.approx(row["rpm"], rel=0.06)
 
 
 @pytest.mark.parametrize(
