@@ -8,6 +8,7 @@ import tracemalloc
 from pathlib import Path
 
 import asammdf
+import lvm_read
 import nptdms
 import numpy as np
 import polars as pl
@@ -46,11 +47,17 @@ def write_mdf(path, signal):
         file.save(path, overwrite=True)
 
 
+def write_lvm(path, signal):
+    header = "LabVIEW Measurement\t\n\t\nChannels\t1\t\nY_Unit_Label\tg\t\nX_Value\tacc\tComment\n"
+    path.write_text(header + timed(signal).write_csv(separator="\t", include_header=False, float_precision=6))
+
+
 # How to write each format, and how a library loads all of it at once.
 FORMATS = {
     "wav": (lambda path, x: soundfile.write(path, x, RATE), soundfile.read),
     "flac": (lambda path, x: soundfile.write(path, x, RATE), soundfile.read),
     "csv": (lambda path, x: timed(x).write_csv(path, float_precision=6), pl.read_csv),
+    "lvm": (write_lvm, lambda path: lvm_read.read(path, read_from_pickle=False, dump_file=False)),
     "parquet": (lambda path, x: timed(x).write_parquet(path), pl.read_parquet),
     "npy": (np.save, np.load),
     "npz": (lambda path, x: np.savez(path, x=x, fs=RATE), lambda path: np.load(path)["x"]),
@@ -62,7 +69,7 @@ FORMATS = {
 
 def read_through(path):
     path.touch()  # or the last parse of a text file would serve again
-    for recording in open_recordings([path], rate_hz=RATE):
+    for recording in open_recordings([path], rate_hz=RATE, scale=1):
         for _ in recording.messages(frame_s=5):
             pass
 
@@ -72,10 +79,11 @@ def readers():
     print("Format: times real time at 25.6 kHz for 10 s, for 600 s, the library alone for 600 s; MB held")
     for suffix, (write, load) in FORMATS.items():
         path, figures = folder / f"a.{suffix}", []
-        for seconds in (10, 600):
+        long_s = 60 if suffix == "lvm" else 600  # its library is slow
+        for seconds in (10, long_s):
             write(path, noise(seconds))
             figures.append(seconds / least_s(lambda path=path: read_through(path)))
-        figures.append(600 / least_s(lambda load=load, path=path: load(path)))
+        figures.append(long_s / least_s(lambda load=load, path=path: load(path)))
         tracemalloc.start()
         read_through(path)
         figures.append(tracemalloc.get_traced_memory()[1] / 1e6)

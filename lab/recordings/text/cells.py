@@ -1,5 +1,7 @@
 """Numbers and times as people and spreadsheets write them. One that reads in two ways is refused."""
 
+import re
+
 import numpy as np
 import polars as pl
 
@@ -10,6 +12,15 @@ MISSING = ("", "na", "n/a", "#n/a", "null", "none")
 _GROUPED = r"^[-+]?[1-9]\d{0,2}([, '’]\d{3})+(\.\d*)?$"
 # In 01/03/2026, day and month could be either, so that spelling is not among these.
 _DATED = r"^(\d{4}[-/.]?\d\d|\d\d?\.\d\d?\.\d{4})"
+_TO_ISO = [  # each is applied to a column whose first cells need it
+    (r"(:\d\d),(\d)", "${1}.${2}"),
+    (r"^(\d\d?:\d\d:\d\d)", "1970-01-01 ${1}"),
+    (r"^(\d\d)\.(\d\d)\.(\d{4})", "${3}-${2}-${1}"),
+    (r"^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)", "${1}-${2}-${3}T${4}:${5}:${6}"),
+    (r"(\d)t(\d)", "${1}T${2}"),
+    (r"(z| UTC)$", "Z"),
+    (r" ([-+]\d\d)", "${1}"),
+]
 
 
 class CellError(InputError):
@@ -34,8 +45,10 @@ def as_numbers(cells: pl.Series, decimal_mark: str) -> pl.Series:
 
 def as_seconds(cells: pl.Series) -> pl.Series:
     """Since 1970 or, for a time of day, since midnight. Null where a cell is not such a time."""
-    text = cells.str.to_uppercase().str.replace(r"(:\d\d),(\d)", "${1}.${2}")
-    text = text.str.replace(r"^(\d\d?:\d\d:\d\d)", "1970-01-01 ${1}").str.replace(r" ([-+]\d\d)", "${1}")
+    text, top = cells, "\n".join(cells[:100])
+    for pattern, replacement in _TO_ISO:
+        if re.search(pattern, top, re.MULTILINE):
+            text = text.str.replace(pattern, replacement)
     text = text.set(~text.str.contains(_DATED), None)
     try:
         times = text.str.to_datetime(time_unit="ns", time_zone="UTC", strict=False)

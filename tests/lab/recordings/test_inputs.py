@@ -40,8 +40,9 @@ def places(recordings):
         CLEAN.replace("2026-03-01T08:00:00Z", "1772352000").replace("\n", ",notes\n"),
         CLEAN.replace("2026-03-01T08:00:00Z", "01.03.2026 8:00"),
         CLEAN.replace("08:00:00Z", "09:00:00+01:00"),
+        CLEAN.replace("2026-03-01T08:00:00Z", "20260301T080000Z"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_manifests_as_people_save_them(read, manifest):
     assert [(r.engine, r.label, r.rpm, r.start_us) for r in read(manifest)] == [
