@@ -12,7 +12,7 @@ from ..common.batches import grouped
 from ..schemas import limits
 from ..schemas.config.fleet_file import Engine, Fleet
 from ..schemas.model import Model
-from ..schemas.signals import Context, Diagnosis, Event, Frame, Message
+from ..schemas.signals import Context, Diagnosis, Event, Frame, Message, Window
 from ..schemas.tables import Row
 from ..schemas.tables.alerts import ActionRow
 from ..schemas.tables.signal import EngineRow, RejectRow
@@ -72,6 +72,12 @@ class Pipeline:
         self.silence.heard((name, None))
         if isinstance(message, Frame) and message.channel in windower.channels:
             self.silence.heard((name, message.channel))
+
+    def push_window(self, window: Window) -> None:
+        """Take a window that was cut earlier."""
+        self.state_of(window.engine)
+        self._out.events.append(window)
+        self._fresh[window.engine] = window.start_us, None
 
     def process(self) -> list[Row]:
         """The rows that the messages so far have settled."""

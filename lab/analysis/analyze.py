@@ -16,7 +16,7 @@ from ...common.parallel import Spread
 from ...common.progress import OnProgress, silent
 from ...operators.pipeline import Pipeline
 from ...schemas.config.fleet_file import Fleet
-from ...schemas.signals import SECOND, Frame
+from ...schemas.signals import SECOND, Frame, Message, Window
 from ...schemas.tables import Row
 from ...schemas.tables.alerts import ActionRow
 from ...schemas.tables.signal import WindowRow
@@ -28,9 +28,9 @@ from ...storage.engine_states import pack_engine, unpack_engine
 from ...storage.listings import write_listings
 from ...storage.locks import only_one
 from ...storage.model_files import ModelFiles
-from ..recordings.parts import by_engine, duration_s, in_parts, in_time_order
+from ..recordings.parts import Source, by_engine, duration_s, in_parts, in_time_order
 from ..recordings.recording import Recording
-from .overview import Tally
+from .overview import Overview
 
 _STEP = "Analysing"
 _FRAME_S = 2.0
@@ -41,13 +41,13 @@ _FILE_ROWS = 10_000
 class _Part(NamedTuple):
     """Whole engines, with their saved states and what users have done to them since."""
 
-    recordings: Sequence[Recording]
+    recordings: Sequence[Source]
     states: dict[str, bytes]
     actions: list[ActionRow]
 
 
 def analyze(
-    recordings: Sequence[Recording],
+    recordings: Sequence[Source],
     results: Path,
     fleet: Fleet,
     model: Path | None,
@@ -70,7 +70,7 @@ def analyze(
 
 
 def _commit(
-    recordings: Sequence[Recording],
+    recordings: Sequence[Source],
     store: Store[Analysis],
     fleet: Fleet,
     model: Path | None,
@@ -91,18 +91,23 @@ def _commit(
     def within_part(step: str, done: float) -> None:
         progress(step, (done_s + done * left[0]) / total_s)
 
-    show, tally, staged, analysed = within_part if spread.is_local(len(parts)) else silent, Tally(), [], {}
+    show, overview, staged, analysed = (
+        within_part if spread.is_local(len(parts)) else silent,
+        Overview(),
+        [],
+        {},
+    )
     stage = partial(_stage, store.results, store.staging, fleet, model, show)
     for files, found, engines in spread.map(stage, parts):
         staged += files
         analysed |= engines
-        tally.merge(found)
+        overview.merge(found)
         within_part(_STEP, 1)
         done_s += left.pop(0)
     saved.engines = {**saved.engines, **analysed}
     saved.origins |= {name: origin(live.engines, name) for name in analysed}
     saved.actions |= {action.id for part in parts for action in part.actions}
-    saved.overview = list(tally.lines(recordings))
+    saved.overview = list(overview.lines(recordings))
     parquet.create_tables(store.results)
     store.commit_files(staged)
     write_listings(store.results, fleet, analysed)
@@ -110,22 +115,25 @@ def _commit(
 
 def _stage(
     results: Path, staging: Path, fleet: Fleet, model: Path | None, progress: OnProgress, part: _Part
-) -> tuple[list[str], Tally, dict[str, bytes]]:
+) -> tuple[list[str], Overview, dict[str, bytes]]:
     pipeline = Pipeline(fleet, engines={name: unpack_engine(state) for name, state in part.states.items()})
     ModelFiles(pipeline, model, results)
     gc.freeze()  # or each full collection walks the compiler's objects
-    tally, staged = Tally(), []
+    overview, staged = Overview(), []
     for rows in _rows(pipeline, part, progress):
         staged += parquet.stage(rows, staging)
-        tally.add(rows)
-    return staged, tally, {name: pack_engine(state) for name, state in pipeline.engines.items()}
+        overview.add(rows)
+    return staged, overview, {name: pack_engine(state) for name, state in pipeline.engines.items()}
 
 
 def _rows(pipeline: Pipeline, part: _Part, progress: OnProgress) -> Iterator[list[Row]]:
     rows, samples = [row for action in _dated(part) for row in pipeline.apply(action)], 0
-    for message in in_time_order(part.recordings, _FRAME_S, _STEP, progress, at_once=1):
-        pipeline.push(message)
-        samples += len(message.samples) if isinstance(message, Frame) else 0
+    for item in _signal(part.recordings, progress):
+        if isinstance(item, Window):
+            pipeline.push_window(item)
+        else:
+            pipeline.push(item)
+        samples += len(item.samples) if isinstance(item, Frame | Window) else 0
         if samples > _BATCH_SAMPLES:
             rows += pipeline.process()
             samples = 0
@@ -133,6 +141,14 @@ def _rows(pipeline: Pipeline, part: _Part, progress: OnProgress) -> Iterator[lis
             yield rows
             rows = []
     yield rows + pipeline.finish()
+
+
+def _signal(sources: Sequence[Source], progress: OnProgress) -> Iterator[Message | Window]:
+    if files := [source for source in sources if isinstance(source, Recording)]:
+        return in_time_order(files, _FRAME_S, _STEP, progress, at_once=1)
+    from ..recordings.saved import SavedDay, saved_windows  # polars is slow to import
+
+    return saved_windows([source for source in sources if isinstance(source, SavedDay)], _STEP, progress)
 
 
 def _dated(part: _Part) -> list[ActionRow]:
@@ -146,11 +162,11 @@ def _dated(part: _Part) -> list[ActionRow]:
     ]
 
 
-def _spans(recordings: Sequence[Recording]) -> list[tuple[str, str, int, int]]:
+def _spans(recordings: Sequence[Source]) -> list[tuple[str, str, int, int]]:
     return [(r.engine, r.channel, r.start_us, r.start_us + round(r.duration_s * SECOND)) for r in recordings]
 
 
-def _refuse_repeats(recordings: Sequence[Recording], results: Path) -> None:
+def _refuse_repeats(recordings: Sequence[Source], results: Path) -> None:
     if not any((results / "minutes").glob("*/*.parquet")):
         return
     import polars as pl  # a third of a second, which most runs and every worker can do without

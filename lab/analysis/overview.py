@@ -8,7 +8,7 @@ from ...schemas.tables import Row
 from ...schemas.tables.alerts import AlertRow
 from ...schemas.tables.crank import CycleRow
 from ...schemas.tables.signal import ModelRow, RejectRow, WindowRow
-from ..recordings.recording import Recording
+from ..recordings.parts import Source
 
 _MOST_LINES = 30
 _QUALITIES = {
@@ -22,7 +22,7 @@ def alert_line(alert: AlertRow) -> str:
     return f"{alert.severity.upper()} {alert.engine} ({alert.kind}, {alert.event}): {alert.message}"
 
 
-class Tally:
+class Overview:
     def __init__(self) -> None:
         self._labels: dict[tuple[str, str], Counter[str | None]] = defaultdict(Counter)
         self._fixed: set[tuple[str, str]] = set()
@@ -49,8 +49,8 @@ class Tally:
             elif isinstance(row, ModelRow) and row.simulated:
                 self._notes[f"Model {row.model} was trained on simulated engines."] = None
 
-    def merge(self, other: "Tally") -> None:
-        """Take in the tally of other engines."""
+    def merge(self, other: "Overview") -> None:
+        """Take in the overview of other engines."""
         self._labels |= other._labels
         self._fixed |= other._fixed
         self._notes |= other._notes
@@ -58,7 +58,7 @@ class Tally:
         self._qualities += other._qualities
         self._judged |= other._judged
 
-    def lines(self, recordings: Iterable[Recording]) -> Iterator[str]:
+    def lines(self, recordings: Iterable[Source]) -> Iterator[str]:
         timelines = dict.fromkeys((recording.engine, recording.channel) for recording in recordings)
         for lines in ([self._describe(*timeline) for timeline in timelines], list(self._notes)):
             yield from lines[:_MOST_LINES]

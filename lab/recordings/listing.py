@@ -23,7 +23,13 @@ def _is_manifest(path: Path) -> bool:
         )
 
 
+def is_results_folder(path: Path) -> bool:
+    return any((path / "windows").glob("date=*"))
+
+
 def list_files(path: Path) -> list[ListedFile]:
+    if is_results_folder(path):
+        raise InputError(f"{path} is a results folder, which only `analyze` and `inspect` take as input")
     if path.is_dir():
         return _read_folder(path)
     if _is_manifest(path):

@@ -4,28 +4,35 @@ import heapq
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from operator import attrgetter
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 from ...common.batches import grouped
 from ...common.progress import OnProgress, silent
 from ...schemas.signals import Frame, Message
 from .recording import Recording
 
+if TYPE_CHECKING:
+    from .saved import SavedDay
+
+Source: TypeAlias = "Recording | SavedDay"
+S = TypeVar("S", bound=Source)
+
 _OPEN_FILES = 200
 _PART_S = 300
 
 
-def duration_s(recordings: Sequence[Recording]) -> float:
+def duration_s(recordings: Sequence[Source]) -> float:
     return sum(recording.duration_s for recording in recordings)
 
 
-def by_engine(recordings: Sequence[Recording]) -> list[list[Recording]]:
+def by_engine(recordings: Sequence[S]) -> list[list[S]]:
     return list(grouped(recordings, attrgetter("engine")).values())
 
 
-def in_parts(recordings: Sequence[Recording], at_least: int) -> list[list[Recording]]:
+def in_parts(recordings: Sequence[S], at_least: int) -> list[list[S]]:
     """An engine's recordings stay together, as its baseline runs through them."""
     part_s = min(_PART_S, duration_s(recordings) / at_least)
-    parts: list[list[Recording]] = []
+    parts: list[list[S]] = []
     room_s = 0.0
     for own in by_engine(recordings):
         if room_s <= 0:
