@@ -20,7 +20,8 @@ bench: .venv/.installed-bench .venv/aeon/.installed
 	$(BIN)/python -m benchmarks.vmd speed limit
 	AEON_PYTHON=.venv/aeon/bin/python $(BIN)/python -m benchmarks.diagnosis cost against_minirocket
 	$(BIN)/python -m benchmarks.commands
-	$(BIN)/python -m benchmarks.readers readers mappings
+	$(BIN)/python -m benchmarks.readers readers
+	$(BIN)/python -m benchmarks.gateways
 	$(BIN)/python -m benchmarks.dashboard
 
 # MiniRocket's package needs an older numba than ours.

@@ -1,6 +1,5 @@
-"""Speed and memory of the file readers, the cost of mappings, and the accuracy of speed estimates."""
+"""Speed and memory of the file readers, and the accuracy of speed estimates."""
 
-import json
 import os
 import subprocess
 import sys
@@ -18,9 +17,6 @@ from scipy.io import loadmat, savemat
 from crankwatch.lab.recordings.inputs import open_recordings
 from crankwatch.operators.crank.cycle_estimate import estimate_speed
 from crankwatch.schemas.config.engine import EngineType
-from crankwatch.schemas.config.fleet_file import load_fleet
-from crankwatch.schemas.mapping.decoder import Decoder
-from crankwatch.schemas.messages import decode, encode, make_frame
 from tests.support.harness import least_s, run_parts, scratch
 
 RATE = 25_600
@@ -92,29 +88,6 @@ def readers():
         print(f"{suffix:8}", *(f"{figure:9,.0f}" for figure in figures))
 
 
-def mappings():
-    decoder, signal = (
-        Decoder(load_fleet(ROOT / "examples/mappings.toml")),
-        noise(1)[:2560].astype(float).round(4),
-    )
-    decoder.decode("daq/g/c/rate", b"25600")
-    decoder.decode("daq/g/c/metadata", b'{"sensor": {"unit": "g"}}')
-    ours = encode(make_frame("g", "c", 0, RATE, signal))
-    text = {"t": 0, "rate": RATE, "samples": signal.tolist()}
-    theirs = {"timestamp": 0, "amplitudeUnit": "g", "spacing": 1 / RATE, "data": signal.tolist()}
-    cases = {
-        "MessagePack, without the Decoder": (decode, *ours),
-        "MessagePack": (decoder.decode, *ours),
-        "mapped binary": (decoder.decode, "daq/g/c/data", bytes(28) + signal.astype("<f4").tobytes()),
-        "JSON": (decoder.decode, ours[0], json.dumps(text).encode()),
-        "mapped JSON": (decoder.decode, "plant/g/vibration", json.dumps(theirs).encode()),
-    }
-    print("\nDecoding 2,560 samples")
-    for name, (call, *message) in cases.items():
-        spent_s = least_s(lambda call=call, message=message: all(call(*message) for _ in range(1000)))
-        print(f"{name:34}{spent_s * 1e3:6.1f} µs")
-
-
 def estimates():
     data = Path(os.environ["CRANKWATCH_DATA"])
     diesel = [
@@ -165,4 +138,4 @@ def large():
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, readers, mappings, estimates, large)
+    run_parts(__doc__, readers, estimates, large)

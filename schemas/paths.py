@@ -28,12 +28,14 @@ def find(document: Any, path: str, pick: int | None = 0) -> Any:
     if not _JSONPATH.match(path) or (isinstance(document, dict) and path in document):
         return _find_dotted(document, path)
     try:
-        nodes = list(_compile(path).find(document))
+        matches = iter(_compile(path).finditer(document))
+        if (first := next(matches, None)) is None:
+            return ABSENT
+        is_numbered = any(isinstance(key, str) and key.isdecimal() for key in first.location)
+        nodes = [first] if pick == 0 and not is_numbered else [first, *matches]
     except (jsonpath.JSONPathError, TypeError, ValueError) as error:
         raise InputError(f"`{path}` can't be applied to this payload ({type(error).__name__})") from None
-    if not nodes:
-        return ABSENT
-    if any(isinstance(key, str) and key.isdecimal() for key in nodes[0].location):
+    if is_numbered:
         nodes.sort(key=lambda node: [_number_order(key) for key in node.location if str(key).isdecimal()])
     if pick is None and (len(nodes) > 1 or isinstance(nodes[0].value, int | float)):
         return [node.value for node in nodes]
