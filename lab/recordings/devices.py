@@ -13,7 +13,7 @@ from ...schemas.limits import MAX_CHANNELS
 from .series import BLOCK, Series, regroup
 
 _DEVICE = re.compile(
-    r"(device|sensor|node|channel|axis|imu|mac|serial)[ _]?(name|id|no\.?|number|address)?|id|address|tag",
+    r"(dev(ice)?|sensor|node|channel|axis|imu|mac|serial)[ _]?(name|id|no\.?|number|address)?|id|address|tag",
     re.I,
 )
 _MOST_NUMBERED = 8  # with more values, a column named "sensor" or "id" is a signal or a counter

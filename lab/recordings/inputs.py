@@ -48,6 +48,11 @@ def open_recordings(
     """
     defaults = Entry(channel=(channel,) if isinstance(channel, str) else tuple(channel or ()), **options)
     rows, opened = _list(inputs), []
+    if defaults.tacho and all(row.entry.rpm and not (row.entry.tacho or row.entry.crank) for row in rows):
+        # A row's rpm overrules the option, which here would then have no effect at all.
+        rows = [
+            replace(row, entry=replace(row.entry, tacho=defaults.tacho, cam=defaults.cam)) for row in rows
+        ]
     size = math.ceil(len(rows) / spread.parts) or 1
     parts = [rows[first : first + size] for first in range(0, len(rows), size)]
     show = progress if spread.is_local(len(parts)) else silent

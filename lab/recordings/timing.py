@@ -91,7 +91,8 @@ def record_gaps(series: Series, rate_hz: float) -> tuple[tuple[int, float], ...]
 def measure(time: Series, progress: OnProgress) -> Timing:
     steps = np.diff(next(unwrapped(time)))
     if np.sum(steps < 0) > len(steps) / 50 + 1:
-        return Timing(None, f"the times in {time.name!r} go back again and again")
+        hint = "if several sensors share the table, name the column that tells them apart 'device'"
+        return Timing(None, f"the times in {time.name!r} often go back ({hint})")
     rows, times, gaps, finest = _thin(time, progress)
     unit_s = seconds_in(time, times[0])
     first_s, times, finest = times[0] * unit_s, (times - times[0]) * unit_s, finest * unit_s

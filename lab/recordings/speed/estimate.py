@@ -56,5 +56,5 @@ def _summary(speeds: list[float], share: float, rpm_range: tuple[float, float]) 
     if share < 1:
         text += f". It is unsure for {1 - share:.0%} of the time, which takes the speeds around it"
     if middle / 2 >= rpm_range[0]:
-        text += f". An engine whose cylinders all sound alike would give the same at {middle / 2:,.0f} rpm"
+        text += f". An engine whose cylinders are all alike would give the same at {middle / 2:,.0f} rpm"
     return text

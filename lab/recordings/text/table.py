@@ -17,22 +17,7 @@ from .cells import MISSING, as_numbers, as_seconds, find_decimal_mark
 
 _TIME = re.compile(r"([-/.\d]+[T ])?\d\d?:\d\d[-+:.,\dZ ]*", re.IGNORECASE)
 _DAMAGED_NUMBER = re.compile(r"#[A-Z/0]+[!?]|[^#]* -?\d+[.,]\d+")  # "#DIV/0!", "about 1.5"
-_OTHER_UNITS = (
-    "-",
-    "v",
-    "mv",
-    "volt",
-    "volts",
-    "pa",
-    "bar",
-    "rpm",
-    "1/min",
-    "%",
-    "deg",
-    "°c",
-    "counts",
-    "flag",
-)
+_OTHER_UNIT = re.compile(r"-|m?v|volts?|pa|bar|rpm|1/min|%|deg|°c|counts|flag|sequence")
 
 Row = list[str]
 
@@ -147,15 +132,20 @@ def _header(above: list[Row], positions: list[int]) -> tuple[dict[int, str], dic
         {},
         *({at: cell.lstrip("# ") for at, cell in enumerate(row) if cell} for row in above),
     )
-    labels = [_is_unit(lower[at]) for at in positions if at in lower]
-    if upper and (_most(labels) or (_most([*labels, True]) and upper.keys() >= set(positions))):
+    if upper and _most(_is_unit(lower[at]) for at in positions if at in lower):
         return upper, {at: cell.strip("[]()") for at, cell in lower.items() if cell != "-"}
     is_title = list(lower) == [0] and len(positions) > 1
     return {} if is_title else lower, {}
 
 
 def _is_unit(cell: str) -> bool:
-    return cell.startswith(("[", "(")) or is_acceleration(cell) or spelling(cell) in (*SECONDS, *_OTHER_UNITS)
+    unit = spelling(cell)
+    return (
+        cell.startswith(("[", "("))
+        or is_acceleration(unit)
+        or unit in SECONDS
+        or bool(_OTHER_UNIT.fullmatch(unit))
+    )
 
 
 def _column_kind(

@@ -1,5 +1,4 @@
 import numpy as np
-import polars as pl
 import pytest
 import soundfile
 
@@ -59,11 +58,10 @@ def test_low_teeth_of_a_wheel_that_runs_out_of_true_are_counted(wav):
 
 
 def test_each_clip_of_a_real_crank_wheel_gives_its_speed(data):
-    for row in pl.read_csv(data / "single-cylinder/recordings.csv").iter_rows(named=True):
-        [recording] = open_recordings(
-            [data / "single-cylinder" / row["path"]], channel="1", tacho="2", pulses=60
-        )
-        assert np.mean([crank.rpm for crank in recording.cranks()]) == pytest.approx(row["rpm"], rel=0.06)
+    recordings = open_recordings([data / "single-cylinder/recordings.csv"], channel="1", tacho="2", pulses=60)
+    measured = [np.mean([crank.rpm for crank in recording.cranks()]) for recording in recordings]
+    assert len(measured) == 108
+    assert measured == pytest.approx([recording.rpm for recording in recordings], rel=0.06)
 
 
 @pytest.mark.parametrize(

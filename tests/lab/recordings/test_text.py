@@ -29,6 +29,7 @@ SAVED = {
     "quoted decimal commas": re.sub(r"[^;\n]+", r'"\g<0>"', GERMAN).replace(";", ","),
     "a line break in a name": CLEAN.replace("acc [g]", '"acc\n[g]"'),
     "a line break in a note": re.sub("\n", ",ok\n", CLEAN).replace("ok", '"a\nb"', 2),
+    "a setting above the names": f"Device,A7\nSeconds,acc [g]\n{ROWS}",
     "tabs": CLEAN.replace(",", "\t"),
     "aligned with spaces": f"# time acc_g\n{ROWS}".replace(",", "   "),
     "spaces": CLEAN.replace(",", " , "),
