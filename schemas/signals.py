@@ -7,6 +7,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from .packing import State
+
 SECOND = 1_000_000
 GRAVITY = 9.80665  # m/s² in one g
 
@@ -19,7 +21,7 @@ def format_time(time_us: int) -> str:
     return f"{datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=time_us):%Y-%m-%d %H:%M:%S} UTC"
 
 
-class Frame(msgspec.Struct, gc=False):
+class Frame(State, tag="frame", gc=False):
     """Consecutive samples of one channel, in m/s²."""
 
     engine: str
@@ -32,7 +34,7 @@ class Frame(msgspec.Struct, gc=False):
     window_s: float | None = None  # length of this channel's windows while there is no speed
 
 
-class Crank(msgspec.Struct, gc=False):
+class Crank(State, tag="crank", gc=False):
     """A speed reading, the edges that the crank and cam sensors saw since the last one, or both."""
 
     engine: str
@@ -43,7 +45,7 @@ class Crank(msgspec.Struct, gc=False):
     cam_s: NDArray[np.float64] | None = None  # cam marks, likewise
 
 
-class Context(msgspec.Struct, gc=False):
+class Context(State, tag="context", gc=False):
     """Readings of the engine's controller."""
 
     engine: str

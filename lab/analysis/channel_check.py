@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ...schemas.signals import SECOND
+from ...operators.windowing.rate import FrameStamp, measure_rate
 
 _RATE_DOUBT = 0.002  # the largest relative error of a true rate that is worth telling
 _RATE_OFF = 0.005
@@ -16,7 +16,7 @@ _CLOCK_OFF_S = 5
 @dataclass
 class Channel:
     stated_hz: float = 0.0
-    frames: list[tuple[int, int | None, int]] = field(default_factory=list)  # time, counter, samples
+    frames: list[FrameStamp] = field(default_factory=list)
     behind_s: float = np.inf  # the least time from a frame's last sample to its arrival
     levels: list[float] = field(default_factory=list)  # this and the rest have an entry for each window
     speeds: list[float] = field(default_factory=list)
@@ -26,19 +26,7 @@ class Channel:
 
     @property
     def true_hz(self) -> float | None:
-        """The slope of samples over timestamps, where there are enough of them to tell it."""
-        frames = sorted(set(self.frames), key=lambda frame: (frame[0], frame[1] or 0))
-        steps_s = np.diff([t_us for t_us, _, _ in frames]) / SECOND
-        counts = np.array([count for _, _, count in frames[:-1]])
-        if all(index is not None for _, index, _ in frames):
-            unbroken = np.diff([index or 0 for _, index, _ in frames]) == counts
-            unbroken &= steps_s < counts / self.stated_hz * 2 + 1  # a counter may pause between bursts
-        else:
-            unbroken = steps_s <= 1.5 * counts * np.median(steps_s / counts) if len(counts) else counts > 0
-        if unbroken.sum() < 4 or not steps_s[unbroken].any():
-            return None
-        (slope, _), spread = np.polyfit(counts[unbroken].cumsum(), steps_s[unbroken].cumsum(), 1, cov=True)
-        return 1 / slope if 2 * np.sqrt(spread[0, 0]) < _RATE_DOUBT * slope else None
+        return measure_rate(self.frames, self.stated_hz, _RATE_DOUBT)
 
     def findings(self) -> Iterator[str]:
         if (true_hz := self.true_hz) and abs(true_hz / self.stated_hz - 1) > _RATE_OFF:

@@ -6,114 +6,112 @@ from ...schemas.limits import STOPPED_BELOW_RPM
 from ...schemas.signals import SECOND, Cut, Event, Stopped, Window
 from .conditions import Conditions
 from .quality import inspect
+from .readings import Readings
 from .run import Run
-from .speed import Cycle, Speed
+from .teeth import Teeth, ToothCycle
 
 FIXED_WINDOW_S = 0.1
 MIN_SAMPLES = 16
-_STANDSTILL_STEP_S = 0.1
 _CLOCK_STEP_US = 2_000
 _TEETH_WAIT_US = SECOND  # for the cycle that tooth times are about to give
 
+Source = Readings | Teeth | Run  # what a window can wait for
+
 
 class _Plan(NamedTuple):
-    """The next window: positions in the run, and what is known of it. No `cut` means standstill."""
+    """The next window: positions in the run, and its speed. No `cut` means standstill."""
 
     start: float
     length: float
     cut: Cut | None
     rpm: float | None = None
-    load: float | None = None
 
 
 class Cutter(NamedTuple):
-    """`patient` waits for crank messages that could still change a window."""
+    """`patient` waits for messages that could still change a window."""
 
     engine: str
     channel: str
     turns: int
-    speed: Speed
     conditions: Conditions
+    teeth: Teeth
     patient: bool
 
-    def cut(self, run: Run, events: list[Event]) -> bool:
-        """Add the run's finished windows to `events`. True if it lacks only samples, and not the speed."""
+    def cut(self, run: Run) -> tuple[list[Event], Source | None]:
+        """The run's finished windows, and the source that its next window waits for, if any."""
+        events: list[Event] = []
+        conditions, since_us = self.conditions, run.span.start_us
         while round(run.cursor) < run.length:
             t_us, rate_hz = run.clock()
             plan = self._plan(run, t_us, rate_hz)
-            if plan is None:
-                return False
-            start, length, cut, rpm, load = plan
+            if not isinstance(plan, _Plan):
+                return events, plan
+            start, length, cut, rpm = plan
             if round(start + length) > run.length:
                 break
-            conditions, since_us = self.conditions, run.span.start_us
-            if self.patient and not conditions.are_settled(t_us, since_us):
-                return False
-            if run.cursor == 0:  # it may have stood still during the gap
-                events += [Stopped(self.engine, t) for t in self.speed.stops_us if run.after_us < t <= t_us]
             start_us = t_us + round((start - run.cursor) * SECOND / rate_hz)
+            if self.patient and (source := conditions.awaited_context(start_us, since_us, run.late)):
+                return events, source
+            if run.cursor == 0:  # it may have stood still during the gap
+                events += self.stops([t for t in conditions.stops_us if run.after_us < t <= t_us])
             samples = run.take(start, start + length)
             if not cut and run.stopped_us is not None and start_us - run.stopped_us < SECOND:
                 continue
             run.stopped_us = None if cut else start_us
-            load = conditions.load.held_at(t_us, since_us) if load is None else load
-            coolant_c = conditions.coolant_c.held_at(t_us, since_us)
+            load = conditions.load.held_at(start_us, since_us)
+            coolant_c = conditions.coolant_c.held_at(start_us, since_us)
             rms, quality = inspect(samples)
-            about = self.engine, self.channel, start_us, rate_hz
-            window = Window(
-                *about, samples, rpm, load, cut or "fixed", rms, quality, run.stated_hz, coolant_c
-            )
+            signal = self.engine, self.channel, start_us, rate_hz, samples
+            window = Window(*signal, rpm, load, cut or "fixed", rms, quality, run.stated_hz, coolant_c)
             events.append(window if cut else Stopped(self.engine, start_us, window))
-        return True
+        run.needs_samples = True
+        return events, None
 
-    def _plan(self, run: Run, t_us: int, rate_hz: float) -> _Plan | None:
-        speed = self.speed
-        if speed.cycles or speed.toothed:
+    def stops(self, times_us: list[int]) -> list[Stopped]:
+        """Leaves out a time whose reading proved to be an outlier, or that a better source contradicts."""
+        speeds = [(t_us, self.conditions.rpm_at(t_us, t_us) or 0) for t_us in times_us]
+        return [Stopped(self.engine, t_us) for t_us, rpm in speeds if rpm < STOPPED_BELOW_RPM]
+
+    def _plan(self, run: Run, t_us: int, rate_hz: float) -> _Plan | Source:
+        teeth = self.teeth
+        if teeth.runs or teeth.waiting:
             # A cycle may start just behind the cursor, when the run's clock has stepped.
-            cycle = speed.cycle_from(t_us - (min(_CLOCK_STEP_US, run.cursor * SECOND / rate_hz)))
-            if cycle and cycle.start - t_us < cycle.end - cycle.start:
-                return self._along_teeth(run, t_us, rate_hz, cycle)
-            if not cycle and self.patient and not speed.reaches(t_us + _TEETH_WAIT_US):
-                return None
-        own_rpm = run.rpm_at(run.cursor)
-        waits = self.patient and (own_rpm is None or speed.heard)
-        if waits and not self._knows_speed(t_us, run):
-            return None
-        rpm, load = self._speed_at(t_us, run)
-        rpm = rpm if own_rpm is None else own_rpm
+            cycle = teeth.cycle_from(t_us - (min(_CLOCK_STEP_US, run.cursor * SECOND / rate_hz)))
+            if cycle and cycle.start_us - t_us < cycle.end_us - cycle.start_us:
+                return _along_teeth(run, t_us, rate_hz, cycle)
+            is_followed = cycle and cycle.start_us - t_us < _TEETH_WAIT_US
+            if self.patient and not is_followed and not teeth.is_settled(t_us + _TEETH_WAIT_US, run.late):
+                return teeth
+        rpm = self._rpm_after(run, t_us, 0)
+        if isinstance(rpm, Source):
+            return rpm
         if rpm is not None and rpm < STOPPED_BELOW_RPM:
-            return _Plan(run.cursor, max(_STANDSTILL_STEP_S * rate_hz, MIN_SAMPLES), None)
+            return _Plan(run.cursor, max(FIXED_WINDOW_S * rate_hz, MIN_SAMPLES), None)
         if rpm is not None:  # the speed at a cycle's middle is its mean, to second order
-            half_s = 30 * self.turns / rpm
-            if own_rpm is not None:
-                middle_rpm = run.rpm_at(run.cursor + half_s * rate_hz)
-            elif waits and not self._knows_speed(t_us + half_s * SECOND, run):
-                return None
-            else:
-                middle_rpm, _ = self._speed_at(t_us + half_s * SECOND, run)
+            middle_rpm = self._rpm_after(run, t_us, 30 * self.turns / rpm)
+            if isinstance(middle_rpm, Source):
+                return middle_rpm
             rpm = middle_rpm if middle_rpm and STOPPED_BELOW_RPM <= middle_rpm < 2 * rpm else rpm
             if (length := 60 * self.turns / rpm * rate_hz) >= MIN_SAMPLES:
-                return _Plan(run.cursor, length, "cycle", rpm, load)
-        return _Plan(
-            run.cursor, max(round((run.window_s or FIXED_WINDOW_S) * run.stated_hz), MIN_SAMPLES), "fixed"
-        )
+                return _Plan(run.cursor, length, "cycle", rpm)
+        length = max(round((run.window_s or FIXED_WINDOW_S) * run.stated_hz), MIN_SAMPLES)
+        return _Plan(run.cursor, length, "fixed")
 
-    def _knows_speed(self, t_us: float, run: Run) -> bool:
-        rpm = self.conditions.controller_rpm
-        if self.speed.heard or not rpm.times_us:
-            return self.speed.reaches(t_us)
-        return rpm.is_settled(t_us, run.span.start_us, interpolated=True)
+    def _rpm_after(self, run: Run, t_us: int, seconds: float) -> float | Source | None:
+        """The speed this long after the cursor, which is at `t_us`, or the source to wait for."""
+        if run.speeds:
+            position = run.cursor + seconds * run.marks[0].rate_hz
+            if self.patient and run.doubts_rpm_before(position):
+                return run
+            if (rpm := run.rpm_at(position)) is not None:
+                return rpm
+        at_us, since_us = t_us + seconds * SECOND, run.span.start_us
+        if self.patient and (source := self.conditions.awaited_speed(at_us, since_us, run.late)):
+            return source
+        return self.conditions.rpm_at(at_us, since_us)
 
-    def _speed_at(self, t_us: float, run: Run) -> tuple[float | None, float | None]:
-        rpm, load = self.speed.at(t_us, run.span.start_us)
-        if rpm is None:
-            rpm = self.conditions.controller_rpm.interpolated_at(t_us, run.span.start_us)
-        return rpm, load
 
-    def _along_teeth(self, run: Run, t_us: int, rate_hz: float, cycle: Cycle) -> _Plan | None:
-        if self.patient and not self.speed.reaches(cycle.start):
-            return None
-        start = run.cursor + (cycle.start - t_us) * rate_hz / SECOND
-        length = max((cycle.end - cycle.start) * rate_hz / SECOND, run.cursor - start + MIN_SAMPLES)
-        _, load = self.speed.at(cycle.start, run.span.start_us)
-        return _Plan(start, length, "angle" if cycle.phased else "cycle", cycle.rpm, load)
+def _along_teeth(run: Run, t_us: int, rate_hz: float, cycle: ToothCycle) -> _Plan:
+    start = run.cursor + (cycle.start_us - t_us) * rate_hz / SECOND
+    length = max((cycle.end_us - cycle.start_us) * rate_hz / SECOND, run.cursor - start + MIN_SAMPLES)
+    return _Plan(start, length, "angle" if cycle.phased else "cycle", cycle.rpm)

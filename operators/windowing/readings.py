@@ -4,23 +4,38 @@ from bisect import bisect_left, bisect_right
 from itertools import pairwise
 
 from ...schemas.packing import State
-from ...schemas.signals import SECOND
+from ...schemas.signals import SECOND, ClockStep
+from .outliers import WIDTH, WITHIN_US, find_outliers, is_in_doubt, is_jump
 
 REORDER_US = 3 * SECOND  # how much more of a stream may arrive before a missing message counts as lost
 NEAR_US = 5 * SECOND  # readings this close are interpolated, and one this soon after a run's start covers it
 HOLD_US = 300 * SECOND
+TIDY_EVERY = 32  # readings
 _HISTORY_US = 60 * SECOND  # how far vibration may lag
 _MAX_READINGS = 8192
-_TIDY_EVERY = 32  # readings
+
+
+def still_needed(times_us: list[int], ages_us: list[int], cursors_us: list[int]) -> list[int]:
+    """The positions of the times near uncut signal, and of recent arrivals that no signal has passed."""
+    keep = {at for at, age_us in enumerate(ages_us) if age_us <= _HISTORY_US}
+    for cursor_us in cursors_us:
+        keep -= {*range(bisect_left(times_us, cursor_us - _HISTORY_US), bisect_left(times_us, cursor_us))}
+    for cursor_us in cursors_us:
+        first = max(bisect_left(times_us, cursor_us - NEAR_US) - 1, 0)
+        keep |= {*range(first, bisect_right(times_us, cursor_us + HOLD_US))}
+    return sorted(keep | {len(times_us) - 1})[-_MAX_READINGS:] if times_us else []
 
 
 class Readings(State, gc=False):
+    """`since_us` is always the start of the unbroken signal for which a value is wanted."""
+
     times_us: list[int] = []  # ascending
     values: list[float] = []
     arrivals_us: list[int] = []  # what `received_us` was when each one arrived
     received_us: int = 0  # the time that all readings so far cover, without long pauses
     interval_us: int = 0  # the usual time between two readings
     added: int = 0  # since the last `forget`
+    doubt_until_us: int = -1  # of `received_us`: until then, a jump in speed may prove to be an outlier
     overdue: bool = False  # windows don't wait for it until its next reading
 
     def add(self, t_us: int, value: float) -> int:
@@ -37,57 +52,78 @@ class Readings(State, gc=False):
         self.arrivals_us.insert(at, self.received_us)
         self.added += 1
         if len(times) > 1 and (len(times) < 16 or self.added % 16 == 0):
-            steps = sorted(b - a for a, b in pairwise(times[-16:]))
+            steps = sorted(b - a for a, b in pairwise(times[max(at - 15, 0) :][:16]))
             self.interval_us = steps[len(steps) // 3]
         return at
 
-    def held_at(self, t_us: float, run_start_us: int) -> float | None:
+    def add_speed(self, t_us: int, rpm: float) -> list[int]:
+        """Store a speed, and return the times of the readings that it shows to be outliers."""
+        at = self.add(t_us, rpm)
+        around = self.values[max(at - WIDTH - 1, 0) : at + WIDTH + 2]
+        if not is_jump(min(around), max(around)):
+            return []
+        self.doubt_until_us = self.received_us + WITHIN_US
+        found = find_outliers(self.times_us, self.values, at) or slice(0)
+        dropped_us = self.times_us[found]
+        del self.times_us[found], self.values[found], self.arrivals_us[found]
+        return dropped_us
+
+    def is_near(self, t_us: float) -> bool:
+        at = bisect_left(self.times_us, t_us - NEAR_US)
+        return at < len(self.times_us) and self.times_us[at] <= t_us + NEAR_US
+
+    def held_at(self, t_us: float, since_us: int) -> float | None:
         """The last reading. At the start of a burst, the first reading of that burst is better."""
         times = self.times_us
         at = bisect_right(times, t_us)
-        is_recent = at and times[at - 1] >= run_start_us - NEAR_US
-        if not is_recent and at < len(times) and times[at] <= run_start_us + NEAR_US:
+        is_recent = at and times[at - 1] >= since_us - NEAR_US
+        if not is_recent and at < len(times) and times[at] <= since_us + NEAR_US:
             return self.values[at]
         return self.values[at - 1] if at and t_us - times[at - 1] <= HOLD_US else None
 
-    def interpolated_at(self, t_us: float, run_start_us: int) -> float | None:
+    def interpolated_at(self, t_us: float, since_us: int) -> float | None:
         times, values = self.times_us, self.values
         at = bisect_right(times, t_us)
         if 0 < at < len(times) and (step_us := times[at] - times[at - 1]) <= NEAR_US:
             return values[at - 1] + (t_us - times[at - 1]) / step_us * (values[at] - values[at - 1])
-        return self.held_at(t_us, run_start_us)
+        return self.held_at(t_us, since_us)
 
-    def is_settled(self, t_us: float, run_start_us: int, *, interpolated: bool = False) -> bool:
-        """Whether no reading that may still be on its way would change the value at this time."""
-        times, interval_us = self.times_us, self.interval_us
+    def is_settled(self, t_us: float, since_us: int, late: bool, *, interpolated: bool = False) -> bool:
+        """Whether no reading on its way would change the value at this time. `late` is for a backlog."""
+        times, interval_us, received_us = self.times_us, self.interval_us, self.received_us
         if self.overdue or not times:
             return True
-        if self.received_us < REORDER_US:
-            return False
         at = bisect_right(times, t_us)
-        if at == 0:
-            return times[0] <= run_start_us + NEAR_US and self.received_us - self.arrivals_us[0] >= REORDER_US
-        before_us = times[at - 1]
-        if at < len(times) and (
-            times[at] - before_us < 1.8 * interval_us
-            or self.received_us - self.arrivals_us[at - 1] >= REORDER_US
+        if received_us < REORDER_US or (
+            received_us < self.doubt_until_us and is_in_doubt(times, self.values, at)
         ):
-            return True
+            return False
+        if at == 0:
+            return times[0] <= since_us + NEAR_US and received_us - self.arrivals_us[0] >= REORDER_US
+        before_us = times[at - 1]
+        if at < len(times):
+            step_us = times[at] - before_us
+            is_lost = received_us - self.arrivals_us[at - 1] >= REORDER_US
+            if step_us < 1.8 * interval_us or (is_lost and (step_us <= NEAR_US or not late)):
+                return True
         is_held = not interpolated or interval_us > NEAR_US
-        return is_held and before_us >= run_start_us - NEAR_US and t_us < before_us + 0.9 * interval_us
+        return is_held and before_us >= since_us - NEAR_US and t_us < before_us + 0.9 * interval_us
 
     def forget(self, cursors_us: list[int]) -> None:
         """Drop the readings that no window can need. Uncut signal starts at `cursors_us`."""
-        if self.added < _TIDY_EVERY:
-            return
-        times, self.added = self.times_us, 0
-        keep = {at for at, us in enumerate(self.arrivals_us) if self.received_us - us <= _HISTORY_US}
-        for cursor_us in cursors_us:
-            keep -= {*range(bisect_left(times, cursor_us - _HISTORY_US), bisect_left(times, cursor_us))}
-        for cursor_us in cursors_us:
-            first = max(bisect_left(times, cursor_us - NEAR_US) - 1, 0)
-            keep |= {*range(first, bisect_right(times, cursor_us + HOLD_US))}
-        kept = sorted(keep | {len(times) - 1})[-_MAX_READINGS:]
-        self.times_us = [times[at] for at in kept]
-        self.values = [self.values[at] for at in kept]
-        self.arrivals_us = [self.arrivals_us[at] for at in kept]
+        self.added = 0
+        ages_us = [self.received_us - arrival_us for arrival_us in self.arrivals_us]
+        self._keep(still_needed(self.times_us, ages_us, cursors_us))
+
+    def forget_clock(self, step: ClockStep) -> None:
+        """Drop the old clock's readings for the time that the new clock will pass again."""
+        times, arrivals = self.times_us, self.arrivals_us
+        if times and times[-1] > (step.t_us + step.from_us) / 2:
+            self._keep(
+                [at for at, t_us in enumerate(times) if t_us < step.t_us or arrivals[at] > arrivals[-1]]
+            )
+
+    def _keep(self, positions: list[int]) -> None:
+        self.times_us = [self.times_us[at] for at in positions]
+        self.values = [self.values[at] for at in positions]
+        self.arrivals_us = [self.arrivals_us[at] for at in positions]

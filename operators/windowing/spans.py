@@ -1,33 +1,49 @@
-"""What a stream has already delivered, so that repeats can be told from news."""
+"""The stretches of time that a stream has already delivered."""
 
 from itertools import pairwise
 
-import msgspec
+from ...schemas.packing import State
+from ...schemas.signals import SECOND
 
 _MAX_SPANS = 32
 
 
-class Span(msgspec.Struct, array_like=True, gc=False):
+class Span(State, gc=False):
     """Time by the sensor's own stamps, and its sample counter over that time if it has one."""
 
     start_us: int
     end_us: int
     first_index: int | None = None
     end_index: int | None = None
+    merged: bool = False  # it stands for several spans and the short gaps between them
 
-    def covers(self, t_us: int, index: int | None = None) -> bool:
+    def covers(self, t_us: float, index: int | None = None) -> bool:
+        """Whether this time has arrived, and with this count, if both have one."""
         if not self.start_us <= t_us <= self.end_us:
             return False
         if index is None or self.first_index is None or self.end_index is None:
             return True
-        return self.first_index <= index < self.end_index
+        if not self.first_index <= index < self.end_index:
+            return False
+        counted_us = (self.end_us - self.start_us) * (index - self.first_index)
+        counted_us /= self.end_index - self.first_index
+        return abs(t_us - self.start_us - counted_us) < 2 * SECOND + counted_us / 100
 
 
 def remember(spans: list[Span], span: Span) -> None:
-    """Add `span`. Past the bound the two closest merge, which a wildly dated one never is."""
+    """Add `span`. Past the limit the two closest merge, so that long gaps stay open for a backlog."""
     spans.append(span)
     if len(spans) > _MAX_SPANS:
         spans.sort(key=lambda span: span.start_us)
         first, second = min(pairwise(spans), key=lambda pair: pair[1].start_us - pair[0].end_us)
         at = spans.index(first)
-        spans[at : at + 2] = [Span(first.start_us, max(first.end_us, second.end_us))]
+        spans[at : at + 2] = [Span(first.start_us, max(first.end_us, second.end_us), merged=True)]
+
+
+def before(spans: list[Span], t_us: int) -> list[Span]:
+    """What is left of the spans when a clock is set back to this time."""
+    return [
+        span if span.end_us < t_us else Span(span.start_us, t_us - 1, merged=span.merged)
+        for span in spans
+        if span.start_us < t_us
+    ]

@@ -1,124 +1,188 @@
 """One channel's frames, in any order and with repeats, as runs of unbroken signal."""
 
-import zlib
-from bisect import insort
+import math
 
 import msgspec
 
-from ...common.errors import InputError
-from ...schemas.signals import SECOND, Frame
-from ...schemas.tables import Row
-from ...schemas.tables.signal import GapRow
-from .run import Run
-from .spans import Span, remember
+from ...schemas.packing import State
+from ...schemas.signals import ClockStep, Frame, SensorProblem
+from . import outliers
+from .gaps import Gaps
+from .jitter import continuation, measure_jitter, start_of
+from .rate import RateCheck
+from .readings import NEAR_US, REORDER_US
+from .repeats import Repeats
+from .run import Run, Waiting, duration_us
+from .set_back import LATE_US, Evidence, Pace, SetBackAlert, find_evidence
+from .spans import Span, before, remember
+from .windowed import Windowed, reject
 
-REORDER_S = 3  # how much further signal may arrive before a missing frame is given up
 _MAX_WAITING = 4096
-_OPEN_RUNS = 3  # late frames and an uploaded backlog grow their own runs beside the live one
-_FINGERPRINTS = 256
+_OPEN_RUNS = 3  # late frames and an uploaded backlog grow their own runs beside the newest
+_OVERLAP = (
+    "signal for this time has already arrived: an old repeat, another recording with the same start, "
+    "a clock that was set back, or coarse timestamps with no `index`"
+)
 
 
-class _Waiting(msgspec.Struct, array_like=True, gc=False):
-    frame: Frame
-    until_s: float  # of `Timeline.received_s`
-
-
-def _order(waiting: _Waiting) -> tuple[int, int]:
-    return waiting.frame.t_us, waiting.frame.index or 0
-
-
-def _fingerprint(frame: Frame) -> int:
-    return zlib.crc32(frame.samples[:32].tobytes(), (frame.t_us + (frame.index or 0)) & 0xFFFFFFFF)
-
-
-class Timeline(msgspec.Struct, gc=False):
+class Timeline(State, gc=False):
     runs: list[Run] = []  # the one that grew last comes last
-    waiting: list[_Waiting] = []  # frames that continue no run yet, by time
+    closed: list[Run] = []  # those of a clock that was then set back, to be cut at once
+    waiting: list[Waiting] = []  # by arrival
     past: list[Span] = []
-    fingerprints: list[int] = []
-    received_s: float = 0
-    missed_us: int | None = None  # the time of a frame that was sent before we listened
-    horizon_us: int = -1  # the latest end of any run
+    received_us: int = 0  # the length of all signal so far
+    newest_us: int = -1  # the latest end of any run
+    jitter_us: int = 0
+    idle: bool = False
+    repeats: Repeats = msgspec.field(default_factory=Repeats)
+    rate: RateCheck = msgspec.field(default_factory=RateCheck)
+    gaps: Gaps = msgspec.field(default_factory=Gaps)
+    pace: Pace = msgspec.field(default_factory=Pace)
+    alert: SetBackAlert = msgspec.field(default_factory=SetBackAlert)
 
-    def push(self, frame: Frame, rows: list[Row]) -> None:
-        """Place a frame, and add any gap that this settles to `rows`."""
-        fingerprint, duration_s = _fingerprint(frame), len(frame.samples) / frame.rate_hz
-        if self._holds(frame, frame.t_us + round(duration_s * SECOND / 2)):
-            if fingerprint in self.fingerprints:
-                return
-            raise InputError(
-                "signal for this time has already arrived: an old repeat, another recording with the same "
-                "start, a clock that was set back, or coarse timestamps with no `index`"
-            )
-        self.fingerprints.append(fingerprint)
-        del self.fingerprints[:-_FINGERPRINTS]
-        self.received_s += duration_s
-        if not self._extend(frame):
-            insort(self.waiting, _Waiting(frame, self.received_s + REORDER_S), key=_order)
-        elif self.waiting:
-            self._drain()
-        while len(self.waiting) > _MAX_WAITING or any(w.until_s <= self.received_s for w in self.waiting):
-            self._open_run(rows)
+    def push(self, frame: Frame, arrival_us: int | None) -> Windowed:
+        """Place a frame or let it wait, and return what that settles."""
+        out, t_us, self.idle = Windowed(), frame.t_us, False
+        if self.repeats.is_known(frame, self.received_us):
+            if all(entry.frame.t_us != t_us for entry in self.waiting):
+                self.repeats.resent_us = t_us
+            return out
+        self.rate.note(frame)
+        if self.rate.is_due:
+            out.problems += self.rate.check(frame)
+        frame = self.rate.corrected(frame)
+        self.received_us += duration_us(frame)
+        entry = Waiting(frame, self.received_us, arrival_us)
+        if t_us < self.newest_us - LATE_US:
+            if arrival_us and self.pace.is_steady(t_us, arrival_us) and self.repeats.resent_us is None:
+                out += self._set_back(entry, "pace")
+        elif self.alert.ends(t_us, arrival_us):
+            out.problems.append(SensorProblem(frame.engine, frame.channel, t_us, "clock_set_back", None))
+        self.waiting.append(entry)
+        out += self._join([entry])
+        while self.waiting and (
+            self.received_us - self.waiting[0].received_us >= REORDER_US or len(self.waiting) > _MAX_WAITING
+        ):
+            out += self._stop_waiting()
+        if self.gaps.filling:
+            out.rows += self.gaps.filled(frame.engine, frame.channel, self._spans(), self.received_us)
+        return out
 
-    def flush(self, rows: list[Row]) -> None:
+    def flush(self, engine: str, channel: str) -> Windowed:
         """Stop waiting for missing frames."""
+        out, self.idle = Windowed(), True
         while self.waiting:
-            self._open_run(rows)
+            out += self._stop_waiting()
+        out.rows += self.gaps.filled(engine, channel, self._spans(), math.inf)
+        return out
 
-    def retire(self, finished: list[Run]) -> None:
-        """Let go of those among the runs with no window left that are too old to grow again."""
+    def retire(self) -> None:
+        """Let go of the runs that have no window left and are too old to grow again."""
         for run in self.runs[:-_OPEN_RUNS]:
-            if any(run is done for done in finished):
+            if run.needs_samples and run.span.end_us < self.newest_us:
                 self.runs = [other for other in self.runs if other is not run]
                 remember(self.past, run.span)
 
-    def needs_speed_from(self, finished: list[Run], *, idle: bool) -> list[int]:
-        """The times of signal that is still to be cut, or is on its way unless the channel is `idle`."""
-        times_us = [waiting.frame.t_us for waiting in self.waiting[:1]]
-        times_us += [run.clock()[0] for run in self.runs if not any(run is done for done in finished)]
-        return times_us if idle or not self.runs else [*times_us, self.runs[-1].clock()[0]]
+    def cursors_us(self) -> list[int]:
+        """Where the signal starts that is still to be cut, or that is on its way."""
+        growing_us = math.inf if self.idle else self.received_us - NEAR_US
+        runs = [run for run in self.runs if not run.needs_samples or run.received_us > growing_us]
+        waiting = {entry.frame.t_us - entry.frame.t_us % NEAR_US for entry in self.waiting}
+        return [*(run.clock()[0] for run in runs), *waiting]
 
-    def _holds(self, frame: Frame, middle_us: int) -> bool:
-        if self.waiting and any(_order(w) == (frame.t_us, frame.index or 0) for w in self.waiting):
-            return True
-        return middle_us <= self.horizon_us and any(
-            span.covers(middle_us, frame.index) for span in [run.span for run in self.runs] + self.past
-        )
+    def _spans(self) -> list[Span]:
+        return [run.span for run in self.runs] + self.past
 
-    def _extend(self, frame: Frame) -> bool:
-        runs = self.runs
-        for back in range(1, min(len(runs), _OPEN_RUNS) + 1):
-            if runs[-back].is_continued_by(frame):
-                runs.append(run := runs.pop(-back))
-                run.append(frame)
-                self.horizon_us = max(self.horizon_us, run.span.end_us)
-                return True
-        return False
+    def _newest(self) -> Run | None:
+        return max(self.runs, key=lambda run: run.span.end_us, default=None)
 
-    def _drain(self) -> None:
-        self.waiting = [waiting for waiting in self.waiting if not self._extend(waiting.frame)]
+    def _join(self, entries: list[Waiting], *, patient: bool = True) -> Windowed:
+        """Add waiting frames to the runs that they continue. Only `entries` can have begun to fit."""
+        out = Windowed()
+        while entries:
+            count = len(self.waiting)
+            for run in self.runs[: -_OPEN_RUNS - 1 : -1]:
+                for entry in self._continuing(run, entries, patient):
+                    if run.span.end_us >= self.newest_us or self._has_room(run, entry.frame):
+                        out += self._append(run, entry)
+                    else:
+                        break
+                if len(self.waiting) < count:
+                    break
+            entries = self.waiting if len(self.waiting) < count else []
+        return out
 
-    def _open_run(self, rows: list[Row]) -> None:
-        frame = self.waiting.pop(0).frame
-        if gap := self._gap_before(frame):
-            rows.append(gap)
-        self.runs.append(Run.starting_with(frame, self.runs[-1].span.end_us if self.runs else 0))
-        self.horizon_us = max(self.horizon_us, self.runs[-1].span.end_us)
-        self._drain()
+    def _continuing(self, run: Run, entries: list[Waiting], patient: bool) -> list[Waiting]:
+        if not self.jitter_us or run.span.end_index is not None:
+            for entry in entries:
+                if run.is_continued_by(entry.frame):
+                    return [entry]
+        if patient and not self.jitter_us:
+            return []
+        by_frame = {id(entry.frame): entry for entry in self.waiting}
+        frames = continuation(run, [entry.frame for entry in self.waiting], self.jitter_us)
+        return [by_frame[id(frame)] for frame in frames]
 
-    def _gap_before(self, frame: Frame) -> GapRow | None:
-        if not self.runs:
-            missed = self.missed_us is not None and self.missed_us < frame.t_us
-            return (
-                GapRow(frame.engine, frame.channel, self.missed_us or 0, frame.t_us, None) if missed else None
-            )
-        last = self.runs[-1].span
-        lost = None
-        if frame.index is not None and last.end_index is not None and frame.index >= last.end_index:
-            lost = frame.index - last.end_index
-        end_us = frame.t_us
-        if lost and abs(end_us - last.end_us) < SECOND and lost < 2 * frame.rate_hz:
-            end_us = last.end_us + round(lost * SECOND / frame.rate_hz)  # the counter is finer than stamps
-        return (
-            GapRow(frame.engine, frame.channel, last.end_us, end_us, lost) if end_us > last.end_us else None
-        )
+    def _has_room(self, run: Run, frame: Frame) -> bool:
+        middle_us = run.span.end_us + duration_us(frame) / 2
+        return not any(span.covers(middle_us, frame.index) for span in self._spans())
+
+    def _append(self, run: Run, entry: Waiting) -> Windowed:
+        frame, start_us = entry.frame, run.span.end_us
+        self.waiting = [other for other in self.waiting if other is not entry]
+        if not self.runs or self.runs[-1] is not run:
+            self.runs = [*(other for other in self.runs if other is not run), run]
+        dropped = run.append(frame, self.jitter_us)
+        end_us, run.received_us = run.span.end_us, max(run.received_us, entry.received_us)
+        run.late = end_us < self.newest_us - LATE_US
+        if end_us > self.newest_us:
+            self.newest_us, self.pace.since_us = end_us, None
+        self.repeats.resent_us = None
+        if (start_us + end_us) / 2 < self.gaps.end_us:
+            self.gaps.fill(start_us, end_us, self.received_us)
+        return Windowed(rows=[reject(frame, outliers.REASON, entry.arrival_us) for _ in range(dropped)])
+
+    def _stop_waiting(self) -> Windowed:
+        """Settle the frame that has waited longest, or one that belongs before it."""
+        oldest = self.waiting[0]
+        out = Windowed(problems=self.rate.check(oldest.frame))
+        for entry in self.waiting if self.rate.true_hz else ():
+            entry.frame = self.rate.corrected(entry.frame)
+        jitter_us = measure_jitter(self.rate.stamps, self.rate.true_hz or self.rate.stated_hz)
+        self.jitter_us = self.jitter_us if jitter_us is None else jitter_us
+        out += self._join(self.waiting, patient=False)
+        if not self.waiting or self.waiting[0] is not oldest:
+            return out
+        from_us = min(oldest.frame.t_us - 2 * REORDER_US, self.newest_us)
+        first = min((entry for entry in self.waiting if entry.frame.t_us >= from_us), key=_order)
+        frame, newest = first.frame, self._newest()
+        if newest and frame.t_us < self.newest_us - LATE_US:
+            resent = self.repeats.is_resent(frame.t_us, duration_us(frame))
+            if evidence := find_evidence(first, self.waiting, newest, self._spans(), resent=resent):
+                out += self._set_back(first, evidence)
+        out += self._open_run(first)
+        return out
+
+    def _open_run(self, first: Waiting) -> Windowed:
+        frame, spans = first.frame, self._spans()
+        self.waiting = [entry for entry in self.waiting if entry is not first]
+        t_us = start_of(frame, [entry.frame for entry in self.waiting], self.jitter_us)
+        if any(span.covers(t_us + duration_us(frame) / 2, frame.index) for span in spans):
+            return Windowed(rows=[reject(frame, _OVERLAP, first.arrival_us)])
+        out = Windowed(rows=[*self.gaps.before(t_us, frame, spans, self._newest())])
+        after_us = max((span.end_us for span in spans if span.start_us < t_us), default=0)
+        out += self._append(Run.starting_at(t_us, frame, after_us), first)
+        out += self._join(self.waiting)
+        return out
+
+    def _set_back(self, first: Waiting, evidence: Evidence) -> Windowed:
+        frame = first.frame
+        step = ClockStep(frame.engine, frame.channel, frame.t_us, self.newest_us)
+        self.past, self.closed = before(self._spans(), frame.t_us), self.closed + self.runs
+        self.runs, self.newest_us, self.pace = [], frame.t_us, Pace()
+        return Windowed([step], problems=self.alert.stepped(step, evidence, first.arrival_us))
+
+
+def _order(entry: Waiting) -> tuple[int, int]:
+    frame = entry.frame
+    return (frame.t_us, 0) if frame.index is None else (frame.t_us // LATE_US * LATE_US, frame.index)

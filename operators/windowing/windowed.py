@@ -4,15 +4,17 @@ from typing import Self
 
 import msgspec
 
-from ...schemas.signals import Event, SensorProblem
+from ...schemas.signals import Event, Message, SensorProblem
 from ...schemas.tables import Row
 from ...schemas.tables.crank import CycleRow
+from ...schemas.tables.signal import RejectRow
+from ...schemas.topics import topic_of
 
 
 class Windowed(msgspec.Struct):
     events: list[Event] = []  # in the order that the monitor must take them
     cycles: list[CycleRow] = []
-    rows: list[Row] = []  # gaps and rejects
+    rows: list[Row] = []  # gaps, filled gaps and rejects
     problems: list[SensorProblem] = []
 
     def __iadd__(self, other: "Windowed") -> Self:
@@ -21,3 +23,7 @@ class Windowed(msgspec.Struct):
         self.rows += other.rows
         self.problems += other.problems
         return self
+
+
+def reject(message: Message, reason: str, arrival_us: int | None) -> RejectRow:
+    return RejectRow(topic_of(message), arrival_us or message.t_us, reason)

@@ -4,154 +4,183 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from ...common.errors import InputError
 from ...schemas import limits
 from ...schemas.config.engine import EngineType
 from ...schemas.config.fleet_file import Fleet
-from ...schemas.signals import Context, Crank, Event, Frame, Message, Stopped, Window
-from ...schemas.tables.signal import RejectRow
-from ...schemas.topics import topic_of
+from ...schemas.packing import State
+from ...schemas.signals import SECOND, ClockStep, Crank, Event, Frame, Message, Window
+from . import outliers
 from .conditions import Conditions
-from .cutter import Cutter
-from .speed import Speed
-from .strays import Strays
+from .cutter import FIXED_WINDOW_S, Cutter
+from .dating import Dating, channel_stream
+from .gaps import Gaps
+from .readings import REORDER_US
+from .run import Run, duration_us
+from .strays import Arrived
+from .teeth import Teeth
 from .timeline import Timeline
-from .windowed import Windowed
+from .windowed import Windowed, reject
 
-SPEED_WAIT_S = 15  # how much signal may wait for crank messages
-_STRAY = "dated over a year from the messages before and after it"
-
-
-class _Channel(msgspec.Struct, gc=False):
-    timeline: Timeline = msgspec.field(default_factory=Timeline)
-    strays: Strays[Frame] = msgspec.field(default_factory=Strays[Frame])
-    idle: bool = False
+WAIT_US = 15 * SECOND  # how much signal may wait for speed, load or coolant
+MAX_FRAME_S, MAX_FRAME_WINDOWS = 600, 10_000  # one message must not hold up the other engines
 
 
-class Windower(msgspec.Struct, gc=False):
-    """The windows depend on the messages and their stamps, and not on when `cut` is called."""
+class Windower(State, gc=False):
+    """The windows depend on the messages, and not on when `cut` is called."""
 
     engine: str
-    channels: dict[str, _Channel] = {}
-    speed: Speed = msgspec.field(default_factory=Speed)
-    strays: Strays[Crank] = msgspec.field(default_factory=Strays[Crank])
-    speed_overdue: bool = False  # we gave up waiting, until the next crank message
-    stopped_us: int | None = None
+    channels: dict[str, Timeline] = {}
     conditions: Conditions = msgspec.field(default_factory=Conditions)
+    teeth: Teeth = msgspec.field(default_factory=Teeth)
+    dating: Dating = msgspec.field(default_factory=Dating)
+    stopped_us: int | None = None  # the time of the last `Stopped` that had no signal
 
     def push(self, message: Message, engine_type: EngineType, arrival_us: int | None = None) -> Windowed:
         """Take a message. Live ones come with their time of arrival."""
-        out, stray = Windowed(), None
-        if isinstance(message, Context):
-            self.speed_overdue = self.speed_overdue and message.rpm is None
-            self.conditions.add(message, engine_type)
-        elif isinstance(message, Crank):
-            self.speed_overdue = False
-            cranks, stray = self.strays.sort(message) if arrival_us else ((message,), None)
-            for crank in cranks:
-                self.speed.push(crank, engine_type, out.cycles)
-        else:
-            channel = self.channels.get(message.channel)
-            if channel is None:
-                if len(self.channels) >= limits.MAX_CHANNELS:
-                    reason = f"over the limit of {limits.MAX_CHANNELS} channels"
-                    return Windowed(rows=[reject(message, reason, arrival_us)])
-                channel = self.channels[message.channel] = _Channel()
-            channel.idle = False
-            frames, stray = channel.strays.sort(message) if arrival_us else ((message,), None)
-            for frame in frames:
-                self._place(frame, channel, out, arrival_us)
-        if stray:
-            out.rows.append(reject(stray, _STRAY, arrival_us))
-        return out
+        if isinstance(message, Frame):
+            if reason := self._over_limit(message):
+                return Windowed(rows=[reject(message, reason, arrival_us)])
+            if message.channel not in self.channels:
+                self.channels[message.channel] = Timeline()
+        if not arrival_us:
+            return self._place(message, engine_type, None)
+        return self._place_all(self.dating.check(message, arrival_us), engine_type)
 
     def missed(self, times_us: dict[str, int]) -> None:
         """Start with a gap in these channels, each from its time on."""
         for name, t_us in list(times_us.items())[: limits.MAX_CHANNELS]:
-            self.channels[name] = _Channel(Timeline(missed_us=t_us))
+            self.channels[name] = Timeline(gaps=Gaps(missed_us=t_us))
 
     def cut(self, engine_type: EngineType) -> Windowed:
-        """Give the windows that no further message can change."""
-        self._cut(engine_type, out := Windowed())
-        if any(
-            sum(run.uncut_s for run in channel.timeline.runs) > SPEED_WAIT_S
-            for channel in self.channels.values()
-        ):
-            self._give_up_speed(engine_type, out)
-            self.speed_overdue = True
-            self.conditions.stop_waiting()
-        return out
+        """The windows that no further message can change."""
+        return self._cut(engine_type, patient=True)
 
     def flush_channel(self, name: str, engine_type: EngineType) -> Windowed:
         """The channel has fallen silent: stop waiting for its missing frames."""
-        channel, out = self.channels[name], Windowed()
-        for frame in channel.strays.release():
-            self._place(frame, channel, out, None)
-        channel.timeline.flush(out.rows)
-        channel.idle = True
+        out = self._place_all(self.dating.release(channel_stream(name)), engine_type)
+        out += self._after_steps(name, self.channels[name].flush(self.engine, name), engine_type)
         out += self.cut(engine_type)
         return out
 
     def flush(self, engine_type: EngineType) -> Windowed:
-        """The engine has fallen silent: give every whole cycle, with the speed known so far."""
-        out = Windowed()
+        """The engine has fallen silent: emit every whole cycle, with the speed known so far."""
+        out = self._flush_speed(engine_type)
         for name in self.channels:
             out += self.flush_channel(name, engine_type)
-        self._give_up_speed(engine_type, out)
+        out += self._cut(engine_type, patient=False)
         return out
 
-    def _place(self, frame: Frame, channel: _Channel, out: Windowed, arrival_us: int | None) -> None:
-        if frame.rpm is not None and not 0 <= frame.rpm <= limits.MAX_RPM:
+    def _over_limit(self, frame: Frame) -> str | None:
+        if frame.channel not in self.channels and len(self.channels) >= limits.MAX_CHANNELS:
+            return f"over the limit of {limits.MAX_CHANNELS} channels"
+        most_s = min(MAX_FRAME_S, MAX_FRAME_WINDOWS * (frame.window_s or FIXED_WINDOW_S))
+        if duration_us(frame) > most_s * SECOND:
+            return f"the frame would last over the limit of {most_s:g} s: is `rate` in Hz, and not in kHz?"
+        return None
+
+    def _place_all(self, checked: tuple[list[Arrived], Windowed], engine_type: EngineType) -> Windowed:
+        dated, out = checked
+        for message, arrival_us in dated:
+            out += self._place(message, engine_type, arrival_us)
+        return out
+
+    def _place(self, message: Message, engine_type: EngineType, arrival_us: int | None) -> Windowed:
+        if isinstance(message, Frame):
+            if message.rpm is None or 0 <= message.rpm <= limits.MAX_RPM:
+                out = self.channels[message.channel].push(message, arrival_us)
+                return self._after_steps(message.channel, out, engine_type) if out.events else out
+            out = self._place(msgspec.structs.replace(message, rpm=None), engine_type, arrival_us)
             reason = f"`rpm` is outside 0 to {limits.MAX_RPM:,}: only the samples were used"
-            out.rows.append(reject(frame, reason, arrival_us))
-            frame = msgspec.structs.replace(frame, rpm=None)
-        try:
-            channel.timeline.push(frame, out.rows)
-        except InputError as error:
-            out.rows.append(reject(frame, str(error), arrival_us))
+            out.rows.append(reject(message, reason, arrival_us))
+            return out
+        out = Windowed()
+        if isinstance(message, Crank) and message.teeth_s is not None:
+            out = self._with_speeds(self.teeth.push(message, engine_type, arrival_us))
+        for _ in range(self.conditions.add(message, engine_type)):
+            out.rows.append(reject(message, outliers.REASON, arrival_us))
+        return out
 
-    def _give_up_speed(self, engine_type: EngineType, out: Windowed) -> None:
-        for crank in self.strays.release():
-            self.speed.push(crank, engine_type, out.cycles)
-        self.speed.flush(self.engine, engine_type, out.cycles)
-        self._cut(engine_type, out, patient=False)
+    def _with_speeds(self, out: Windowed) -> Windowed:
+        for cycle in out.cycles:
+            self.conditions.add_cycle(cycle)
+        return out
 
-    def _cut(self, engine_type: EngineType, out: Windowed, *, patient: bool = True) -> None:
-        events: list[Event] = []
-        speed, needed_us = self.speed, []
-        for name, channel in self.channels.items():
-            timeline = channel.timeline
-            cutter = Cutter(
-                self.engine,
-                name,
-                engine_type.turns,
-                speed,
-                self.conditions,
-                patient and not self.speed_overdue,
-            )
-            finished = [run for run in timeline.runs if cutter.cut(run, events)]
-            timeline.retire(finished)
-            needed_us += timeline.needs_speed_from(finished, idle=channel.idle)
-        if speed.stopped and not needed_us and speed.stops_us[-1] != self.stopped_us:
-            self.stopped_us = speed.stops_us[-1]  # many sensors send no vibration from a standing engine
-            events.append(Stopped(self.engine, self.stopped_us))
-        speed.forget(min(needed_us, default=None))
-        self.conditions.forget(needed_us)
+    def _flush_speed(self, engine_type: EngineType) -> Windowed:
+        out = self._place_all(self.dating.release("crank"), engine_type)
+        out += self._place_all(self.dating.release("teeth"), engine_type)
+        out += self._with_speeds(self.teeth.flush(self.engine, engine_type))
+        return out
+
+    def _after_steps(self, name: str, out: Windowed, engine_type: EngineType) -> Windowed:
+        """Where a channel's clock was set back, cut the old clock's signal first and forget its readings."""
+        if not out.events:
+            return out
+        stepped, old = self.channels[name], []
+        for channel, timeline in self.channels.items():
+            for run in timeline.closed if timeline is stepped else timeline.runs:
+                old += self._cutter(channel, engine_type, patient=False).cut(run)[0]
+        for step in (event for event in out.events if isinstance(event, ClockStep)):
+            for source in (*self.conditions.readings, self.teeth):
+                source.forget_clock(step)
+        stepped.closed, out.events = [], old + out.events
+        return out
+
+    def _cutter(self, channel: str, engine_type: EngineType, *, patient: bool) -> Cutter:
+        return Cutter(self.engine, channel, engine_type.turns, self.conditions, self.teeth, patient)
+
+    def _cut(self, engine_type: EngineType, *, patient: bool) -> Windowed:
+        out, conditions = Windowed(), self.conditions
+        for name, timeline in self.channels.items():
+            if patient and timeline.received_us < 2 * REORDER_US and self._is_starting():
+                continue
+            for run in timeline.runs:
+                if not run.needs_samples:
+                    out += self._cut_run(run, self._cutter(name, engine_type, patient=patient), engine_type)
+            timeline.retire()
         if len(self.channels) > 1:
-            events.sort(key=lambda event: event.start_us if isinstance(event, Window) else event.t_us)
-        out.events += events
+            out.events.sort(key=_time)
+        is_new_stop = conditions.is_stopped and conditions.stops_us[-1] != self.stopped_us
+        if (untidy := conditions.untidy()) or is_new_stop:
+            cursors_us = [t_us for timeline in self.channels.values() for t_us in timeline.cursors_us()]
+            if is_new_stop and not cursors_us and not (patient and conditions.doubts_stop()):
+                self.stopped_us = conditions.stops_us[-1]  # many sensors send nothing from a standing engine
+                out.events += self._cutter("", engine_type, patient=patient).stops([self.stopped_us])
+            for readings in untidy:
+                readings.forget(cursors_us)
+                if readings is conditions.tooth_rpm:
+                    self.teeth.forget(cursors_us)
+        return out
+
+    def _is_starting(self) -> bool:
+        """Whether a channel's first frames still wait. Channels start together, to keep events in order."""
+        return any(timeline.waiting and not timeline.runs for timeline in self.channels.values())
+
+    def _cut_run(self, run: Run, cutter: Cutter, engine_type: EngineType) -> Windowed:
+        """Cut a run. A source that it has waited for too long is overdue until its next message."""
+        events, source = cutter.cut(run)
+        out = Windowed(events)
+        while source and run.uncut_us + self.channels[cutter.channel].received_us - run.received_us > WAIT_US:
+            if run.late:  # the source may be on time for newer signal
+                cutter = cutter._replace(patient=False)
+            else:
+                out += self._flush_speed(engine_type)
+                source.overdue = True
+            events, source = cutter.cut(run)
+            out.events += events
+        return out
 
 
-def reject(message: Message, reason: str, arrival_us: int | None) -> RejectRow:
-    return RejectRow(topic_of(message), arrival_us or message.t_us, reason)
+def _time(event: Event) -> int:
+    return event.start_us if isinstance(event, Window) else event.t_us
 
 
 def cut_windows(messages: Iterable[Message], fleet: Fleet) -> Iterator[Window]:
     """The windows that the pipeline would cut from these messages."""
     windowers: dict[str, Windower] = {}
     for message in messages:
-        windower = windowers.setdefault(message.engine, Windower(message.engine))
-        engine_type = fleet.type_of(message.engine)
+        if message.engine not in windowers:
+            windowers[message.engine] = Windower(message.engine)
+        windower, engine_type = windowers[message.engine], fleet.type_of(message.engine)
         out = windower.push(message, engine_type)
         out += windower.cut(engine_type)
         yield from (event for event in out.events if isinstance(event, Window))

@@ -82,6 +82,17 @@ class ContextRow(Row):
     value: float
 
 
+class FilledGapRow(Row):
+    """Signal for this span arrived late, so the rows of `gaps` no longer hold there."""
+
+    table: ClassVar[str] = "filled_gaps"
+
+    engine: str
+    channel: str
+    start: Time
+    end: Time
+
+
 class RejectRow(Row):
     table: ClassVar[str] = "rejects"
 

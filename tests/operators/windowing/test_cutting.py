@@ -7,70 +7,10 @@ from hypothesis import strategies as st
 
 from crankwatch.lab.simulator.engine import SimulatedEngine
 from crankwatch.operators.windowing.quality import inspect
-from crankwatch.operators.windowing.windowed import Windowed
-from crankwatch.operators.windowing.windower import Windower
 from crankwatch.schemas.config.engine import EngineType
-from crankwatch.schemas.packing import pack, unpack
+from crankwatch.schemas.packing import pack
 from crankwatch.schemas.signals import SECOND, Context, Crank, Frame, Stopped, Window
-
-T0 = 1_800_000_000 * SECOND
-RATE = 2560
-FOUR_STROKE = EngineType()
-
-
-def frames(seconds, *, start_s=0, rpm=None, counted=True, rate=RATE, true_rate=None, size=256, channel="x"):
-    """Each sample's value is its own number, so a window shows exactly which samples it holds."""
-    true_rate = true_rate or rate
-    first = round(start_s * true_rate)
-    return [
-        Frame(
-            "e",
-            channel,
-            T0 + round(at * SECOND / true_rate),
-            rate,
-            np.arange(at, at + size, dtype="f4"),
-            at if counted else None,
-            rpm,
-        )
-        for at in range(first, first + round(seconds * true_rate), size)
-    ]
-
-
-def cranks(seconds, rpm, start_s=0):
-    times = start_s + np.arange(round(seconds * 10) + 1) / 10
-    return [Crank("e", T0 + round(t * SECOND), float(rpm(t) if callable(rpm) else rpm), 0.5) for t in times]
-
-
-def merged(vibration, speed, lag_s=0):
-    return sorted(vibration + speed, key=lambda m: m.t_us + (not isinstance(m, Frame)) * lag_s * SECOND)
-
-
-def run(messages, engine_type=FOUR_STROKE, *, every=1, flush=True, saved=False):
-    windower, out = Windower("e"), Windowed()
-    for count, message in enumerate(messages, 1):
-        out += windower.push(message, engine_type, T0)
-        if count % every == 0:
-            out += windower.cut(engine_type)
-            windower = unpack(pack(windower), Windower) if saved else windower
-    if flush:
-        out += windower.flush(engine_type)
-    return out, windower
-
-
-def windows(messages, *arguments, **options):
-    return [event for event in run(messages, *arguments, **options)[0].events if isinstance(event, Window)]
-
-
-def keys(found):
-    return [(w.channel, w.start_us, w.rpm, w.load, w.cut, w.samples[0], len(w.samples)) for w in found]
-
-
-def unbroken(found):
-    return bool(found) and all((np.diff(window.samples) == 1).all() for window in found)
-
-
-def rows(out, table):
-    return [row for row in out.rows if row.table == table]
+from tests.support.streams import T0, cranks, frames, keys, merged, rows, run, unbroken, windows
 
 
 @given(
@@ -271,7 +211,7 @@ def test_a_stop_between_bursts_is_told_even_in_a_backlog():
 
 def test_state_stays_small_on_a_long_stream():
     _, windower = run(merged(frames(600), cranks(600, 1600)), flush=False)
-    assert len(pack(windower)) < 6_000
+    assert len(pack(windower)) < 8_000
 
 
 @pytest.mark.parametrize(("level", "cut"), [("rpm", "cycle"), ("teeth", "cycle"), ("cam", "angle")])

@@ -1,0 +1,63 @@
+"""Checks the dates of one engine's live messages against their arrival."""
+
+import msgspec
+
+from ...schemas.packing import State
+from ...schemas.signals import Crank, Frame, Message, SensorProblem
+from . import strays
+from .strays import UNSET_US, Arrived, Strays
+from .unset_clock import UnsetClocks, unset_problem
+from .windowed import Windowed, reject
+
+
+def channel_stream(channel: str) -> str:
+    return f"accel/{channel}"
+
+
+def stream_of(message: Message) -> str:
+    """Each stream may have a clock of its own."""
+    if isinstance(message, Frame):
+        return channel_stream(message.channel)
+    if isinstance(message, Crank):
+        return "crank" if message.teeth_s is None else "teeth"
+    return "context"
+
+
+class Dating(State, gc=False):
+    strays: dict[str, Strays] = {}  # by stream
+    unset: UnsetClocks = msgspec.field(default_factory=UnsetClocks)
+
+    def check(self, message: Message, arrival_us: int) -> tuple[list[Arrived], Windowed]:
+        """The messages to go on with, and any reject or problem."""
+        stream = stream_of(message)
+        if stream not in self.strays:
+            self.strays[stream] = Strays()
+        if stream in self.unset.boots and message.t_us < UNSET_US:
+            return self._date(stream, [(message, arrival_us)])
+        passed, stray = self.strays[stream].sort(message, arrival_us)
+        dated, out = self._date(stream, passed)
+        if stray:
+            out.rows.append(reject(stray[0], strays.REASON, stray[1]))
+        return dated, out
+
+    def release(self, stream: str) -> tuple[list[Arrived], Windowed]:
+        """The stream has fallen silent, so no next message will confirm one that is held."""
+        return self._date(stream, self.strays[stream].release() if stream in self.strays else [])
+
+    def _date(self, stream: str, passed: list[Arrived]) -> tuple[list[Arrived], Windowed]:
+        dated, out, unset = [], Windowed(), self.unset
+        for message, arrival_us in passed:
+            if message.t_us < UNSET_US < arrival_us:
+                if not unset.boots:
+                    out.problems.append(unset_problem(message, arrival_us))
+                if redated := unset.date(stream, message, arrival_us):
+                    dated.append((redated, arrival_us))
+                continue
+            if (
+                stream in unset.boots
+                and unset.is_set_by(stream, message.t_us, arrival_us)
+                and not unset.boots
+            ):
+                out.problems.append(SensorProblem(message.engine, None, arrival_us, "clock_unset", None))
+            dated.append((message, arrival_us))
+        return dated, out

@@ -1,0 +1,53 @@
+"""Recognises a message that has arrived before, by its stamp and its content."""
+
+import zlib
+
+from ...schemas.packing import State
+from ...schemas.signals import Crank, Frame, Message
+from .readings import REORDER_US
+
+_KEPT = 256  # of each kind of fingerprint
+_SPARSE_EVERY_US = 2 * REORDER_US // 3  # so that one comes by while a repeat waits to be put in order
+
+
+def fingerprint(message: Message) -> int:
+    if isinstance(message, Frame):
+        content, number = message.samples[:32].tobytes(), message.t_us + (message.index or 0)
+    elif isinstance(message, Crank) and message.teeth_s is not None:
+        content, number = message.teeth_s[:8].tobytes(), message.t_us
+    else:
+        content, number = repr(message).encode(), 0
+    return zlib.crc32(content, number & 0xFFFFFFFF)
+
+
+class Repeats(State, gc=False):
+    """Keeps fingerprints of all recent messages, and of ever fewer older ones."""
+
+    recent: list[int] = []
+    sparse: list[int] = []
+    latest_us: int = -1  # no repeat has a later stamp
+    sparse_due_us: int = 0
+    resent_us: int | None = None  # how far the sender has got in sending old messages again
+
+    def is_known(self, message: Message, received_us: int) -> bool:
+        """Whether it is a repeat. If not, it is remembered. `received_us` grows with the stream's signal."""
+        mark = fingerprint(message)
+        if message.t_us > self.latest_us:
+            self.latest_us = message.t_us
+        elif mark in self.recent or mark in self.sparse:
+            return True
+        self.recent.append(mark)
+        del self.recent[:-_KEPT]
+        if received_us >= self.sparse_due_us:
+            self.sparse_due_us = received_us + _SPARSE_EVERY_US
+            self.sparse.append(mark)
+            if len(self.sparse) > _KEPT:
+                del self.sparse[1 : _KEPT // 2 : 2]
+        return False
+
+    def is_resent(self, t_us: int, duration_us: int = 0) -> bool:
+        """Whether a message with no fingerprint lies next to repeats, so that it must be one too."""
+        if self.resent_us is None or abs(t_us - self.resent_us) > 2 * (REORDER_US + duration_us):
+            return False
+        self.resent_us = t_us
+        return True

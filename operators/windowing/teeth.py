@@ -1,0 +1,183 @@
+"""One engine's tooth times, in any order and with repeats, as working cycles."""
+
+from bisect import bisect_left, insort
+from copy import deepcopy
+from operator import attrgetter
+
+import msgspec
+
+from ...schemas.config.engine import EngineType
+from ...schemas.packing import State
+from ...schemas.signals import SECOND, ClockStep, Crank
+from ...schemas.tables.crank import CycleRow
+from ..crank.tracker import CrankTracker
+from .readings import REORDER_US, still_needed
+from .repeats import Repeats
+from .set_back import LATE_US, OVERLAP_US, Pace
+from .spans import Span, before, remember
+from .windowed import Windowed
+
+_LAG_US = 15 * SECOND  # teeth that are further behind the vibration are not on their way to it
+_MAX_WAITING = 1024
+_start = attrgetter("start_us")
+
+
+class ToothCycle(State, gc=False):
+    start_us: int
+    end_us: int
+    rpm: float
+    phased: bool
+    received_us: int  # of `Teeth`, when it was found
+
+
+class ToothRun(State, gc=False):
+    """The latest messages with none missing, and the tracker that follows them."""
+
+    span: Span
+    tracker: CrankTracker
+    intervals_us: tuple[int, int] = (0, 0)
+    received_us: int = 0  # of `Teeth`, when its last message arrived
+
+    def is_continued_by(self, crank: Crank) -> bool:
+        return 0 <= crank.t_us - self.span.end_us < 1.8 * min(self.intervals_us)
+
+
+class Teeth(State, gc=False):
+    runs: list[ToothRun] = []  # the newest, and one for a backlog
+    waiting: list[tuple[Crank, int]] = []  # by arrival, each with `received_us` then
+    past: list[Span] = []
+    cycles: list[ToothCycle] = []
+    repeats: Repeats = msgspec.field(default_factory=Repeats)
+    pace: Pace = msgspec.field(default_factory=Pace)
+    received_us: int = 0  # the time that all messages so far cover, without long pauses
+    overdue: bool = False  # windows don't wait for teeth until the next message
+
+    def push(self, crank: Crank, engine_type: EngineType, arrival_us: int | None) -> Windowed:
+        out, t_us, self.overdue = Windowed(), crank.t_us, False
+        stamps_us = [run.span.end_us for run in self.runs] + [other.t_us for other, _ in self.waiting]
+        if self.repeats.is_known(crank, self.received_us):
+            if t_us not in stamps_us:
+                self.repeats.resent_us = t_us
+            return out
+        self.received_us += min([abs(t_us - stamp_us) for stamp_us in stamps_us] + [REORDER_US])
+        is_late = self.runs and t_us < self.runs[0].span.end_us - LATE_US
+        if (
+            arrival_us
+            and is_late
+            and self.pace.is_steady(t_us, arrival_us)
+            and self.repeats.resent_us is None
+        ):
+            out += self.flush(crank.engine, engine_type)
+            out.events.append(self._set_back(crank))
+        self.waiting.append((crank, self.received_us))
+        out += self._join(engine_type)
+        while self.waiting and (
+            self.received_us - self.waiting[0][1] >= REORDER_US or len(self.waiting) > _MAX_WAITING
+        ):
+            out += self._resume(engine_type)
+        return out
+
+    def flush(self, engine: str, engine_type: EngineType) -> Windowed:
+        """Stop waiting for further messages."""
+        out = Windowed()
+        while self.waiting:
+            out += self._resume(engine_type)
+        for run in self.runs:
+            out.cycles += self._keep(run.tracker.finish(engine, engine_type))
+        return out
+
+    def cycle_from(self, t_us: float) -> ToothCycle | None:
+        at = bisect_left(self.cycles, t_us, key=_start)
+        return self.cycles[at] if at < len(self.cycles) else None
+
+    def is_settled(self, t_us: float, late: bool) -> bool:
+        """Whether all cycles up to this time are known. `late` is for a backlog."""
+        if self.overdue or not (self.runs or self.waiting):
+            return True
+        stamps_us = [run.span.end_us for run in self.runs] + [crank.t_us for crank, _ in self.waiting]
+        if not self.runs or any(0 < t_us - stamp_us < _LAG_US for stamp_us in stamps_us):
+            return False
+        return self._covers(t_us) or (not late and self.runs[0].span.end_us >= t_us)
+
+    def forget(self, cursors_us: list[int]) -> None:
+        ages_us = [self.received_us - cycle.received_us for cycle in self.cycles]
+        kept = still_needed([cycle.start_us for cycle in self.cycles], ages_us, cursors_us)
+        self.cycles = [self.cycles[at] for at in kept]
+
+    def forget_clock(self, step: ClockStep) -> None:
+        """Drop the old clock's cycles for the time that the new clock will pass again."""
+        if self.cycles and (last := self.cycles[-1]).start_us > (step.t_us + step.from_us) / 2:
+            self.cycles = [c for c in self.cycles if c.end_us < step.t_us or c.received_us > last.received_us]
+
+    def _covers(self, t_us: float) -> bool:
+        return any(span.covers(t_us) for span in [run.span for run in self.runs] + self.past)
+
+    def _join(self, engine_type: EngineType) -> Windowed:
+        out = Windowed()
+        for entry in sorted(self.waiting, key=_order):
+            for run in self.runs:
+                if run.is_continued_by(entry[0]) and (run is self.runs[0] or not self._covers(entry[0].t_us)):
+                    out += self._accept(run, entry, engine_type)
+                    break
+        return out
+
+    def _resume(self, engine_type: EngineType) -> Windowed:
+        """Go on with the message that has waited longest, or one that belongs just before it."""
+        out, oldest_us = Windowed(), self.waiting[0][0].t_us
+        near = [entry for entry in self.waiting if abs(entry[0].t_us - oldest_us) <= 2 * REORDER_US]
+        crank, received_us = entry = min(near, key=_order)
+        t_us, runs = crank.t_us, self.runs
+        if runs and t_us < runs[0].span.end_us and self._covers(t_us):
+            overlap_us = max(other.t_us for other, _ in near if self._covers(other.t_us)) - t_us
+            old_clock_goes_on = runs[0].received_us > received_us + LATE_US
+            if self.repeats.is_resent(t_us) or old_clock_goes_on or overlap_us < OVERLAP_US:
+                self.waiting = [other for other in self.waiting if other is not entry]
+                return out
+            out.events.append(self._set_back(crank))
+        if not runs:
+            runs.append(ToothRun(Span(t_us, t_us), CrankTracker()))
+        elif t_us < runs[0].span.end_us and len(runs) == 1:
+            tracker = deepcopy(runs[0].tracker)  # with what it has learned of the wheel
+            tracker.finish(crank.engine, engine_type)
+            runs.append(ToothRun(Span(t_us, t_us), tracker, runs[0].intervals_us))
+        run = runs[0] if t_us >= runs[0].span.end_us else runs[1]
+        if run.span.end_us != t_us:
+            remember(self.past, run.span)
+            run.span = Span(t_us, run.span.end_us)
+        out += self._accept(run, entry, engine_type)
+        out += self._join(engine_type)
+        return out
+
+    def _set_back(self, crank: Crank) -> ClockStep:
+        t_us, newest = crank.t_us, self.runs[0]
+        step = ClockStep(crank.engine, None, t_us, newest.span.end_us)
+        self.past = before(self.past + [run.span for run in self.runs], t_us)
+        newest.span, self.pace = Span(t_us, t_us), Pace()
+        del self.runs[1:]
+        return step
+
+    def _accept(self, run: ToothRun, entry: tuple[Crank, int], engine_type: EngineType) -> Windowed:
+        crank, received_us = entry
+        self.waiting = [other for other in self.waiting if other is not entry]
+        if interval_us := abs(crank.t_us - run.span.end_us):
+            run.intervals_us = run.intervals_us[1], interval_us
+        run.span.end_us, run.received_us = crank.t_us, max(run.received_us, received_us)
+        if run is self.runs[0]:
+            self.pace.since_us = None
+        self.repeats.resent_us = None
+        out = Windowed(cycles=self._keep(run.tracker.push(crank, engine_type)))
+        if run is self.runs[0] and (problem := run.tracker.problem_change(crank.engine, crank.t_us)):
+            out.problems.append(problem)
+        return out
+
+    def _keep(self, rows: list[CycleRow]) -> list[CycleRow]:
+        for row in rows:
+            insort(
+                self.cycles, ToothCycle(row.start, row.end, row.rpm, row.phased, self.received_us), key=_start
+            )
+        return rows
+
+
+def _order(entry: tuple[Crank, int]) -> tuple[int, float]:
+    teeth_s = entry[0].teeth_s
+    return entry[0].t_us, teeth_s[0] if teeth_s is not None and len(teeth_s) else 0
