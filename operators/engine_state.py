@@ -38,10 +38,12 @@ class EngineState(State):
             monitor.crank_cycles(cycles, rows)
         for event, diagnosis in events:
             if isinstance(event, ClockStep):
+                rows += summary.add(results) + summary.set_back(event)
+                results = []
                 continue
             if isinstance(event, Stopped):
-                summary.add(results, rows)
-                summary.stopped(event.t_us, rows)
+                rows += summary.add(results)
+                rows += summary.stopped(event.t_us)
                 monitor.stopped(event.t_us, rows)
                 results = []
                 continue
@@ -50,7 +52,7 @@ class EngineState(State):
             rows.append(row)
             if keep_all or assessment.keep_features:
                 kept.append((event, diagnosis))
-        summary.add(results, rows)
+        rows += summary.add(results)
         monitor.settle(rows)
         return kept
 

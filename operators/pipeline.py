@@ -22,8 +22,8 @@ from .engine_state import EngineState
 from .monitor.monitor import Monitor
 from .summary import Summary
 from .windowing.silence import Silence
-from .windowing.windowed import Windowed
-from .windowing.windower import Windower, reject
+from .windowing.windowed import Windowed, reject
+from .windowing.windower import Windower
 
 log = logging.getLogger(__name__)
 
@@ -101,7 +101,7 @@ class Pipeline:
             self._flush(name, channel)
         rows = self.process()
         for name in (name for name, channel in idle if channel is None):
-            self.engines[name].summary.flush(rows)
+            rows += self.engines[name].summary.flush()
         for name, state in self.engines.items():
             count = len(rows)
             state.monitor.tick(now_us, rows)
@@ -122,7 +122,7 @@ class Pipeline:
         rows = self.process()
         for state in self.engines.values():
             state.monitor.flush(rows)
-            state.summary.flush(rows)
+            rows += state.summary.flush()
         return rows
 
     def warm_up(self) -> None:

@@ -1,20 +1,22 @@
-"""Sum an engine's windows by the minute."""
+"""Sums an engine's windows by the minute."""
 
+import math
 from collections.abc import Sequence
 
 import msgspec
 
-from ..schemas.signals import SECOND
-from ..schemas.tables import Row
+from ..schemas.packing import State
+from ..schemas.signals import SECOND, ClockStep
 from ..schemas.tables.signal import WindowRow
 from ..schemas.tables.summaries import MinuteRow
+from .running_time import Pause, RunningTime
 
 MINUTE = 60 * SECOND
-LONGEST_PAUSE = 60 * MINUTE  # after a longer silence, nothing says that the engine kept running
-_SILENT = 10 * SECOND  # a channel this far behind the others can't be trusted to close its own minute
+_SILENT_US = 10 * SECOND  # a channel this far behind the others can't be trusted to close its own minute
+_OPEN_MINUTES = 4  # a backlog has its own beside the newest
 
 
-class Mean(msgspec.Struct, array_like=True, gc=False):
+class Mean(State, gc=False):
     total: float = 0.0
     count: int = 0
 
@@ -28,8 +30,8 @@ class Mean(msgspec.Struct, array_like=True, gc=False):
         return self.total / self.count if self.count else None
 
 
-class Tally(msgspec.Struct, array_like=True):
-    """A row of `minutes` in the making."""
+class LabelSums(State):
+    """A minute's windows with one label and model."""
 
     label: str | None
     model: str | None
@@ -59,83 +61,110 @@ class Tally(msgspec.Struct, array_like=True):
         self.health.add(window.health)
         self.confidence.add(window.confidence)
 
+    def row(self, engine: str, channel: str, minute_us: int, running_s: float) -> MinuteRow:
+        key = engine, channel, minute_us, self.start_us, self.end_us, self.label, self.model
+        amounts = self.windows, self.impaired, self.analysed_s, running_s
+        levels = self.rpm.value, self.load.value, self.rms.value, self.rms_max
+        return MinuteRow(*key, *amounts, *levels, self.health.value, self.confidence.value)
 
-class OpenMinute(msgspec.Struct, array_like=True):
-    """One channel's minute so far."""
 
+class OpenMinute(State):
     minute_us: int
-    end_us: int  # of the channel's latest window
-    paused_us: int = 0
-    tallies: list[Tally] = []
+    extra_us: int = 0  # running time beyond that of its windows
+    labels: list[LabelSums] = []
 
-    def add(self, window: WindowRow, stopped_us: int | None) -> None:
-        pause_us = window.start - self.end_us
-        if 0 < pause_us <= LONGEST_PAUSE and (stopped_us is None or stopped_us < self.end_us):
-            self.paused_us += pause_us
-        end_us = window.start + round(window.duration * SECOND)
-        if not -LONGEST_PAUSE < end_us - self.end_us < 0:  # pass over a late window, but not a clock's jump
-            self.end_us = end_us
-        for tally in self.tallies:
-            if tally.label == window.label and tally.model == window.model:
+    def add(self, window: WindowRow, end_us: int) -> None:
+        for sums in self.labels:
+            if sums.label == window.label and sums.model == window.model:
                 break
         else:
-            tally = Tally(window.label, window.model, window.start, end_us)
-            self.tallies.append(tally)
-        tally.add(window, end_us)
-
-    def close(self, engine: str, channel: str, rows: list[Row]) -> None:
-        analysed_s = sum(tally.analysed_s for tally in self.tallies)
-        rows.extend(
-            MinuteRow(
-                engine,
-                channel,
-                self.minute_us,
-                tally.start_us,
-                tally.end_us,
-                tally.label,
-                tally.model,
-                tally.windows,
-                tally.impaired,
-                tally.analysed_s,
-                tally.analysed_s * (1 + self.paused_us / SECOND / analysed_s),
-                tally.rpm.value,
-                tally.load.value,
-                tally.rms.value,
-                tally.rms_max,
-                tally.health.value,
-                tally.confidence.value,
-            )
-            for tally in self.tallies
-        )
-        self.tallies, self.paused_us = [], 0
+            sums = LabelSums(window.label, window.model, window.start, end_us)
+            self.labels.append(sums)
+        sums.add(window, end_us)
 
 
-class Summary(msgspec.Struct):
-    """One engine's open minutes."""
+class ChannelSummary(State):
+    minutes: dict[int, OpenMinute] = {}
+    time: RunningTime = msgspec.field(default_factory=RunningTime)
+
+    def close(self, engine: str, channel: str, before_us: float) -> list[MinuteRow]:
+        """The rows of the minutes before this time, and those that take back pauses which were filled."""
+        rows = []
+        for minute_us in [minute_us for minute_us in self.minutes if minute_us < before_us]:
+            minute = self.minutes.pop(minute_us)
+            analysed_s = sum(sums.analysed_s for sums in minute.labels)
+            running_s = max(analysed_s + minute.extra_us / SECOND, 0.0)
+            shares = [(sums.label, sums.model, sums.analysed_s / analysed_s) for sums in minute.labels]
+            for sums, (_, _, share) in zip(minute.labels, shares, strict=True):
+                rows.append(sums.row(engine, channel, minute_us, share * running_s))
+            for pause in self.time.pauses:
+                if not pause.shares and _minute_of(pause.end_us) == minute_us:
+                    pause.shares = shares
+        for pause in self.time.pauses:
+            if pause.filled_us and pause.shares:
+                rows += _corrections(engine, channel, pause)
+                pause.filled_us = 0
+        return rows
+
+
+class Summary(State):
+    """One engine's open minutes. Each method returns the rows that it closes."""
 
     engine: str
-    channels: dict[str, OpenMinute] = {}
-    stopped_us: int | None = None
+    channels: dict[str, ChannelSummary] = {}
 
-    def add(self, windows: Sequence[WindowRow], rows: list[Row]) -> None:
-        """Take new windows, and append the minutes that they close to `rows`."""
+    def add(self, windows: Sequence[WindowRow]) -> list[MinuteRow]:
+        rows = []
         for window in windows:
-            minute_us = window.start - window.start % MINUTE
-            current = self.channels.get(window.channel)
-            if current is None:
-                current = self.channels[window.channel] = OpenMinute(minute_us, window.start)
-            elif current.minute_us != minute_us:
-                for channel, other in self.channels.items():
-                    if other is current or other.end_us < minute_us - _SILENT:
-                        other.close(self.engine, channel, rows)
-                current.minute_us = minute_us
-            current.add(window, self.stopped_us)
+            minute_us, channel = _minute_of(window.start), self.channels.get(window.channel)
+            if channel is None:
+                channel = self.channels[window.channel] = ChannelSummary()
+            if (minute := channel.minutes.get(minute_us)) is None:
+                rows += self._close_before(minute_us, channel)
+                minute = channel.minutes[minute_us] = OpenMinute(minute_us)
+            end_us = window.start + round(window.duration * SECOND)
+            minute.extra_us += channel.time.count(window.start, end_us)
+            minute.add(window, end_us)
+        return rows
 
-    def stopped(self, t_us: int, rows: list[Row]) -> None:
+    def stopped(self, t_us: int) -> list[MinuteRow]:
         """The engine stood still, so the time until its next window is not running time."""
-        self.stopped_us = t_us
-        self.flush(rows)
+        for channel in self.channels.values():
+            channel.time.stop(t_us)
+        return self.flush(t_us + 1)
 
-    def flush(self, rows: list[Row]) -> None:
-        for channel, current in self.channels.items():
-            current.close(self.engine, channel, rows)
+    def set_back(self, step: ClockStep) -> list[MinuteRow]:
+        """The engine ran in both passes of the time that a clock repeats."""
+        if step.channel is None or (channel := self.channels.get(step.channel)) is None:
+            return []
+        rows = channel.close(self.engine, step.channel, math.inf)
+        channel.time.set_back(step.t_us)
+        return rows
+
+    def flush(self, before_us: float = math.inf) -> list[MinuteRow]:
+        return [
+            row for name, each in self.channels.items() for row in each.close(self.engine, name, before_us)
+        ]
+
+    def _close_before(self, minute_us: int, opening: ChannelSummary) -> list[MinuteRow]:
+        rows = []
+        for name, channel in self.channels.items():
+            if channel is opening:
+                is_full = len(channel.minutes) >= _OPEN_MINUTES
+                rows += channel.close(self.engine, name, math.inf if is_full else minute_us)
+            elif channel.time.end_us < minute_us - _SILENT_US:
+                rows += channel.close(self.engine, name, minute_us)
+        return rows
+
+
+def _minute_of(t_us: int) -> int:
+    return t_us - t_us % MINUTE
+
+
+def _corrections(engine: str, channel: str, pause: Pause) -> list[MinuteRow]:
+    """Rows with no window and negative running time, in the minute and labels that were given the pause."""
+    t_us, filled_s = pause.end_us, pause.filled_us / SECOND
+    return [
+        LabelSums(label, model, t_us, t_us).row(engine, channel, _minute_of(t_us), -share * filled_s)
+        for label, model, share in pause.shares
+    ]

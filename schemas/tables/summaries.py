@@ -9,6 +9,7 @@ class MinuteRow(Row):
     """The windows of one channel that start in one minute and share a label and a model.
 
     A stream that falls idle is summarised at once, so a minute can come in parts. Every window is in one row.
+    A row with no windows takes back the running time of a pause that a backlog has filled.
     """
 
     table: ClassVar[str] = "minutes"

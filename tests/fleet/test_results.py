@@ -57,10 +57,10 @@ def test_every_window_counts_once_whether_or_not_its_minute_is_closed(plant):
         engine, count = next(names), 0
         summary = Summary(engine)
         for size, idle in batches:
-            summary.add(plant.windows(engine, np.arange(count, count + size) / 2), plant.rows)
+            plant.rows += summary.add(plant.windows(engine, np.arange(count, count + size) / 2))
             count += size
             if idle:
-                summary.flush(plant.rows)
+                plant.rows += summary.flush()
         hours = fleet.running_hours(plant.results(engine=engine)).row(0, named=True)
         assert (hours["windows"], hours["running_hours"] * 3600) == (count, pytest.approx(count / 2))
         assert fleet.trends(plant.results(engine=engine))["windows"].sum() == count

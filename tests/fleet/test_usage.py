@@ -38,8 +38,8 @@ def test_a_day_that_was_read_before_shows_its_late_rows(plant):
 
 def test_a_short_recording_is_drawn_window_by_window_until_retention_takes_them(plant):
     summary = Summary("a")
-    summary.add(plant.windows("a", [step / 2 for step in range(10)]), plant.rows)
-    summary.flush(plant.rows)
+    plant.rows += summary.add(plant.windows("a", [step / 2 for step in range(10)]))
+    plant.rows += summary.flush()
     assert series(plant.results(), 240)[0].height == 10
     shutil.rmtree(plant.folder / "windows")
     assert series(plant.results(), 240)[0]["windows"].to_list() == [10]

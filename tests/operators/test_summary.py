@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from crankwatch.operators.summary import Summary
 from crankwatch.schemas.packing import pack, unpack
-from crankwatch.schemas.signals import SECOND
+from crankwatch.schemas.signals import SECOND, ClockStep
 from crankwatch.schemas.tables import to_arrow
 from crankwatch.schemas.tables.signal import WindowRow
 from crankwatch.schemas.tables.summaries import MinuteRow
@@ -21,8 +21,8 @@ def window(start_s, *, channel="a", label=None, rms=1.0, duration=0.5):
 
 def summarise(windows):
     summary, rows = Summary("e"), []
-    summary.add(windows, rows)
-    summary.flush(rows)
+    rows += summary.add(windows)
+    rows += summary.flush()
     return rows
 
 
@@ -42,7 +42,7 @@ any_windows = st.lists(
 @given(any_windows)
 def test_minutes_add_up_to_the_windows_in_any_order(windows):
     key = ["channel", "minute", "label"]
-    minutes = pl.DataFrame(to_arrow(MinuteRow, summarise(windows)))
+    minutes = pl.DataFrame(to_arrow(MinuteRow, summarise(windows))).filter(pl.col("windows") > 0)
     valid = pl.col("windows") - pl.col("impaired")
     got = minutes.group_by(key).agg(
         pl.sum("windows", "analysed"), pl.max("rms_max"), (pl.col("rms") * valid).sum().round(2)
@@ -60,9 +60,9 @@ def test_minutes_add_up_to_the_windows_in_any_order(windows):
 def test_batching_and_checkpoints_change_nothing(windows):
     summary, rows = Summary("e"), []
     for each in windows:
-        summary.add([each], rows)
+        rows += summary.add([each])
         summary = unpack(pack(summary), Summary)
-    summary.flush(rows)
+    rows += summary.flush()
     assert rows == summarise(windows)
 
 
@@ -74,15 +74,54 @@ def test_an_engine_that_sends_bursts_runs_between_them():
 
 def test_a_stop_a_long_silence_and_a_late_window_add_no_running_time():
     summary, rows = Summary("e"), []
-    summary.add([window(0), window(0.5), window(1), window(0.1), window(1.5)], rows)
-    summary.stopped(3 * SECOND, rows)
+    rows += summary.add([window(0), window(0.5), window(1), window(0.1), window(1.5)])
+    rows += summary.stopped(3 * SECOND)
     assert sum(row.windows for row in rows) == 5
-    summary.add([window(600), window(9000)], rows)
-    summary.flush(rows)
-    assert sum(row.running for row in rows) == pytest.approx(3.5)
+    rows += summary.add([window(600), window(9000)])
+    rows += summary.flush()
+    assert sum(row.running for row in rows) == pytest.approx(3)
+
+
+def steady(start_s, end_s, label=None):
+    return [window(step / 2, label=label) for step in range(2 * start_s, 2 * end_s)]
+
+
+def running_s(rows, label=None):
+    return pytest.approx(sum(row.running for row in rows if row.label == label))
+
+
+@given(st.permutations(range(6)))
+def test_each_second_runs_once_in_any_order(order):
+    assert running_s(summarise([each for part in order for each in steady(50 * part, 50 * part + 50)])) == 300
+
+
+def test_a_backlog_takes_its_running_time_from_the_label_that_was_given_the_pause():
+    rows = summarise(steady(0, 60, "healthy") + steady(180, 300, "healthy") + steady(60, 180, "misfire"))
+    assert (running_s(rows, "healthy"), running_s(rows, "misfire")) == (180, 120)
+
+
+def test_a_stop_that_only_a_backlog_shows_is_taken_back():
+    summary = Summary("e")
+    rows = summary.add(steady(0, 60) + steady(180, 300) + steady(60, 90))
+    for t_s in range(90, 150):
+        rows += summary.stopped(t_s * SECOND)
+    rows += summary.add(steady(150, 180) + steady(300, 310)) + summary.flush()
+    assert running_s(rows) == 250
+
+
+def test_a_backlog_between_live_windows_adds_few_rows():
+    pairs = zip(steady(90_000, 90_300), steady(0, 300), strict=True)
+    rows = summarise([each for pair in pairs for each in pair])
+    assert (running_s(rows), len(rows) <= 15) == (600, True)
+
+
+def test_time_that_a_clock_repeats_runs_twice():
+    summary = Summary("e")
+    rows = summary.add(steady(0, 300)) + summary.set_back(ClockStep("e", "a", 60 * SECOND, 300 * SECOND))
+    assert running_s(rows + summary.add(steady(60, 120)) + summary.flush()) == 360
 
 
 def test_a_channel_that_dies_is_summarised_while_the_others_go_on():
     summary, rows = Summary("e"), []
-    summary.add([window(0, channel="dead"), window(1), window(61)], rows)
+    rows += summary.add([window(0, channel="dead"), window(1), window(61)])
     assert {row.channel for row in rows} == {"dead", "a"}

@@ -150,8 +150,8 @@ def commit(results, day, minute):
         WindowRow("7", "a", Y2K_US + day * DAY_US + (minute * 120 + n) * 500_000, *rest) for n in range(10)
     ]
     summary = Summary("7")
-    summary.add(list(rows), rows)
-    summary.flush(rows)
+    rows += summary.add(list(rows))
+    rows += summary.flush()
     append(results, rows)
 
 
