@@ -18,7 +18,7 @@ lint: .venv/.installed-dev
 bench: .venv/.installed-bench .venv/aeon/.installed
 	$(BIN)/python -m benchmarks.throughput
 	$(BIN)/python -m benchmarks.vmd speed limit
-	AEON_PYTHON=.venv/aeon/bin/python $(BIN)/python -m benchmarks.diagnosis cost against_minirocket
+	PEER_PYTHON=.venv/aeon/bin/python $(BIN)/python -m benchmarks.diagnosis cost against_minirocket
 	$(BIN)/python -m benchmarks.commands
 	$(BIN)/python -m benchmarks.readers readers
 	$(BIN)/python -m benchmarks.gateways

@@ -1,140 +1,102 @@
-"""Accuracy on real recordings beside two peers, how often the label is `unknown`, and training time.
+"""How often the default method is right, wrong and `unknown`, and what its features add.
 
-The recordings come from the folder that CRANKWATCH_DATA names. MiniRocket is run by the Python that
-AEON_PYTHON names, and left out without it. Every method has its default settings on all data.
+The recordings come from the folder that CRANKWATCH_DATA names. peers.py has the other methods.
 """
 
-import json
-import os
-import subprocess
-import tempfile
-import time
-from itertools import compress, product
-from pathlib import Path
+from collections import Counter
+from functools import cache, partial
+from unittest.mock import patch
 
 import numpy as np
 from msgspec.structs import replace
-from scipy.signal import periodogram
 from sklearn.ensemble import RandomForestClassifier
 
+from benchmarks.peers import timed
 from crankwatch.lab.evaluation.evaluate import evaluate_model, evaluate_split
 from crankwatch.lab.evaluation.splits import folds
-from crankwatch.lab.simulator.designs import DIESEL
-from crankwatch.lab.simulator.engine import SimulatedEngine
-from crankwatch.lab.training.examples import Examples, read_examples
 from crankwatch.lab.training.train import train
+from crankwatch.operators.diagnosis import hybrid_features
 from crankwatch.operators.diagnosis.diagnoser import Diagnoser
 from crankwatch.operators.diagnosis.features import compute_features
-from crankwatch.operators.windowing.windower import cut_windows
-from crankwatch.schemas.config.fleet_file import Fleet
 from crankwatch.schemas.model import PaperFeatures
-from crankwatch.schemas.signals import Window
 from tests.support.harness import run_parts
+from tests.support.labelled_sets import ford, hold_out, part, real, simulated
 
 PAPER = PaperFeatures(25_600, (150, 1450, 1950, 2450, 4950, 7050), 6800)
+FEW_LABELS = ("healthy", "misfire", "valve_clearance_widest")
 
 
-def data(name):
-    return Path(os.environ["CRANKWATCH_DATA"], name)
+def fitted(examples, **options):
+    return train(examples.windows, examples.labels, **options)
 
 
-def timed(call, *arguments):
-    started = time.process_time()
-    return call(*arguments), time.process_time() - started
+def on_parts(known, held, **options):
+    return evaluate_model(held, fitted(known), **options)
 
 
-def sides(examples, fold):
-    return [Examples(*(list(compress(column, mask)) for column in examples[:3]), False) for mask in fold]
+@cache
+def cases():
+    """Each is a function that gives the evaluation."""
+    rigs, bearing, petrol = map(real, ("two-rigs", "bearing-speeds", "petrol-sound"))
+    diesels = simulated(range(6), [1600], 2.5), simulated(range(100, 104), [1600], 1)
+    return {
+        "two-rigs, by rig": partial(evaluate_split, rigs, "engine"),
+        "bearing-speeds, by speed": partial(evaluate_split, bearing, "speed"),
+        "petrol-sound, by speed": partial(evaluate_split, petrol, "speed"),
+        "petrol-sound, by speed, with reference": partial(evaluate_split, petrol, "speed", reference=True),
+        "petrol-sound, by time": partial(evaluate_split, petrol, "time"),
+        "compressor": partial(on_parts, real("compressor", "train"), real("compressor", "test")),
+        "ford-a": partial(on_parts, ford("train"), ford("test")),
+        "simulated, other engines": partial(on_parts, *diesels),
+    }
 
 
-def petrol():
-    return read_examples([data("petrol-sound/recordings.csv")], Fleet())
-
-
-def ford(part):
-    """The set states no sample rate. No method's result depends on it."""
-    arrays = np.load(data(f"ford-a/{part}.npz"))
-    windows = [Window(part, "", 0, 10_000, row.astype(np.float32), cut="fixed") for row in arrays["windows"]]
-    return Examples(windows, [str(label) for label in arrays["labels"]], [part] * len(windows), False)
-
-
-def ours(method):
-    def run(known, held):
-        model = train(known.windows, known.labels, method=method)
-        diagnoser = Diagnoser(model)
-        diagnoser.guess(held.windows[:2])
-        guesses, seconds = timed(diagnoser.guess, held.windows)
-        return np.array(model.classes)[guesses.probabilities.argmax(axis=1)], seconds
-
-    return run
-
-
-def band_forest(known, held):
-    """63 logarithmically spaced band levels, and scikit-learn's default forest."""
-
-    def levels(windows):
-        rows = []
-        for window in windows:
-            frequencies, power = periodogram(window.samples.astype(float), window=("tukey", 0.1))
-            edges = np.interp(np.geomspace(0.001, 0.5, 64), frequencies, power.cumsum() / len(power))
-            rows.append(np.log(np.diff(edges) + 1e-20))
-        return rows
-
-    forest = RandomForestClassifier(random_state=0).fit(levels(known.windows), known.labels)
-    return timed(lambda: forest.predict(levels(held.windows)))
-
-
-def minirocket(known, held):
-    """It needs windows of one length, so all are cut to the shortest."""
-    size = min(len(window.samples) for window in known.windows + held.windows)
-    rows = [np.array([window.samples[:size] for window in side.windows]) for side in (known, held)]
-    with tempfile.TemporaryDirectory() as folder:
-        np.savez(path := Path(folder, "windows.npz"), train=rows[0], labels=known.labels, test=rows[1])
-        command = [os.environ["AEON_PYTHON"], "-P", Path(__file__).with_name("minirocket.py"), path]
-        answer = json.loads(subprocess.check_output(command))
-    return np.array(answer["guesses"]), answer["seconds"]
+def show(name, e):
+    print(f"| {name} | {e.accuracy:.1%} | {e.unknown:.1%} | {e.wrong:.1%} |")
 
 
 def accuracy():
-    methods = {"hybrid": ours("hybrid"), "ivmd-rf": ours("ivmd-rf"), "band-energy forest": band_forest}
-    if "AEON_PYTHON" in os.environ:
-        methods["MiniRocket"] = minirocket
-    else:
-        print("MiniRocket is left out: set AEON_PYTHON to a Python that has aeon.")
-    sound = petrol()
-    sets = {
-        "petrol-sound, by time": sides(sound, folds(sound, "time")[0]),
-        "compressor": [
-            read_examples([data(f"compressor/{part}.csv")], Fleet()) for part in ("train", "test")
-        ],
-        "ford-a": [ford("train"), ford("test")],
+    print("| Set and split | Best guess right | Unknown | Wrong |")
+    for name, run in cases().items():
+        show(name, run())
+    for name in ("two-rigs, by rig", "bearing-speeds, by speed"):
+        show(f"{name}, with reference", cases()[name](reference=True))
+    show("petrol-sound, by recording", evaluate_split(real("petrol-sound"), "recording"))
+    complete, _ = hold_out(real("petrol-sound"), lambda window, _: window.rpm in (1200, 2000))
+    show(
+        "petrol-sound, its three complete speeds, with reference",
+        evaluate_split(complete, "speed", reference=True),
+    )
+
+
+def ablation():
+    """Features are taken out by holding them constant, in training and in scoring."""
+    compute = hybrid_features.compute
+
+    def only(kept, settings, windows):
+        return np.where(
+            list(map(kept, hybrid_features.names(settings))), compute(settings, windows), np.float32(1)
+        )
+
+    choices = {
+        "All but the modes": lambda name: not name.startswith("mode"),
+        "Only levels of bands and orders": lambda name: not name.startswith(("mode", "above")),
+        "Only the modes": lambda name: name.startswith("mode"),
     }
-    for name, (known, held) in sets.items():
-        print(f"{name}: {len(known.windows)} windows to train on, {len(held.windows)} to test")
-        for method, run in methods.items():
-            guesses, seconds = run(known, held)
-            right = np.mean(guesses == held.labels)
-            print(f"  {method:<20}{right:>7.1%}{1e6 * seconds / len(guesses):>8.0f} µs a window", flush=True)
+    print("| Set and split |", *(f"{choice} |" for choice in choices))
+    for name, run in cases().items():
+        cells = []
+        for kept in choices.values():
+            with patch.object(hybrid_features, "compute", partial(only, kept)):
+                cells.append(f"{run().accuracy:.1%} |")
+        print(f"| {name} |", *cells)
 
 
 def unknown():
-    def show(name, e):
-        print(f"  {name:<62}{e.accuracy:>7.1%}{e.unknown:>9.1%}{e.wrong:>7.1%}", flush=True)
-
-    print(f"{'':<58}best guess right  unknown  wrong")
-    sound = petrol()
-    show("petrol-sound, by time", evaluate_split(sound, "time"))
-    show("petrol-sound, each speed held out", evaluate_split(sound, "speed"))
-    size = min(len(window.samples) for window in sound.windows)
-    blind = [
-        replace(window, samples=window.samples[:size], rpm=None, cut="fixed") for window in sound.windows
-    ]
-    for fold in folds(sound, "speed"):
-        known, held = sides(sound._replace(windows=blind), fold)
-        name = f"  {sound.windows[fold.test.argmax()].rpm:.0f} rpm held out, and no speed given to the model"
-        show(name, evaluate_model(held, train(known.windows, known.labels)))
-    known, held = sides(sound, folds(sound, "time")[0])
-    model = train(known.windows, known.labels)
+    print("| Case | Best guess right | Unknown | Wrong |")
+    petrol = real("petrol-sound")
+    known, held = (part(petrol, mask) for mask in folds(petrol, "time")[0])
+    model = fitted(known)
     for gain in (0.87, 1.15, 2):
         windows = [replace(window, samples=window.samples * np.float32(gain)) for window in held.windows]
         show(
@@ -142,27 +104,41 @@ def unknown():
             evaluate_model(held._replace(windows=windows), model),
         )
 
-    known = simulated(range(6), 1600, 2.5)
-    model = train(known.windows, known.labels)
-    for rpm in (1600, 1630, 1680, 1800):
+    diesel, bearing = fitted(simulated(range(6), [1600], 2.5)), fitted(real("bearing-speeds"))
+    for rpm in (1630, 1680, 1800):
         show(
-            f"simulated, trained on 6 engines at 1600 rpm, 4 others at {rpm}",
-            evaluate_model(simulated(range(100, 104), rpm, 1), model),
+            f"simulated, trained at 1600 rpm, others at {rpm}",
+            evaluate_model(simulated(range(100, 104), [rpm], 1), diesel),
+        )
+    speeds = simulated(range(3), [1300, 1600, 2000, 2300], 1.5, FEW_LABELS)
+    for reference in (False, True):
+        show(
+            f"simulated, 3 labels, by speed, {reference=}",
+            evaluate_split(speeds, "speed", reference=reference),
         )
 
+    print("| Model | Other machine | Unknown | With its reference |")
+    for name, model in {"simulated diesel": diesel, "bearing-speeds": bearing}.items():
+        for other in ("petrol-sound", "two-rigs"):
+            shares = (evaluate_model(real(other), model, reference=given).unknown for given in (False, True))
+            print(f"| {name} | {other} |", *(f"{share:.1%} |" for share in shares))
 
-def simulated(seeds, rpm, seconds):
-    windows, labels = [], []
-    for seed, label in product(seeds, DIESEL.labels):
-        engine = SimulatedEngine(str(seed), seed=seed, speed="rpm")
-        cut = list(cut_windows(engine.run(seconds, rpm=rpm, condition=label), Fleet()))
-        windows += cut
-        labels += [label] * len(cut)
-    return Examples(windows, labels, [window.engine for window in windows], True)
+
+def cylinders():
+    """Simulated: trained on cylinder 1 of six engines, and tested on the other cylinders of three more."""
+    for labels in FEW_LABELS, (*FEW_LABELS, "fuel_supply_25", "fuel_supply_75"):
+        known = simulated(range(6), [1600], 2.5, labels)
+        for count in (None, 6):
+            diagnoser = Diagnoser(fitted(known, cylinders=count))
+            for label in FEW_LABELS:
+                windows = simulated(range(100, 103), [1600], 1, [label], range(2, 7)).windows
+                said = Counter(diagnosis.label for diagnosis in diagnoser.diagnose(windows))
+                shares = ", ".join(f"{name} {n / len(windows):.0%}" for name, n in said.most_common())
+                print(f"{len(labels)} labels, cylinders={count}, {label}: {shares}")
 
 
 def training():
-    windows, labels, *_ = simulated(range(8), 1600, 7.5)
+    windows, labels, *_ = simulated(range(8), [1600], 7.5)
     windows, labels = windows[:10_000], labels[:10_000]
     train(windows[::20], labels[::20])  # loads the compiled kernels
     _, whole_s = timed(train, windows, labels)
@@ -174,4 +150,4 @@ def training():
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, accuracy, unknown, training)
+    run_parts(__doc__, accuracy, ablation, unknown, cylinders, training)

@@ -1,6 +1,6 @@
 """What a window's diagnosis costs, how near the live path stays to full VMD, and what calibration gains.
 
-The real recordings come from the folder that CRANKWATCH_DATA names, and MiniRocket from AEON_PYTHON.
+The real recordings come from the folder that CRANKWATCH_DATA names, and MiniRocket from PEER_PYTHON.
 """
 
 from functools import cache
@@ -8,10 +8,10 @@ from functools import cache
 import numpy as np
 from msgspec.structs import replace
 
-from benchmarks.accuracy import data, minirocket, ours, petrol, simulated, timed
+from benchmarks.peers import minirocket, ours, timed
 from crankwatch.lab.calibration.ivmd import calibrate, effect, plain, spread_sample
 from crankwatch.lab.recordings.inputs import open_recordings
-from crankwatch.lab.training.examples import read_examples, usable_windows
+from crankwatch.lab.training.examples import usable_windows
 from crankwatch.lab.training.train import choose_features, train
 from crankwatch.operators import vmd
 from crankwatch.operators.diagnosis.diagnoser import Diagnoser
@@ -19,6 +19,7 @@ from crankwatch.operators.diagnosis.features import compute_features, feature_na
 from crankwatch.schemas.config.fleet_file import Fleet
 from crankwatch.schemas.signals import Window
 from tests.support.harness import run_parts
+from tests.support.labelled_sets import data_path, real, simulated
 
 LENGTHS = (439, 1336, 1920, 1931, 2053, 4389, 8779)  # 7,000 to 350 rpm at 25.6 kHz; four are prime
 
@@ -33,7 +34,7 @@ def tones():
 
 
 def cost():
-    examples = simulated(range(4), 1600, 2)
+    examples = simulated(range(4), [1600], 2)
     signal = np.concatenate([window.samples for window in examples.windows[::5]])
     print(
         f"{'µs a window, in batches of 200, at N =':<40}"
@@ -52,19 +53,19 @@ def cost():
 
 def against_minirocket():
     """From samples to label, on the same simulated windows."""
-    known, held = simulated(range(2), 1600, 2), simulated(range(2, 6), 1600, 2)
-    us, their_us = (1e6 * run(known, held)[1] / len(held.windows) for run in (ours("hybrid"), minirocket))
+    known, held = simulated(range(2), [1600], 2), simulated(range(2, 6), [1600], 2)
+    us, their_us = (1e6 * run(known, held).guessing_s / len(held.windows) for run in (ours, minirocket))
     print(f"A diagnosis: {us:.0f} µs. MiniRocket's: {their_us:.0f} µs. Ratio {their_us / us:.0f}.")
 
 
 @cache
 def sets():
-    diesel = open_recordings([data("diesel-vibration/recordings.csv")])
+    diesel = open_recordings([data_path("diesel-vibration/recordings.csv")])
     return {
-        "simulated diesel": simulated(range(4), 1600, 2).windows,
+        "simulated diesel": simulated(range(4), [1600], 2).windows,
         "diesel-vibration": usable_windows(diesel, Fleet()),
-        "petrol-sound": petrol().windows,
-        "compressor": read_examples([data("compressor/train.csv")], Fleet()).windows,
+        "petrol-sound": real("petrol-sound").windows,
+        "compressor": real("compressor", "train").windows,
     }
 
 

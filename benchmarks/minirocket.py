@@ -1,4 +1,4 @@
-"""aeon's MiniRocket, for accuracy.py. It runs as a program of its own, as aeon needs an older numba."""
+"""aeon's MiniRocket, for peers.py. It runs as a program of its own, as aeon needs an older numba."""
 
 import json
 import sys
@@ -8,8 +8,14 @@ import numpy as np
 from aeon.classification.convolution_based import MiniRocketClassifier
 
 arrays = np.load(sys.argv[1])
-classifier = MiniRocketClassifier(random_state=0).fit(arrays["train"], arrays["labels"])
-classifier.predict(arrays["test"][:2])
+train, labels, test = arrays["train"], arrays["labels"], arrays["test"]
+MiniRocketClassifier().fit(train[:4], [0, 0, 1, 1]).predict(test[:2])  # compiles
 started = time.process_time()
-guesses = classifier.predict(arrays["test"])
-print(json.dumps({"guesses": guesses.tolist(), "seconds": time.process_time() - started}))
+classifier = MiniRocketClassifier(random_state=0).fit(train, labels)
+trained = time.process_time()
+guesses = classifier.predict(test).tolist()
+print(
+    json.dumps(
+        {"guesses": guesses, "training_s": trained - started, "guessing_s": time.process_time() - trained}
+    )
+)

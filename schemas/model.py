@@ -125,6 +125,7 @@ class Transfer(msgspec.Struct):
     means: Matrix  # (classes, portable features)
     scale: Matrix  # (portable features,): one over the standard deviation within a class
     distance_limits: Matrix  # for each of the distances from a class
+    change_limits: Matrix  # for each of the distances of a healthy window from its reference
     absolute: Ensemble
     relative: Ensemble | None  # reads the changes from the engine's healthy reference
 

@@ -39,15 +39,16 @@ def evaluate(
 
     from ...lab.evaluation.evaluate import evaluate_model, evaluate_split
     from ...lab.evaluation.render import as_html, as_text
-    from ...lab.training.examples import read_examples
+    from ...lab.training.examples import cylinders_of, read_examples
     from ...schemas.config.fleet_file import load_fleet
     from ...schemas.model import load_model
 
     if model and not split and (method or top or by_level):
         raise InputError("a saved model is scored as it is: to train with other settings, add --split")
     saved = load_model(model) if model else None
+    fleet = load_fleet(config)
     with progress() as show:
-        examples = read_examples(inputs, load_fleet(config), show, **reading)
+        examples = read_examples(inputs, fleet, show, **reading)
         if saved and not split:
             evaluation = evaluate_model(
                 examples, saved, show, reference=reference, healthy_names=healthy or ()
@@ -61,6 +62,7 @@ def evaluate(
                 show,
                 reference=reference,
                 healthy_names=healthy or (),
+                cylinders=cylinders_of(examples, fleet),
                 top=top,
                 by_level=by_level,
             )

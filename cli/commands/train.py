@@ -36,15 +36,16 @@ def train(
     from ...common.parallel import Spread
     from ...lab.evaluation.splits import speed_gaps
     from ...lab.training import train as training
-    from ...lab.training.examples import read_examples
+    from ...lab.training.examples import cylinders_of, read_examples
     from ...lab.training.labels import no_healthy_label
     from ...schemas.config.fleet_file import load_fleet
     from ...schemas.model import save_model
     from ..model_options import describe
 
+    fleet = load_fleet(config)
     with progress() as show:
         with Spread(workers, ray) as spread:
-            examples = read_examples(inputs, load_fleet(config), show, spread, **reading)
+            examples = read_examples(inputs, fleet, show, spread, **reading)
         model = training.train(
             examples.windows,
             examples.labels,
@@ -52,6 +53,7 @@ def train(
             simulated=simulated or examples.simulated,
             healthy_names=healthy or (),
             all_faults=all_faults,
+            cylinders=cylinders_of(examples, fleet),
             top=top,
             by_level=by_level,
             decomposition=preset(examples.windows, centers, alpha),

@@ -61,6 +61,14 @@ def read_examples(
     return Examples(windows, labels, sources, any(recording.simulated for recording in recordings))
 
 
+def cylinders_of(examples: Examples, fleet: Fleet) -> int | None:
+    """The number of cylinders, if the fleet file gives the same one for every engine."""
+    counts = {
+        fleet.type_of(engine).cylinder_count for engine in {window.engine for window in examples.windows}
+    }
+    return counts.pop() if len(counts) == 1 else None
+
+
 def usable_windows(
     recordings: Sequence[Recording], fleet: Fleet, progress: OnProgress = silent
 ) -> list[Window]:

@@ -40,12 +40,16 @@ def fit(
     classes: list[str],
     settings: Features,
     *,
+    recorded: int | None = None,
     simulated: bool = False,
     top: int | None = None,
     seed: int = 0,
     progress: OnProgress = silent,
 ) -> Model:
-    """Fit the classifier that belongs to these features. `y` holds indexes into `classes`."""
+    """Fit the classifier that belongs to these features. `y` holds indexes into `classes`.
+
+    Windows after the first `recorded` are made from those, and are not counted.
+    """
     names = feature_names(settings)
     if top is not None and not isinstance(settings, PaperFeatures):
         raise InputError("top features are for the method ivmd-rf only")
@@ -81,9 +85,9 @@ def fit(
             classifier, figures = network.search(x, y, seed, progress)
 
     training = Training(
-        windows={classes[label]: count for label, count in sorted(Counter(y.tolist()).items())},
+        windows={classes[label]: count for label, count in sorted(Counter(y[:recorded].tolist()).items())},
         engines=sorted({window.engine for window in windows}),
-        fingerprints=fingerprints(windows),
+        fingerprints=fingerprints(windows[:recorded]),
         simulated=simulated,
         seed=seed,
         versions={name: version(name) for name in ("crankwatch", "scikit-learn")},

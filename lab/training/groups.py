@@ -27,6 +27,10 @@ def speed_groups(windows: Sequence[Window]) -> Groups:
     return _clusters(np.log(speeds), SPEED_MARGIN)
 
 
+def load_groups(windows: Sequence[Window]) -> Groups:
+    return _clusters(np.array([window.load or 0.0 for window in windows]), LOAD_MARGIN)
+
+
 def _clusters(values: NDArray[np.float64], margin: float) -> Groups:
     ascending = np.unique(values)
     starts = ascending[1:][np.diff(ascending) > margin]
@@ -51,7 +55,7 @@ def validation_folds(windows: Sequence[Window], y: Groups) -> tuple[Across | Non
     """The hardest kind of folds in which no class is ever missing from training."""
     kinds: dict[Across, Groups] = {
         "speeds": speed_groups(windows),
-        "loads": _clusters(np.array([window.load or 0.0 for window in windows]), LOAD_MARGIN),
+        "loads": load_groups(windows),
         "engines": numbered([window.engine for window in windows]),
     }
     classes = [np.flatnonzero(y == label) for label in np.unique(y)]

@@ -9,7 +9,7 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.tree import DecisionTreeRegressor
 
-from ...operators.diagnosis.coverage import LOAD_MARGIN, SPEED_MARGIN
+from ...operators.diagnosis.coverage import LOAD_MARGIN, SEVERAL_ENGINES, SPEED_MARGIN
 from ...schemas.model import Matrix
 from ...schemas.signals import Window
 from .groups import Groups, numbered
@@ -80,7 +80,7 @@ def _folds(windows: Sequence[Window], regimes: Groups) -> Groups:
     for regime, size in enumerate(np.bincount(regimes)):
         own = regimes == regime
         names, ranks = np.unique(engines[own], return_inverse=True)
-        ranks, count = (ranks, len(names)) if len(names) >= 3 else (np.arange(size), size)
+        ranks, count = (ranks, len(names)) if len(names) >= SEVERAL_ENGINES else (np.arange(size), size)
         folds[own] = (ranks * FOLDS // count + regime * (size < FOLDS)) % FOLDS
     return folds
 

@@ -30,10 +30,14 @@ def fit_transfer(
     x = (features[rows] + gain * np.random.default_rng(seed).normal(size=(len(rows), 1))).astype(np.float32)
     across, folds = validation_folds([windows[i] for i in rows], y[rows])
     absolute = fit_ensemble(x, y[rows], across, folds, seed)
-    transfer = Transfer(*_class_regions(x, y[rows], folds), absolute, None)
+    means, scale, limits = _class_regions(x, y[rows], folds)
+    transfer = Transfer(means, scale, limits, limits, absolute, None)
 
     references = references_of(windows, features, healthy[y], healthy[y])
-    if (rows := _sample(y, np.array([reference is not None for reference in references]))) is None:
+    referenced = np.array([reference is not None for reference in references])
+    if steady := [features[i] - references[i] for i in np.flatnonzero(referenced & healthy[y]).tolist()]:
+        transfer.change_limits = distance_limits(portable.distances(np.array(steady), scale))
+    if (rows := _sample(y, referenced)) is None:
         return transfer
     x = portable.changes(features[rows], np.array([references[i] for i in rows]))
     relative = fit_ensemble(x, y[rows], *validation_folds([windows[i] for i in rows], y[rows]), seed)

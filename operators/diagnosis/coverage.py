@@ -11,6 +11,7 @@ from ...schemas.signals import Window
 
 SPEED_MARGIN = 0.06  # as a fraction, of a window's duration too
 LOAD_MARGIN = 0.15
+SEVERAL_ENGINES = 3  # from this many, distance limits are measured on held-out engines
 LEAST_RATE = 0.95  # of the model's: all of its bands still fit below half of this
 
 NEW_SPEED = "the model was not trained at this speed"

@@ -10,7 +10,15 @@ from ...schemas.model import UNKNOWN, Matrix, Model, OperatingPoint, is_fault
 from ...schemas.signals import Diagnosis, Window
 from ...schemas.tables.signal import ModelRow
 from .classifiers import probabilities
-from .coverage import LEAST_RATE, NEW_LOAD, NEW_SPEED, missing_rivals, operating_point, outside
+from .coverage import (
+    LEAST_RATE,
+    NEW_LOAD,
+    NEW_SPEED,
+    SEVERAL_ENGINES,
+    missing_rivals,
+    operating_point,
+    outside,
+)
 from .features import compute_features, feature_names, flaw, levels
 from .prototypes import nearness
 from .transfer import Evidence, carry_over
@@ -35,7 +43,7 @@ class Guesses(NamedTuple):
 
 class _Doubt(NamedTuple):
     reason: str
-    wanted: Evidence = ()  # empty where nothing can lift the doubt
+    wanted: Evidence | None = None  # None where not even a healthy reference can lift the doubt
 
 
 class Diagnoser:
@@ -49,6 +57,9 @@ class Diagnoser:
         self._healthy = np.array([not is_fault(label) for label in model.classes])
         if model.healthy_names is None:  # format 1 knew only two healthy labels, and its results stay
             self._healthy = np.array([label.casefold() in ("healthy", "normal") for label in model.classes])
+        # With several engines, the distance limits already allow for all that validation could show.
+        several = len(model.training.engines) >= SEVERAL_ENGINES
+        self._unlike = _Doubt(_UNLIKE, () if several else ("speeds", "loads", "engines"))
         self._doubts_at = lru_cache(100_000)(self._find_doubts)
 
     @cached_property
@@ -73,7 +84,7 @@ class Diagnoser:
         unlike = (distances - model.coverage.distance_limits).max(axis=1) > 0
         doubts = list(map(self._doubt, windows, shares.argmax(axis=1).tolist(), unlike.tolist()))
         reasons = [doubt.reason if doubt else None for doubt in doubts]
-        wanted = {i: doubt.wanted for i, doubt in enumerate(doubts) if doubt and doubt.wanted}
+        wanted = {i: doubt.wanted for i, doubt in enumerate(doubts) if doubt and doubt.wanted is not None}
         if model.transfer and (rows := list(wanted)):
             own = [references[i] if references else None for i in rows]
             carried = carry_over(model.transfer, self._healthy, inputs[rows], list(wanted.values()), own)
@@ -118,11 +129,11 @@ class Diagnoser:
         if window.rate_hz < LEAST_RATE * rate_hz:
             return _Doubt(f"the sample rate is too low for a model trained at {rate_hz:.0f} Hz")
         doubt = self._doubts_at(operating_point(window))[best]
-        return doubt or (_Doubt(_UNLIKE, ("speeds", "loads", "engines")) if unlike else None)
+        return doubt or (self._unlike if unlike else None)
 
     def _find_doubts(self, point: OperatingPoint) -> list[_Doubt | None]:
         """For each class, why it is not to be trusted at this point."""
         if reason := outside(point, self.model.coverage.points):
-            return [_Doubt(reason, _EVIDENCE.get(reason, ()))] * len(self.model.classes)
+            return [_Doubt(reason, _EVIDENCE.get(reason))] * len(self.model.classes)
         reasons = missing_rivals(point, self.model)
         return [_Doubt(reason, ("speeds", "loads")) if reason else None for reason in reasons]

@@ -40,12 +40,10 @@ def changes(features: Matrix, references: Matrix) -> Matrix:
 
 
 def distances(differences: Matrix, scale: Matrix) -> Matrix:
-    """Three mean squares for each row: of the envelopes, of the bands, and of the spectrum's shape.
+    """Four mean squares for each row: of the envelopes, the bands, the orders and the spectrum's shape.
 
     Speed and load move all bands together, which would hide another machine's different shape.
     """
     scaled = differences * scale
-    envelopes, bands = scaled[:, ENVELOPES], scaled[:, BANDS]
-    return np.column_stack(
-        [np.square(envelopes).mean(axis=1), np.square(bands).mean(axis=1), bands.var(axis=1)]
-    )
+    parts = [np.square(scaled[:, part]).mean(axis=1) for part in (ENVELOPES, BANDS, ORDERS)]
+    return np.column_stack([*parts, scaled[:, BANDS].var(axis=1)])

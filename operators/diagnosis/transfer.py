@@ -42,7 +42,7 @@ def carry_over(
                 transfer.relative, portable.changes(features[used], own[~faulty])
             )
             validated[used] = _validated(transfer.relative, wanted)[used]
-        changed = ~_within_limits(transfer, features[rows] - own).all(axis=1)
+        changed = (portable.distances(features[rows] - own, transfer.scale) > transfer.change_limits).any(1)
         clear[rows] &= ~(changed & healthy[shares[rows].argmax(axis=1)])
 
     near = _within_limits(transfer, features - transfer.means[shares.argmax(axis=1)]).all(axis=1)
