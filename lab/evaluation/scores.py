@@ -65,7 +65,7 @@ def _by_fault(truths: Sequence[str], guesses: Sequence[str]) -> dict[str, Score]
 
 def _by_name(names: list[str], truths: Any, guesses: Any) -> dict[str, Score]:
     undefined: Any = np.nan
-    rows = np.transpose(precision_recall_fscore_support(truths, guesses, zero_division=undefined))
+    rows = np.array(precision_recall_fscore_support(truths, guesses, zero_division=undefined)).T
     return {
         name: Score(
             None if isnan(precision) else precision, None if isnan(recall) else recall, f1, int(count)

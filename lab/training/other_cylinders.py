@@ -92,5 +92,5 @@ def _aligned(spectra: Spectra, powers: NDArray[np.float64]) -> Spectra:
     """The cycles, each turned to where its powers best match these."""
     own, wanted = (np.asarray(fft.rfft(np.log(p))) for p in (_powers(spectra), powers))
     steps = powers.shape[-1]
-    turns = np.argmax(fft.irfft((own * wanted.conj()).sum(axis=1), steps), axis=1) / steps
+    turns = np.fft.irfft((own * wanted.conj()).sum(axis=1), steps).argmax(axis=1) / steps
     return spectra * np.exp(2j * np.pi * np.outer(turns, np.arange(spectra.shape[1])))
