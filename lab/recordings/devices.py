@@ -57,7 +57,7 @@ def _of_device(found: list[Series], column: Series, code: float) -> list[Series]
     name = column.device_names[int(code)] if column.device_names else f"{column.name} {code:.0f}"
     length = sum(int(np.count_nonzero(block == code)) for block in column.blocks())
     if 0 < length < _FEWEST_ROWS:
-        raise InputError(f"column {column.name!r} has {name!r} in only {length} rows: correct or delete them")
+        raise InputError(f"column {column.name!r} has {name!r} in too few rows ({length}): correct it")
     return [
         replace(
             series,

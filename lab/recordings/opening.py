@@ -14,17 +14,17 @@ from ...schemas import limits
 from ...schemas.config.fleet_file import Fleet
 from ...schemas.units import is_acceleration
 from .channels import choose, find_time, named, possible_signals, time_unit
+from .clock import Clock, record_gaps, sample_times
 from .devices import split_by_device
 from .entry import RANGES, Entry, ListedFile
 from .formats.readers import read_series
+from .placement import UNPLACED
 from .recording import Recording
 from .scale import find_scale
 from .series import NoVibrationError, Series
 from .speed.captures import read_capture
 from .speed.sources import find_speed
-from .timing import UNIX_FROM_S, Clock, Timing, measure, record_gaps, sample_times
-
-UNPLACED = -1  # the start of a recording with no time of its own, until it is given one
+from .timing import UNIX_FROM_S, Timing, measure
 
 _SAME_RATE = 0.01  # files round their sample interval
 _LOG_BELOW_HZ = 40  # slower readings that are not accelerations are a log, and not vibration
@@ -64,7 +64,8 @@ class Opener:
             start_us: find_speed(first, entry, found, capture, engine_type, self._progress)
             for start_us, first in firsts.items()
         }
-        return [replace(recording, speed=speeds[recording.start_us]) for recording in recordings]
+        notes = capture.notes if capture and not entry.simulated else ()  # the simulator writes seconds
+        return [replace(r, speed=speeds[r.start_us], notes=r.notes + notes) for r in recordings]
 
     def _channel(
         self, listed: ListedFile, entry: Entry, engine: str, channel: str, series: Series
@@ -96,9 +97,8 @@ class Opener:
         stated = f"it states {' and '.join(series.possible_rates)}" if series.possible_rates else None
         timing = Timing(None, stated or "it states none and has no time column")
         if times := find_time(series, found):
-            timing = next((t for t in map(self._measure, times) if t.rate_hz), None) or self._measure(
-                times[0]
-            )
+            clear = (timing for timing in map(self._measure, times) if timing.rate_hz)
+            timing = next(clear, None) or self._measure(times[0])
         if series.rate_hz is None:
             return timing
         if timing.rate_hz and not math.isclose(timing.rate_hz, series.rate_hz, rel_tol=_SAME_RATE):

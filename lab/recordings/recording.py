@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from ...schemas.signals import SECOND, Crank, Frame, Message
+from .clock import Clock
 from .formats.readers import reading
 from .series import Series
-from .timing import Clock
 
 SpeedSource = Callable[[], Iterator[Crank]]  # with no engine, and times counted from the first sample
 

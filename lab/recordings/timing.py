@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from .series import BLOCK, DAY_S, Series, regroup
 
 _STRIDE = 61  # a prime, so that the times kept don't fall in step with their rounding
 UNIX_FROM_S = 1e8  # 1973
-_CLOCK_JITTER_S = 0.005  # in times that were read off a computer's clock
+CLOCK_JITTER_S = 0.005  # in times that were read off a computer's clock
 _GAP_STEPS = 2.5  # rounding alone can make one step twice as long as another
 _SHORTEST_RUN_S = 0.05  # between gaps. Shorter runs are packets, stamped as they arrived.
 _COARSEST = 0.002  # the largest relative doubt about a rate
@@ -59,35 +58,6 @@ def unwrapped(time: Series) -> Iterator[np.ndarray]:
         yield block
 
 
-def sample_times(series: Series, time: Series | None) -> Iterator[np.ndarray]:
-    """In seconds since 1970, or since the file's own origin. Nothing, if the file doesn't tell."""
-    origin_s = (series.start_us or 0) / SECOND
-    if time:
-        for block in unwrapped(time):
-            times_s = block * seconds_in(time, block[0])
-            yield times_s + (0 if times_s[0] > UNIX_FROM_S else origin_s)
-    elif series.rate_hz:
-        for index, block in Clock(series.rate_hz, record_gaps(series, series.rate_hz)).indexed(series, BLOCK):
-            yield origin_s + (index + np.arange(len(block))) / series.rate_hz
-
-
-def record_gaps(series: Series, rate_hz: float) -> tuple[tuple[int, float], ...]:
-    """The records that start later than the one before them ends."""
-    # Some programs write the first record's start again with each further one.
-    starts = series.records[:1] + tuple(
-        now for before, now in pairwise(series.records) if now[1] != before[1]
-    )
-    gaps = []
-    for (row_before, before_s), (row, start_s) in pairwise(starts):
-        if start_s < before_s:
-            raise InputError(
-                f"the times of {series.name!r} go back at sample {row + 1}: split the file there"
-            )
-        if start_s - before_s > (row - row_before) / rate_hz * (1 + series.rate_error) + _CLOCK_JITTER_S:
-            gaps.append((row, start_s))
-    return tuple(gaps)
-
-
 def measure(time: Series, progress: OnProgress) -> Timing:
     steps = np.diff(next(unwrapped(time)))
     if np.sum(steps < 0) > len(steps) / 50 + 1:
@@ -113,7 +83,7 @@ def measure(time: Series, progress: OnProgress) -> Timing:
     stray = np.max(np.maximum.reduceat(off, starts) - np.minimum.reduceat(off, starts))
     doubt = max(stray / spans.max(), 1e-12)
     # Rounded times stray from a straight line by one unit of their last digit.
-    if stray > max(2 * step, 1.5 * finest, _CLOCK_JITTER_S * (first_s > UNIX_FROM_S)):
+    if stray > max(2 * step, 1.5 * finest, CLOCK_JITTER_S * (first_s > UNIX_FROM_S)):
         unclear = uneven.unclear
     elif doubt > _COARSEST:
         unclear = f"the times in {time.name!r} are too coarse to tell it"
@@ -140,7 +110,7 @@ def _thin(time: Series, progress: OnProgress) -> tuple[np.ndarray, np.ndarray, l
             )
         if not usual and steps.any():
             usual, unit_s = float(np.median(steps[steps > 0])), seconds_in(time, block[0])
-            longest = max(_GAP_STEPS * usual, _CLOCK_JITTER_S / unit_s * (block[0] * unit_s > UNIX_FROM_S))
+            longest = max(_GAP_STEPS * usual, CLOCK_JITTER_S / unit_s * (block[0] * unit_s > UNIX_FROM_S))
         after = np.flatnonzero(steps > longest)
         kept = np.r_[0 : len(block) : _STRIDE if count else 1, after, after[after > 0] - 1, len(block) - 1]
         kept = np.unique(kept)
@@ -156,26 +126,3 @@ def _roundest(value: float, doubt: float) -> float:
     """25,600 rather than 25,600.003, where the times can't tell them apart."""
     rounded = (float(f"{value:.{digits}g}") for digits in range(1, 18))
     return next(near for near in rounded if abs(near - value) <= doubt * value)
-
-
-@dataclass(frozen=True)
-class Clock:
-    """Gives each row of a file its index: the count of samples since the first, lost ones included."""
-
-    rate_hz: float
-    resumptions: tuple[tuple[int, float], ...] = ()
-
-    def index_of_end(self, length: int) -> int:
-        row, seconds = self.resumptions[-1] if self.resumptions else (0, 0.0)
-        return round(seconds * self.rate_hz) + length - row
-
-    def indexed(self, series: Series, size: int) -> Iterator[tuple[int, np.ndarray]]:
-        """Blocks of at most `size` samples, each with the index of its first. None spans a gap."""
-        ahead, row, index = list(reversed(self.resumptions)), 0, 0
-        for block in regroup(series.blocks(), size):
-            while len(block):
-                if ahead and ahead[-1][0] == row:
-                    index = max(index, round(ahead.pop()[1] * self.rate_hz))
-                count = min(len(block), ahead[-1][0] - row) if ahead else len(block)
-                yield index, block[:count]
-                block, row, index = block[count:], row + count, index + count

@@ -10,7 +10,7 @@ import numpy as np
 
 from ....common.error_text import listing
 from ....common.errors import InputError
-from ..channels import is_named_as_time, refuse_unreadable_time, time_columns
+from ..channels import is_named_as_time, refuse_unreadable_time, time_columns, time_unit
 from ..formats.readers import read_series, reading
 from ..series import BLOCK, Series, regroup
 from ..timing import seconds_in, unwrapped
@@ -32,13 +32,16 @@ def read_capture(path: Path) -> WheelEdges:
         time = (time_columns([series for series in found if series not in intervals]) or found)[0]
         times = partial(_seconds, time, time in intervals)
         spans = [(block[0], block[-1]) for block in times()]
+        notes = (
+            () if time_unit(time) else ("the crank capture states no unit of time, so seconds are assumed",)
+        )
+        edges = WheelEdges(times, None, spans[0][0], spans[-1][1], notes)
         inputs = [series for series in found if series is not time and not is_named_as_time(series)]
         inputs = [series for series in inputs if series not in intervals]
         if not inputs and (intervals or is_named_as_time(time)):
-            return WheelEdges(times, None, spans[0][0], spans[-1][1])
+            return edges
         crank, cam = _crank_and_cam(time, inputs)
-    cam_edges = partial(_rises, time, cam) if cam else None
-    return WheelEdges(partial(_rises, time, crank), cam_edges, spans[0][0], spans[-1][1])
+    return edges._replace(teeth=partial(_rises, time, crank), cam=partial(_rises, time, cam) if cam else None)
 
 
 def _crank_and_cam(time: Series, inputs: list[Series]) -> tuple[Series, Series | None]:

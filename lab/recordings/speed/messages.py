@@ -9,8 +9,8 @@ import numpy as np
 
 from ....schemas.limits import MAX_RPM
 from ....schemas.signals import SECOND, Crank
+from ..clock import Clock
 from ..series import BLOCK, Blocks, Series, regroup
-from ..timing import Clock
 
 _TICK_US = 100_000
 _STANDING_AFTER_S = 1.0
@@ -24,6 +24,7 @@ class WheelEdges(NamedTuple):
     cam: Edges | None
     start_s: float  # the span in which they were looked for
     end_s: float
+    notes: tuple[str, ...] = ()  # what was assumed in reading them
 
 
 def _ticks(start_s: float, end_s: float) -> range:

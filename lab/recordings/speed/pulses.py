@@ -7,8 +7,8 @@ from itertools import islice
 import numpy as np
 
 from ....common.errors import InputError
+from ..clock import Clock
 from ..series import BLOCK, Series, regroup
-from ..timing import Clock
 from .messages import Edges
 
 _LEVELS = ((0.35, 0.6), (0.25, 0.45))  # to fall below, and then to rise above, as shares of the swing

@@ -10,10 +10,10 @@ from ....common.errors import InputError
 from ....common.progress import OnProgress
 from ....schemas.config.engine import EngineType
 from ..channels import find_time, is_speed, named
+from ..clock import sample_times
 from ..entry import Entry
 from ..recording import Recording, SpeedSource
 from ..series import Series
-from ..timing import sample_times
 from . import messages
 from .messages import WheelEdges
 from .pulses import pulse_edges

@@ -21,25 +21,15 @@ def parse_rows(text: str, first_line: int, table: Table) -> list[np.ndarray | pl
     """Most large files hold only plain numbers, which Arrow reads three times as fast as cells of text."""
     if table.delimiter == " ":
         text = "\n".join(" ".join(line.split()) for line in text.split("\n"))
-    if (
-        table.decimal_mark
-        and table.columns[0].position == 0
-        and {c.kind for c in table.columns} == {"number"}
-    ):
-        types = {str(column.position): pa.float64() for column in table.columns}
+    types = {str(column.position): pa.float64() for column in table.columns if column.kind == "number"}
+    if table.decimal_mark and "0" in types and len(types) == len(table.columns):
+        read = csv.ReadOptions(column_names=list(map(str, range(table.width))), use_threads=False)
+        parse = csv.ParseOptions(delimiter=table.delimiter)
+        convert = csv.ConvertOptions(column_types=types, include_columns=list(types), null_values=[])
+        convert.decimal_point = table.decimal_mark
         with suppress(pa.ArrowInvalid):
-            columns = csv.read_csv(
-                pa.py_buffer(text.encode()),
-                csv.ReadOptions(column_names=list(map(str, range(table.width))), use_threads=False),
-                csv.ParseOptions(delimiter=table.delimiter),
-                csv.ConvertOptions(
-                    column_types=types,
-                    include_columns=list(types),
-                    null_values=[],
-                    decimal_point=table.decimal_mark,
-                ),
-            )
-            return [column.to_numpy() for column in columns]
+            plain = csv.read_csv(pa.py_buffer(text.encode()), read, parse, convert)
+            return [column.to_numpy() for column in plain]
     rows = _data_rows(_rows(text, table).with_row_index("line", first_line), table)
     try:
         return [_read_column(rows[str(column.position)], column, table) for column in table.columns]
@@ -72,10 +62,10 @@ def _data_rows(rows: pl.DataFrame, table: Table) -> pl.DataFrame:
     rows = rows.with_columns(cells.str.strip_chars(' \t"').fill_null(""))
     rows = rows.filter(~pl.all_horizontal(cells.is_in(blank)), ~first.str.contains(_ECU_MARK))
     short = pl.any_horizontal(pl.col(str(at)) == _END for at in range(table.columns[-1].position + 1))
+    other_width = short | ~pl.col(str(table.width)).is_in(blank)
     mistakes = {
         "a row of totals, or other text, is not a sample: delete it": first.str.contains(SUMMARY),
-        f"other rows have {table.width} cells, and this one doesn't: correct or delete it": short
-        | ~pl.col(str(table.width)).is_in(blank),
+        f"other rows have {table.width} cells, and this one doesn't: correct or delete it": other_width,
     }
     for problem, wrong in mistakes.items():
         for line in rows.filter(wrong)["line"][:1]:

@@ -17,9 +17,10 @@ from .cells import MISSING, as_numbers, as_seconds, find_decimal_mark
 
 _TIME = re.compile(r"([-/.\d]+[T ])?\d\d?:\d\d[-+:.,\dZ ]*", re.IGNORECASE)
 _DAMAGED_NUMBER = re.compile(r"#[A-Z/0]+[!?]|[^#]* -?\d+[.,]\d+")  # "#DIV/0!", "about 1.5"
-_OTHER_UNIT = re.compile(r"-|m?v|volts?|pa|bar|rpm|1/min|%|deg|°c|counts|flag|sequence")
+_UNIT = re.compile(r"(?i)[\[(].*|-|m?v|volts?|pa|bar|rpm|1/min|%|deg|°c|counts|flag|sequence")
 
 Row = list[str]
+Kind = Literal["number", "time", "device", "unreadable"]
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Column:
     position: int
     name: str | None
     unit: str | None
-    kind: Literal["number", "time", "device", "unreadable"]
+    kind: Kind
     first_cell: str
 
 
@@ -62,9 +63,8 @@ def find_table(lines: list[str]) -> Table:
         if kind := _column_kind(name or "", unit, cells, values, typical=at in positions):
             columns.append(Column(at, name, unit, kind, cells[0] if cells else ""))
     numbers = _cells(rows[first:], [column.position for column in columns if column.kind == "number"])
-    return Table(
-        delimiter, find_decimal_mark(numbers, delimiter), width, columns, lines[: numbered[first][0]]
-    )
+    preamble = lines[: numbered[first][0]]
+    return Table(delimiter, find_decimal_mark(numbers, delimiter), width, columns, preamble)
 
 
 def _values(rows: list[Row]) -> set[str]:
@@ -112,9 +112,8 @@ def _first_data_row(rows: list[Row], positions: list[int], width: int, values: s
     def is_damaged_data(row: Row) -> bool:
         if len(row) != width or len(words(row)) != 1 or re.search("[:=]", word := words(row)[0]):
             return False
-        return not (width == 1 or names_by_number(row)) or (
-            row is not rows[0] and bool(_DAMAGED_NUMBER.fullmatch(word))
-        )
+        beside_numbers = width > 1 and not names_by_number(row)
+        return beside_numbers or (row is not rows[0] and bool(_DAMAGED_NUMBER.fullmatch(word)))
 
     first = next((at for at in range(len(rows)) if all(map(is_data, rows[at : at + 3]))), None)
     if first is None:
@@ -127,11 +126,8 @@ def _first_data_row(rows: list[Row], positions: list[int], width: int, values: s
 
 def _header(above: list[Row], positions: list[int]) -> tuple[dict[int, str], dict[int, str]]:
     """Names and units by position, from the rows above the data."""
-    *_, upper, lower = (
-        {},
-        {},
-        *({at: cell.lstrip("# ") for at, cell in enumerate(row) if cell} for row in above),
-    )
+    rows = [{at: cell.lstrip("# ") for at, cell in enumerate(row) if cell} for row in above]
+    upper, lower = [{}, {}, *rows][-2:]
     if upper and _most(_is_unit(lower[at]) for at in positions if at in lower):
         return upper, {at: cell.strip("[]()") for at, cell in lower.items() if cell != "-"}
     is_title = list(lower) == [0] and len(positions) > 1
@@ -139,18 +135,12 @@ def _header(above: list[Row], positions: list[int]) -> tuple[dict[int, str], dic
 
 
 def _is_unit(cell: str) -> bool:
-    unit = spelling(cell)
-    return (
-        cell.startswith(("[", "("))
-        or is_acceleration(unit)
-        or unit in SECONDS
-        or bool(_OTHER_UNIT.fullmatch(unit))
-    )
+    return bool(_UNIT.fullmatch(cell)) or is_acceleration(cell) or spelling(cell) in SECONDS
 
 
 def _column_kind(
-    name: str, unit: str | None, cells: list[str], values: set[str], *, typical: bool
-) -> Literal["number", "time", "device", "unreadable"] | None:
+    name: str, unit: str | None, cells: list[str], values: set[str], typical: bool
+) -> Kind | None:
     """A column may have no values in the `typical` rows, as with a speed that is logged once a second."""
     if not cells:
         return "number" if unit or "rpm" in name.lower() else None
@@ -158,7 +148,7 @@ def _column_kind(
         if holds_device_names(name, cells):
             return "device"
         return "unreadable" if name and re.match(r"-?\d", cells[0]) else None
-    if not (times := [cell for cell in cells if _TIME.fullmatch(cell)]) or not _most(":" in c for c in cells):
+    if len(times := list(filter(_TIME.fullmatch, cells))) <= len(cells) / 2:
         return "number"
     if as_seconds(pl.Series(times[:1]))[0] is None:
         return "unreadable" if name else None

@@ -114,7 +114,7 @@ def test_two_devices_in_one_table_are_two_channels(tmp_path, samples, suffix, co
 
 
 def test_a_mistyped_device_is_named(read):
-    with pytest.raises(InputError, match="'device' has 'LEFT' in only 1 rows"):
+    with pytest.raises(InputError, match="'device' has 'LEFT' in too few rows"):
         read(table("device,acc", lambda n, value: f"{'left' if n else 'LEFT'},{value}"), rate_hz=1000)
 
 

@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from crankwatch.common.errors import InputError
-from crankwatch.lab.recordings.inputs import DEFAULT_START_US, open_recordings
+from crankwatch.lab.recordings.inputs import open_recordings
+from crankwatch.lab.recordings.placement import DEFAULT_START_US
 from crankwatch.schemas.config.fleet_file import Engine, Fleet
 from crankwatch.schemas.messages import decode, encode
 from crankwatch.schemas.signals import GRAVITY, Crank

@@ -101,6 +101,12 @@ def test_real_edge_captures(data, tmp_path, name, first_s, rpm, pulses):
     assert np.median([found for found in speeds(recording) if found]) == pytest.approx(rpm, rel=0.03)
 
 
+def test_a_capture_with_no_unit_of_time_says_so(wav, tmp_path, caplog):
+    (tmp_path / "edges.csv").write_text("".join(f"{n / 100},{n % 2}\n" for n in range(99)))
+    wav(crank=tmp_path / "edges.csv")
+    assert "capture states no unit of time" in caplog.text
+
+
 def test_a_capture_from_another_time_is_refused(wav, tmp_path):
     (tmp_path / "edges.csv").write_text(
         "time,crank\n" + "".join(f"{9 + n / 100},{n % 2}\n" for n in range(99))

@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from crankwatch.common.errors import InputError
-from crankwatch.lab.recordings.inputs import DEFAULT_START_US, open_recordings
+from crankwatch.lab.recordings.inputs import open_recordings
+from crankwatch.lab.recordings.placement import DEFAULT_START_US
 from crankwatch.lab.recordings.text import reader
 from crankwatch.schemas.signals import GRAVITY
 
