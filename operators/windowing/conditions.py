@@ -8,7 +8,7 @@ from ...schemas.packing import State
 from ...schemas.signals import Context, Crank
 from ...schemas.tables.crank import CycleRow
 from .outliers import is_in_doubt
-from .readings import REORDER_US, TIDY_EVERY, Readings
+from .readings import REORDER_US, Readings
 
 _KEPT_STOPS = 16
 
@@ -21,11 +21,7 @@ class Conditions(State, gc=False):
     coolant_c: Readings = msgspec.field(default_factory=Readings)
     stops_us: list[int] = []  # the last reading of each recent standstill
     is_stopped: bool = False  # by the speed that arrived last
-
-    @property
-    def speeds(self) -> tuple[Readings, ...]:
-        """The better source comes first."""
-        return self.crank_rpm, self.controller_rpm, self.tooth_rpm
+    added: int = 0  # messages since the last `forget`
 
     @property
     def readings(self) -> tuple[Readings, ...]:
@@ -33,6 +29,7 @@ class Conditions(State, gc=False):
 
     def add(self, message: Crank | Context, engine_type: EngineType) -> int:
         """Store a message's readings, and return how many speeds it shows to be outliers."""
+        self.added += 1
         t_us, load, speeds = message.t_us, message.load, self.crank_rpm
         if isinstance(message, Context):
             kw, rated_kw, speeds = message.kw, engine_type.rated_kw, self.controller_rpm
@@ -46,46 +43,46 @@ class Conditions(State, gc=False):
             self.load.add(t_us, load)
         return 0 if message.rpm is None else self._add_speed(speeds, t_us, message.rpm)
 
-    def add_cycle(self, cycle: CycleRow) -> None:
-        self._add_speed(self.tooth_rpm, (cycle.start + cycle.end) // 2, cycle.rpm)
+    def add_cycles(self, cycles: list[CycleRow]) -> None:
+        for cycle in cycles:
+            self._add_speed(self.tooth_rpm, (cycle.start + cycle.end) // 2, cycle.rpm)
 
-    def rpm_at(self, t_us: float, since_us: int) -> float | None:
-        """From the best source that has a reading nearby, or else the best whose last reading holds."""
-        held = None
-        for speeds in self.speeds:
+    def rpm_at(self, t_us: float, since_us: int, late: bool, patient: bool) -> float | Readings | None:
+        """The speed by the best source with a reading nearby, or else the best whose last reading holds.
+
+        If `patient`, a source whose next reading could still change the speed is returned in its place.
+        """
+        held, is_heard = None, False
+        for speeds in (self.crank_rpm, self.controller_rpm, self.tooth_rpm):
             if speeds.times_us:
-                rpm = speeds.interpolated_at(t_us, since_us)
+                if patient and not speeds.is_settled(t_us, since_us, late, True):
+                    return speeds
+                if (rpm := speeds.interpolated_at(t_us)) is not None:
+                    return rpm
+                rpm, is_heard = speeds.held_at(t_us, since_us), True
                 if rpm is not None and speeds.is_near(t_us):
                     return rpm
                 held = rpm if held is None else held
-        return held
-
-    def awaited_speed(self, t_us: float, since_us: int, late: bool) -> Readings | None:
-        """The source whose next reading could still change the speed at this time."""
-        is_heard = False
-        for speeds in self.speeds:
-            if speeds.times_us:
-                if not speeds.is_settled(t_us, since_us, late, interpolated=True):
-                    return speeds
-                if speeds.is_near(t_us):
-                    return None
-                is_heard = True
-        return None if is_heard or self.crank_rpm.overdue else self.crank_rpm
+        return self.crank_rpm if patient and not (is_heard or self.crank_rpm.overdue) else held
 
     def awaited_context(self, t_us: float, since_us: int, late: bool) -> Readings | None:
-        if not self.load.is_settled(t_us, since_us, late):
-            return self.load
-        return None if self.coolant_c.is_settled(t_us, since_us, late) else self.coolant_c
+        for readings in (self.load, self.coolant_c):
+            if readings.times_us and not readings.is_settled(t_us, since_us, late, False):
+                return readings
+        return None
 
     def doubts_stop(self) -> bool:
         """Whether the latest stop may yet prove to be an outlier, or to have signal that is on its way."""
-        heard = [each for each in self.speeds if each.times_us]
+        heard = [each for each in (self.crank_rpm, self.controller_rpm, self.tooth_rpm) if each.times_us]
         return all(each.received_us < REORDER_US for each in heard) or any(
             is_in_doubt(each.times_us, each.values, len(each.values)) for each in heard
         )
 
-    def untidy(self) -> list[Readings]:
-        return [readings for readings in self.readings if readings.added >= TIDY_EVERY]
+    def forget(self, cursors_us: list[int]) -> None:
+        """Drop the readings that no window can need. Uncut signal starts at `cursors_us`."""
+        self.added = 0
+        for readings in self.readings:
+            readings.forget(cursors_us)
 
     def _add_speed(self, speeds: Readings, t_us: int, rpm: float) -> int:
         dropped_us = speeds.add_speed(t_us, rpm)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from ...schemas.limits import STOPPED_BELOW_RPM
 from ...schemas.signals import SECOND, Cut, Event, Stopped, Window
 from .conditions import Conditions
+from .frame_speeds import FrameSpeeds
 from .quality import inspect
 from .readings import Readings
 from .run import Run
@@ -15,7 +16,7 @@ MIN_SAMPLES = 16
 _CLOCK_STEP_US = 2_000
 _TEETH_WAIT_US = SECOND  # for the cycle that tooth times are about to give
 
-Source = Readings | Teeth | Run  # what a window can wait for
+Source = Readings | Teeth | FrameSpeeds  # what a window can wait for
 
 
 class _Plan(NamedTuple):
@@ -69,8 +70,12 @@ class Cutter(NamedTuple):
 
     def stops(self, times_us: list[int]) -> list[Stopped]:
         """Leaves out a time whose reading proved to be an outlier, or that a better source contradicts."""
-        speeds = [(t_us, self.conditions.rpm_at(t_us, t_us) or 0) for t_us in times_us]
-        return [Stopped(self.engine, t_us) for t_us, rpm in speeds if rpm < STOPPED_BELOW_RPM]
+        speeds = [(t_us, self.conditions.rpm_at(t_us, t_us, False, False) or 0) for t_us in times_us]
+        return [
+            Stopped(self.engine, t_us)
+            for t_us, rpm in speeds
+            if not isinstance(rpm, Readings) and rpm < STOPPED_BELOW_RPM
+        ]
 
     def _plan(self, run: Run, t_us: int, rate_hz: float) -> _Plan | Source:
         teeth = self.teeth
@@ -99,16 +104,15 @@ class Cutter(NamedTuple):
 
     def _rpm_after(self, run: Run, t_us: int, seconds: float) -> float | Source | None:
         """The speed this long after the cursor, which is at `t_us`, or the source to wait for."""
-        if run.speeds:
-            position = run.cursor + seconds * run.marks[0].rate_hz
-            if self.patient and run.doubts_rpm_before(position):
-                return run
-            if (rpm := run.rpm_at(position)) is not None:
+        if run.speeds.values:
+            counted_us = run.counted_us(run.cursor + seconds * run.marks[0].rate_hz)
+            if self.patient and not run.speeds.is_settled(counted_us):
+                return run.speeds
+            if (rpm := run.speeds.at(counted_us)) is not None:
                 return rpm
-        at_us, since_us = t_us + seconds * SECOND, run.span.start_us
-        if self.patient and (source := self.conditions.awaited_speed(at_us, since_us, run.late)):
-            return source
-        return self.conditions.rpm_at(at_us, since_us)
+        return self.conditions.rpm_at(
+            t_us + round(seconds * SECOND), run.span.start_us, run.late, self.patient
+        )
 
 
 def _along_teeth(run: Run, t_us: int, rate_hz: float, cycle: ToothCycle) -> _Plan:

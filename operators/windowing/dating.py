@@ -4,8 +4,7 @@ import msgspec
 
 from ...schemas.packing import State
 from ...schemas.signals import Crank, Frame, Message, SensorProblem
-from . import strays
-from .strays import UNSET_US, Arrived, Strays
+from .strays import STRAY_REASON, UNSET_US, Arrived, Strays
 from .unset_clock import UnsetClocks, unset_problem
 from .windowed import Windowed, reject
 
@@ -27,6 +26,11 @@ class Dating(State, gc=False):
     strays: dict[str, Strays] = {}  # by stream
     unset: UnsetClocks = msgspec.field(default_factory=UnsetClocks)
 
+    def is_plain(self, message: Message, arrival_us: int) -> bool:
+        """Whether the message passes at once, so that it needs no `check`."""
+        strays = self.strays.get(stream_of(message))
+        return strays is not None and not self.unset.boots and strays.passes(message.t_us, arrival_us)
+
     def check(self, message: Message, arrival_us: int) -> tuple[list[Arrived], Windowed]:
         """The messages to go on with, and any reject or problem."""
         stream = stream_of(message)
@@ -37,7 +41,7 @@ class Dating(State, gc=False):
         passed, stray = self.strays[stream].sort(message, arrival_us)
         dated, out = self._date(stream, passed)
         if stray:
-            out.rows.append(reject(stray[0], strays.REASON, stray[1]))
+            out.rows.append(reject(stray[0], STRAY_REASON, stray[1]))
         return dated, out
 
     def release(self, stream: str) -> tuple[list[Arrived], Windowed]:

@@ -49,18 +49,20 @@ class RateCheck(State, gc=False):
     stamps: list[FrameStamp] = []
     true_hz: float | None = None  # used in place of the stated rate
     alerted: bool = False
+    unchecked: int = 0  # frames since the last `check`
 
     def note(self, frame: Frame) -> None:
         if frame.rate_hz != self.stated_hz:
             self.stated_hz, self.stamps, self.true_hz = frame.rate_hz, [], None
         if len(self.stamps) >= 2 * _KEPT:
             del self.stamps[:_KEPT]
+        self.unchecked += 1
         self.stamps.append((frame.t_us, frame.index, len(frame.samples)))
 
     @property
     def is_due(self) -> bool:
-        """Whether it is time to see if a wrong rate has been put right."""
-        return self.alerted and len(self.stamps) == 2 * _KEPT
+        """Whether so many frames are new that it is worth measuring again."""
+        return self.unchecked >= len(self.stamps) / 2
 
     def corrected(self, frame: Frame) -> Frame:
         if self.true_hz and frame.rate_hz == self.stated_hz:
@@ -69,7 +71,7 @@ class RateCheck(State, gc=False):
 
     def check(self, frame: Frame) -> list[SensorProblem]:
         """Measure the rate, and return any change of the alert."""
-        stamps = self.stamps[-_KEPT:]
+        stamps, self.unchecked = self.stamps[-_KEPT:], 0
         true_hz = measure_rate(stamps, self.stated_hz, _DOUBT)
         if true_hz is None or not limits.MIN_RATE_HZ <= true_hz <= limits.MAX_RATE_HZ:
             return []

@@ -1,7 +1,7 @@
 """The readings of one quantity, such as speed or load, which may arrive in any order and with repeats."""
 
 from bisect import bisect_left, bisect_right
-from itertools import pairwise
+from itertools import compress, pairwise
 
 from ...schemas.packing import State
 from ...schemas.signals import SECOND, ClockStep
@@ -10,20 +10,23 @@ from .outliers import WIDTH, WITHIN_US, find_outliers, is_in_doubt, is_jump
 REORDER_US = 3 * SECOND  # how much more of a stream may arrive before a missing message counts as lost
 NEAR_US = 5 * SECOND  # readings this close are interpolated, and one this soon after a run's start covers it
 HOLD_US = 300 * SECOND
-TIDY_EVERY = 32  # readings
-_HISTORY_US = 60 * SECOND  # how far vibration may lag
+HISTORY_US = 60 * SECOND  # how far vibration may lag
 _MAX_READINGS = 8192
+_RHYTHM_FROM = 16  # readings
 
 
-def still_needed(times_us: list[int], ages_us: list[int], cursors_us: list[int]) -> list[int]:
-    """The positions of the times near uncut signal, and of recent arrivals that no signal has passed."""
-    keep = {at for at, age_us in enumerate(ages_us) if age_us <= _HISTORY_US}
+def still_needed(times_us: list[int], is_recent: list[bool], cursors_us: list[int]) -> list[bool]:
+    """Which times are near uncut signal, or are recent arrivals that no signal has passed."""
+    keep = is_recent.copy()
     for cursor_us in cursors_us:
-        keep -= {*range(bisect_left(times_us, cursor_us - _HISTORY_US), bisect_left(times_us, cursor_us))}
+        first, end = bisect_left(times_us, cursor_us - HISTORY_US), bisect_left(times_us, cursor_us)
+        keep[first:end] = [False] * (end - first)
     for cursor_us in cursors_us:
         first = max(bisect_left(times_us, cursor_us - NEAR_US) - 1, 0)
-        keep |= {*range(first, bisect_right(times_us, cursor_us + HOLD_US))}
-    return sorted(keep | {len(times_us) - 1})[-_MAX_READINGS:] if times_us else []
+        end = bisect_right(times_us, cursor_us + HOLD_US)
+        keep[first:end] = [True] * (end - first)
+    excess = max(len(keep) - _MAX_READINGS, 0)
+    return [False] * excess + keep[excess:-1] + [True]
 
 
 class Readings(State, gc=False):
@@ -34,7 +37,7 @@ class Readings(State, gc=False):
     arrivals_us: list[int] = []  # what `received_us` was when each one arrived
     received_us: int = 0  # the time that all readings so far cover, without long pauses
     interval_us: int = 0  # the usual time between two readings
-    added: int = 0  # since the last `forget`
+    added: int = 0
     doubt_until_us: int = -1  # of `received_us`: until then, a jump in speed may prove to be an outlier
     overdue: bool = False  # windows don't wait for it until its next reading
 
@@ -46,13 +49,14 @@ class Readings(State, gc=False):
             self.values[at] = max(self.values[at], value)
             return at
         if at and (at == len(times) or times[at] - times[at - 1] > REORDER_US):
-            self.received_us += min(t_us - times[at - 1], REORDER_US)
+            step_us = t_us - times[at - 1]
+            self.received_us += step_us if step_us < REORDER_US else REORDER_US
         times.insert(at, t_us)
         self.values.insert(at, value)
         self.arrivals_us.insert(at, self.received_us)
         self.added += 1
-        if len(times) > 1 and (len(times) < 16 or self.added % 16 == 0):
-            steps = sorted(b - a for a, b in pairwise(times[max(at - 15, 0) :][:16]))
+        if len(times) > 1 and (len(times) < _RHYTHM_FROM or self.added % (2 * _RHYTHM_FROM) == 0):
+            steps = sorted(b - a for a, b in pairwise(times[max(at + 1 - _RHYTHM_FROM, 0) :][:_RHYTHM_FROM]))
             self.interval_us = steps[len(steps) // 3]
         return at
 
@@ -81,17 +85,17 @@ class Readings(State, gc=False):
             return self.values[at]
         return self.values[at - 1] if at and t_us - times[at - 1] <= HOLD_US else None
 
-    def interpolated_at(self, t_us: float, since_us: int) -> float | None:
+    def interpolated_at(self, t_us: float) -> float | None:
         times, values = self.times_us, self.values
         at = bisect_right(times, t_us)
         if 0 < at < len(times) and (step_us := times[at] - times[at - 1]) <= NEAR_US:
             return values[at - 1] + (t_us - times[at - 1]) / step_us * (values[at] - values[at - 1])
-        return self.held_at(t_us, since_us)
+        return None
 
-    def is_settled(self, t_us: float, since_us: int, late: bool, *, interpolated: bool = False) -> bool:
+    def is_settled(self, t_us: float, since_us: int, late: bool, interpolated: bool) -> bool:
         """Whether no reading on its way would change the value at this time. `late` is for a backlog."""
         times, interval_us, received_us = self.times_us, self.interval_us, self.received_us
-        if self.overdue or not times:
+        if self.overdue:
             return True
         at = bisect_right(times, t_us)
         if received_us < REORDER_US or (
@@ -110,20 +114,24 @@ class Readings(State, gc=False):
         return is_held and before_us >= since_us - NEAR_US and t_us < before_us + 0.9 * interval_us
 
     def forget(self, cursors_us: list[int]) -> None:
-        """Drop the readings that no window can need. Uncut signal starts at `cursors_us`."""
-        self.added = 0
-        ages_us = [self.received_us - arrival_us for arrival_us in self.arrivals_us]
-        self._keep(still_needed(self.times_us, ages_us, cursors_us))
+        recent_us = self.received_us - HISTORY_US
+        is_recent = [arrival_us >= recent_us for arrival_us in self.arrivals_us]
+        self._keep(still_needed(self.times_us, is_recent, cursors_us))
+        if not cursors_us:  # a standing engine repeats one value, of which one reading a second is enough
+            self._keep([not self._adds_nothing(at) for at in range(len(self.times_us))])
 
     def forget_clock(self, step: ClockStep) -> None:
         """Drop the old clock's readings for the time that the new clock will pass again."""
         times, arrivals = self.times_us, self.arrivals_us
         if times and times[-1] > (step.t_us + step.from_us) / 2:
-            self._keep(
-                [at for at, t_us in enumerate(times) if t_us < step.t_us or arrivals[at] > arrivals[-1]]
-            )
+            self._keep([t < step.t_us or us > arrivals[-1] for t, us in zip(times, arrivals, strict=True)])
 
-    def _keep(self, positions: list[int]) -> None:
-        self.times_us = [self.times_us[at] for at in positions]
-        self.values = [self.values[at] for at in positions]
-        self.arrivals_us = [self.arrivals_us[at] for at in positions]
+    def _adds_nothing(self, at: int) -> bool:
+        times, values = self.times_us, self.values
+        is_inside = 0 < at < len(times) - _RHYTHM_FROM and times[at - 1] // SECOND == times[at] // SECOND
+        return is_inside and values[at - 1] == values[at] == values[at + 1]
+
+    def _keep(self, keep: list[bool]) -> None:
+        self.times_us = list(compress(self.times_us, keep))
+        self.values = list(compress(self.values, keep))
+        self.arrivals_us = list(compress(self.arrivals_us, keep))

@@ -1,13 +1,13 @@
 """A run: samples with no gap, and the time and speed of each. Positions count from its first sample."""
 
-from bisect import bisect_right
 from typing import Self
 
+import msgspec
 import numpy as np
 
 from ...schemas.packing import State
 from ...schemas.signals import SECOND, Frame, Samples
-from .outliers import WIDTH, find_outliers, is_in_doubt, is_jump
+from .frame_speeds import FrameSpeeds
 from .spans import Span
 
 JITTER_US = 12_000  # without a counter, a stamp this close to the last frame's end continues a run at once
@@ -17,7 +17,6 @@ _DRIFT_US = 5_000  # stamps may leave the run's clock by this much before it fol
 _RATE_TOLERANCE = 0.001  # a measured rate this close to the stated one is the stated one
 _REFIT_S = 2.5  # a rate measured this early holds from the start, as nothing has been cut yet
 _SMOOTHED_FRAMES = 12  # where stamps jitter, a run's end follows the mean of about this many
-_RPM_HOLD_US = 60 * SECOND
 
 
 def duration_us(frame: Frame) -> int:
@@ -46,8 +45,7 @@ class Run(State, gc=False):
     span: Span
     marks: list[Mark]
     after_us: int  # where the run before it ended
-    speed_times_us: list[int] = []  # of the frames that carry a speed, counted in samples from the first
-    speeds: list[float] = []
+    speeds: FrameSpeeds = msgspec.field(default_factory=FrameSpeeds)
     chunks: list[Samples] = []
     offset: int = 0  # position of the first sample still held
     length: int = 0
@@ -59,7 +57,6 @@ class Run(State, gc=False):
     received_us: int = 0  # that of the frame that arrived last
     late: bool = False  # the channel has newer signal
     needs_samples: bool = False  # its next window is known, and ends after its last sample
-    overdue: bool = False  # windows don't wait for the next frame to confirm a jump in speed
     stopped_us: int | None = None  # the time of the last `Stopped`, while the engine stands still
 
     @classmethod
@@ -90,7 +87,7 @@ class Run(State, gc=False):
             return step_us < min(JITTER_US, frame_us / 2)
         coarse = self.whole_seconds and frame.t_us % SECOND == 0
         slack_us = SECOND if coarse else max(COUNTED_JITTER_US, MAX_RATE_ERROR * frame_us)
-        counted_us = self.length * SECOND / self.stated_hz
+        counted_us = self.counted_us(self.length)
         drift_us = abs(frame.t_us - self.span.start_us - counted_us)
         return step_us < slack_us and drift_us < slack_us + MAX_RATE_ERROR * counted_us
 
@@ -102,32 +99,19 @@ class Run(State, gc=False):
         if self.frames:
             self._follow(frame.t_us, jitter_us)
             span.end_us += (frame.t_us - span.end_us) // (_SMOOTHED_FRAMES if jitter_us else 1)
-        dropped = 0 if frame.rpm is None else self._add_speed(frame.rpm)
+        dropped = 0 if frame.rpm is None else self.speeds.add(self.counted_us(self.length), frame.rpm)
         self.chunks.append(frame.samples)
         self.length += count
         self.frames += 1
         span.end_us += duration_us(frame)
         span.end_index = self.index_after(frame)
-        self.needs_samples = self.overdue = False
+        self.needs_samples = False
         return dropped
 
     def _is_second(self, frame: Frame) -> bool:
         """Whether it is the second frame by a counter of frames."""
         first_index = self.span.first_index
         return self.frames == 1 < self.length and first_index is not None and frame.index == first_index + 1
-
-    def _add_speed(self, rpm: float) -> int:
-        times_us, speeds = self.speed_times_us, self.speeds
-        times_us.append(round(self.length * SECOND / self.stated_hz))
-        speeds.append(rpm)
-        if not is_jump(min(last := speeds[-WIDTH - 1 :]), max(last)):
-            return 0
-        found = find_outliers(times_us, speeds, len(speeds) - 1) or slice(0)
-        count = len(speeds[found])
-        if found.start == 0:  # the frames at the start have no earlier speed to hold
-            times_us[count] = times_us[0]
-        del times_us[found], speeds[found]
-        return count
 
     def _follow(self, t_us: int, jitter_us: int) -> None:
         """Keep the clock on the stamps' trend and off their jitter."""
@@ -149,10 +133,6 @@ class Run(State, gc=False):
         else:  # going back by little at a time keeps windows in order
             self.marks.append(Mark(self.length, max(t_us, clock_us - _DRIFT_US), rate_hz))
 
-    @property
-    def uncut_us(self) -> float:
-        return (self.length - self.cursor) * SECOND / self.stated_hz
-
     def clock(self) -> tuple[int, float]:
         """The time at the cursor, and the true sample rate there."""
         marks = self.marks
@@ -161,19 +141,9 @@ class Run(State, gc=False):
         mark = marks[0]
         return mark.t_us + round((self.cursor - mark.position) * SECOND / mark.rate_hz), mark.rate_hz
 
-    def rpm_at(self, position: float) -> float | None:
-        """The speed that the frames themselves gave, at the cursor or after it."""
-        t_us = position * SECOND / self.stated_hz + 0.5
-        at = bisect_right(self.speed_times_us, t_us)
-        return self.speeds[at - 1] if at and t_us - self.speed_times_us[at - 1] < _RPM_HOLD_US else None
-
-    def doubts_rpm_before(self, position: float) -> bool:
-        """Whether the next frames may show a speed before this position to be an outlier."""
-        speeds = self.speeds
-        if self.overdue or len(speeds) < 2 or not is_jump(min(last := speeds[-WIDTH - 1 :]), max(last)):
-            return False
-        at = bisect_right(self.speed_times_us, position * SECOND / self.stated_hz + 0.5)
-        return is_in_doubt(self.speed_times_us, speeds, at - 1)
+    def counted_us(self, position: float) -> int:
+        """The time from the first sample to this position, by the stated rate."""
+        return round(position * SECOND / self.stated_hz)
 
     def take(self, start: float, end: float) -> Samples:
         """The samples between two positions. The cursor moves to `end`, and all before it is let go."""
@@ -187,6 +157,6 @@ class Run(State, gc=False):
         head = chunks[0]
         chunks[0] = head[last:]
         self.offset, self.cursor = self.offset + last, end
-        if (passed := bisect_right(self.speed_times_us, end * SECOND / self.stated_hz) - WIDTH - 1) > 0:
-            del self.speed_times_us[:passed], self.speeds[:passed]
+        if self.speeds.values:
+            self.speeds.forget(self.counted_us(end))
         return head[first:last]

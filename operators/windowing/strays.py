@@ -5,7 +5,7 @@ from ...schemas.signals import SECOND, Context, Message
 
 AHEAD_US = 300 * SECOND  # stamps that are further ahead of their arrival come from a wrong clock
 UNSET_US = 631_152_000 * SECOND  # 1990: earlier stamps come from a clock that was never set
-REASON = "dated in the future, or over a year from the messages before and after it"
+STRAY_REASON = "dated in the future, or over a year from the messages before and after it"
 _YEAR_US = 365 * 86_400 * SECOND
 
 Arrived = tuple[Message, int]  # with its time of arrival
@@ -18,6 +18,14 @@ class Strays(State, gc=False):
     held: Arrived | None = None
     newest_us: int = 0
     is_racing: bool = False  # the last message jumped ahead too, as the bursts of a fast replay do
+
+    def passes(self, t_us: int, arrival_us: int) -> bool:
+        """The quick test for the usual case: a true date that follows the last one."""
+        is_next = UNSET_US < self.newest_us < t_us < min(self.newest_us + _YEAR_US, arrival_us + AHEAD_US)
+        if is_next and self.held is None:
+            self.last_us = self.newest_us = t_us
+            return True
+        return False
 
     def sort(self, message: Message, arrival_us: int) -> tuple[list[Arrived], Arrived | None]:
         """The messages to go on with, and one that has proved to be a stray."""

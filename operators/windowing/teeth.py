@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, insort
 from copy import deepcopy
+from itertools import compress
 from operator import attrgetter
 
 import msgspec
@@ -11,7 +12,7 @@ from ...schemas.packing import State
 from ...schemas.signals import SECOND, ClockStep, Crank
 from ...schemas.tables.crank import CycleRow
 from ..crank.tracker import CrankTracker
-from .readings import REORDER_US, still_needed
+from .readings import HISTORY_US, REORDER_US, still_needed
 from .repeats import Repeats
 from .set_back import LATE_US, OVERLAP_US, Pace
 from .spans import Span, before, remember
@@ -53,13 +54,16 @@ class Teeth(State, gc=False):
     overdue: bool = False  # windows don't wait for teeth until the next message
 
     def push(self, crank: Crank, engine_type: EngineType, arrival_us: int | None) -> Windowed:
-        out, t_us, self.overdue = Windowed(), crank.t_us, False
-        stamps_us = [run.span.end_us for run in self.runs] + [other.t_us for other, _ in self.waiting]
+        t_us, self.overdue = crank.t_us, False
         if self.repeats.is_known(crank, self.received_us):
-            if t_us not in stamps_us:
+            if t_us not in self._ends_us():
                 self.repeats.resent_us = t_us
-            return out
-        self.received_us += min([abs(t_us - stamp_us) for stamp_us in stamps_us] + [REORDER_US])
+            return Windowed()
+        if self.runs and not self.waiting and (run := self.runs[0]).is_continued_by(crank):  # the usual case
+            self.received_us += min(t_us - run.span.end_us, REORDER_US)
+            return self._accept(run, (crank, self.received_us), engine_type)
+        out = Windowed()
+        self.received_us += min([abs(t_us - end_us) for end_us in self._ends_us()] + [REORDER_US])
         is_late = self.runs and t_us < self.runs[0].span.end_us - LATE_US
         if (
             arrival_us
@@ -94,20 +98,25 @@ class Teeth(State, gc=False):
         """Whether all cycles up to this time are known. `late` is for a backlog."""
         if self.overdue or not (self.runs or self.waiting):
             return True
-        stamps_us = [run.span.end_us for run in self.runs] + [crank.t_us for crank, _ in self.waiting]
-        if not self.runs or any(0 < t_us - stamp_us < _LAG_US for stamp_us in stamps_us):
+        if not self.runs or 0 < t_us - self.runs[0].span.end_us < _LAG_US:
+            return False
+        if any(0 < t_us - end_us < _LAG_US for end_us in self._ends_us()):
             return False
         return self._covers(t_us) or (not late and self.runs[0].span.end_us >= t_us)
 
     def forget(self, cursors_us: list[int]) -> None:
-        ages_us = [self.received_us - cycle.received_us for cycle in self.cycles]
-        kept = still_needed([cycle.start_us for cycle in self.cycles], ages_us, cursors_us)
-        self.cycles = [self.cycles[at] for at in kept]
+        is_recent = [self.received_us - cycle.received_us <= HISTORY_US for cycle in self.cycles]
+        keep = still_needed([cycle.start_us for cycle in self.cycles], is_recent, cursors_us)
+        self.cycles = list(compress(self.cycles, keep))
 
     def forget_clock(self, step: ClockStep) -> None:
         """Drop the old clock's cycles for the time that the new clock will pass again."""
         if self.cycles and (last := self.cycles[-1]).start_us > (step.t_us + step.from_us) / 2:
             self.cycles = [c for c in self.cycles if c.end_us < step.t_us or c.received_us > last.received_us]
+
+    def _ends_us(self) -> list[int]:
+        """The stamps that a next message could follow."""
+        return [run.span.end_us for run in self.runs] + [crank.t_us for crank, _ in self.waiting]
 
     def _covers(self, t_us: float) -> bool:
         return any(span.covers(t_us) for span in [run.span for run in self.runs] + self.past)
@@ -158,7 +167,8 @@ class Teeth(State, gc=False):
 
     def _accept(self, run: ToothRun, entry: tuple[Crank, int], engine_type: EngineType) -> Windowed:
         crank, received_us = entry
-        self.waiting = [other for other in self.waiting if other is not entry]
+        if self.waiting:
+            self.waiting = [other for other in self.waiting if other is not entry]
         if interval_us := abs(crank.t_us - run.span.end_us):
             run.intervals_us = run.intervals_us[1], interval_us
         run.span.end_us, run.received_us = crank.t_us, max(run.received_us, received_us)

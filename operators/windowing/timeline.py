@@ -6,6 +6,7 @@ import msgspec
 
 from ...schemas.packing import State
 from ...schemas.signals import ClockStep, Frame, SensorProblem
+from ...schemas.tables.signal import RejectRow
 from . import outliers
 from .gaps import Gaps
 from .jitter import continuation, measure_jitter, start_of
@@ -48,8 +49,8 @@ class Timeline(State, gc=False):
                 self.repeats.resent_us = t_us
             return out
         self.rate.note(frame)
-        if self.rate.is_due:
-            out.problems += self.rate.check(frame)
+        if self.rate.alerted and self.rate.is_due:
+            out.problems += self._measure(frame)
         frame = self.rate.corrected(frame)
         self.received_us += duration_us(frame)
         entry = Waiting(frame, self.received_us, arrival_us)
@@ -58,8 +59,12 @@ class Timeline(State, gc=False):
                 out += self._set_back(entry, "pace")
         elif self.alert.ends(t_us, arrival_us):
             out.problems.append(SensorProblem(frame.engine, frame.channel, t_us, "clock_set_back", None))
-        self.waiting.append(entry)
-        out += self._join([entry])
+        run = self.runs[-1] if self.runs and not (self.waiting or self.jitter_us) else None
+        if run and run.span.end_us >= self.newest_us and run.is_continued_by(frame):  # the usual case
+            out.rows += self._append(run, entry)
+        else:
+            self.waiting.append(entry)
+            out.rows += self._join([entry])
         while self.waiting and (
             self.received_us - self.waiting[0].received_us >= REORDER_US or len(self.waiting) > _MAX_WAITING
         ):
@@ -96,21 +101,21 @@ class Timeline(State, gc=False):
     def _newest(self) -> Run | None:
         return max(self.runs, key=lambda run: run.span.end_us, default=None)
 
-    def _join(self, entries: list[Waiting], *, patient: bool = True) -> Windowed:
+    def _join(self, entries: list[Waiting], *, patient: bool = True) -> list[RejectRow]:
         """Add waiting frames to the runs that they continue. Only `entries` can have begun to fit."""
-        out = Windowed()
+        rejects = []
         while entries:
             count = len(self.waiting)
             for run in self.runs[: -_OPEN_RUNS - 1 : -1]:
                 for entry in self._continuing(run, entries, patient):
                     if run.span.end_us >= self.newest_us or self._has_room(run, entry.frame):
-                        out += self._append(run, entry)
+                        rejects += self._append(run, entry)
                     else:
                         break
                 if len(self.waiting) < count:
                     break
             entries = self.waiting if len(self.waiting) < count else []
-        return out
+        return rejects
 
     def _continuing(self, run: Run, entries: list[Waiting], patient: bool) -> list[Waiting]:
         if not self.jitter_us or run.span.end_index is not None:
@@ -127,9 +132,10 @@ class Timeline(State, gc=False):
         middle_us = run.span.end_us + duration_us(frame) / 2
         return not any(span.covers(middle_us, frame.index) for span in self._spans())
 
-    def _append(self, run: Run, entry: Waiting) -> Windowed:
+    def _append(self, run: Run, entry: Waiting) -> list[RejectRow]:
         frame, start_us = entry.frame, run.span.end_us
-        self.waiting = [other for other in self.waiting if other is not entry]
+        if self.waiting:
+            self.waiting = [other for other in self.waiting if other is not entry]
         if not self.runs or self.runs[-1] is not run:
             self.runs = [*(other for other in self.runs if other is not run), run]
         dropped = run.append(frame, self.jitter_us)
@@ -140,17 +146,13 @@ class Timeline(State, gc=False):
         self.repeats.resent_us = None
         if (start_us + end_us) / 2 < self.gaps.end_us:
             self.gaps.fill(start_us, end_us, self.received_us)
-        return Windowed(rows=[reject(frame, outliers.REASON, entry.arrival_us) for _ in range(dropped)])
+        return [reject(frame, outliers.REASON, entry.arrival_us) for _ in range(dropped)] if dropped else []
 
     def _stop_waiting(self) -> Windowed:
         """Settle the frame that has waited longest, or one that belongs before it."""
         oldest = self.waiting[0]
-        out = Windowed(problems=self.rate.check(oldest.frame))
-        for entry in self.waiting if self.rate.true_hz else ():
-            entry.frame = self.rate.corrected(entry.frame)
-        jitter_us = measure_jitter(self.rate.stamps, self.rate.true_hz or self.rate.stated_hz)
-        self.jitter_us = self.jitter_us if jitter_us is None else jitter_us
-        out += self._join(self.waiting, patient=False)
+        out = Windowed(problems=self._measure(oldest.frame) if self.rate.is_due else [])
+        out.rows += self._join(self.waiting, patient=False)
         if not self.waiting or self.waiting[0] is not oldest:
             return out
         from_us = min(oldest.frame.t_us - 2 * REORDER_US, self.newest_us)
@@ -163,6 +165,15 @@ class Timeline(State, gc=False):
         out += self._open_run(first)
         return out
 
+    def _measure(self, frame: Frame) -> list[SensorProblem]:
+        """Frames that continue no run may only have a wrong rate, or stamps that jitter."""
+        problems = self.rate.check(frame)
+        for entry in self.waiting:
+            entry.frame = self.rate.corrected(entry.frame)
+        jitter_us = measure_jitter(self.rate.stamps, self.rate.true_hz or self.rate.stated_hz)
+        self.jitter_us = self.jitter_us if jitter_us is None else jitter_us
+        return problems
+
     def _open_run(self, first: Waiting) -> Windowed:
         frame, spans = first.frame, self._spans()
         self.waiting = [entry for entry in self.waiting if entry is not first]
@@ -171,8 +182,8 @@ class Timeline(State, gc=False):
             return Windowed(rows=[reject(frame, _OVERLAP, first.arrival_us)])
         out = Windowed(rows=[*self.gaps.before(t_us, frame, spans, self._newest())])
         after_us = max((span.end_us for span in spans if span.start_us < t_us), default=0)
-        out += self._append(Run.starting_at(t_us, frame, after_us), first)
-        out += self._join(self.waiting)
+        out.rows += self._append(Run.starting_at(t_us, frame, after_us), first)
+        out.rows += self._join(self.waiting)
         return out
 
     def _set_back(self, first: Waiting, evidence: Evidence) -> Windowed:

@@ -11,7 +11,7 @@ from ...schemas.tables.signal import RejectRow
 from ...schemas.topics import topic_of
 
 
-class Windowed(msgspec.Struct):
+class Windowed(msgspec.Struct, gc=False):
     events: list[Event] = []  # in the order that the monitor must take them
     cycles: list[CycleRow] = []
     rows: list[Row] = []  # gaps, filled gaps and rejects

@@ -11,11 +11,11 @@ from ...schemas.packing import State
 from ...schemas.signals import SECOND, ClockStep, Crank, Event, Frame, Message, Window
 from . import outliers
 from .conditions import Conditions
-from .cutter import FIXED_WINDOW_S, Cutter
+from .cutter import Cutter, Source
 from .dating import Dating, channel_stream
 from .gaps import Gaps
 from .readings import REORDER_US
-from .run import Run, duration_us
+from .run import Run
 from .strays import Arrived
 from .teeth import Teeth
 from .timeline import Timeline
@@ -23,6 +23,7 @@ from .windowed import Windowed, reject
 
 WAIT_US = 15 * SECOND  # how much signal may wait for speed, load or coolant
 MAX_FRAME_S, MAX_FRAME_WINDOWS = 600, 10_000  # one message must not hold up the other engines
+_FORGET_EVERY = 32  # messages with readings
 
 
 class Windower(State, gc=False):
@@ -33,7 +34,7 @@ class Windower(State, gc=False):
     conditions: Conditions = msgspec.field(default_factory=Conditions)
     teeth: Teeth = msgspec.field(default_factory=Teeth)
     dating: Dating = msgspec.field(default_factory=Dating)
-    stopped_us: int | None = None  # the time of the last `Stopped` that had no signal
+    stopped_us: int = 0  # the time of the last `Stopped` that had no signal
 
     def push(self, message: Message, engine_type: EngineType, arrival_us: int | None = None) -> Windowed:
         """Take a message. Live ones come with their time of arrival."""
@@ -42,8 +43,8 @@ class Windower(State, gc=False):
                 return Windowed(rows=[reject(message, reason, arrival_us)])
             if message.channel not in self.channels:
                 self.channels[message.channel] = Timeline()
-        if not arrival_us:
-            return self._place(message, engine_type, None)
+        if not arrival_us or self.dating.is_plain(message, arrival_us):
+            return self._place(message, engine_type, arrival_us)
         return self._place_all(self.dating.check(message, arrival_us), engine_type)
 
     def missed(self, times_us: dict[str, int]) -> None:
@@ -73,8 +74,8 @@ class Windower(State, gc=False):
     def _over_limit(self, frame: Frame) -> str | None:
         if frame.channel not in self.channels and len(self.channels) >= limits.MAX_CHANNELS:
             return f"over the limit of {limits.MAX_CHANNELS} channels"
-        most_s = min(MAX_FRAME_S, MAX_FRAME_WINDOWS * (frame.window_s or FIXED_WINDOW_S))
-        if duration_us(frame) > most_s * SECOND:
+        most_s = min(MAX_FRAME_S, MAX_FRAME_WINDOWS * frame.window_s) if frame.window_s else MAX_FRAME_S
+        if len(frame.samples) > most_s * frame.rate_hz:
             return f"the frame would last over the limit of {most_s:g} s: is `rate` in Hz, and not in kHz?"
         return None
 
@@ -93,22 +94,21 @@ class Windower(State, gc=False):
             reason = f"`rpm` is outside 0 to {limits.MAX_RPM:,}: only the samples were used"
             out.rows.append(reject(message, reason, arrival_us))
             return out
-        out = Windowed()
         if isinstance(message, Crank) and message.teeth_s is not None:
-            out = self._with_speeds(self.teeth.push(message, engine_type, arrival_us))
+            out = self.teeth.push(message, engine_type, arrival_us)
+            if message.rpm is None:
+                self.conditions.add_cycles(out.cycles)
+        else:
+            out = Windowed()
         for _ in range(self.conditions.add(message, engine_type)):
             out.rows.append(reject(message, outliers.REASON, arrival_us))
-        return out
-
-    def _with_speeds(self, out: Windowed) -> Windowed:
-        for cycle in out.cycles:
-            self.conditions.add_cycle(cycle)
         return out
 
     def _flush_speed(self, engine_type: EngineType) -> Windowed:
         out = self._place_all(self.dating.release("crank"), engine_type)
         out += self._place_all(self.dating.release("teeth"), engine_type)
-        out += self._with_speeds(self.teeth.flush(self.engine, engine_type))
+        out += (last := self.teeth.flush(self.engine, engine_type))
+        self.conditions.add_cycles(last.cycles)
         return out
 
     def _after_steps(self, name: str, out: Windowed, engine_type: EngineType) -> Windowed:
@@ -135,31 +135,35 @@ class Windower(State, gc=False):
                 continue
             for run in timeline.runs:
                 if not run.needs_samples:
-                    out += self._cut_run(run, self._cutter(name, engine_type, patient=patient), engine_type)
+                    cutter = self._cutter(name, engine_type, patient=patient)
+                    events, source = cutter.cut(run)
+                    out.events += events
+                    if source and _has_waited(run, timeline):
+                        out += self._stop_waiting(run, source, cutter, engine_type)
             timeline.retire()
         if len(self.channels) > 1:
             out.events.sort(key=_time)
-        is_new_stop = conditions.is_stopped and conditions.stops_us[-1] != self.stopped_us
-        if (untidy := conditions.untidy()) or is_new_stop:
+        is_new_stop = conditions.is_stopped and abs(conditions.stops_us[-1] - self.stopped_us) >= SECOND
+        if conditions.added >= _FORGET_EVERY or is_new_stop:
             cursors_us = [t_us for timeline in self.channels.values() for t_us in timeline.cursors_us()]
             if is_new_stop and not cursors_us and not (patient and conditions.doubts_stop()):
                 self.stopped_us = conditions.stops_us[-1]  # many sensors send nothing from a standing engine
                 out.events += self._cutter("", engine_type, patient=patient).stops([self.stopped_us])
-            for readings in untidy:
-                readings.forget(cursors_us)
-                if readings is conditions.tooth_rpm:
-                    self.teeth.forget(cursors_us)
+            if conditions.added >= _FORGET_EVERY:
+                conditions.forget(cursors_us)
+                self.teeth.forget(cursors_us)
         return out
 
     def _is_starting(self) -> bool:
         """Whether a channel's first frames still wait. Channels start together, to keep events in order."""
         return any(timeline.waiting and not timeline.runs for timeline in self.channels.values())
 
-    def _cut_run(self, run: Run, cutter: Cutter, engine_type: EngineType) -> Windowed:
-        """Cut a run. A source that it has waited for too long is overdue until its next message."""
-        events, source = cutter.cut(run)
-        out = Windowed(events)
-        while source and run.uncut_us + self.channels[cutter.channel].received_us - run.received_us > WAIT_US:
+    def _stop_waiting(
+        self, run: Run, source: Source | None, cutter: Cutter, engine_type: EngineType
+    ) -> Windowed:
+        """Cut a run that has waited too long. The source is overdue until its next message."""
+        out = Windowed()
+        while source and _has_waited(run, self.channels[cutter.channel]):
             if run.late:  # the source may be on time for newer signal
                 cutter = cutter._replace(patient=False)
             else:
@@ -168,6 +172,10 @@ class Windower(State, gc=False):
             events, source = cutter.cut(run)
             out.events += events
         return out
+
+
+def _has_waited(run: Run, timeline: Timeline) -> bool:
+    return run.counted_us(run.length - run.cursor) + timeline.received_us - run.received_us > WAIT_US
 
 
 def _time(event: Event) -> int:

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...operators.windowing.conditions import Conditions
 from ...operators.windowing.dating import Dating, channel_stream, stream_of
+from ...operators.windowing.frame_speeds import FrameSpeeds
 from ...operators.windowing.readings import REORDER_US
 from ...operators.windowing.repeats import Repeats
 from ...operators.windowing.run import Mark, Run, Waiting
@@ -33,7 +34,7 @@ def windower_from_1(old: Old) -> Windower:
         dating.strays[stream_of(crank)] = Strays(old["strays"]["last_us"], _held(crank))
     conditions = _conditions(old["engine"], speed)
     conditions.crank_rpm.overdue = old["speed_overdue"]
-    return Windower(old["engine"], channels, conditions, _teeth(speed), dating, old["stopped_us"])
+    return Windower(old["engine"], channels, conditions, _teeth(speed), dating, old["stopped_us"] or 0)
 
 
 def _held(message: Frame | Crank) -> Arrived:
@@ -75,8 +76,10 @@ def _run(old: Old, received_us: int) -> Run:
         Span(*old["span"]),
         [Mark(*mark) for mark in old["marks"]],
         old["after_us"],
-        speed_times_us=[round(position * SECOND / stated_hz) for position, _ in old["speeds"]],
-        speeds=[rpm for _, rpm in old["speeds"]],
+        speeds=FrameSpeeds(
+            [round(position * SECOND / stated_hz) for position, _ in old["speeds"]],
+            [rpm for _, rpm in old["speeds"]],
+        ),
         chunks=[unpack_array(np.ndarray, chunk) for chunk in old["chunks"]],
         offset=old["offset"],
         length=old["length"],

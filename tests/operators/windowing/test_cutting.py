@@ -120,6 +120,10 @@ def test_signal_of_a_standing_engine_is_sampled_once_a_second():
     ]
 
 
+def test_a_standing_engine_that_sends_only_speed_is_reported_once_a_second():
+    assert [event.t_us - T0 for event in run(cranks(6, 0))[0].events] == [s * SECOND for s in (3, 4, 5, 6)]
+
+
 def test_channels_are_cut_apart():
     both = windows(merged(frames(5) + frames(5, channel="y", rate=5120), cranks(5, 1200)))
     assert [len(w.samples) for w in both if w.channel == "x"] == [256] * 50
@@ -209,8 +213,9 @@ def test_a_stop_between_bursts_is_told_even_in_a_backlog():
     assert [at for at, event in enumerate(events) if isinstance(event, Stopped)] == [50]
 
 
-def test_state_stays_small_on_a_long_stream():
-    _, windower = run(merged(frames(600), cranks(600, 1600)), flush=False)
+@pytest.mark.parametrize(("signal_s", "rpm"), [(600, 1600), (0, 0)])
+def test_state_stays_small_on_a_long_stream(signal_s, rpm):
+    _, windower = run(merged(frames(signal_s), cranks(600, rpm)), flush=False)
     assert len(pack(windower)) < 8_000
 
 
