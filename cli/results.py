@@ -1,7 +1,9 @@
 """What the commands that read a results folder share."""
 
+import getpass
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -9,6 +11,7 @@ from ..common.errors import InputError
 
 if TYPE_CHECKING:
     from ..fleet import Results
+    from ..fleet.actions import Remark
 
 Folder = Annotated[
     Path, typer.Argument(metavar="DIR", help="The results: the --out of run, analyze or demo.")
@@ -16,9 +19,23 @@ Folder = Annotated[
 Engine = Annotated[str, typer.Argument(help="The engine's name.")]
 Alert = Annotated[str, typer.Argument(help="The alert's id, as `crankwatch alerts` lists it.")]
 Note = Annotated[str | None, typer.Option(help="A remark to keep with it.")]
+By = Annotated[str | None, typer.Option(help="Who does it. The default is your login name.")]
 
 
-def open_results(folder: Path, **choice: str | None) -> "Results":
+def remark(note: str | None, by: str | None) -> "Remark":
+    from ..fleet.actions import Remark
+
+    with suppress(KeyError, OSError):  # a container may run as a user that has no name
+        by = by or getpass.getuser()
+    return Remark(note, by)
+
+
+def printable(text: str) -> str:
+    """Names come from sensors, and must not steer the terminal."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def open_results(folder: Path, **choice: Any) -> "Results":
     """Refuse a folder that holds other things, where a report of no engines would mislead."""
     from ..fleet import Results
     from ..fleet.queries.engines import check_choice

@@ -6,11 +6,14 @@ worst_engines(results)    # the usual questions take a Results and give a DataFr
 """
 
 from .queries.alerts import alert_history, alert_statistics, open_alerts
-from .queries.compare import changes, fleet_changes, sisters
+from .queries.changes import changes, fleet_changes
 from .queries.gaps import coverage
+from .queries.history import history
+from .queries.period import last
 from .queries.quality import disk_use, rejects
-from .queries.summaries import last
-from .queries.usage import fault_hours, running_hours, trends, verdict_hours
+from .queries.sisters import comparisons, sisters
+from .queries.trends import measure_trends, trends
+from .queries.usage import fault_hours, running_hours, verdict_hours
 from .queries.worklist import worst_engines
 from .results import Results, features
 
@@ -19,12 +22,15 @@ __all__ = [
     "alert_history",
     "alert_statistics",
     "changes",
+    "comparisons",
     "coverage",
     "disk_use",
     "fault_hours",
     "features",
     "fleet_changes",
+    "history",
     "last",
+    "measure_trends",
     "open_alerts",
     "rejects",
     "running_hours",

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import date, datetime, timedelta
+from datetime import date, datetime
 from functools import cache, partial, wraps
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,10 +16,9 @@ from ..schemas.tables import TABLES, schema_of
 from ..schemas.tables.row import FORMAT_VERSION
 from ..storage.archive import ARCHIVED, POINTER, follow, pointer_of, polars_options
 from ..storage.partitions import files_in, partitions, steady
-from .times import floor, now, to_time
+from .times import MINUTE, floor, latest_credible, to_time, to_zone
 
 T = TypeVar("T")
-MINUTE = timedelta(minutes=1)
 
 
 @cache
@@ -44,6 +43,10 @@ def scan_files(table: str, files: Sequence[Path]) -> pl.LazyFrame:
     return pl.concat(parts) if parts else pl.LazyFrame(schema=_schema(table))
 
 
+def covers(day: date, since: datetime | None, until: datetime | None) -> bool:
+    return (since.date() if since else date.min) <= day <= (until.date() if until else date.max)
+
+
 def remembered(query: Callable[["Results"], T]) -> Callable[["Results"], T]:
     """Answer a question once for each Results, from files that stay in place meanwhile."""
 
@@ -60,6 +63,7 @@ def remembered(query: Callable[["Results"], T]) -> Callable[["Results"], T]:
 class Results:
     """The rows from `since` up to `until`, both cut to whole minutes, of one site, one engine or all.
 
+    `time_zone` is that of times with no zone of their own, and of the days and months of trends.
     Answers are remembered, so make a new Results to see newer rows.
     """
 
@@ -71,10 +75,11 @@ class Results:
         until: datetime | str | None = None,
         site: str | None = None,
         engine: str | None = None,
+        time_zone: str = "UTC",
     ) -> None:
-        self.folder = Path(folder).resolve()
-        self.since = None if since is None else floor(to_time(since), MINUTE)
-        self.until = None if until is None else floor(to_time(until), MINUTE)
+        self.folder, self.zone = Path(folder).resolve(), to_zone(time_zone)
+        self.since = None if since is None else floor(to_time(since, self.zone), MINUTE)
+        self.until = None if until is None else floor(to_time(until, self.zone), MINUTE)
         self.site, self.engine = site, engine
         self.answers: dict[Callable[..., Any], Any] = {}
         if not self.folder.is_dir():
@@ -82,10 +87,14 @@ class Results:
         if self.since and self.until and self.since >= self.until:
             raise InputError("the period is empty: `since` must be at least a minute before `until`")
         narrowed = site is not None or engine is not None
-        self.fleet: Results = Results(folder, since=self.since, until=self.until) if narrowed else self
+        self.fleet: Results = self.replace(site=None, engine=None) if narrowed else self
+
+    def replace(self, **changed: Any) -> "Results":
+        choice = {"since": self.since, "until": self.until, "site": self.site, "engine": self.engine}
+        return Results(self.folder, **choice | {"time_zone": self.zone.key} | changed)
 
     def only(self, engine: str) -> "Results":
-        one = Results(self.folder, since=self.since, until=self.until, engine=engine)
+        one = self.replace(site=None, engine=engine)
         one.fleet = self.fleet
         return one
 
@@ -96,22 +105,22 @@ class Results:
     def history(self, table: str, since: datetime | None = None) -> pl.LazyFrame:
         """Like `scan`, but from the beginning or from `since`."""
         time = next(pl.col(name) for name, kind in _schema(table).items() if kind == pl.Datetime)
-        rows = scan_files(table, [file for files in self.files(table, since).values() for file in files])
+        by_day = self.files(table, since, self.until)
+        rows = scan_files(table, [file for files in by_day.values() for file in files])
         if since:
             rows = rows.filter(time >= since)
         if self.until:
             rows = rows.filter(time < self.until)
         return rows.filter(self.chosen) if "engine" in _schema(table) else rows
 
-    def covers(self, day: date, since: datetime | None) -> bool:
-        return (since.date() if since else date.min) <= day <= (self.until.date() if self.until else date.max)
-
-    def files(self, table: str, since: datetime | None) -> dict[date, tuple[Path, ...]]:
+    def files(
+        self, table: str, since: datetime | None, until: datetime | None
+    ) -> dict[date, tuple[Path, ...]]:
         """A table's files by date, with a pointer in place of each that has moved to the archive."""
         folders = partitions(self.folder, table).items()
-        found = {day: files_in(folder) for day, folder in folders if self.covers(day, since)}
+        found = {day: files_in(folder) for day, folder in folders if covers(day, since, until)}
         for day, folder in partitions(self.folder / ARCHIVED, table).items():
-            if self.covers(day, since):
+            if covers(day, since, until):
                 here = found.get(day, ())
                 found[day] = (*sorted(set(folder.glob(f"*{POINTER}")) - set(map(pointer_of, here))), *here)
         return dict(sorted(found.items()))
@@ -132,13 +141,11 @@ class Results:
             try:
                 yield
             except (pl.exceptions.PolarsError, OSError) as error:
-                if "object-store" in str(error) or "object store" in str(error).lower():
-                    reason = " ".join(str(error).split())
-                    raise InputError(
-                        f"the archive can't be read: check its store and keys ({reason})"
-                    ) from None
                 _name_unreadable_file(self.folder)
-                raise
+                if not (self.folder / ARCHIVED).exists():
+                    raise
+                reason = " ".join(str(error).split())
+                raise InputError(f"the archive can't be read: check its store and keys ({reason})") from None
 
 
 def _name_unreadable_file(folder: Path) -> None:
@@ -157,15 +164,27 @@ def _name_unreadable_file(folder: Path) -> None:
 
 def newest(rows: pl.LazyFrame) -> pl.LazyFrame:
     """Each engine's latest row. One that a wrong clock dated far ahead does not outrank all that follow."""
-    credible = pl.when(pl.col("time") < now() + timedelta(days=1)).then("time")
+    credible = pl.when(pl.col("time") < latest_credible()).then("time")
     return rows.sort(credible, maintain_order=True).group_by("engine").last()
 
 
 @remembered
+def listings(results: Results) -> pl.DataFrame:
+    """What the fleet file last said of each engine."""
+    if results.fleet is not results:
+        return listings(results.fleet).filter(results.chosen)
+    return newest(Results(results.folder).scan("listings")).collect()
+
+
+@remembered
 def settings(results: Results) -> pl.DataFrame:
-    """Each engine's type and site today, and when it was first heard."""
-    rows = Results(results.folder).scan("engines").filter(results.chosen)
-    return newest(rows.with_columns(first_heard=pl.min("time").over("engine"))).drop("time").collect()
+    """Each engine's type and site today, and when it was first heard: never, for one that is only listed."""
+    if results.fleet is not results:
+        return settings(results.fleet).filter(results.chosen)
+    rows = Results(results.folder).scan("engines")
+    heard = newest(rows.with_columns(first_heard=pl.min("time").over("engine"))).drop("time").collect()
+    listed = listings(results).filter(pl.col("time") == pl.max("time")).select("engine", "type", "site")
+    return pl.concat([heard, listed.join(heard, on="engine", how="anti")], how="diagonal")
 
 
 def features(results: Results, model: str | None = None) -> pl.LazyFrame:

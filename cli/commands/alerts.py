@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from ..results import Folder, open_results
+from ..results import Folder, open_results, printable
 
 
 def alerts(
@@ -26,7 +26,6 @@ def alerts(
     for row in rows:
         head = f"{row['id']}  {row['engine']}  {row['severity']} {row['kind']}, {row['status']}"
         for line in (f"{head}, raised {row['raised']:%Y-%m-%d %H:%M} UTC", f"    {row['message']}"):
-            # Names come from sensors, and must not steer the terminal.
-            print("".join(each if each.isprintable() else ascii(each)[1:-1] for each in line))
+            print(printable(line))
     if not rows:
         print("No alerts." if cleared else "No open alerts.")

@@ -4,8 +4,11 @@ import polars as pl
 
 from ..results import Results, remembered
 from ..times import now
+from .history import user_actions
 
 _CRITICAL = pl.col("severity") == "critical"
+_LAST_COLUMNS = ("first_acknowledged", "acknowledged_by", "pending")
+SENSOR_KINDS = ["sensor", "offline"]
 
 
 def _when(event: str) -> pl.Expr:
@@ -18,10 +21,10 @@ def alert_history(results: Results) -> pl.DataFrame:
 
     `status` is open, acknowledged, shelved or cleared. Escalation ends acknowledgement and shelving.
     """
-    spoken = pl.col("event").is_in(["raised", "escalated"])
+    has_news = pl.col("event").is_in(["raised", "escalated", "updated"])
     lives = (
         results.history("alerts")
-        .sort(spoken, _CRITICAL, "time", maintain_order=True)
+        .sort(has_news, _CRITICAL, "time", maintain_order=True)
         .group_by("engine", "id")
         .agg(
             pl.last("kind", "cause", "severity", "message", "since", "channel", "baseline", "until"),
@@ -35,14 +38,24 @@ def alert_history(results: Results) -> pl.DataFrame:
     # action's `start` tells which raising or escalation the user had seen.
     key = ["engine", "id"]
     actions = (
-        results.history("actions")
+        user_actions(results)
+        .lazy()
         .with_columns(id="alert")
         .join(lives.select(*key, latest=pl.coalesce("escalated", "raised")), on=key)
-        .filter((pl.col("start") == pl.col("latest")).fill_null(True))
+        .with_columns(current=(pl.col("start") == pl.col("latest")).fill_null(True))
         .sort("time")
     )
-    acknowledged = actions.filter(action="acknowledge").group_by(key).agg(acknowledged=pl.first("time"))
-    shelved = actions.filter(action="shelve").group_by(key).agg(shelved_until=pl.last("end"))
+    acknowledged = (
+        actions.filter(action="acknowledge")
+        .group_by(key)
+        .agg(
+            acknowledged=pl.col("time").filter("current").first(),
+            first_acknowledged=pl.first("time"),
+            acknowledged_by=pl.last("by"),
+        )
+    )
+    shelved = actions.filter("current", action="shelve").group_by(key).agg(shelved_until=pl.last("end"))
+    pending = actions.group_by(key).agg(pl.any("pending"))
     status = (
         pl.when(pl.col("cleared").is_not_null())
         .then(pl.lit("cleared"))
@@ -65,8 +78,10 @@ def alert_history(results: Results) -> pl.DataFrame:
         .join(shelved, on=key, how="left")
         # An alert whose cause is still shelved is raised with `until`.
         .with_columns(shelved_until=pl.coalesce("shelved_until", "until"))
-        .drop("until")
         .with_columns(status=status)
+        .join(pending, on=key, how="left")
+        .select(pl.exclude("until", *_LAST_COLUMNS), *_LAST_COLUMNS)
+        .with_columns(pl.col("pending").fill_null(False))
         .sort(order, descending=True, nulls_last=True)
         .collect()
     )
@@ -91,7 +106,7 @@ def alert_statistics(results: Results) -> pl.DataFrame:
             engines=pl.n_unique("engine"),
             critical=_CRITICAL.sum(),
             open=pl.col("cleared").is_null().sum(),
-            hours_to_acknowledge=hours_to("acknowledged"),
+            hours_to_acknowledge=hours_to("first_acknowledged"),
             hours_to_clear=hours_to("cleared"),
         )
         .sort("alerts", "kind", descending=[True, False])

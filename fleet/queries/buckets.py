@@ -1,89 +1,127 @@
 """Summaries merged into a few dozen spans of time: the one pass over the data that every question shares."""
 
+from collections.abc import Callable, Hashable
 from datetime import timedelta
 from functools import lru_cache
-from itertools import groupby
 from pathlib import Path
 
 import polars as pl
 
 from ...common.progress import OnProgress, silent
-from ..results import MINUTE, Results, remembered
-from ..times import EPOCH
-from .summaries import Day, as_summaries, days, scan_days, span, totals
+from ...storage.partitions import MERGED
+from ..results import Results, remembered, scan_files
+from ..times import EPOCH, HOUR, MINUTE, floor
+from .period import Span, cutoff, period
+from .summaries import Day, as_summaries, days, scan_days, spread_pauses, totals
 
+Step = timedelta | str  # or an interval of the calendar, such as 1mo
 STEPS = [
     *(timedelta(seconds=count) for count in (0.1, 0.2, 0.5, 1, 2, 5, 10, 20)),
     *(timedelta(minutes=count) for count in (1, 2, 5, 10, 30, 60, 120, 240, 720)),
     *(timedelta(days=count) for count in (1, 2, 7, 14, 28, 91, 365)),
 ]
+LONGEST_PAUSE = HOUR  # between bursts, that counts as running time
 _MOST_WINDOWS = 1_000_000  # to read one by one, for a period too short to draw by the minute
+_KEY = ("engine", "channel", "label", "model", "time", "point")
 
 
 def step_for(least: timedelta) -> timedelta:
     return next((step for step in STEPS if step >= least), STEPS[-1])
 
 
-def _merge(rows: pl.LazyFrame, step: timedelta) -> pl.DataFrame:
-    # Speeds within 5% and loads within a quarter are one operating point.
+def step_of(span: Span, count: int) -> timedelta:
+    """The step that cuts a span into up to about `count` buckets."""
+    return step_for((span.end - span.start) / count)
+
+
+def operating_point() -> pl.Expr:
+    """Speeds within 5% and loads within a quarter are one operating point."""
     speed, load = (pl.col("rpm").log(1.05).round(), (pl.col("load") * 4).round())
-    point = (speed.fill_null(0) * 100 + load.fill_null(-1)).cast(pl.Int32, strict=False)
-    time = pl.col("start").dt.truncate(step)
-    return (
-        rows.group_by("engine", "channel", "label", "model", time=time, point=point).agg(totals()).collect()
-    )
+    return (speed.fill_null(0) * 100 + load.fill_null(-1)).cast(pl.Int32, strict=False).alias("point")
+
+
+def bucket_of(time: pl.Expr, step: Step, zone: str = "UTC") -> pl.Expr:
+    return time.dt.convert_time_zone(zone).dt.truncate(step).alias("time")
+
+
+def _merge(rows: pl.LazyFrame, step: Step, zone: str = "UTC") -> pl.DataFrame:
+    keyed = rows.with_columns(bucket_of(pl.coalesce("start", "minute"), step, zone), operating_point())
+    return keyed.group_by(_KEY).agg(totals()).collect()
 
 
 @lru_cache(maxsize=512)
-def _whole_day(folder: Path, day: Day, step: timedelta) -> pl.DataFrame:
+def _whole_day(day: Day, step: Step, zone: str) -> pl.DataFrame:
     """Files never change, so a day with the same files has the same buckets."""
-    return _merge(scan_days(Results(folder), day), step)
+    return _merge(spread_pauses(scan_days(day)), step, zone)
 
 
-def bucketed(results: Results, step: timedelta, progress: OnProgress = silent) -> pl.DataFrame:
+def bucketed(results: Results, step: Step, zone: str = "UTC", progress: OnProgress = silent) -> pl.DataFrame:
     """A row for each engine, channel, label, model, operating `point` and `time`."""
+    since, until = results.since or EPOCH, cutoff(results)
+
+    def read(*among: Day) -> pl.DataFrame:
+        rows = spread_pauses(scan_days(*among).filter(results.chosen))
+        return _merge(rows.filter(pl.col("minute") >= since, pl.col("minute") < until), step, zone)
+
     with results.reading():
-        every = days(results)
+        every = days(results, since, until + LONGEST_PAUSE)
         if results.engine is not None:  # few enough rows to take at once
-            return _merge(scan_days(results, *every), step)
-
-        def read(day: Day) -> pl.DataFrame:
-            progress("Reading summaries", every.index(day) / len(every))
-            whole = results.fleet is results and day not in (every[0], every[-1]) and not day.recent
-            return _whole_day(results.folder, day, step) if whole else _merge(scan_days(results, day), step)
-
-        parts = [_merge(scan_days(results), step)]
-        for _, alike in groupby(every, lambda day: (day.date - EPOCH.date()) // step):
-            first, *others = map(read, alike)
-            parts.append(_merge(pl.concat([first, *others]).lazy(), step) if others else first)
-    return pl.concat(parts, how="vertical_relaxed")
+            return read(*every)
+        parts = [read()]
+        for index, day in enumerate(every):
+            progress("Reading summaries", index / len(every))
+            inside = (since + LONGEST_PAUSE).date() < day.date < until.date() and not day.recent
+            parts.append(_whole_day(day, step, zone).filter(results.chosen) if inside else read(day))
+    return pl.concat(parts, how="vertical_relaxed").group_by(_KEY).agg(totals())
 
 
 def series(results: Results, count: int, progress: OnProgress = silent) -> tuple[pl.DataFrame, timedelta]:
     """Up to about `count` buckets, and their length. Those under a minute come from `windows`."""
-    whole = span(results)
-    step = step_for((whole.end - whole.start) / count) if whole else MINUTE
-    coarse = bucketed(results, max(step, MINUTE), progress)
-    if whole and step < MINUTE and (windows := coarse["windows"].sum()) <= _MOST_WINDOWS:
+    step = step_of(period(results), count)
+    coarse = bucketed(results, max(step, MINUTE), progress=progress)
+    if step < MINUTE and 0 < (windows := coarse["windows"].sum()) <= _MOST_WINDOWS:
         with results.reading():
-            rows = results.history("windows", whole.start).filter(pl.col("start") < whole.end)
+            rows = results.history("windows", results.since).filter(pl.col("start") < cutoff(results))
             fine = _merge(as_summaries(rows), step)
         if fine["windows"].sum() >= windows:  # else retention has removed some
             # Only the summaries know of the pauses between bursts.
-            key = ["engine", "channel", "label"]
-            pace = coarse.group_by(key).agg(pace=pl.sum("running") / pl.sum("analysed"))
-            fine = fine.join(pace, on=key, how="left", nulls_equal=True)
-            return fine.with_columns(pl.col("running") * pl.col("pace").fill_null(1)).drop("pace"), step
+            key = ["engine", "channel", "label", "model"]
+            counted = coarse.group_by(key).agg(total=pl.sum("running"))
+            share = pl.col("running") / pl.sum("running").over(key)
+            fine = fine.join(counted, on=key, how="left", nulls_equal=True)
+            fine = fine.with_columns(running=pl.coalesce(share * pl.col("total"), "running")).drop("total")
+            only_pauses = coarse.join(fine, on=key, how="anti", nulls_equal=True)
+            return pl.concat([fine, only_pauses], how="diagonal_relaxed"), step
     return coarse, max(step, MINUTE)
 
 
-def load(results: Results, progress: OnProgress = silent) -> pl.DataFrame:
+def load(results: Results, progress: OnProgress = silent) -> tuple[pl.DataFrame, timedelta]:
     """Read the whole fleet's buckets, which comparisons need even where one engine is chosen."""
     if load not in results.fleet.answers:
-        results.fleet.answers[load] = series(results.fleet, 64, progress)[0]
+        results.fleet.answers[load] = series(results.fleet, 64, progress)
     return results.fleet.answers[load]
 
 
 @remembered
 def buckets(results: Results) -> pl.DataFrame:
-    return load(results).filter(results.chosen)
+    return load(results)[0].filter(results.chosen)
+
+
+Reduce = Callable[..., pl.LazyFrame]
+
+
+@lru_cache(maxsize=1024)
+def _reduced_file(table: str, file: Path, reduce: Reduce, *arguments: Hashable) -> pl.DataFrame:
+    return reduce(scan_files(table, [file]), *arguments).collect()
+
+
+def reduced(results: Results, table: str, reduce: Reduce, step: timedelta, *more: Hashable) -> pl.LazyFrame:
+    """A large table in buckets of `time`, as `reduce(rows, step, *more)` makes them.
+
+    What a compacted file gives is kept in memory, so a bucket can come in parts.
+    """
+    files = [file for day in results.files(table, results.since, cutoff(results)).values() for file in day]
+    parts = [reduce(scan_files(table, [file for file in files if MERGED not in file.name]), step, *more)]
+    parts += [_reduced_file(table, file, reduce, step, *more).lazy() for file in files if MERGED in file.name]
+    since = floor(results.since or EPOCH, step)
+    return pl.concat(parts).filter(pl.col("time") >= since, pl.col("time") < cutoff(results))

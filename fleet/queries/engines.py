@@ -4,9 +4,9 @@ import polars as pl
 
 from ...common.error_text import suggestion
 from ...common.errors import InputError
-from ..results import Results, newest, remembered, settings
+from ..results import Results, listings, newest, remembered, settings
 from .buckets import buckets
-from .summaries import span
+from .latest import latest
 from .usage import simulated, simulated_models
 
 
@@ -20,10 +20,8 @@ def states(results: Results) -> pl.DataFrame:
 def engines(results: Results) -> pl.DataFrame:
     """For each engine: its type, site, state and verdict, and when it was first heard and last ran."""
     rows = buckets(results)
-    seen = rows.group_by("engine").agg(
-        last_window=pl.max("end"), first_window=pl.min("start"), simulated=simulated(results).any()
-    )
-    # Until the monitor has heard enough to give a verdict, the commonest label stands in.
+    seen = rows.group_by("engine").agg(first_window=pl.min("start"), simulated=simulated(results).any())
+    # Until the monitor has heard enough to give a verdict, the most common label is used.
     commonest = (
         rows.group_by("engine", "label")
         .agg(pl.sum("windows"))
@@ -32,12 +30,13 @@ def engines(results: Results) -> pl.DataFrame:
         .agg(commonest=pl.last("label"))
     )
     known = settings(results)
-    for other in (states(results), seen, commonest):
+    for other in (states(results), latest(results), seen, commonest):
         known = known.join(other, on="engine", how="full", coalesce=True)
     if results.until:
-        known = known.filter(pl.min_horizontal("first_heard", "first_window", "state_time") < results.until)
+        first = pl.min_horizontal("first_heard", "first_window", "last_window", "state_time")
+        known = known.filter((first < results.until).fill_null(True))
     return known.with_columns(
-        first_heard=pl.min_horizontal("first_heard", "first_window"),
+        first_heard=pl.min_horizontal("first_heard", "first_window", "last_window"),
         verdict=pl.coalesce("verdict", "commonest"),
         simulated=pl.col("simulated").fill_null(bool(simulated_models(results.fleet))),
     ).drop("first_window", "commonest")
@@ -45,7 +44,7 @@ def engines(results: Results) -> pl.DataFrame:
 
 def require_engine(results: Results, engine: str) -> None:
     one = Results(results.folder, engine=engine)
-    if settings(one).is_empty() and states(one).is_empty() and span(one) is None:
+    if settings(one).is_empty() and states(one).is_empty() and latest(one).is_empty():
         hint = suggestion(engine, settings(one.fleet)["engine"].sort())
         raise InputError(f"the results have no engine named {engine!r}: {hint}")
 
@@ -60,5 +59,18 @@ def check_choice(results: Results) -> None:
         )
 
 
+def natural(column: str) -> pl.Expr:
+    """A sort key by which `site 2` comes before `site 10`."""
+    padded = pl.col(column).str.to_lowercase().str.replace_all("[0-9]+", "0" * 12 + "${0}")
+    return padded.str.replace_all("0*([0-9]{12})", "${1}")
+
+
 def sites(results: Results) -> list[str]:
-    return settings(results.fleet)["site"].drop_nulls().unique().sort().to_list()
+    known = settings(results.fleet).select(pl.col("site").drop_nulls().unique())
+    return known.sort(natural("site"), "site")["site"].to_list()
+
+
+def time_zone_of(results: Results) -> str:
+    """The time zone that the fleet file gives the chosen engines, or UTC if they have several or none."""
+    zones = listings(results)["time_zone"].unique()
+    return (zones[0] if len(zones) == 1 else None) or "UTC"

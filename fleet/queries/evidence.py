@@ -1,25 +1,14 @@
-"""What stands behind one engine's alerts: the measures that moved, raw waveforms and the cylinders."""
+"""The evidence for one engine's alerts: their causes, the measures that moved, the cylinders and events."""
 
-from datetime import timedelta
-from typing import Any, NamedTuple
+from datetime import datetime
+from typing import Any
 
-import numpy as np
 import polars as pl
 
 from ..results import Results, remembered
-from ..times import EPOCH
-from .summaries import span
-
-Record = dict[str, Any]
-_CYLINDERS_OVER = timedelta(minutes=1)
-_DAY = timedelta(days=1)
-
-
-class Evidence(NamedTuple):
-    alert: Record | None
-    shifts: list[Record]
-    waveform: Record | None
-    baseline: Record | None
+from ..times import DAY, EPOCH, MINUTE
+from .latest import latest
+from .period import period
 
 
 def _distance() -> pl.Expr:
@@ -30,32 +19,26 @@ def _distance() -> pl.Expr:
     return scaled.otherwise(decibels).abs()
 
 
-def _latest(waveforms: pl.LazyFrame) -> Record | None:
-    # Choosing first spares reading the samples of all the others.
-    start = waveforms.select(pl.max("start")).collect().item()
-    if start is None:
-        return None
-    row = waveforms.filter(start=start).sort("channel").collect().row(0, named=True)
-    return row | {"samples": np.array(row["samples"], np.float32)}
+def shifts(engine: Results, alert: dict[str, Any]) -> pl.DataFrame:
+    """How far each measure last stood from its baseline under an alert, the furthest first."""
+    moved = engine.history("shifts", alert["raised"]).filter(alert=alert["id"])
+    return moved.filter(pl.col("time") == pl.max("time")).sort(-_distance()).collect()
 
 
-def evidence(engine: Results, alert: Record | None) -> Evidence:
-    """What was saved with an alert. Where that has no waveform, the latest sample of the signal."""
-    with engine.reading():
-        shifts, waveform, whole = [], None, span(engine)
-        if alert:
-            moved = engine.history("shifts", alert["raised"]).filter(alert=alert["id"])
-            shifts = moved.filter(pl.col("time") == pl.max("time")).sort(-_distance()).collect().to_dicts()
-            waveform = _latest(engine.history("waveforms", alert["since"] - _DAY).filter(alert=alert["id"]))
-        if waveform is None and whole:
-            waveform = _latest(engine.history("waveforms", whole.end - _DAY).filter(role="sample"))
-        if waveform is None:
-            return Evidence(alert, shifts, None, None)
-        start = alert["baseline"] if alert and waveform["alert"] else None
-        like_speed = ((pl.col("rpm") / waveform["rpm"] - 1).abs() < 0.05).fill_null(True)
-        baselines = engine.history("waveforms", start).filter(role="baseline", channel=waveform["channel"])
-        baseline = _latest(baselines.filter(pl.col("start") == start if start else like_speed))
-        return Evidence(alert, shifts, waveform, baseline)
+@remembered
+def causes(results: Results) -> pl.DataFrame:
+    """The latest possible causes of each alert, the certain ones first."""
+    rows = results.history("causes").filter(pl.col("time") == pl.max("time").over("engine", "alert"))
+    return rows.sort("certain", descending=True, maintain_order=True).collect()
+
+
+def events_near(engine: Results, channel: str, time: datetime) -> pl.DataFrame:
+    """Each event of a channel's cycle, as it was measured nearest to a time. The most changed is first."""
+    rows = engine.replace(since=time - DAY, until=time + DAY).scan("events").filter(channel=channel)
+    nearest = rows.sort((pl.col("time") - time).abs()).filter(pl.col("time") == pl.first("time"))
+    return (
+        nearest.filter("repeats").sort(-pl.col("strength_change").abs(), "number", nulls_last=True).collect()
+    )
 
 
 @remembered
@@ -64,10 +47,11 @@ def cylinders(engine: Results) -> pl.DataFrame:
 
     With no cam mark, cylinders have no names and there is one row, whose `cylinder` is null.
     """
-    whole = span(engine)
-    cycles = engine.history("cycles", whole.end - _CYLINDERS_OVER if whole else engine.since)
-    latest = cycles.select(pl.max("start")).collect().item() or EPOCH
-    cycles = cycles.filter(pl.col("start") > latest - _CYLINDERS_OVER).collect()
+    last_window = latest(engine)["last_window"].max()
+    since = (last_window if isinstance(last_window, datetime) else period(engine).end) - MINUTE
+    cycles = engine.history("cycles", since)
+    end = cycles.select(pl.max("start")).collect().item() or EPOCH
+    cycles = cycles.filter(pl.col("start") > end - MINUTE).collect()
     phased = cycles.filter("phased", pl.col("contributions").is_not_null())
     if phased.is_empty():
         total = cycles.select(cylinder=None, contribution=None, misfires=pl.sum("misfire"), cycles=pl.len())

@@ -1,16 +1,18 @@
 """How much of each engine's signal arrived."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 
 import polars as pl
 
 from ..results import Results, remembered
+from .alerts import open_alerts
 from .buckets import buckets
 from .engines import engines
-from .summaries import span
+from .period import period
 
-_RHYTHM_FROM = timedelta(days=1)  # before the period, which may itself hold too few bursts
+_NEIGHBOURS = 10  # a gap tells a channel's rhythm in a period that is within this many of its lengths
 _SHORTEST_PAUSE_S = 5
+_CHANNEL = ["engine", "channel"]
 
 
 def _time(time: datetime | None) -> pl.Expr:
@@ -21,29 +23,60 @@ def _seconds(start: pl.Expr, end: pl.Expr) -> pl.Expr:
     return ((end - start).dt.total_microseconds() / 1e6).clip(0)
 
 
+def _with_stopped_time(results: Results, gaps: pl.LazyFrame) -> pl.LazyFrame:
+    """Add `stopped`: the seconds from `start` to `end` in which the engine's state was stopped."""
+    is_stopped = pl.col("state") == "stopped"
+    lasted = (_seconds(pl.col("time").shift(), pl.col("time")) * is_stopped.shift()).fill_null(0)
+    states = (
+        results.history("status")
+        .sort("time", maintain_order=True)
+        .select("engine", "time", is_stopped=is_stopped, before=lasted.cum_sum().over("engine"))
+    )
+    for edge in ("start", "end"):
+        so_far = pl.col("before") + pl.col("is_stopped") * _seconds(pl.col("time"), pl.col(edge))
+        gaps = (
+            gaps.sort(edge)
+            .join_asof(states, left_on=edge, right_on="time", by="engine", check_sortedness=False)
+            .with_columns(so_far.fill_null(0).alias(f"stopped_by_{edge}"))
+            .drop("time", "is_stopped", "before")
+        )
+    return gaps.with_columns(stopped=pl.col("stopped_by_end") - pl.col("stopped_by_start"))
+
+
 def _losses(results: Results) -> pl.DataFrame:
     """For each engine, on its worst channel: the gaps in the period that are no pause, and their seconds."""
-    gaps = results.history("gaps").with_columns(length=_seconds(pl.col("start"), pl.col("end")))
-    if results.since:
-        gaps = gaps.filter(pl.col("end") > results.since - _RHYTHM_FROM)
-    length, channel = pl.col("length"), ["engine", "channel"]
-    usual = length.median()
+    since, until = period(results)
+    start, end, length = pl.col("start"), pl.col("end"), pl.col("length")
+    reach = (end - start) * _NEIGHBOURS
+    gaps = (
+        Results(results.folder)
+        .scan("gaps")
+        .filter(results.chosen, end + reach > since, start - reach < until)
+        .with_columns(length=_seconds(start, end))
+    )
+    typical = length.median()
     in_bursts = (
         (pl.len() >= 3)
-        & (usual >= _SHORTEST_PAUSE_S)
-        & ((length - usual).abs().median() < 0.1 * usual)
-        & (usual > pl.col("start").sort().diff().dt.total_seconds().median() / 2)
+        & (typical >= _SHORTEST_PAUSE_S)
+        & ((length - typical).abs().median() < 0.1 * typical)
+        & (typical > start.sort().diff().dt.total_seconds().median() / 2)
     )
-    pauses = gaps.group_by(channel).agg(pause=pl.when(in_bursts).then(usual).otherwise(0))
-
-    # A sensor that sends bursts is missed only from when its next one was due.
-    start = pl.max_horizontal(pl.col("start") + pl.duration(seconds="pause"), _time(results.since))
-    end = pl.min_horizontal("end", _time(results.until))
+    pauses = gaps.group_by(_CHANNEL).agg(pause=pl.when(in_bursts).then(typical).otherwise(0))
+    losses = (
+        gaps.join(pauses, on=_CHANNEL)
+        .filter(pl.col("lost_samples").ne_missing(0), length >= 1.5 * pl.col("pause"))
+        # A sensor that sends bursts is missed only from when its next one was due.
+        .with_columns(
+            start=pl.max_horizontal(start + pl.duration(seconds="pause"), _time(since)),
+            end=pl.min_horizontal(end, _time(until)),
+        )
+        .filter(end > start)
+    )
+    missing = _seconds(start, end) - pl.col("stopped")
     return (
-        gaps.join(pauses, on=channel)
-        .filter(pl.col("lost_samples").ne_missing(0), length >= 1.5 * pl.col("pause"), end >= start)
-        .group_by(channel)
-        .agg(gaps=pl.len(), missing=_seconds(start, end).sum(), resumed=end.max())
+        _with_stopped_time(results, losses)
+        .group_by(_CHANNEL)
+        .agg(gaps=(missing > pl.col("stopped")).sum(), missing=missing.sum(), resumed=end.max())
         .group_by("engine")
         .agg(pl.max("gaps", "missing", "resumed"))
         .collect()
@@ -55,28 +88,30 @@ def coverage(results: Results) -> pl.DataFrame:
     """For each engine: the share of the time since it was first heard that its worst channel has no gap.
 
     A pause between bursts is no gap: either the sensor's counter shows that, or its regular rhythm does.
+    Silence while the engine is stopped is no gap either.
     """
-    whole = span(results.fleet)
-    end = _time(whole.end if whole else None)
-    first = pl.max_horizontal("first_heard", _time(results.since))
+    start, end = map(_time, period(results))
+    first = pl.max_horizontal("first_heard", start)
     heard = pl.max_horizontal(first, "last_window", "resumed")
-    # A gap is written when it ends, so the one that an offline engine is in has no row yet.
-    offline = pl.col("state") == "offline"
-    silent = pl.when(offline).then(_seconds(pl.max_horizontal(heard, "state_time"), end)).fill_null(0)
-    last = (
-        pl.when(offline | (pl.col("state") == "stopped")).then(pl.max_horizontal(heard, end)).otherwise(heard)
-    )
-    missing, expected = pl.col("missing").fill_null(0) + silent, _seconds(first, last)
-    impaired = buckets(results).group_by("engine").agg(impaired=pl.sum("impaired") / pl.sum("windows"))
+    # A gap is written when it ends, so the one that a channel is still in has no row yet.
+    unheard = open_alerts(results).filter(pl.col("cause").is_in(["refused", "silent"]), kind="sensor")
+    offline = pl.when(pl.col("state") == "offline").then(pl.max_horizontal(heard, "state_time"))
+    unheard_since = pl.when(pl.col("since").is_not_null()).then(pl.max_horizontal(first, "since"))
+    silent_since = pl.min_horizontal(offline, unheard_since)
+    waiting = silent_since.is_not_null() | (pl.col("state") == "stopped")
+    expected = _seconds(first, pl.when(waiting).then(end).otherwise(heard))
+    missing = pl.col("missing").fill_null(0) + _seconds(silent_since, end).fill_null(0)
+    impaired = (pl.sum("impaired") / pl.sum("windows")).fill_nan(None)
     return (
         engines(results)
         .join(_losses(results), on="engine", how="left")
-        .join(impaired, on="engine", how="left")
+        .join(unheard.group_by("engine").agg(pl.min("since")), on="engine", how="left")
+        .join(buckets(results).group_by("engine").agg(impaired), on="engine", how="left")
         .select(
             "engine",
             coverage=pl.when(expected > 0).then((1 - missing / expected).clip(0)),
             gaps=pl.col("gaps").fill_null(0),
-            missing_hours=missing / 3600,
+            missing_hours=missing.clip(0, expected) / 3600,
             impaired="impaired",
         )
         .sort("coverage", "engine", nulls_last=True)

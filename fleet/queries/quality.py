@@ -8,13 +8,15 @@ from typing import NamedTuple
 
 import polars as pl
 
+from ...schemas.config.mapping import topic_pattern
 from ...schemas.tables import TABLES
-from ...schemas.topics import escape
+from ...schemas.topics import engine_topic
 from ...storage.partitions import files_in, partitions, written_ns
-from ..results import MINUTE, Results, remembered
+from ..results import Results, listings, remembered
+from ..times import MINUTE, now
 from .buckets import buckets
 from .engines import engines
-from .summaries import span
+from .period import period
 
 _DAY_NS = 86_400 * 10**9
 _SETTLED_NS = 3600 * 10**9  # until then, files that await compaction would swell the rate
@@ -23,16 +25,20 @@ _SETTLED_NS = 3600 * 10**9  # until then, files that await compaction would swel
 @remembered
 def rejects(results: Results) -> pl.DataFrame:
     """For each topic and reason: how many messages were refused, and when, the latest first."""
-    rows = results.scan("rejects")
-    if results.fleet is not results:
-        names = pl.Series(map(escape, engines(results)["engine"]), dtype=pl.String).implode()
-        rows = rows.filter(pl.col("topic").str.split("/").list.get(1, null_on_oob=True).is_in(names))
-    return (
-        rows.group_by("topic", "reason")
+    rows = (
+        results.scan("rejects")
+        .group_by("topic", "reason")
         .agg(messages=pl.sum("count"), first=pl.min("time"), last=pl.max("time"))
         .sort("last", "topic", "reason", descending=[True, False, False])
         .collect()
     )
+    if results.fleet is results:
+        return rows
+    filters = [engine_topic(name, "#") for name in engines(results)["engine"]]
+    filters += listings(results)["topics"].explode().drop_nulls().to_list()
+    patterns = [topic_pattern(each) for each in filters]
+    own = [topic for topic in rows["topic"].unique() if any(each.fullmatch(topic) for each in patterns)]
+    return rows.filter(pl.col("topic").is_in(own))
 
 
 @remembered
@@ -40,12 +46,20 @@ def unknowns(results: Results) -> pl.DataFrame:
     """For each engine and channel whose windows the model mostly can't judge: their share, and why."""
     share = (pl.col("windows") * (pl.col("label") == "unknown")).sum() / pl.sum("windows")
     rows = buckets(results).group_by("engine", "channel").agg(share=share)
-    rows = rows.filter(pl.col("share") > 0.5).sort("engine", "channel")
+    rows = rows.filter(pl.col("share").fill_nan(0) > 0.5).sort("engine", "channel")
     # Only `windows` has the reasons, and it is too large to search further back.
-    whole = span(results)
-    recent = results.history("windows", whole.end - MINUTE if whole else None).filter(rows.height > 0)
+    recent = results.history("windows", period(results).end - MINUTE).filter(rows.height > 0)
     reasons = recent.drop_nulls("reason").group_by("engine", "channel").agg(pl.last("reason")).collect()
     return rows.join(reasons, on=["engine", "channel"], how="left", maintain_order="left")
+
+
+def failing_destinations(results: Results) -> pl.DataFrame:
+    """The places that notifications can't be sent to at present. A worker repeats this every 10 minutes."""
+    with results.reading():
+        rows = Results(results.folder, since=now() - 15 * MINUTE).scan("destinations")
+        return (
+            rows.sort("time").group_by("destination").last().filter("failing").sort("destination").collect()
+        )
 
 
 class DiskUse(NamedTuple):

@@ -1,7 +1,6 @@
 """The `minutes` table, completed by the windows whose minute is still open, and read a day at a time."""
 
-from collections.abc import Iterator
-from datetime import date, datetime, timedelta
+from datetime import date, datetime
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -9,12 +8,10 @@ from typing import NamedTuple
 import polars as pl
 
 from ...storage.partitions import MERGED, OPEN_MINUTE_NS, files_in, partitions, written_ns
-from ..results import Results, remembered, scan_files
-from ..times import now, to_length
+from ..results import Results, covers, scan_files
 
 Files = tuple[Path, ...]
 MEANS = ("rpm", "load", "rms", "health", "confidence")
-_FIRST_CREDIBLE = date(1990, 1, 1)  # a clock that was never set says 1970 or 1980
 
 
 def mean(column: str) -> pl.Expr:
@@ -30,7 +27,7 @@ def mean(column: str) -> pl.Expr:
 def totals() -> list[pl.Expr]:
     """What merges rows of `minutes` into one."""
     return [
-        pl.min("start"),
+        pl.min("start", "health_min"),
         pl.max("end", "rms_max"),
         pl.sum("windows", "impaired"),
         pl.col("analysed", "running").cast(pl.Float64).sum(),
@@ -48,6 +45,7 @@ def as_summaries(windows: pl.LazyFrame) -> pl.LazyFrame:
         analysed="duration",
         running="duration",
         rms_max="rms",
+        health_min="health",
         rms=pl.when(pl.col("quality") != "flat").then("rms"),
     )
 
@@ -73,16 +71,38 @@ class Day(NamedTuple):
     recent: Files  # of windows, which may not be summarised yet
 
 
-def scan_days(results: Results, *among: Day) -> pl.LazyFrame:
-    """The chosen summaries of those days."""
-    closed = scan_files("minutes", [file for day in among for file in day.minutes])
-    still_open = [_open_minutes(day.recent, day.minutes).lazy() for day in among if day.recent]
-    rows = pl.concat([closed, *still_open], how="diagonal_relaxed")
-    if results.since:
-        rows = rows.filter(pl.col("minute") >= results.since)
-    if results.until:
-        rows = rows.filter(pl.col("minute") < results.until)
-    return rows.filter(results.chosen)
+def scan_days(*days: Day) -> pl.LazyFrame:
+    closed = scan_files("minutes", [file for day in days for file in day.minutes])
+    still_open = [_open_minutes(day.recent, day.minutes).lazy() for day in days if day.recent]
+    return pl.concat([closed, *still_open], how="diagonal_relaxed").with_columns(health_min="health")
+
+
+def spread_pauses(rows: pl.LazyFrame) -> pl.LazyFrame:
+    """Move the running time of a pause between bursts to the minutes in which it passed.
+
+    `minutes` books a pause on the burst that ends it, so that a period could hold more hours than it lasts.
+    The added rows have running time and no windows.
+    """
+    key, running = ["engine", "channel", "minute"], pl.col("running").cast(pl.Float64)
+    paused = pl.col("running") > pl.col("analysed") + 1
+    room = (pl.max("end").over(key) - pl.col("minute")).dt.total_microseconds() / 1e6
+    bursts = rows.filter(paused).with_columns(
+        share=running / running.sum().over(key), earlier=(running.sum().over(key) - room).clip(0)
+    )
+    earlier, back = pl.col("earlier"), pl.col("back")
+    pauses = (
+        bursts.filter(earlier > 0)
+        .with_columns(back=pl.int_ranges(0, (earlier / 60).ceil().cast(pl.Int64)))
+        .explode("back")
+        .select(
+            *("engine", "channel", "label", "model", "rpm", "load"),
+            minute=pl.col("minute") - pl.duration(minutes=back + 1),
+            running=pl.col("share") * (earlier - 60 * back).clip(0, 60),
+            windows=pl.lit(0, pl.Int64),
+        )
+    )
+    bursts = bursts.with_columns(running=running - pl.col("share") * earlier).drop("share", "earlier")
+    return pl.concat([rows.filter(~paused), bursts, pauses], how="diagonal_relaxed")
 
 
 def _recent(results: Results) -> dict[date, Files]:
@@ -101,39 +121,9 @@ def _recent(results: Results) -> dict[date, Files]:
     }
 
 
-def days(results: Results) -> list[Day]:
-    """The days of the period that have summaries, oldest first. Call it while `reading`."""
-    recent, minutes = _recent(results), results.files("minutes", results.since)
-    dates = sorted(day for day in minutes.keys() | recent.keys() if results.covers(day, results.since))
+def days(results: Results, since: datetime | None, until: datetime | None) -> list[Day]:
+    """The days that have summaries, oldest first. Call it while `reading`."""
+    recent, minutes = _recent(results), results.files("minutes", since, until)
+    dates = sorted(day for day in minutes.keys() | recent.keys() if covers(day, since, until))
     found = [Day(day, minutes.get(day, ()), recent.get(day, ())) for day in dates]
     return [day for day in found if day.minutes or day.recent]
-
-
-class Span(NamedTuple):
-    start: datetime
-    end: datetime
-
-
-def _spans(results: Results, among: list[Day]) -> Iterator[Span]:
-    for day in among:
-        start, end = scan_days(results, day).select(pl.min("start"), pl.max("end")).collect().row(0)
-        if start is not None:
-            yield Span(start, end)
-
-
-@remembered
-def span(results: Results) -> Span | None:
-    """From the first window to the last. Days that look like a wrong clock's count only if all do."""
-    every = days(results)
-    credible = [day for day in every if _FIRST_CREDIBLE <= day.date <= now().date() + timedelta(days=1)]
-    for among in (credible, every):
-        if first := next(_spans(results, among), None):
-            return Span(first.start, next(_spans(results, among[::-1])).end)
-    return None
-
-
-def last(results: Results, length: str) -> Results:
-    """The last `length` (such as `24h`) before the newest window, however old that is."""
-    whole = span(results)
-    since = (whole.end if whole else results.until or now()) - to_length(length)
-    return Results(results.folder, since=since, until=results.until, site=results.site, engine=results.engine)

@@ -1,13 +1,14 @@
-"""How long engines ran, with what verdicts, and how their measures moved."""
+"""How long engines ran, and with what verdicts."""
+
+from datetime import timedelta
 
 import polars as pl
 
-from ...common.errors import InputError
-from ...schemas.model import is_fault
-from ..results import MINUTE, Results, remembered
-from ..times import to_length
-from .buckets import bucketed, buckets
-from .summaries import MEANS, mean
+from ...schemas.model import UNKNOWN, is_fault
+from ..results import Results, remembered
+from ..times import MINUTE
+from .buckets import bucket_of, buckets, reduced
+from .latest import latest
 
 HOUR_S = 3600
 
@@ -30,7 +31,7 @@ def simulated(results: Results) -> pl.Expr:
     return pl.col("model").is_in(models.implode()).fill_null(False).alias("simulated")
 
 
-def _hours(rows: pl.DataFrame, *by: str) -> pl.DataFrame:
+def hours_by(rows: pl.DataFrame, *by: str) -> pl.DataFrame:
     # Channels watch the same hours, so they don't add up: the one that saw most counts.
     return (
         rows.group_by(*by, "channel")
@@ -45,20 +46,47 @@ def _hours(rows: pl.DataFrame, *by: str) -> pl.DataFrame:
     )
 
 
+def _cycle_hours(cycles: pl.LazyFrame, step: timedelta, engines: tuple[str, ...]) -> pl.LazyFrame:
+    hours = (pl.col("end") - pl.col("start")).dt.total_microseconds().sum() / (HOUR_S * 1e6)
+    own = cycles.filter(pl.col("engine").is_in(engines))
+    return own.group_by("engine", bucket_of(pl.col("start"), step)).agg(running_hours=hours)
+
+
+@remembered
 def running_hours(results: Results) -> pl.DataFrame:
-    """For each engine: the hours that it ran, that were analysed and that had a fault verdict."""
-    return _hours(buckets(results), "engine").sort("engine")
+    """For each engine: the hours that it ran, that were analysed and that had a fault verdict.
+
+    An engine that has never sent vibration has the hours of its crank cycles.
+    """
+    hours = hours_by(buckets(results), "engine")
+    ran = results.history("status").filter(~pl.col("state").is_in(["stopped", "offline"]))
+    names = set(ran.select(pl.col("engine").unique()).collect()["engine"]) - set(latest(results)["engine"])
+    if names:
+        cycles = reduced(results, "cycles", _cycle_hours, MINUTE, tuple(sorted(names)))
+        crank_only = cycles.group_by("engine").agg(pl.sum("running_hours")).collect()
+        hours = pl.concat([hours, crank_only], how="diagonal").fill_null(0)
+    return hours.sort("engine")
 
 
 def verdict_hours(results: Results) -> pl.DataFrame:
-    """For each engine and label: the running hours with that verdict, on the channel that gave it most."""
+    """For each engine and label: the running hours with that verdict, on the channel that gave it most.
+
+    An hour counts once. Where channels disagree, a fault goes before healthy, and healthy before unknown.
+    """
+    rows = buckets(results)
+    hours, running, fault = pl.col("hours"), pl.col("running_hours"), faulty(rows)
+    fitted = hours * (running / (hours * fault).sum().over("engine")).clip(upper_bound=1)
+    left = (running - (hours.cum_sum() - hours).over("engine")).clip(0, hours)
     return (
-        buckets(results)
-        .filter(pl.col("label").is_not_null())
+        rows.filter(pl.col("label").is_not_null())
         .group_by("engine", "label", "channel", simulated(results))
         .agg(hours=pl.sum("running") / HOUR_S)
         .group_by("engine", "label", "simulated")
         .agg(pl.max("hours"))
+        .join(running_hours(results), on="engine")
+        .sort(~fault, pl.col("label") == UNKNOWN, "label", "simulated")
+        .select("engine", "label", "simulated", hours=pl.when(fault).then(fitted).otherwise(left))
+        .filter(hours > 1e-9)
         .sort("hours", "engine", "label", descending=[True, False, False])
     )
 
@@ -67,15 +95,3 @@ def fault_hours(results: Results) -> pl.DataFrame:
     """`verdict_hours` for the labels that name a fault."""
     hours = verdict_hours(results)
     return hours.filter(faulty(hours))
-
-
-def trends(results: Results, every: str = "1d") -> pl.DataFrame:
-    """For each engine and span of time: its hours, and its mean speed, load, level, health and confidence."""
-    step = to_length(every)
-    if step < MINUTE:
-        raise InputError("trends are by the minute at the finest: write 1m or more")
-    rows = bucketed(results, step)
-    means = rows.group_by("engine", "time").agg(
-        *map(mean, MEANS), pl.max("rms_max"), simulated(results).any()
-    )
-    return _hours(rows, "engine", "time").join(means, on=["engine", "time"]).sort("engine", "time")

@@ -2,23 +2,26 @@
 
 import polars as pl
 
-from ..results import MINUTE, Results, remembered
-from .alerts import open_alerts
-from .buckets import bucketed, buckets
-from .compare import changes, sisters
-from .engines import engines
+from ..results import Results, remembered
+from ..times import HOUR
+from .alerts import SENSOR_KINDS, open_alerts
+from .buckets import buckets
+from .changes import changes
+from .engines import engines, natural
 from .gaps import coverage
-from .summaries import mean, span
+from .latest import UNJUDGED_S
+from .period import period
+from .sisters import comparisons
+from .summaries import mean
 from .usage import faulty, running_hours
 
 NEEDS = ("visit now", "visit soon", "check sensor", "watch", "none")
-_SENSOR_KINDS = ["sensor", "offline"]
 _POOR_COVERAGE = 0.9
 
 
 def _alerts(results: Results) -> pl.DataFrame:
     active, critical = pl.col("status") != "shelved", pl.col("severity") == "critical"
-    of_engine = ~pl.col("kind").is_in(_SENSOR_KINDS)
+    of_engine = ~pl.col("kind").is_in(SENSOR_KINDS)
     return (
         open_alerts(results)
         .sort(active, of_engine, critical, pl.col("kind") == "fault", descending=True, maintain_order=True)
@@ -34,26 +37,10 @@ def _alerts(results: Results) -> pl.DataFrame:
     )
 
 
-def _health(results: Results) -> pl.DataFrame:
-    """The health of each engine's worst channel: bucket by bucket, and at the end."""
-    rows, whole = buckets(results), span(results.fleet)
-    if whole and whole.end - whole.start > 60 * MINUTE:  # a long bucket would hide a sudden fall
-        lately = Results(
-            results.folder,
-            since=whole.end - MINUTE,
-            until=min(filter(None, (results.until, whole.end + MINUTE))),
-        )
-        rows = pl.concat([rows, bucketed(lately, MINUTE).filter(results.chosen).with_columns(time=whole.end)])
-    return (
-        rows.filter(pl.col("health").is_not_null())
-        .group_by("engine", "time", "channel")
-        .agg(mean("health"))
-        .group_by("engine", "time")
-        .agg(pl.min("health"))
-        .sort("time")
-        .group_by("engine")
-        .agg(health=pl.last("health"), trend_times="time", trend="health")
-    )
+def health_trends(results: Results) -> pl.DataFrame:
+    """For each engine and bucket: the lowest health of any channel and minute."""
+    rows = buckets(results).drop_nulls("health_min").group_by("engine", "time")
+    return rows.agg(pl.min("start", "health_min"), pl.max("end")).sort("time")
 
 
 def _duty(results: Results) -> pl.DataFrame:
@@ -70,39 +57,72 @@ def _doubts(results: Results) -> pl.DataFrame:
         return pl.format("{} dB {}", pl.col(column).abs().round(1), way)
 
     stepped = changes(results).filter(measure="level", scope="engine")
-    apart = sisters(results).filter("stands_out")
+    apart = comparisons(results).filter("stands_out")
+    measure = (
+        pl.when(pl.col("measure") == "acceleration").then(pl.lit("")).otherwise(" in " + pl.col("measure"))
+    )
     return pl.concat(
         [
             stepped.select(
                 "engine", doubt=pl.format("Level went {} in this period", decibels("step", "up", "down"))
             ),
             apart.select(
-                "engine", doubt=pl.format("Runs {} its sisters", decibels("level_db", "above", "below"))
+                "engine",
+                doubt=pl.format("Runs {} its sisters{}", decibels("level_db", "above", "below"), measure),
             ),
         ]
     ).unique("engine", keep="first")
 
 
+def _why_unjudged(results: Results) -> pl.Expr:
+    """Null unless the engine has run for long with no comparison to a baseline."""
+    state, long_ago = pl.col("state"), period(results).end - HOUR
+    no_vibration = pl.when(pl.col("last_window").is_null()).then(
+        ~state.is_in(["stopped", "offline"]) & (pl.col("first_heard") < long_ago)
+    )
+    stalled = state.is_in(["starting", "learning"]) & (
+        pl.max_horizontal("state_time", "last_window") < long_ago
+    )
+    hours = (pl.col("unjudged_s") // 3600).cast(pl.Int64)
+    return (
+        pl.when(pl.col("unjudged_s") >= UNJUDGED_S)
+        .then(pl.format("Has run for over {} h with no comparison to a baseline", hours))
+        .when(no_vibration)
+        .then(pl.lit("Runs, but no vibration has been analysed"))
+        .when(stalled)
+        .then(pl.lit("Has no baseline yet, and no vibration was analysed in the last hour"))
+    )
+
+
 @remembered
 def worklist(results: Results) -> pl.DataFrame:
-    """A row for each engine, the neediest first, with its `need` and the `reason` for it."""
+    """A row for each engine, the most urgent first, with its `need` and the `reason` for it."""
     rows = engines(results)
-    for part in (_alerts, _health, _duty, _doubts, running_hours, coverage):
+    for part in (_alerts, _duty, _doubts, running_hours, coverage):
         rows = rows.join(part(results), on="engine", how="left")
-    rows = rows.with_columns(label="verdict")
     state = pl.col("state")
+    rows = rows.with_columns(
+        label="verdict",
+        why_unjudged=_why_unjudged(results),
+        health=pl.when(state.ne_missing("learning")).then("health"),
+    )
     doubt = pl.coalesce(
         pl.when(faulty(rows)).then(pl.format("Verdict {}, with no alert so far", "verdict")),
         "doubt",
+        "why_unjudged",
         pl.when(pl.col("coverage") < _POOR_COVERAGE).then(pl.lit("Gaps in its signal")),
     )
-    deaf = state.is_in(["bad_sensor", "offline"]) & pl.col("message").is_null()
+    never_heard = pl.coalesce("first_heard", "state_time").is_null()
+    no_signal = (state.is_in(["bad_sensor", "offline"]) | never_heard) & pl.col("message").is_null()
     rank = (
-        pl.when("critical").then(0).when("warning").then(1).when(pl.col("sensor") | deaf).then(2)
+        pl.when("critical").then(0).when("warning").then(1).when(pl.col("sensor") | no_signal).then(2)
         .when(pl.coalesce("message", doubt).is_not_null()).then(3).otherwise(4)
     )  # fmt: skip
     reason = pl.coalesce(
-        "message", pl.when(deaf).then(pl.coalesce("evidence", pl.lit("No usable signal"))), doubt
+        "message",
+        pl.when(never_heard).then(pl.lit("In the fleet file, but none of its messages has got through")),
+        pl.when(no_signal).then(pl.coalesce("evidence", pl.lit("No usable signal"))),
+        doubt,
     )
     counts = pl.col(
         "open_alerts", "unacknowledged", "windows", "running_hours", "analysed_hours", "fault_hours"
@@ -113,6 +133,7 @@ def worklist(results: Results) -> pl.DataFrame:
             "rank",
             pl.col("unacknowledged") == 0,
             pl.col("health").round(1),  # coarse, so that noise doesn't shuffle a live page
+            natural("engine"),
             "engine",
             nulls_last=True,
         )
@@ -138,12 +159,11 @@ def worklist(results: Results) -> pl.DataFrame:
             "windows",
             "coverage",
             "last_window",
-            "trend_times",
-            "trend",
+            unjudged=pl.col("why_unjudged").is_not_null(),
         )
     )
 
 
 def worst_engines(results: Results, count: int = 10) -> pl.DataFrame:
     """The head of the worklist."""
-    return worklist(results).drop("trend_times", "trend").head(count)
+    return worklist(results).head(count)

@@ -1,15 +1,30 @@
 """Values as people read them."""
 
+from contextvars import ContextVar
 from datetime import datetime
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from ..times import now
 
 NOTHING = "–"
+ZONE: ContextVar[ZoneInfo] = ContextVar("zone")  # of the page that is being written
 
 
 def when(time: datetime | None, seconds: bool = False) -> str:
-    return f"{time.day} {time:%b %Y %H:%M}{f':{time:%S}' if seconds else ''}" if time else NOTHING
+    if time is None:
+        return NOTHING
+    time = time.astimezone(ZONE.get())
+    return f"{time.day} {time:%b %Y %H:%M}{f':{time:%S}' if seconds else ''}"
+
+
+def local(time: datetime | None, precision: str = "seconds") -> str:
+    """The value of a form's field for a date and time."""
+    return time.astimezone(ZONE.get()).replace(tzinfo=None).isoformat("T", precision) if time else ""
+
+
+def words(name: str) -> str:
+    return name.replace("_", " ")
 
 
 def hours(count: float | None) -> str:
@@ -51,7 +66,7 @@ def counted(count: int, noun: str) -> str:
 
 def shift(row: dict[str, Any]) -> str:
     difference = row["value"] - row["baseline"]
-    if row["unit"] in ("dB", "%") or row["baseline"] <= 0:
+    if row["unit"] in ("dB", "%", "°", "°C") or row["baseline"] <= 0:
         return f"{difference:+z.0f} points" if row["unit"] == "%" else f"{difference:+z.1f} {row['unit']}"
     ratio = row["value"] / row["baseline"]
     return f"×{ratio:.1f}" if ratio >= 2 else f"{ratio - 1:+z.0%}"
@@ -71,4 +86,7 @@ def step(row: dict[str, Any]) -> str:
     return f"{name} {'rose' if row['step'] > 0 else 'fell'} by {amount} around {when(row['time'])}"
 
 
-FILTERS = {each.__name__: each for each in (when, hours, ago, percent, number, size, counted, shift, step)}
+FILTERS = {
+    each.__name__: each
+    for each in (when, local, words, hours, ago, percent, number, size, counted, shift, step)
+}

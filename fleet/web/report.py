@@ -10,41 +10,55 @@ from ..export import SHEETS, to_csv
 from ..queries.alerts import alert_history, alert_statistics
 from ..queries.buckets import load
 from ..queries.gaps import coverage
+from ..queries.history import history
+from ..queries.period import period
 from ..queries.quality import rejects
+from ..queries.records import entry_for
 from ..queries.usage import verdict_hours
 from ..queries.worklist import worklist
 from ..results import Results
 from ..times import now
-from .timelines import fleet_timeline
-from .views import STATIC, alert_records, engine_view, overview, templates, with_trends
+from .charts.timelines import fleet_timeline
+from .views import STATIC, View, alert_views, engine_view, overview, render_template, signal_view, with_trends
 
 _DETAILED = 6  # engines that get a page of their own
 _LISTED = 40  # rows of the lesser tables
 
 
+def _detail(results: Results, name: str) -> View:
+    engine = results.only(name)
+    view = engine_view(engine)
+    if results.fleet is not results:  # the report may go to one site's customer
+        site = view["engine"]["site"]
+        view["sisters"] = [row if row["site"] == site else row | {"engine": None} for row in view["sisters"]]
+    entry = entry_for(engine, view["alert"])
+    return view | {"signal": signal_view(engine, entry, view["alert"], modes=results.engine is not None)}
+
+
 def render_report(results: Results) -> str:
     rows = worklist(results)
-    alone = rows.height == 1
-    needy = rows.filter(pl.col("need").str.starts_with("visit") | (rows.height <= _DETAILED)).head(_DETAILED)
+    urgent = rows.filter(pl.col("need").str.starts_with("visit") | (rows.height <= _DETAILED)).head(_DETAILED)
     verdicts = verdict_hours(results).group_by("label", "simulated").agg(pl.sum("hours"), engines=pl.len())
-    return templates.get_template("report.html").render(
-        overview(results),
-        results=results,
-        made=now(),
-        style=(STATIC / "style.css").read_text("utf-8"),
-        worklist=with_trends(results, rows),
-        charts=[] if alone else fleet_timeline(results),
-        verdicts=verdicts.sort("hours", descending=True).to_dicts(),
-        statistics=alert_statistics(results).to_dicts(),
-        alerts=alert_records(results, alert_history(results).head(_LISTED)),
-        alert_count=alert_history(results).height,
-        coverage=coverage(results).filter(pl.col("coverage") < 0.99).head(_LISTED).to_dicts(),
-        rejects=rejects(results).head(_LISTED).to_dicts(),
-        details=[
-            engine_view(results, results.only(name), modes=results.engine is not None)
-            for name in needy["engine"]
-        ],
-    )
+    repairs = history(results).filter(pl.col("event").is_in(["finding", "reset"]), ~pl.col("withdrawn"))
+    with results.reading():
+        details = [_detail(results, name) for name in urgent["engine"]]
+    context = {
+        "results": results,
+        "span": period(results),
+        "made": now(),
+        "style": (STATIC / "style.css").read_text("utf-8"),
+        "worklist": with_trends(results, rows),
+        "charts": [] if rows.height == 1 else fleet_timeline(results),
+        "verdicts": verdicts.sort("hours", descending=True).to_dicts(),
+        "statistics": alert_statistics(results).to_dicts(),
+        "alerts": alert_views(results, alert_history(results).head(_LISTED)),
+        "alert_count": alert_history(results).height,
+        "repairs": repairs.to_dicts(),
+        "coverage": coverage(results).filter(pl.col("coverage") < 0.99).head(_LISTED).to_dicts(),
+        "rejects": rejects(results).head(_LISTED).to_dicts(),
+        "details": details,
+    }
+    return render_template("report.html", results.zone, overview(results) | context)
 
 
 def write_report(
@@ -57,6 +71,9 @@ def write_report(
         raise InputError(f"--sheet takes one of {', '.join(SHEETS)}, with an --out file that ends in .csv")
     with results.reading():
         load(results, progress)
-        content = to_csv(SHEETS[sheet or "engines"](results)) if as_csv else render_report(results).encode()
+        if as_csv:
+            content = to_csv(SHEETS[sheet or "engines"](results), results.zone)
+        else:
+            content = render_report(results).encode()
     out.parent.mkdir(parents=True, exist_ok=True)
     out.write_bytes(content)

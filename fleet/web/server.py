@@ -1,8 +1,9 @@
 """The dashboard's web server."""
 
+import asyncio
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -12,22 +13,23 @@ from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.middleware.base import BaseHTTPMiddleware
+from starlette.middleware.gzip import GZipMiddleware
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from ...common.errors import InputError
-from ..queries.summaries import last
+from ..queries.period import last
 from ..queries.worklist import worklist
 from ..results import Results
-from . import api, pages
-from .guard import guard, is_loopback
+from . import api, downloads, engine_pages, pages
+from .charts.signals import load_decomposition
+from .guard import User, check_token, guard, is_loopback
+from .page import render
 from .views import STATIC, templates
-from .waveforms import load_decomposition
 
 HOST, PORT = "127.0.0.1", 8050
-SHORTEST_TOKEN = 16
 
 
 def _explain(request: Request, error: Exception) -> Response:
@@ -38,26 +40,33 @@ def _explain(request: Request, error: Exception) -> Response:
         status, message = 503, f"the results folder can't be used: {error.strerror}"
     if request.url.path.startswith("/api/"):
         return api.as_json({"error": message}, status)
-    return pages.render(request, "error.html", status, message=message)
+    return render(request, "error.html", None, status, message=message)
 
 
-def make_app(results: Path, token: str | None = None) -> Starlette:
+def make_app(results: Path, users: Sequence[User] = ()) -> Starlette:
     app = Starlette(
         routes=[
             Route("/", pages.fleet_page),
-            Route("/engine", pages.engine_page),
+            Route("/engine", engine_pages.overview_page),
+            Route("/engine/trends", engine_pages.trends_page),
+            Route("/engine/signal", engine_pages.signal_page),
+            Route("/engine/history", engine_pages.history_page),
             Route("/alerts", pages.alerts_page),
+            Route("/history", pages.history_page),
             Route("/data", pages.data_page),
-            Route("/report.html", pages.report_file),
-            Route("/engines.csv", pages.engines_file),
+            Route("/report.html", downloads.report_file),
+            Route("/{sheet}.csv", downloads.sheet_file),
             Route("/api/actions", api.act, methods=["POST"]),
             Route("/api/{question}", api.ask),
             Mount("/static", StaticFiles(directory=STATIC)),
         ],
-        middleware=[Middleware(BaseHTTPMiddleware, dispatch=partial(guard, token))],
+        middleware=[
+            Middleware(BaseHTTPMiddleware, dispatch=partial(guard, users)),
+            Middleware(GZipMiddleware, compresslevel=1),
+        ],
         exception_handlers=dict.fromkeys((InputError, HTTPException, OSError), _explain),
     )
-    app.state.folder = results
+    app.state.folder, app.state.acting, app.state.done = results, asyncio.Lock(), {}
     return app
 
 
@@ -81,14 +90,17 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 @contextmanager
-def serving(results: Path, host: str = HOST, port: int = PORT, token: str | None = None) -> Iterator[str]:
+def serving(
+    results: Path, host: str = HOST, port: int = PORT, token: str | None = None, users: Sequence[User] = ()
+) -> Iterator[str]:
     """Run the dashboard in a thread, and give its address. Port 0 takes any that is free."""
-    if token is None and not is_loopback(host):
+    if token is not None:
+        check_token(token)
+        users = [*users, User(token)]
+    if not users and not is_loopback(host):
         raise InputError(f"other machines could reach {host!r}, so it needs a token: set CRANKWATCH_TOKEN")
-    if token is not None and len(token) < SHORTEST_TOKEN:
-        raise InputError(f"the token is too easy to guess: give one of at least {SHORTEST_TOKEN} characters")
     config = uvicorn.Config(
-        make_app(results, token), log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=3
+        make_app(results, users), log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=3
     )
     server = uvicorn.Server(config)
     with _listen(host, port) as listener:

@@ -2,23 +2,31 @@
 
 from pathlib import Path
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import jinja2
 import polars as pl
 
 from ...common.errors import InputError
+from ...schemas.model import is_fault
+from ..queries import records
 from ..queries.alerts import alert_history
-from ..queries.compare import changes, fleet_changes, sisters
-from ..queries.evidence import Record, cylinders, evidence
-from ..queries.summaries import span
-from ..queries.worklist import NEEDS, worklist
-from ..results import Results
-from ..times import to_us
-from . import charts, formats, waveforms
-from .timelines import engine_timeline
+from ..queries.buckets import load
+from ..queries.changes import changes, fleet_changes
+from ..queries.evidence import causes, cylinders, events_near, shifts
+from ..queries.history import history
+from ..queries.period import period
+from ..queries.sisters import comparisons
+from ..queries.usage import verdict_hours
+from ..queries.worklist import NEEDS, health_trends, worklist
+from ..results import Results, listings, settings
+from . import formats
+from .charts import chart, signals, svg
+from .charts.timelines import PERCENT, engine_timeline, time_line
 
+View = dict[str, Any]
 STATIC = Path(__file__).with_name("static")
-_SISTERS_SHOWN = 8
+_SISTERS_SHOWN, _LOG_SHOWN, _ALERTS_SHOWN = 8, 8, 20
 
 templates = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
@@ -27,80 +35,123 @@ templates = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-templates.filters.update(formats.FILTERS)
-templates.globals.update(path=charts.path, Axis=charts.Axis)
+templates.filters.update(formats.FILTERS, to_json=chart.to_json)
+templates.tests.update(fault=is_fault)
+templates.globals.update(svg=svg, Axis=chart.Axis)
 
 
-def with_trends(results: Results, rows: pl.DataFrame) -> list[Record]:
-    """Rows of the worklist, with each health trend as an SVG path."""
-    whole = span(results.fleet)
-    records = rows.with_columns(pl.col("trend_times").list.eval(pl.element().dt.epoch("us"))).to_dicts()
-    for row in records:
-        if whole and row["trend"]:
-            x = charts.Axis(to_us(whole.start), to_us(whole.end) + 1, [])
-            row["trend"] = charts.path(x, charts.HEALTH_AXIS, row["trend_times"], row["trend"])
-    return records
+def render_template(name: str, zone: ZoneInfo, context: View) -> str:
+    """Write a template, with its times in `zone`."""
+    formats.ZONE.set(zone)
+    return templates.get_template(name).render(context, zone=zone.key)
 
 
-def overview(results: Results) -> dict[str, Any]:
+def with_trends(results: Results, rows: pl.DataFrame) -> list[View]:
+    """Rows of the worklist, each with the SVG paths of its health over the period."""
+    x, step = chart.time_axis(period(results)), load(results)[1]
+    shown = health_trends(results).filter(pl.col("engine").is_in(rows["engine"].implode()))
+    paths = {}
+    for (name,), own in shown.with_columns(pl.col("health_min") * 100).group_by("engine"):
+        line = time_line("", own, "health_min", step)
+        paths[name] = svg.paths(x, PERCENT, line.xs, line.ys)
+    return [row | {"trend": paths.get(row["engine"])} for row in rows.to_dicts()]
+
+
+def overview(results: Results) -> View:
     rows = worklist(results)
+    state = pl.when(pl.col("unjudged"), state="healthy").then(pl.lit("not judged")).otherwise("state")
+    states = rows.drop_nulls("state").group_by(state=state).len()
     return {
-        "span": span(results),
         "engines": rows.height,
         "needs": {need: (rows["need"] == need).sum() for need in NEEDS},
-        "states": rows["state"].drop_nulls().value_counts().sort("count", "state", descending=True).rows(),
+        "states": states.sort("len", "state", descending=True).rows(),
         "running_hours": rows["running_hours"].sum(),
         "fleet_changes": fleet_changes(results).to_dicts(),
         "simulated": rows["simulated"].any(),
     }
 
 
-def alert_records(results: Results, alerts: pl.DataFrame) -> list[Record]:
-    """Alerts with their site, and whether they repeat the verdict of a model trained on simulation."""
+def alert_views(results: Results, alerts: pl.DataFrame) -> list[View]:
+    """Alerts with their site and causes, and whether they rest on a model trained on simulation."""
     engines = worklist(results).select("engine", "site", "simulated")
     rows = alerts.join(engines, on="engine", how="left", maintain_order="left")
-    return rows.with_columns(pl.col("simulated") & pl.col("message").str.contains(r"\bmodel\b")).to_dicts()
+    rows = rows.with_columns(pl.col("simulated") & pl.col("message").str.contains(r"\bmodel\b"))
+    found = causes(results).join(alerts, left_on="alert", right_on="id", how="semi", maintain_order="left")
+    by_alert = found.rows_by_key("alert", named=True)
+    return [row | {"causes": by_alert.get(row["id"], [])} for row in rows.to_dicts()]
 
 
-def _sisters(engine: Results) -> list[Record]:
-    """On the channel where the engine differs most: itself, and those of its sisters that differ most."""
-    own = sisters(engine).head(1)
-    others = sisters(engine.fleet).join(
-        own, on=["type", "channel"], how="semi", nulls_equal=True, maintain_order="left"
+def _sisters(engine: Results) -> list[View]:
+    """In the measure that sets the engine apart most: itself, and the sisters that differ most."""
+    main = pl.col("stands_out") | pl.col("measure").is_in(["acceleration", "velocity"])
+    own = comparisons(engine).filter(main).sort("stands_out", descending=True, maintain_order=True).head(1)
+    others = comparisons(engine.fleet).join(
+        own, on=["type", "channel", "measure"], how="semi", nulls_equal=True, maintain_order="left"
     )
-    others = others.filter(~engine.chosen).head(_SISTERS_SHOWN)
-    return pl.concat([own, others]).sort("level_db", descending=True).to_dicts()
+    shown = pl.concat([own, others.filter(~engine.chosen).head(_SISTERS_SHOWN)])
+    sites = settings(engine.fleet).select("engine", "site")
+    return shown.join(sites, on="engine", how="left").sort("level_db", descending=True).to_dicts()
 
 
-def engine_view(
-    results: Results, engine: Results, *, alert_id: str | None = None, modes: bool = False
-) -> dict[str, Any]:
-    """An engine's standing in `results`, with charts of `engine`, which may be an earlier period."""
-    rows = worklist(results).filter(engine.chosen)
+def standing(engine: Results) -> View:
+    """The engine's row of the worklist."""
+    rows = worklist(engine)
     if rows.is_empty():
         raise InputError(f"{engine.engine!r} was first heard after this period: choose a later one")
-    alerts = alert_records(results, alert_history(results).filter(engine.chosen).head(20))
-    telling = [
-        a for a in alerts if a["id"] == alert_id or (a["status"] != "cleared" and a["kind"] != "offline")
-    ]
-    telling.sort(key=lambda alert: (alert["id"] != alert_id, alert["kind"] != "drift"))  # drift has shifts
-    found = evidence(engine, telling[0] if telling else None)
-    moment = "At the alert" if found.waveform and found.waveform["alert"] else "Latest"
-    named = waveforms.drawable({moment: found.waveform, "Baseline": found.baseline})
-    with results.reading():
-        actions = (
-            results.history("actions").filter(engine.chosen).sort("time", descending=True).head(20).collect()
-        )
+    return rows.row(0, named=True)
+
+
+def leading_alert(engine: Results, alert_id: str | None = None) -> View | None:
+    """The alert that was asked for, or else the most urgent one that has evidence in the signal."""
+    alerts = alert_history(engine)
+    asked = alerts.filter(pl.col("id").eq_missing(alert_id))
+    others = alerts.filter(pl.col("status") != "cleared", pl.col("kind") != "offline")
+    others = others.sort(pl.col("kind") == "sensor", maintain_order=True)
+    return next(pl.concat([asked, others]).iter_rows(named=True), None)
+
+
+def cylinder_names(engine: Results) -> list[str]:
+    return next(iter(listings(engine)["cylinders"].to_list()), [])
+
+
+def engine_view(engine: Results, alert_id: str | None = None) -> View:
+    alert, alerts = leading_alert(engine, alert_id), alert_history(engine)
+    with engine.reading():
+        moved = shifts(engine, alert).to_dicts() if alert else []
+    everything = history(engine.replace(since=None))
     return {
-        "engine": rows.row(0, named=True),
-        "alerts": alerts,
+        "engine": standing(engine),
+        "alerts": alert_views(engine, alerts.head(_ALERTS_SHOWN)),
+        "alert_count": alerts.height,
+        "alert": alert,
+        "shifts": moved,
         "timeline": engine_timeline(engine),
-        "evidence": found,
-        "signals": waveforms.signal_charts(named),
-        "spectrum": waveforms.spectrum_chart(named) if named else None,
-        "modes": waveforms.mode_charts(named) if modes else [],
+        "verdicts": verdict_hours(engine).to_dicts(),
         "cylinders": cylinders(engine).to_dicts(),
+        "cylinder_names": dict(enumerate(cylinder_names(engine), 1)),
         "sisters": _sisters(engine),
         "changes": changes(engine).to_dicts(),
-        "actions": actions.to_dicts(),
+        "log": everything.drop_nulls("id").head(_LOG_SHOWN).to_dicts(),
+    }
+
+
+def signal_view(engine: Results, entry: records.Entry | None, alert: View | None, modes: bool) -> View | None:
+    """The charts of a saved record. None if there is none that can be drawn."""
+    record = records.read(engine, entry)
+    if entry is None or record is None:
+        return None
+    learned = alert["baseline"] if alert and alert["channel"] == record.channel else None
+    baseline = records.read(engine, records.baseline_for(engine, entry, learned))
+    firing = next(
+        (dict(zip(*row, strict=False)) for row in listings(engine)["cylinders", "firing_deg"].rows()), {}
+    )
+    events = events_near(engine, record.channel, record.start).to_dicts()
+    return {
+        "record": record,
+        "baseline": baseline,
+        "events": events,
+        "angles": signals.angle_charts(record, baseline, firing, events),
+        "spectra": signals.spectrum_charts(record, baseline, len(firing)),
+        "waveform": signals.waveform_chart(record),
+        "modes": signals.mode_charts(record, baseline) if modes else [],
     }

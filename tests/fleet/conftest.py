@@ -1,14 +1,25 @@
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 
 import numpy as np
 import pytest
 
 from crankwatch.fleet import Results
-from crankwatch.fleet.times import to_us
-from crankwatch.schemas.tables.alerts import AlertRow, ShiftRow, StatusRow, WaveformRow
-from crankwatch.schemas.tables.crank import CycleRow
-from crankwatch.schemas.tables.signal import EngineRow, GapRow, ModelRow, WindowRow
+from crankwatch.schemas.tables.alerts import (
+    AlertRow,
+    BroadbandRow,
+    CauseRow,
+    MeasureRow,
+    ShiftRow,
+    StatusRow,
+    WaveformRow,
+)
+from crankwatch.schemas.tables.crank import CycleRow, EventRow
+from crankwatch.schemas.tables.listings import LimitRow, ListingRow
+from crankwatch.schemas.tables.records import RecordRow
+from crankwatch.schemas.tables.signal import ContextRow, EngineRow, GapRow, ModelRow, WindowRow
 from crankwatch.schemas.tables.summaries import MinuteRow
+from crankwatch.schemas.times import to_microseconds
 from crankwatch.storage.parquet import append, create_tables
 
 MINUTE = 60_000_000
@@ -25,7 +36,7 @@ class Plant:
         return self.start + timedelta(minutes=minute)
 
     def us(self, minute):
-        return to_us(self.time(minute))
+        return to_microseconds(self.time(minute))
 
     def commit(self):
         append(self.folder, self.rows)
@@ -35,9 +46,14 @@ class Plant:
         self.commit()
         return Results(self.folder, **choice)
 
-    def engine(self, name, site=None, type=None, state="healthy"):
-        self.rows.append(EngineRow(name, self.us(0), type, site))
-        self.status(name, 0, state)
+    def engine(self, name, site=None, type=None, state="healthy", minute=0):
+        self.rows.append(EngineRow(name, self.us(minute), type, site))
+        self.status(name, minute, state)
+
+    def listing(self, name, site=None, time_zone=None, topics=(), firing_deg=()):
+        cylinders = [f"A{number + 1}" for number in range(len(firing_deg))]
+        about = None, site, time_zone, list(topics), 720, cylinders, list(firing_deg)
+        self.rows.append(ListingRow(name, self.us(0), *about))
 
     def status(self, engine, minute, state, verdict=None):
         self.rows.append(StatusRow(engine, self.us(minute), state, verdict, None))
@@ -69,6 +85,33 @@ class Plant:
                 **values,
             )
             self.rows.append(row)
+
+    def bursts(self, engine, minutes):
+        """Two seconds at the start of each of these minutes, with the pause before it as running time."""
+        for before, minute in pairwise([None, *minutes]):
+            start, running = self.us(minute), 2 if before is None else 60 * (minute - before)
+            times, measures = (start, start, start + 2_000_000), (1500, None, 10, 10, 1, None)
+            self.rows.append(MinuteRow(engine, "head", *times, None, None, 25, 0, 2, running, *measures))
+            if before is not None:
+                self.gap(engine, before + 2 / 60, minute)
+
+    def velocity(self, engine, minutes, value):
+        self.rows += [BroadbandRow(engine, "head", self.us(minute), 5, value, 50) for minute in minutes]
+
+    def measure(self, engine, minutes, name, value, expected=None, margin=None, unit="mm/s"):
+        rest = name, unit, value, expected, margin, 1500, 0.5
+        self.rows += [MeasureRow(engine, "head", self.us(minute), *rest) for minute in minutes]
+
+    def record(self, engine, minute, role="routine", strength=1.0):
+        """Five cycles at 1500 rpm: 10 mm/s RMS at the crank's speed, and an impact at 400° of each."""
+        seconds = np.arange(1024) / 12_800
+        late = seconds - 400 / 9000
+        impact = (late > 0) * np.exp(-2000 * np.abs(late)) * np.sin(2 * np.pi * 4000 * late)
+        samples = np.float32(
+            np.sqrt(2) * np.pi / 2 * np.sin(2 * np.pi * 25 * seconds) + 20 * strength * impact
+        )
+        first, rest = self.us(minute), (role, 12_800, 1500, None, "angle", samples)
+        self.rows += [RecordRow(engine, "head", first + 80_000 * cycle, first, *rest) for cycle in range(5)]
 
     def windows(self, engine, seconds, label=None, reason=None):
         starts = [self.us(second / 60) for second in seconds]
@@ -144,3 +187,41 @@ def busy(plant):
     plant.gap("deaf", 30, 36)
     plant.commit()
     return plant
+
+
+@pytest.fixture
+def studied(busy):
+    """`worn` with all that an analyst looks at, at a site that is one hour ahead of UTC."""
+    busy.listing("worn", "North", "Europe/Berlin", firing_deg=[30, 390])
+    busy.listing("fine", "North", "Europe/Berlin")
+    busy.velocity("worn", range(120), 12)
+    busy.measure("worn", range(0, 120, 10), "order 1", 9, expected=8, margin=2)
+    busy.record("worn", 3)
+    busy.record("worn", 100.5, "alert", strength=3)
+    advice = "It seats 9.5 dB harder", "Check its clearance"
+    busy.rows += [
+        WaveformRow("worn", "head", busy.us(2.5), "baseline", None, 12_800, 1500, None, np.ones(1024, "f4")),
+        LimitRow("worn", None, busy.us(0), "velocity", 18, 28),
+        CauseRow("worn", "worn-drift", busy.us(100), "A2", "exhaust_valve", True, *advice),
+        EventRow(
+            "worn",
+            "head",
+            busy.us(100),
+            "A2",
+            "exhaust_valve",
+            1,
+            4000,
+            True,
+            10,
+            0.2,
+            -1,
+            30,
+            0.3,
+            9.5,
+            1500,
+            0.5,
+        ),
+        *(ContextRow("worn", busy.us(50), f"exhaust_c.{name}", 400) for name in ("A1", "A2")),
+    ]
+    busy.commit()
+    return busy

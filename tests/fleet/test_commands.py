@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -42,8 +43,11 @@ def test_the_life_of_an_alert_on_the_command_line(busy):
     run("shelve", busy.folder, "worn-drift", "--for", "7d")
     assert status() == "shelved"
     run("unshelve", busy.folder, "worn-drift")
-    run("acknowledge", busy.folder, "worn-drift", "--note", "seen")
+    run("acknowledge", busy.folder, "worn-drift", "--note", "seen", "--by", "Jon")
     assert status() == "acknowledged"
+    said = run("finding", busy.folder, "worn", "healthy", "--since", "2026-03-01")
+    assert "It overrules the drift alert" in said
+    run("withdraw", busy.folder, re.search(r"id (\w+)", said)[1])
     run("finding", busy.folder, "worn", "loose tappet", "--since", "2026-03-01T02:30+01:00")
     run("reset", busy.folder, "worn")
     *_, finding, reset = busy.results().scan("actions").sort("time").collect().to_dicts()

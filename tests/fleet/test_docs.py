@@ -21,7 +21,7 @@ from crankwatch.schemas.tables.signal import RejectRow
 from crankwatch.storage.parquet import append, create_tables
 
 DOCS = Path(__file__).parents[2] / "docs"
-RESULTS, DASHBOARD = ((DOCS / f"{name}.md").read_text() for name in ("reference/results", "guide/dashboard"))
+RESULTS, API = ((DOCS / f"{name}.md").read_text() for name in ("reference/results", "reference/api"))
 
 
 def blocks(page, language):
@@ -76,7 +76,7 @@ def test_the_api_is_as_described(busy):
     busy.run("fine", range(60, 120), channel="block", rms=lambda minute: 1 if minute < 90 else 100)
     busy.rows.append(RejectRow("topic", busy.us(0), "reason"))
     busy.commit()
-    described = dict(re.findall(r"^\| `/api/([\w-]+)` \| (.*)", DASHBOARD, re.MULTILINE))
+    described = dict(re.findall(r"^\| `/api/([\w-]+)` \| (.*)", API, re.MULTILINE))
     assert described.keys() == QUESTIONS.keys()
     with (
         serving(busy.folder, port=0) as address,
@@ -85,6 +85,7 @@ def test_the_api_is_as_described(busy):
         for question, fields in described.items():
             answer = client.get(f"/api/{question}").json()
             assert list(answer if question == "disk" else answer[0]) == names(fields)
-        for line in blocks(DASHBOARD, "json")[0].splitlines():
-            action = json.loads(line.replace("ID", "worn-drift").replace("ENGINE", "worn"))
-            assert client.post("/api/actions", json=action).status_code == 201
+        last_id = ""
+        for line in blocks(API, "json")[0].splitlines():
+            line = line.replace("FINDING", last_id).replace("ID", "worn-drift").replace("ENGINE", "worn")
+            last_id = client.post("/api/actions", json=json.loads(line)).raise_for_status().json()["id"]

@@ -47,6 +47,14 @@ def test_regular_bursts_are_missed_only_when_one_fails_to_come(plant, lost):
     assert fleet.coverage(plant.results(since=plant.time(75), engine="bursts"))["coverage"].item() == 1
 
 
+def test_a_sensor_whose_messages_are_refused_is_not_covered(plant):
+    plant.engine("a")
+    plant.run("a", range(100))
+    plant.alert("a", 60, kind="sensor")
+    plant.rows[-1].cause = "refused"
+    assert fleet.coverage(plant.results())["coverage"].item() == pytest.approx(0.6)
+
+
 def test_rejects_are_counted_by_topic_and_reason(plant):
     plant.engine("a/b", "North")
     topic = "crankwatch/a%2Fb/accel/x"

@@ -1,4 +1,4 @@
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import polars as pl
@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from crankwatch import fleet
 from crankwatch.common.errors import InputError
-from crankwatch.fleet.queries.summaries import span
+from crankwatch.fleet.queries.period import period
+from crankwatch.fleet.times import now
 from crankwatch.operators.summary import Summary
 from crankwatch.schemas.tables import TABLES
 from crankwatch.schemas.tables.signal import FeatureRow
@@ -73,8 +74,16 @@ def test_a_wrong_clock_does_not_move_the_period(plant):
     for year in (1970, 2099):
         plant.start = datetime(year, 1, 1, tzinfo=UTC)
         plant.run("a", [0])
-    assert span(plant.results()) == (datetime(2026, 3, 1, tzinfo=UTC), datetime(2026, 3, 1, 2, tzinfo=UTC))
+    assert period(plant.results()) == (datetime(2026, 3, 1, tzinfo=UTC), datetime(2026, 3, 1, 2, tzinfo=UTC))
     assert fleet.last(plant.results(), "1h").since == datetime(2026, 3, 1, 1, tzinfo=UTC)
+
+
+def test_a_frame_dated_tomorrow_changes_nothing(busy):
+    before = fleet.worst_engines(fleet.last(busy.results(), "24h"))
+    busy.start = now() + timedelta(hours=12)
+    busy.run("fine", [0], health=0)
+    busy.status("fine", 0, "alerting")
+    assert fleet.worst_engines(fleet.last(busy.results(), "24h")).equals(before)
 
 
 def test_features_of_models_with_other_modes_scan_together_and_get_their_names(plant):

@@ -1,5 +1,6 @@
 import shutil
 
+import polars as pl
 import pytest
 
 from crankwatch import fleet
@@ -43,3 +44,34 @@ def test_a_short_recording_is_drawn_window_by_window_until_retention_takes_them(
     assert series(plant.results(), 240)[0].height == 10
     shutil.rmtree(plant.folder / "windows")
     assert series(plant.results(), 240)[0]["windows"].to_list() == [10]
+
+
+def test_months_begin_at_local_midnight_through_a_change_of_the_clocks(plant):
+    midnight = 31 * 1440 - 120  # of 1 April in Berlin, which has summer time by then
+    plant.run("a", range(midnight - 30, midnight + 60))
+    plant.velocity("a", [midnight - 1], 7)
+    plant.measure("a", [midnight - 1, midnight], "order 1", 9, expected=8, margin=2)
+    results = plant.results(time_zone="Europe/Berlin")
+    months = fleet.trends(results, "1mo").select(
+        pl.col("time").dt.to_string("%F %R%z"), "running_hours", "velocity"
+    )
+    assert months.rows() == [("2026-03-01 00:00+0100", 0.5, 7), ("2026-04-01 00:00+0200", 1, None)]
+    assert fleet.measure_trends(results, every="1mo").select("value", "expected").rows() == [(9, 8)] * 2
+
+
+def test_events_and_controller_values_have_trends(studied):
+    events, context = (fleet.measure_trends(studied.results(), table) for table in ("events", "context"))
+    assert events.select("measure", "cylinder", "value", "expected").rows() == [
+        ("exhaust_valve angle", "A2", 10, 11),
+        ("exhaust_valve strength", "A2", 30, 20.5),
+    ]
+    assert context.select("measure", "cylinder").rows() == [("exhaust_c", "A1"), ("exhaust_c", "A2")]
+
+
+def test_an_engine_with_only_a_crank_has_running_hours_and_is_watched(plant):
+    plant.engine("crank", state="starting")
+    for minute in range(90):
+        plant.cycle("crank", minute, [1, 1])
+    assert fleet.worst_engines(plant.results()).select("running_hours", "need", "reason").rows() == [
+        (pytest.approx(90 * 0.08 / 3600), "watch", "Runs, but no vibration has been analysed")
+    ]

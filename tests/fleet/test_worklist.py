@@ -2,7 +2,8 @@ from datetime import UTC, datetime, timedelta
 
 from crankwatch import fleet
 from crankwatch.fleet import actions
-from crankwatch.fleet.queries.evidence import cylinders, evidence
+from crankwatch.fleet.queries.evidence import cylinders, shifts
+from crankwatch.fleet.queries.records import baseline_for, entry_for
 from crankwatch.fleet.times import now
 
 
@@ -41,9 +42,11 @@ def test_a_state_dated_2099_does_not_stick(plant):
 
 def test_an_alert_comes_with_its_own_baseline_and_the_largest_shift_first(busy):
     worn = busy.results(engine="worn")
-    found = evidence(worn, fleet.alert_history(worn).row(0, named=True))
-    assert [shift["measure"] for shift in found.shifts] == ["overall level", "impulsiveness"]
-    assert (found.waveform["start"], found.baseline["start"]) == (busy.time(100), busy.time(1))
+    alert = fleet.alert_history(worn).row(0, named=True)
+    assert shifts(worn, alert)["measure"].to_list() == ["overall level", "impulsiveness"]
+    entry = entry_for(worn, alert)
+    baseline = baseline_for(worn, entry, alert["baseline"])
+    assert (entry["start"], baseline["start"]) == (busy.time(100), busy.time(1))
 
 
 def test_cylinders_are_named_only_with_a_cam_mark(plant):

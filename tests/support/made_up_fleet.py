@@ -11,10 +11,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from crankwatch.fleet.times import floor, now, to_us
+from crankwatch.fleet.times import floor, now
 from crankwatch.schemas.tables import TABLES, schema_of
 from crankwatch.schemas.tables.alerts import AlertRow, ShiftRow, StatusRow, WaveformRow
 from crankwatch.schemas.tables.signal import EngineRow, GapRow, ModelRow, RejectRow
+from crankwatch.schemas.times import to_microseconds
 from crankwatch.storage.compaction.merging import merge
 from crankwatch.storage.parquet import append, create_tables, write_file
 
@@ -146,7 +147,7 @@ def commit(results, names, start_us, end_us, rng):
 def make_fleet(results, engines, days):
     """Summaries of `days` up to the last midday, and the commits of the last three minutes and a half."""
     rng = np.random.default_rng(0)
-    end_us = to_us(floor(now() - timedelta(hours=13), timedelta(days=1))) + DAY // 2
+    end_us = to_microseconds(floor(now() - timedelta(hours=13), timedelta(days=1))) + DAY // 2
     first_us, today_us = end_us - days * DAY, end_us - DAY // 2
     names = pl.Series(f"genset-{number:04}" for number in range(engines))
     create_tables(results)

@@ -7,8 +7,10 @@ from datetime import UTC, datetime
 import pytest
 
 from crankwatch.common.errors import InputError
+from crankwatch.fleet import actions
 from crankwatch.fleet.web.report import write_report
 from crankwatch.schemas.config.storage import Storage
+from crankwatch.schemas.tables.signal import RejectRow
 from crankwatch.storage.compaction import swap
 from crankwatch.storage.compaction.compactor import Compactor
 
@@ -41,6 +43,17 @@ def test_every_verdict_of_a_model_trained_on_simulation_says_so(busy, tmp_path):
 def test_a_site_or_an_engine_alone(busy, tmp_path):
     assert "The fault of broken" not in report(busy.results(site="North"), tmp_path / "site.html")
     assert "Its modes" in report(busy.results(engine="worn"), tmp_path / "engine.html")
+
+
+def test_a_sites_report_has_all_of_its_own_and_nothing_of_other_sites(busy, tmp_path):
+    busy.listing("fine", "North", topics=["plant/fine/+"])
+    busy.listing("never", "North")
+    busy.rows += [RejectRow(f"plant/{name}/x", busy.us(5), "no rate") for name in ("fine", "loud")]
+    actions.reset_baseline(busy.results(), "worn", actions.Remark("New mounts", "Jon"))
+    html = report(busy.results(site="North"), tmp_path / "site.html")
+    assert not re.search("broken|deaf|loud|South", html)
+    for text in ("at another site", "plant/fine/x", "none of its messages has got through", "New mounts"):
+        assert text in html
 
 
 def test_no_results_yet(plant, tmp_path):

@@ -7,9 +7,15 @@ import httpx
 import pytest
 
 from crankwatch.common.errors import InputError
+from crankwatch.fleet.export import SHEETS
+from crankwatch.fleet.times import now
 from crankwatch.fleet.web.api import QUESTIONS
+from crankwatch.fleet.web.guard import read_users
 from crankwatch.fleet.web.server import serving
+from crankwatch.schemas.tables.notifications import DestinationRow
 from crankwatch.schemas.tables.signal import RejectRow
+from crankwatch.schemas.times import to_microseconds
+from tests.fleet.web.addresses import PAGES
 
 TOKEN = "a token of some length"
 ACKNOWLEDGE = {"action": "acknowledge", "alert": "worn-drift"}
@@ -37,10 +43,15 @@ def listed(client, address):
 
 @pytest.mark.parametrize("state", ["empty", "busy"])
 def test_every_page_and_question_answers(client, request, state):
-    pages = ["/", "/alerts", "/data", "/report.html", "/engines.csv", *(f"/api/{name}" for name in QUESTIONS)]
+    pages = ["/report.html", *(f"/{name}.csv" for name in SHEETS), *(f"/api/{name}" for name in QUESTIONS)]
+    pages += [page for page in PAGES if state == "busy" or "name=" not in page]
     if state == "busy":
-        request.getfixturevalue("busy")
-        pages += ["/engine?name=worn", "/engine?name=broken&last=1h", "/engine?name=fine&since=2026-06-01"]
+        request.getfixturevalue("studied")
+        pages += [
+            "/engine?name=broken&last=1h",
+            "/engine?name=fine&since=2026-06-01",
+            "/engine/signal?name=fine",
+        ]
     assert {page: client.get(page).status_code for page in pages} == dict.fromkeys(pages, 200)
 
 
@@ -53,13 +64,80 @@ def test_the_worklist_is_searched_filtered_and_grouped(client, busy):
     assert listed(client, "/?group=site") == ["broken", "deaf", "loud", "worn", "fine"]
 
 
-def test_an_old_recording_among_live_engines_has_its_own_charts(client, busy):
+def test_search_finds_what_the_page_shows_and_the_csv_follows(client, plant):
+    for number in (1, 2, 12, 20):
+        plant.engine(f"set {number + 1}", f"site {number}")
+    plant.alert("set 13", 0, severity="critical")
+    plant.commit()
+    assert listed(client, "/?q=site+2") == ["set 3"]
+    assert listed(client, "/?q=visit+now") == listed(client, "/alerts?site=site+12") == ["set 13"]
+    assert listed(client, "/alerts?site=site+1") == []
+    assert re.findall(r'<option value="site (\d+)', client.get("/").text) == ["1", "2", "12", "20"]
+    link = re.search(r'href="([^"]*)">CSV', client.get("/?q=set&site=site+2").text)[1]
+    sheet = client.get(html.unescape(link))
+    assert [line.split(",")[0] for line in sheet.text.splitlines()[1:]] == ["set 3"]
+    assert re.search(r'"crankwatch-site-2-\d{4}-\d\d-\d\d-engines.csv"', sheet.headers["content-disposition"])
+
+
+def test_a_past_period_says_so_and_each_preset_returns_to_today(client, busy):
+    page = client.get("/?since=2026-03-01T00:00&until=2026-03-01T01:00").text
+    assert "This is the past" in page
+    assert re.findall(r'href="([^"]*)"[^>]*>(?:Day|<img)', page) == ["/", "/?last=24h"]
+
+
+def test_nothing_calls_an_engine_healthy_that_runs_unjudged(client, plant):
+    plant.engine("a")
+    plant.status("a", 1, "healthy", "healthy")
+    plant.run("a", range(200), health=lambda minute: 1 if minute < 10 else None)
+    plant.commit()
+    for address in ("/", "/engine?name=a"):
+        page = client.get(address).text
+        assert "Has run for over 3 h with no comparison to a baseline" in page
+        assert not re.search(r">\s*healthy|1 healthy", page)
+    assert client.get("/api/engines").json()[0]["health"] is None
+
+
+def test_a_failing_destination_shows_until_it_works_again(client, plant):
+    for failing in (True, False):
+        plant.rows.append(DestinationRow(to_microseconds(now()), "the pager", failing, "refused", 2))
+        plant.commit()
+        assert ("Alerts are not reaching the pager" in client.get("/").text) == failing
+
+
+def test_an_action_that_is_sent_twice_with_one_key_is_done_once(client, busy):
+    answers = [client.post("/api/actions", json=ACKNOWLEDGE | {"key": "k"}).json() for _ in range(2)]
+    assert [{"id": each} for each in stored(busy)["id"]] == answers[:1] == answers[1:]
+
+
+def test_people_act_under_the_name_of_their_token_or_only_read(busy, tmp_path):
+    (users := tmp_path / "users.csv").write_text(
+        f"name,token,access\nAmina,{TOKEN}1,act\nJon,{TOKEN}2,read\n"
+    )
+    with (
+        serving(busy.folder, port=0, users=read_users(users)) as address,
+        httpx.Client(base_url=address, trust_env=False, timeout=60) as client,
+    ):
+        for number, status in ((1, 201), (2, 403), (3, 401)):
+            sent = client.post(
+                "/api/actions", json=ACKNOWLEDGE | {"by": "Eve"}, auth=("", f"{TOKEN}{number}")
+            )
+            assert sent.status_code == status
+        assert client.get("/api/history", auth=("", f"{TOKEN}2")).json()[0]["by"] == "Amina"
+        assert "Shelve" not in client.get("/alerts", auth=("", f"{TOKEN}2")).text
+    users.write_text(f"name,token,access\nAmina,{TOKEN},admin\n")
+    with pytest.raises(InputError, match="line 2: `access` must be read or act"):
+        read_users(users)
+
+
+def test_an_old_recording_among_live_engines_leads_to_its_last_run(client, busy):
     busy.start = datetime(2000, 1, 1, tzinfo=UTC)
     busy.windows("bench.wav", range(5), "lean")
-    busy.status("bench.wav", 0, "learning")
+    busy.engine("bench.wav", state="learning")
     busy.commit()
     page = client.get("/engine?name=bench.wav").text
-    assert "1 Jan 2000 00:00:00 to 1 Jan 2000 00:00:04" in page
+    assert "No vibration was analysed in this period" in page
+    page = client.get(html.unescape(re.search(r'href="([^"]*)">Show its last run', page)[1])).text
+    assert "1 Jan 2000 00:00:00 to 1 Jan 2000 00:01:00" in page
     assert "Verdict: lean" in page
 
 

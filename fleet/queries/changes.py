@@ -1,17 +1,13 @@
-"""Engines against their sisters, and one engine's change against the whole fleet's."""
+"""Lasting steps in an engine's measures, and whether the whole fleet took them too."""
 
 import polars as pl
 
 from ..results import Results, remembered
 from .buckets import buckets
 from .engines import engines
+from .sisters import FEWEST_SISTERS, levels
 from .summaries import mean
 from .usage import faulty
-
-FEWEST_SISTERS = 3  # engines of a type, since of two it is open which is the odd one
-_APART_DB = 3.0
-_APART_SPREADS = 3.5
-_MAD_TO_SD = 1.4826
 
 # The smallest step that matters in each measure. Level is in dB, and the others run from 0 to 1.
 SMALLEST_STEP = {"level": 2.5, "health": 0.25, "confidence": 0.15, "unknown": 0.25, "faults": 0.25}
@@ -19,48 +15,12 @@ _FEWEST_BUCKETS = 3  # on each side of a step
 _MOST = 0.6  # the share of engines that makes a change the fleet's
 
 
-def _levels(results: Results, *by: str) -> pl.LazyFrame:
-    sound = buckets(results.fleet).lazy().filter(pl.col("rms") > 0)
-    rows = sound.group_by("engine", "channel", "point", *by).agg(mean("rms"), pl.sum("windows"))
-    return rows.with_columns(level=20 * pl.col("rms").log10())
-
-
-@remembered
-def sisters(results: Results) -> pl.DataFrame:
-    """For each engine and channel: its level in dB above the median of its type, at the same speed and load.
-
-    Engines that have no type are sisters of each other.
-    """
-    if results.fleet is not results:
-        return sisters(results.fleet).filter(results.chosen)
-    alike = ["type", "channel", "point"]
-    level = pl.col("level")
-    spread = _MAD_TO_SD * level.abs().median().over("type", "channel")
-    return (
-        _levels(results)
-        .join(engines(results).lazy().select("engine", "type"), on="engine")
-        .filter(pl.len().over(alike) >= FEWEST_SISTERS)
-        .with_columns(level - level.median().over(alike))
-        .group_by("engine", "type", "channel")
-        .agg(mean("level"))
-        .select(
-            "engine",
-            "type",
-            "channel",
-            level_db=level,
-            sisters=pl.len().over("type", "channel") - 1,
-            stands_out=(level.abs() > _APART_DB) & (level.abs() > _APART_SPREADS * spread),
-        )
-        .sort(pl.col("level_db").abs(), "engine", descending=[True, False])
-        .collect()
-    )
-
-
 def _measures(results: Results) -> pl.LazyFrame:
     """A value for each engine, measure and time."""
     rows, key = buckets(results), ["engine", "time"]
     level = (
-        _levels(results, "time")
+        levels(results, "time")
+        .with_columns(level=20 * pl.col("value").log10())
         # Against its own mean at that speed and load, so that a change of duty is no change.
         .with_columns(pl.col("level") - pl.col("level").mean().over("engine", "channel", "point"))
         .group_by(key)

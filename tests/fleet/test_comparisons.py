@@ -67,3 +67,16 @@ def test_sisters_are_of_one_type_at_one_speed(plant):
         ("loud", pytest.approx(6.02, abs=0.01), 4)
     ]
     assert "fast" not in sisters["engine"]
+
+
+@pytest.mark.parametrize("measure", ["velocity", "order 1"])
+def test_an_engine_at_three_times_its_sisters_motion_is_watched(plant, measure):
+    for number, (velocity, half_order) in enumerate([(9, 0.1), (10, 0.1), (11, 0.9), (30, 0.1)]):
+        plant.engine(name := str(number), type="V6")
+        plant.run(name, range(100))
+        plant.velocity(name, range(100), velocity if measure == "velocity" else 10)
+        plant.measure(name, [50], "order 1", velocity if measure == "order 1" else 10)
+        plant.measure(name, [50], "order 0.5", half_order)  # too small to matter
+    assert fleet.worst_engines(plant.results()).drop_nulls("reason").select(
+        "engine", "need", "reason"
+    ).rows() == [("3", "watch", f"Runs 9.1 dB above its sisters in {measure}")]

@@ -1,0 +1,82 @@
+"""When each engine last ran and what its health then was. This does not depend on when a period begins."""
+
+from datetime import datetime
+from functools import lru_cache
+
+import polars as pl
+
+from ...storage.archive import POINTER
+from ..results import Results, remembered, settings
+from ..times import HOUR
+from .buckets import buckets
+from .period import cutoff
+from .summaries import Day, days, scan_days
+
+UNJUDGED_S = 3600  # after this much running with no comparison to a baseline, the last health is void
+_CHANNEL = ["engine", "channel"]
+
+
+def _ends(rows: pl.LazyFrame) -> pl.DataFrame:
+    """For each channel: its last minute with a health, that health, and the running time after it."""
+    minute, health, judged = pl.col("minute"), pl.col("health"), pl.col("judged")
+    weight = pl.col("windows") * ((minute == judged) & health.is_not_null())
+    last_judged = rows.filter(health.is_not_null()).group_by(_CHANNEL).agg(judged=minute.max())
+    return (
+        rows.join(last_judged, on=_CHANNEL, how="left")
+        .filter((minute >= judged).fill_null(True))
+        .group_by(_CHANNEL)
+        .agg(
+            last_window=pl.max("end"),
+            judged=judged.max(),
+            health=((health.cast(pl.Float64) * weight).sum() / weight.sum()).fill_nan(None),
+            unjudged_s=(pl.col("running").cast(pl.Float64) * minute.ne_missing(judged)).sum(),
+        )
+        .collect()
+    )
+
+
+@lru_cache(maxsize=512)
+def _ends_of(day: Day, until: datetime | None) -> pl.DataFrame:
+    return _ends(scan_days(day).filter(pl.col("minute") < until) if until else scan_days(day))
+
+
+@remembered
+def _days_back(results: Results) -> pl.DataFrame:
+    """Read back until each engine has shown a health, or has run too long without one."""
+    until, parts, seen = cutoff(results), [_ends(scan_days())], set()
+    first_heard = dict(settings(results).drop_nulls("first_heard").select("engine", "first_heard").rows())
+    wanted = {*first_heard, *buckets(results)["engine"].unique()}
+    for day in reversed(days(results, None, until)):
+        archived = any(file.name.endswith(POINTER) for file in day.minutes)
+        if not wanted or (archived and results.since and day.date < results.since.date()):
+            break
+        parts.append(ends := _ends_of(day, until if day.date == until.date() else None))
+        settled = pl.col("judged").is_not_null() | (pl.col("unjudged_s") >= UNJUDGED_S)
+        wanted -= set(ends.filter(settled.all().over("engine"))["engine"])
+        seen.update(ends["engine"])
+        wanted -= {name for name in wanted & seen & first_heard.keys() if first_heard[name].date() > day.date}
+    return pl.concat(parts)
+
+
+@remembered
+def latest(results: Results) -> pl.DataFrame:
+    """For each engine that ever ran: its `last_window`, its last `health` and when that was `judged`."""
+    if results.fleet is not results:
+        return latest(results.fleet).filter(results.chosen)
+    last_window, current = pl.col("last_window"), pl.col("unjudged_s") < UNJUDGED_S
+    return (
+        _days_back(results)
+        .filter((last_window >= pl.max("judged").over(_CHANNEL)).fill_null(True))
+        .sort("judged")
+        .group_by(_CHANNEL)
+        .agg(pl.max("last_window"), pl.last("judged", "health"), pl.sum("unjudged_s"))
+        .filter(last_window >= last_window.max().over("engine") - HOUR)  # the other channels have gone
+        .group_by("engine")
+        .agg(pl.max("last_window", "judged"), pl.col("health").filter(current).min(), pl.min("unjudged_s"))
+    )
+
+
+def channels(results: Results) -> pl.DataFrame:
+    """Each engine and channel that has windows in the period, or had them when the engine last ran."""
+    both = [rows.select(_CHANNEL) for rows in (_days_back(results.fleet), buckets(results))]
+    return pl.concat(both).filter(results.chosen).unique().sort(_CHANNEL)

@@ -1,0 +1,102 @@
+"""How an engine's figures moved, by the hour, day or month."""
+
+from collections.abc import Callable
+
+import polars as pl
+
+from ...common.error_text import suggestion
+from ...common.errors import InputError
+from ..results import Results
+from ..times import to_interval
+from .buckets import Step, bucket_of, bucketed
+from .period import cutoff
+from .summaries import MEANS, mean
+from .usage import hours_by, simulated
+
+_BROADBAND_UNITS = {"acceleration": "m/s²", "velocity": "mm/s", "displacement": "µm"}
+_MINUTE_UNITS = {"rms": "m/s²", "health": "", "confidence": "", "rpm": "rpm", "load": ""}
+_SERIES = ["engine", "channel", "measure", "unit", "cylinder", "number"]
+_OPTIONAL = pl.Schema(
+    {"channel": pl.String, "cylinder": pl.String, "number": pl.Int64}
+    | dict.fromkeys(("expected", "margin", "load"), pl.Float32)
+)
+
+
+def _stacked(rows: pl.LazyFrame, units: dict[str, str], *kept: str | pl.Expr) -> pl.LazyFrame:
+    return pl.concat(
+        rows.select("engine", "channel", *kept, measure=pl.lit(name), unit=pl.lit(unit), value=name)
+        for name, unit in units.items()
+    )
+
+
+def _events(rows: pl.LazyFrame) -> pl.LazyFrame:
+    return pl.concat(
+        rows.filter("repeats").select(
+            *("engine", "channel", "time", "cylinder", "number", "load"),
+            measure=pl.col("event") + f" {name}",
+            unit=pl.lit(unit),
+            value=name,
+            expected=pl.col(name) - pl.col(f"{name}_change"),
+        )
+        for name, unit in (("angle", "°"), ("strength", "dB"))
+    )
+
+
+def _context(rows: pl.LazyFrame) -> pl.LazyFrame:
+    name = pl.col("name")
+    cylinder = name.str.extract(r"^exhaust_c\.(.+)")
+    measure = pl.when(cylinder.is_null()).then(name).otherwise(pl.lit("exhaust_c"))
+    return rows.select("engine", "time", "value", measure=measure, cylinder=cylinder, unit=pl.lit(""))
+
+
+# For each table: its rows with one `measure` and `value` in each.
+SOURCES: dict[str, Callable[[pl.LazyFrame], pl.LazyFrame]] = {
+    "broadband": lambda rows: _stacked(rows, _BROADBAND_UNITS, "time"),
+    "measures": lambda rows: rows,
+    "events": _events,
+    "context": _context,
+    "minutes": lambda rows: _stacked(rows, _MINUTE_UNITS, "windows", "load", pl.col("start").alias("time")),
+}
+
+
+def readings(results: Results, table: str) -> pl.LazyFrame:
+    """The values of one of the SOURCES in the period."""
+    if table not in SOURCES:
+        raise InputError(f"the table {table!r} has no trends: {suggestion(table, SOURCES)}")
+    rows = SOURCES[table](results.scan(table)).filter(pl.col("value").is_finite())
+    rows = pl.concat([rows, pl.LazyFrame(schema={**_OPTIONAL, "windows": pl.Int64})], how="diagonal_relaxed")
+    return rows.filter(pl.col("time") < cutoff(results)).with_columns(pl.col("windows").fill_null(1))
+
+
+def averaged(rows: pl.LazyFrame, step: Step, zone: str = "UTC") -> pl.DataFrame:
+    """Means of `readings`, with the times of the first and the last in each bucket."""
+    return (
+        rows.with_columns(start="time", end="time")
+        .group_by(*_SERIES, bucket_of(pl.col("time"), step, zone))
+        .agg(*map(mean, ("value", "expected", "margin", "load")), pl.min("start"), pl.max("end"))
+        .collect(engine="streaming")
+        .sort(*_SERIES, "time")
+    )
+
+
+def measure_trends(results: Results, table: str = "measures", every: str = "1d") -> pl.DataFrame:
+    """For each engine, channel, measure and span of time: the mean of a table's values."""
+    with results.reading():
+        return averaged(readings(results, table), to_interval(every), results.zone.key).drop("start", "end")
+
+
+def trends(results: Results, every: str = "1d") -> pl.DataFrame:
+    """For each engine and span of time: its hours, and its mean speed, load, level, health and velocity."""
+    step, zone, key = to_interval(every), results.zone.key, ["engine", "time"]
+    rows = bucketed(results, step, zone)
+    means = rows.group_by(key).agg(*map(mean, MEANS), pl.max("rms_max"), simulated(results).any())
+    with results.reading():
+        velocity = (
+            results.scan("broadband")
+            .group_by("engine", "channel", bucket_of(pl.col("time"), step, zone))
+            .agg(pl.mean("velocity"))
+            .group_by(key)
+            .agg(pl.max("velocity"))
+            .collect(engine="streaming")
+        )
+    return hours_by(rows, *key).join(means, on=key).join(velocity, on=key, how="left").sort(key)
