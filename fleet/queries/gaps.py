@@ -1,6 +1,6 @@
 """How much of each engine's signal arrived."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import polars as pl
 
@@ -12,6 +12,7 @@ from .period import period
 
 _NEIGHBOURS = 10  # a gap tells a channel's rhythm in a period that is within this many of its lengths
 _SHORTEST_PAUSE_S = 5
+_ROUNDING = timedelta(milliseconds=1)  # of the times at which a gap and its filling meet
 _CHANNEL = ["engine", "channel"]
 
 
@@ -41,6 +42,23 @@ def _with_stopped_time(results: Results, gaps: pl.LazyFrame) -> pl.LazyFrame:
             .drop("time", "is_stopped", "before")
         )
     return gaps.with_columns(stopped=pl.col("stopped_by_end") - pl.col("stopped_by_start"))
+
+
+def _unfilled(gaps: pl.LazyFrame, fills: pl.LazyFrame) -> pl.LazyFrame:
+    """The parts of the gaps for which no signal arrived later."""
+    edges = pl.concat(
+        rows.select(*_CHANNEL, start=edge, gaps=pl.lit(sign * is_gap), fills=pl.lit(sign * (not is_gap)))
+        for rows, is_gap in ((gaps, True), (fills, False))
+        for edge, sign in (("start", 1), ("end", -1))
+    )
+    return (
+        edges.sort("start")
+        .with_columns(
+            pl.col("gaps", "fills").cum_sum().over(_CHANNEL), end=pl.col("start").shift(-1).over(_CHANNEL)
+        )
+        .filter(pl.col("gaps") > 0, pl.col("fills") == 0, pl.col("end") - pl.col("start") > _ROUNDING)
+        .drop("gaps", "fills")
+    )
 
 
 def _losses(results: Results) -> pl.DataFrame:
@@ -74,7 +92,7 @@ def _losses(results: Results) -> pl.DataFrame:
     )
     missing = _seconds(start, end) - pl.col("stopped")
     return (
-        _with_stopped_time(results, losses)
+        _with_stopped_time(results, _unfilled(losses, results.history("filled_gaps")))
         .group_by(_CHANNEL)
         .agg(gaps=(missing > pl.col("stopped")).sum(), missing=missing.sum(), resumed=end.max())
         .group_by("engine")

@@ -84,11 +84,10 @@ def spread_pauses(rows: pl.LazyFrame) -> pl.LazyFrame:
     The added rows have running time and no windows.
     """
     key, running = ["engine", "channel", "minute"], pl.col("running").cast(pl.Float64)
-    paused = pl.col("running") > pl.col("analysed") + 1
+    paused = (running - pl.col("analysed")).abs() > 1  # a row that corrects a pause has a negative time
     room = (pl.max("end").over(key) - pl.col("minute")).dt.total_microseconds() / 1e6
-    bursts = rows.filter(paused).with_columns(
-        share=running / running.sum().over(key), earlier=(running.sum().over(key) - room).clip(0)
-    )
+    total = running.sum().over(key).clip(1e-6)
+    bursts = rows.filter(paused).with_columns(share=running / total, earlier=(total - room).clip(0))
     earlier, back = pl.col("earlier"), pl.col("back")
     pauses = (
         bursts.filter(earlier > 0)

@@ -124,7 +124,7 @@ async def act(request: Request) -> Response:
         raise InputError(f"not an action: {error}") from None
     done: dict[str, str] = request.app.state.done
     async with request.app.state.acting:
-        saved = done.get(action.key) or await run_in_threadpool(_do, request, action)
+        saved = done.get(action.key or "") or await run_in_threadpool(_do, request, action)
         if action.key:
             done[action.key] = saved
             if len(done) > _KEYS_KEPT:

@@ -5,7 +5,8 @@ import pytest
 
 from crankwatch import fleet
 from crankwatch.fleet.queries.quality import unknowns
-from crankwatch.schemas.tables.signal import RejectRow
+from crankwatch.schemas.tables.signal import FilledGapRow, RejectRow
+from crankwatch.schemas.tables.summaries import MinuteRow
 
 
 def test_coverage_counts_gaps_and_silence_but_not_pauses_or_stops(plant):
@@ -45,6 +46,21 @@ def test_regular_bursts_are_missed_only_when_one_fails_to_come(plant, lost):
         ("dropouts", pytest.approx(82 / 91), 9),
     ]
     assert fleet.coverage(plant.results(since=plant.time(75), engine="bursts"))["coverage"].item() == 1
+
+
+def test_a_gap_that_a_backlog_fills_is_neither_a_gap_nor_running_time_twice(plant):
+    plant.bursts("a", [0, 30])
+    plant.run("a", range(31, 100))
+    plant.rows.append(FilledGapRow("a", "head", plant.us(0), plant.us(10)))
+    plant.rows.append(FilledGapRow("a", "head", plant.us(5), plant.us(20)))
+    assert fleet.coverage(plant.results()).select("coverage", "gaps").row(0) == (pytest.approx(0.9), 1)
+    plant.rows.append(FilledGapRow("a", "head", plant.us(20), plant.us(30)))
+    plant.run("a", range(1, 30))
+    at = plant.us(30)
+    plant.rows.append(MinuteRow("a", "head", at, at, at, None, None, 0, 0, 0, -29 * 60, *[None] * 6))
+    assert fleet.coverage(plant.results()).select("coverage", "gaps").row(0) == (1, 0)
+    hours = fleet.running_hours(plant.results(until=plant.time(20)))["running_hours"].item()
+    assert hours * 60 == pytest.approx(19, abs=0.1)
 
 
 def test_a_sensor_whose_messages_are_refused_is_not_covered(plant):

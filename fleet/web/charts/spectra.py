@@ -38,7 +38,7 @@ def density(record: Record) -> Points:
     segments = [_powers(samples[start : start + size], _is_one_cycle(record)) for start in starts]
     bin_hz, noise_bins = record.rate_hz / size, segments[0][1]
     powers = np.mean([powers for powers, _ in segments], axis=0)
-    return np.arange(1, len(powers) + 1) * bin_hz, powers / (noise_bins * bin_hz)
+    return np.arange(1, len(powers) + 1, dtype=float) * bin_hz, powers / (noise_bins * bin_hz)
 
 
 def turns(record: Record) -> int:

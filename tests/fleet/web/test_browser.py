@@ -36,6 +36,7 @@ def test_from_the_worklist_to_an_engine_to_acknowledging_its_alert(page, busy):
     page.get_by_role("searchbox").fill("north")
     expect(page.locator(".worklist .name")).to_have_text(["worn", "fine"])
     page.get_by_role("link", name="worn").click()
+    page.wait_for_url("**/engine*")
     expect(page.locator("#evidence")).to_contain_text("×2.0")
     expect(page.locator("#causes")).to_contain_text("Cylinder A2: exhaust valve")
     page.get_by_role("button", name="Acknowledge…").dblclick()
@@ -74,6 +75,7 @@ def test_shelving_a_finding_and_a_reset(page, busy):
     expect(page.locator("#log")).to_contain_text("Finding: <i>worn</i> valve from 1 Mar 2026 02:50")
 
     page.get_by_role("link", name="whole history").click()
+    page.wait_for_url("**/history*")
     for name in ("Withdraw…", "Withdraw", "Reset baseline…", "Cancel", "Reset baseline…", "Reset"):
         press(name)
     expect(page.locator("#history")).to_contain_text("Baseline reset")
