@@ -33,7 +33,8 @@ def find_evidence(
     if arrival_us is None:  # recordings have no clock to set
         return None
     is_before_all = all(frame.t_us < span.start_us for span in spans)
-    if is_before_all and abs(frame.t_us - arrival_us) < AHEAD_US < newest_us - arrival_us:
+    ahead_us = newest_us - arrival_us
+    if is_before_all and ahead_us > max(AHEAD_US, 4 * abs(frame.t_us - arrival_us)):
         return "arrival"
     has_restarted = frame.index is None or frame.index * SECOND < REORDER_US * frame.rate_hz
     overlap_us = [

@@ -105,9 +105,12 @@ def _conditions(engine: str, speed: Old) -> Conditions:
 def _teeth(speed: Old) -> Teeth:
     teeth = Teeth(cycles=[ToothCycle(*cycle, received_us=0) for cycle in speed["cycles"]])
     teeth.waiting = [(crank, 0) for crank in map(_crank, speed["waiting"]) if crank.teeth_s is not None]
+    for crank, _ in teeth.waiting:
+        teeth.repeats.is_known(crank, 0)
     if speed["toothed"] or teeth.cycles:
         span, (first_us, second_us) = Span(*speed["span"]), speed["intervals_us"]
         teeth.runs = [ToothRun(span, tracker_from_1(speed["tracker"]), (first_us, second_us))]
         teeth.past = [Span(*span) for span in speed["past"]]
-        teeth.repeats.resent_us = span.end_us  # format 1 kept no fingerprints, and the last may come again
+        span.end_us += 1  # format 1 kept no fingerprints, so repeats are known by their time alone
+        teeth.repeats.resent_us = span.end_us
     return teeth
