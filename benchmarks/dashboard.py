@@ -19,7 +19,8 @@ from crankwatch.storage.parquet import append
 from tests.support.harness import CRANKWATCH
 from tests.support.made_up_fleet import make_fleet
 
-PAGES = ["/?", "/engine?name=genset-0003&", "/alerts?", "/data?"]
+ENGINE_PAGES = [f"/engine{tab}?name=genset-0003&" for tab in ("", "/trends", "/signal", "/history")]
+PAGES = ["/?", *ENGINE_PAGES, "/alerts?", "/history?", "/data?"]
 
 
 def cpu_s(pid):
@@ -60,7 +61,7 @@ def time_pages(results, address, pid):
         first, *later = (visit(f"{address}{page}last={period}", pid, results) for _ in range(4))
         wall, cpu = map(statistics.median, zip(*later, strict=True))
         print(
-            f"  {page.partition('?')[0]:8} {period:4}  first {first[0]:.2f} s ({first[1]:.2f} CPU)"
+            f"  {page.partition('?')[0]:15} {period:4}  first {first[0]:.2f} s ({first[1]:.2f} CPU)"
             f"  later {wall:.2f} s ({cpu:.2f} CPU)  {peak_mb(pid):.0f} MB"
         )
 

@@ -37,7 +37,8 @@ def _detail(results: Results, name: str) -> View:
 
 def render_report(results: Results) -> str:
     rows = worklist(results)
-    urgent = rows.filter(pl.col("need").str.starts_with("visit") | (rows.height <= _DETAILED)).head(_DETAILED)
+    few = pl.col("last_window").is_not_null() & (rows.height <= _DETAILED) | (rows.height == 1)
+    urgent = rows.filter(pl.col("need").str.starts_with("visit") | few).head(_DETAILED)
     verdicts = verdict_hours(results).group_by("label", "simulated").agg(pl.sum("hours"), engines=pl.len())
     repairs = history(results).filter(pl.col("event").is_in(["finding", "reset"]), ~pl.col("withdrawn"))
     with results.reading():

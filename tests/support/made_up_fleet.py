@@ -14,6 +14,7 @@ import polars as pl
 from crankwatch.fleet.times import floor, now
 from crankwatch.schemas.tables import TABLES, schema_of
 from crankwatch.schemas.tables.alerts import AlertRow, ShiftRow, StatusRow, WaveformRow
+from crankwatch.schemas.tables.records import RecordRow
 from crankwatch.schemas.tables.signal import EngineRow, GapRow, ModelRow, RejectRow
 from crankwatch.schemas.times import to_microseconds
 from crankwatch.storage.compaction.merging import merge
@@ -85,7 +86,7 @@ def grid(names, start_us, stop_us, every_us):
 
 
 def write_samples(results, names, start_us, stop_us):
-    """Broadband levels and routine waveforms, as many as the monitor keeps, but with a single sample each."""
+    """Broadband levels, measures and routine waveforms, as often as they are kept. A waveform has one sample."""
     levels = grid(names, start_us, stop_us, 10 * SECOND).with_columns(
         acceleration=9, velocity=12, displacement=90
     )
@@ -100,6 +101,22 @@ def write_samples(results, names, start_us, stop_us):
         cut=pl.lit("angle"),
     )
     write(results, "waveforms", saved, stop_us, merged=True)
+    measured = saved.select(
+        "engine", "channel", "time", "rpm", "load", unit=pl.lit("mm/s"), value=5, expected=5, margin=1
+    )
+    names = pl.DataFrame(
+        {"measure": [f"{kind} {n}" for kind in ("order", "band", "other") for n in range(8)]}
+    )
+    write(results, "measures", measured.join(names, how="cross"), stop_us, merged=True)
+
+
+def records(engine, start_us, stop_us, rng):
+    """Two seconds every 6 hours. Only the engine whose pages are timed has them, as they are large."""
+    for first in range(start_us, stop_us, DAY // 4):
+        for cycle, samples in enumerate(rng.standard_normal((27, 1920), np.float32)):
+            yield RecordRow(
+                engine, "head", first + cycle * CYCLE, first, "routine", 25_600, 1600, 0.5, "angle", samples
+            )
 
 
 def events(names, start_us, stop_us, rng):
@@ -159,6 +176,7 @@ def make_fleet(results, engines, days):
     for day_us in range(first_us - DAY // 2, end_us, DAY):
         start_us, stop_us = max(day_us, first_us), min(day_us + DAY, end_us)
         append(results, events(names, start_us, stop_us, rng))
+        append(results, records(names[3], start_us, stop_us, rng))
         if day_us < today_us:
             write_samples(results, names, start_us, stop_us)
             write(results, "minutes", minutes(names, start_us, stop_us, end_us, rng), stop_us, merged=True)

@@ -120,11 +120,11 @@ function draw(figure) {
       y: { range: (_plot, low, high) => (zooms.has(group) && !timed && low < high ? uPlot.rangeNum(low, high, 0.06, true) : chart.y.slice(0, 2)) },
     },
     axes: [
-      { ...axis, size: 24, space: 62, values: timed ? timeLabels : (_plot, ticks) => ticks.map((tick) => number(tick, 8)) },
+      { ...axis, size: 24, space: timed ? 58 : 44, values: timed ? timeLabels : (_plot, ticks) => ticks.map((tick) => number(tick, 8)) },
       { ...axis, size: 54, space: 20, values: (_plot, ticks) => ticks.map((tick) => number(tick, 7)) },
     ],
     series: [
-      { label: timed ? "at" : chart.x[2], value: (_plot, value) => (timed && value != null ? moment(value) : number(value, 6)) },
+      { label: "at", value: (_plot, value) => (timed && value != null ? moment(value) : number(value, 6)) },
       ...chart.band.map(edge),
       ...lines.map((line) => seriesOf(line, line.index, !timed)),
     ],
