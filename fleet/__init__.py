@@ -11,6 +11,7 @@ from .queries.gaps import coverage
 from .queries.history import history
 from .queries.period import last
 from .queries.quality import disk_use, rejects
+from .queries.similar import similar_findings
 from .queries.sisters import comparisons, sisters
 from .queries.trends import measure_trends, trends
 from .queries.usage import fault_hours, running_hours, verdict_hours
@@ -34,6 +35,7 @@ __all__ = [
     "open_alerts",
     "rejects",
     "running_hours",
+    "similar_findings",
     "sisters",
     "trends",
     "verdict_hours",
