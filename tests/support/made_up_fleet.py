@@ -86,7 +86,7 @@ def grid(names, start_us, stop_us, every_us):
 
 
 def write_samples(results, names, start_us, stop_us):
-    """Broadband levels, measures and routine waveforms, as often as they are kept. A waveform has one sample."""
+    """Broadband levels, measures and routine waveforms at their true rates. A waveform has one sample."""
     levels = grid(names, start_us, stop_us, 10 * SECOND).with_columns(
         acceleration=9, velocity=12, displacement=90
     )
