@@ -52,7 +52,7 @@ def _merge(rows: pl.LazyFrame, step: Step, zone: str = "UTC") -> pl.DataFrame:
 @lru_cache(maxsize=512)
 def _whole_day(day: Day, step: Step, zone: str) -> pl.DataFrame:
     """Files never change, so a day with the same files has the same buckets."""
-    return _merge(spread_pauses(scan_days(day)), step, zone)
+    return _merge(spread_pauses(scan_days(day).collect()), step, zone)
 
 
 def bucketed(results: Results, step: Step, zone: str = "UTC", progress: OnProgress = silent) -> pl.DataFrame:
@@ -60,8 +60,9 @@ def bucketed(results: Results, step: Step, zone: str = "UTC", progress: OnProgre
     since, until = results.since or EPOCH, cutoff(results)
 
     def read(*among: Day) -> pl.DataFrame:
-        rows = spread_pauses(scan_days(*among).filter(results.chosen))
-        return _merge(rows.filter(pl.col("minute") >= since, pl.col("minute") < until), step, zone)
+        minute, rows = pl.col("minute"), scan_days(*among).filter(results.chosen)
+        rows = spread_pauses(rows.filter(minute >= since, minute < until + LONGEST_PAUSE).collect())
+        return _merge(rows.filter(minute >= since, minute < until), step, zone)
 
     with results.reading():
         every = days(results, since, until + LONGEST_PAUSE)

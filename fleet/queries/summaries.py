@@ -77,7 +77,7 @@ def scan_days(*days: Day) -> pl.LazyFrame:
     return pl.concat([closed, *still_open], how="diagonal_relaxed").with_columns(health_min="health")
 
 
-def spread_pauses(rows: pl.LazyFrame) -> pl.LazyFrame:
+def spread_pauses(rows: pl.DataFrame) -> pl.LazyFrame:
     """Move the running time of a pause between bursts to the minutes in which it passed.
 
     `minutes` books a pause on the burst that ends it, so that a period could hold more hours than it lasts.
@@ -87,6 +87,8 @@ def spread_pauses(rows: pl.LazyFrame) -> pl.LazyFrame:
     paused = (running - pl.col("analysed")).abs() > 1  # a row that corrects a pause has a negative time
     room = (pl.max("end").over(key) - pl.col("minute")).dt.total_microseconds() / 1e6
     total = running.sum().over(key).clip(1e-6)
+    if rows.filter(paused).is_empty():
+        return rows.lazy()
     bursts = rows.filter(paused).with_columns(share=running / total, earlier=(total - room).clip(0))
     earlier, back = pl.col("earlier"), pl.col("back")
     pauses = (
@@ -101,7 +103,7 @@ def spread_pauses(rows: pl.LazyFrame) -> pl.LazyFrame:
         )
     )
     bursts = bursts.with_columns(running=running - pl.col("share") * earlier).drop("share", "earlier")
-    return pl.concat([rows.filter(~paused), bursts, pauses], how="diagonal_relaxed")
+    return pl.concat([rows.filter(~paused), bursts, pauses], how="diagonal_relaxed").lazy()
 
 
 def _recent(results: Results) -> dict[date, Files]:

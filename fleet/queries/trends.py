@@ -1,7 +1,5 @@
 """How an engine's figures moved, by the hour, day or month."""
 
-from collections.abc import Callable
-
 import polars as pl
 
 from ...common.error_text import suggestion
@@ -13,6 +11,7 @@ from .period import cutoff
 from .summaries import MEANS, mean
 from .usage import hours_by, simulated
 
+SOURCES = ("broadband", "measures", "events", "context", "minutes")
 _BROADBAND_UNITS = {"acceleration": "m/s²", "velocity": "mm/s", "displacement": "µm"}
 _MINUTE_UNITS = {"rms": "m/s²", "health": "", "confidence": "", "rpm": "rpm", "load": ""}
 _SERIES = ["engine", "channel", "measure", "unit", "cylinder", "number"]
@@ -22,11 +21,11 @@ _OPTIONAL = pl.Schema(
 )
 
 
-def _stacked(rows: pl.LazyFrame, units: dict[str, str], *kept: str | pl.Expr) -> pl.LazyFrame:
-    return pl.concat(
-        rows.select("engine", "channel", *kept, measure=pl.lit(name), unit=pl.lit(unit), value=name)
+def _stacked(rows: pl.LazyFrame, units: dict[str, str], *kept: str | pl.Expr) -> dict[str, pl.LazyFrame]:
+    return {
+        name: rows.select("engine", "channel", *kept, measure=pl.lit(name), unit=pl.lit(unit), value=name)
         for name, unit in units.items()
-    )
+    }
 
 
 def _events(rows: pl.LazyFrame) -> pl.LazyFrame:
@@ -49,23 +48,31 @@ def _context(rows: pl.LazyFrame) -> pl.LazyFrame:
     return rows.select("engine", "time", "value", measure=measure, cylinder=cylinder, unit=pl.lit(""))
 
 
-# For each table: its rows with one `measure` and `value` in each.
-SOURCES: dict[str, Callable[[pl.LazyFrame], pl.LazyFrame]] = {
-    "broadband": lambda rows: _stacked(rows, _BROADBAND_UNITS, "time"),
-    "measures": lambda rows: rows,
-    "events": _events,
-    "context": _context,
-    "minutes": lambda rows: _stacked(rows, _MINUTE_UNITS, "windows", "load", pl.col("start").alias("time")),
-}
+def _narrow(rows: pl.LazyFrame, table: str, measure: str | None) -> pl.LazyFrame:
+    """A table's rows with one `measure` and `value` in each. Only the chosen measure's column is read."""
+    match table:
+        case "broadband":
+            columns = _stacked(rows, _BROADBAND_UNITS, "time")
+        case "minutes":
+            columns = _stacked(rows, _MINUTE_UNITS, "windows", "load", pl.col("start").alias("time"))
+        case "measures":
+            return rows
+        case _:
+            return _events(rows) if table == "events" else _context(rows)
+    return columns[measure] if measure in columns else pl.concat(columns.values())
 
 
-def readings(results: Results, table: str) -> pl.LazyFrame:
-    """The values of one of the SOURCES in the period."""
+def readings(results: Results, table: str, measure: str | None = None) -> pl.LazyFrame:
+    """The values of one of the SOURCES in the period: all, or those of one measure."""
     if table not in SOURCES:
         raise InputError(f"the table {table!r} has no trends: {suggestion(table, SOURCES)}")
-    rows = SOURCES[table](results.scan(table)).filter(pl.col("value").is_finite())
+    rows = _narrow(results.scan(table), table, measure).filter(
+        pl.col("value").is_finite(),
+        pl.col("time") < cutoff(results),
+        measure is None or pl.col("measure") == measure,
+    )
     rows = pl.concat([rows, pl.LazyFrame(schema={**_OPTIONAL, "windows": pl.Int64})], how="diagonal_relaxed")
-    return rows.filter(pl.col("time") < cutoff(results)).with_columns(pl.col("windows").fill_null(1))
+    return rows.with_columns(pl.col("windows").fill_null(1))
 
 
 def averaged(rows: pl.LazyFrame, step: Step, zone: str = "UTC") -> pl.DataFrame:

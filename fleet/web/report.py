@@ -16,7 +16,7 @@ from ..queries.quality import rejects
 from ..queries.records import entry_for
 from ..queries.usage import verdict_hours
 from ..queries.worklist import worklist
-from ..results import Results
+from ..results import Results, settings
 from ..times import now
 from .charts.timelines import fleet_timeline
 from .views import STATIC, View, alert_views, engine_view, overview, render_template, signal_view, with_trends
@@ -29,8 +29,10 @@ def _detail(results: Results, name: str) -> View:
     engine = results.only(name)
     view = engine_view(engine)
     if results.fleet is not results:  # the report may go to one site's customer
-        site = view["engine"]["site"]
-        view["sisters"] = [row if row["site"] == site else row | {"engine": None} for row in view["sisters"]]
+        site = pl.col("site").eq_missing(view["engine"]["site"])
+        local = {name, *settings(results.fleet).filter(site)["engine"]}
+        for key in ("sisters", "similar"):
+            view[key] = [row if row["engine"] in local else row | {"engine": None} for row in view[key]]
     entry = entry_for(engine, view["alert"])
     return view | {"signal": signal_view(engine, entry, view["alert"], modes=results.engine is not None)}
 

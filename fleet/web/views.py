@@ -16,17 +16,18 @@ from ..queries.changes import changes, fleet_changes
 from ..queries.evidence import causes, cylinders, events_near, shifts
 from ..queries.history import history
 from ..queries.period import period
+from ..queries.similar import similar_findings
 from ..queries.sisters import comparisons
 from ..queries.usage import verdict_hours
 from ..queries.worklist import NEEDS, health_trends, worklist
-from ..results import Results, listings, settings
+from ..results import Results, listings
 from . import formats
 from .charts import chart, signals, svg
 from .charts.timelines import PERCENT, engine_timeline, time_line
 
 View = dict[str, Any]
 STATIC = Path(__file__).with_name("static")
-_SISTERS_SHOWN, _LOG_SHOWN, _ALERTS_SHOWN = 8, 8, 20
+_SISTERS_SHOWN, _LOG_SHOWN, _ALERTS_SHOWN, _SIMILAR_SHOWN = 8, 8, 20, 3
 
 templates = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
@@ -89,8 +90,7 @@ def _sisters(engine: Results) -> list[View]:
         own, on=["type", "channel", "measure"], how="semi", nulls_equal=True, maintain_order="left"
     )
     shown = pl.concat([own, others.filter(~engine.chosen).head(_SISTERS_SHOWN)])
-    sites = settings(engine.fleet).select("engine", "site")
-    return shown.join(sites, on="engine", how="left").sort("level_db", descending=True).to_dicts()
+    return shown.sort("level_db", descending=True).to_dicts()
 
 
 def standing(engine: Results) -> View:
@@ -125,6 +125,7 @@ def engine_view(engine: Results, alert_id: str | None = None) -> View:
         "alert_count": alerts.height,
         "alert": alert,
         "shifts": moved,
+        "similar": similar_findings(engine, alert).head(_SIMILAR_SHOWN).to_dicts() if alert else [],
         "timeline": engine_timeline(engine),
         "verdicts": verdict_hours(engine).to_dicts(),
         "cylinders": cylinders(engine).to_dicts(),

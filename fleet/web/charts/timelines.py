@@ -77,7 +77,7 @@ def engine_timeline(engine: Results) -> list[Chart]:
     channels = rows.group_by("channel", "time").agg(*_EXTENT, mean("rms"), health=100 * pl.min("health_min"))
     duty = rows.group_by("time").agg(*_EXTENT, mean("rpm"), mean("load") * 100)
     with engine.reading():
-        velocity = averaged(readings(engine, "broadband").filter(measure="velocity"), step)
+        velocity = averaged(readings(engine, "broadband", "velocity"), step)
 
     def chart(title: str, lines: Sequence[Line], y: Axis | None = None) -> Chart:
         return Chart(

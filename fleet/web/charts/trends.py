@@ -81,7 +81,7 @@ def trend_charts(engine: Results, table: str, measure: str, by_load: bool) -> li
     step, (duty, duty_step) = step_of(period(engine), count), series(engine, count)
     duty = duty.group_by("time").agg(pl.min("start"), pl.max("end"), mean("load").alias("duty"))
     with engine.reading():
-        rows = averaged(readings(engine, table).filter(measure=measure), step)
+        rows = averaged(readings(engine, table, measure), step)
         rows = rows.with_columns(bucket_of(pl.col("time"), duty_step))
         rows = rows.join(duty.select("time", "duty"), on="time", how="left")
         rows = rows.with_columns(load=pl.coalesce("load", "duty"))

@@ -10,6 +10,7 @@ from crankwatch.common.errors import InputError
 from crankwatch.fleet import actions
 from crankwatch.fleet.web.report import write_report
 from crankwatch.schemas.config.storage import Storage
+from crankwatch.schemas.tables.alerts import CauseRow
 from crankwatch.schemas.tables.signal import RejectRow
 from crankwatch.storage.compaction import swap
 from crankwatch.storage.compaction.compactor import Compactor
@@ -54,6 +55,18 @@ def test_a_sites_report_has_all_of_its_own_and_nothing_of_other_sites(busy, tmp_
     assert not re.search("broken|deaf|loud|South", html)
     for text in ("at another site", "plant/fine/x", "none of its messages has got through", "New mounts"):
         assert text in html
+
+
+def test_a_like_finding_is_shown_but_not_where_another_site_made_it(studied, tmp_path):
+    studied.rows.append(
+        CauseRow("broken", "broken-fault", studied.us(91), "1", "exhaust_valve", True, "", "")
+    )
+    found = "broken", "burnt valve", studied.time(80), studied.time(100), actions.Remark("Ask South")
+    actions.record_finding(studied.results(), *found)
+    assert "Ask South" in report(studied.results(), tmp_path / "all.html").partition("like alerts")[2][:400]
+    html = report(studied.results(engine="worn"), tmp_path / "worn.html")
+    assert "<b>burnt valve</b> on an engine at another site" in html
+    assert not re.search("broken|South", html)
 
 
 def test_no_results_yet(plant, tmp_path):
