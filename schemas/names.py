@@ -11,8 +11,12 @@ _LAST_OF_EACH_PLANE = "".join(chr(plane << 16 | low) for plane in range(17) for 
 _FORBIDDEN = re.compile(f"[\0-\x1f\x7f-\x9f\ud800-\udfff\ufdd0-\ufdef{_LAST_OF_EACH_PLANE}]")
 
 
+def has_forbidden_character(text: str) -> bool:
+    return not text.isprintable() and _FORBIDDEN.search(text) is not None
+
+
 def is_name(text: str) -> bool:
-    return 0 < len(text) <= MAX_NAME_LENGTH and (text.isprintable() or not _FORBIDDEN.search(text))
+    return 0 < len(text) <= MAX_NAME_LENGTH and not has_forbidden_character(text)
 
 
 def check_name(text: str) -> None:

@@ -1,9 +1,12 @@
 """From the broker's deliveries to the rows of the next commit."""
 
 from ..operators.pipeline import Pipeline
-from ..schemas.mapping.decoder import Decoder
+from ..schemas.mapping.decoder import Decoded, Decoder
+from ..schemas.mapping.sparkplug import rebirth_request
+from ..schemas.signals import SECOND
 from ..schemas.tables import Row
-from ..schemas.tables.signal import RejectRow
+from ..schemas.tables.signal import GapRow, RejectRow
+from .losses import Losses
 from .mqtt.delivery import Delivery
 from .mqtt.replies import Replies
 from .notify.notifier import Notifier
@@ -11,6 +14,8 @@ from .rejects import Rejects
 from .shard import Shard, engine_of
 from .state.checkpoint import Checkpoint
 from .state.redelivery import Redeliveries
+
+_REBIRTH_EVERY_US = 60 * SECOND
 
 
 class Intake:
@@ -20,37 +25,70 @@ class Intake:
         self._shard, self._pipeline, self._replies, self._notifier = shard, pipeline, replies, notifier
         self._decoder, self._rejects = Decoder(shard.fleet, checkpoint.siblings), Rejects()
         self.redeliveries = Redeliveries(checkpoint.deliveries)
+        self.losses = Losses()
+        self._rebirths_us: dict[str, int] = {}  # when each Sparkplug node was last asked
         self._rows: list[Row] = []
         self.messages = self.bytes = 0  # since the last commit
 
     def take(self, deliveries: list[Delivery]) -> list[int]:
         """Run a batch through the pipeline, and give each message's age in microseconds."""
-        lags_us, shard = [], self._shard
+        lags_us, known, repeats = [], self._pipeline.engines, False
         for delivery in deliveries:
             self.bytes += len(delivery.payload)
-            is_new = self.redeliveries.is_new(delivery)
-            if not (is_new or delivery.topic.startswith("crankwatch/")):
-                continue  # the decoder must not count a fragment twice
+            is_new, is_mapped = (
+                self.redeliveries.is_new(delivery),
+                not delivery.topic.startswith("crankwatch/"),
+            )
+            if not is_new:
+                repeats = True
+                if is_mapped:
+                    continue  # the decoder must not count a fragment twice
             decoded = self._decoder.decode(delivery.topic, delivery.payload, delivery.arrival_us)
-            for refusal in decoded.refusals if is_new else ():
-                if shard.owns(
-                    refusal.source.engine if refusal.source else engine_of(delivery.topic, shard.fleet)
-                ):
-                    self._rejects.add(RejectRow(delivery.topic, delivery.arrival_us, refusal.reason))
+            if decoded.refusals:
+                self._refuse(decoded, delivery, is_new=is_new)
             for message in decoded.messages:
-                if shard.owns(message.engine):
-                    self._replies.note(message.engine, delivery)
+                if not self._shard.owns(message.engine):
+                    continue
+                self._replies.note(message.engine, delivery)
+                if not delivery.retained:
                     lags_us.append(delivery.arrival_us - message.t_us)
+                    if not delivery.packet_id:
+                        self.losses.at_qos_0.add(message.engine)
                     if is_new:
                         self._pipeline.push(message, delivery.arrival_us)
+                # A mapped payload may be dated by its arrival, and could then not be told from a new one.
+                elif is_new and not (is_mapped and message.engine in known):
+                    self._pipeline.push(message)
+        if repeats:  # new messages wait behind them, so no engine has fallen idle
+            self._pipeline.silence.excuse()
         self.keep(self._pipeline.process())
         self.messages += len(deliveries)
         return lags_us
 
+    def _refuse(self, decoded: Decoded, delivery: Delivery, *, is_new: bool) -> None:
+        for refusal in decoded.refusals:
+            engine = refusal.source.engine if refusal.source else engine_of(delivery.topic, self._shard.fleet)
+            if refusal.source and self._shard.owns(engine):
+                self._replies.note(refusal.source.engine, delivery)
+            if is_new and self._shard.owns(engine):
+                self._reject(RejectRow(delivery.topic, delivery.arrival_us, refusal.reason))
+        if decoded.missed_birth:
+            topic, payload = rebirth_request(delivery.topic, delivery.arrival_us)
+            if delivery.arrival_us - self._rebirths_us.get(topic, 0) > _REBIRTH_EVERY_US:
+                self._rebirths_us[topic], self._replies.requests[topic] = delivery.arrival_us, payload
+
+    def _reject(self, row: RejectRow) -> None:
+        self._rejects.add(row)
+        if row.topic.startswith("crankwatch/") and (engine := engine_of(row.topic, self._shard.fleet)):
+            self._replies.note_reject(engine, row)
+
     def keep(self, rows: list[Row]) -> None:
         for row in rows:
             if type(row) is RejectRow:
-                self._rejects.add(row)
+                self._reject(row)
+            elif type(row) is GapRow:
+                self.losses.report(row)
+                self._rows.append(row)
             else:
                 self._rows.append(row)
         self._notifier.add(rows)

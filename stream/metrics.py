@@ -53,17 +53,21 @@ class Metrics:
         self.stepped_at = self._drained_at = time.monotonic()
         self._behind, self._quiet_until = False, 0.0
 
+    @property
+    def behind_s(self) -> float:
+        return self.stepped_at - self._drained_at
+
     def received(self, messages: int, lags_us: list[int]) -> None:
         self._messages.inc(messages)
         if lags_us:
             self._lag_s.set(statistics.median_low(lags_us) / SECOND)
 
-    def stepped(self, *, connected: bool, drained: bool) -> None:
-        self.stepped_at, self.trouble = time.monotonic(), None if connected else "not connected to the broker"
-        if drained or not connected:
+    def stepped(self, trouble: str | None, *, drained: bool) -> None:
+        self.stepped_at, self.trouble = time.monotonic(), trouble
+        if drained:
             self._drained_at = self.stepped_at
-        self._behind_s.set(behind_s := self.stepped_at - self._drained_at)
-        if self._behind != (behind_s > _BEHIND_S):
+        self._behind_s.set(self.behind_s)
+        if self._behind != (self.behind_s > _BEHIND_S):
             self._behind = not self._behind
             log.warning(
                 "messages are queueing at the broker" if self._behind else "caught up with the broker"

@@ -4,30 +4,33 @@ import logging
 import math
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterable
+from functools import partial
 from types import TracebackType
 from typing import Self
 
 import msgspec
-from paho.mqtt.client import Client
-from paho.mqtt.enums import MQTTErrorCode
-from paho.mqtt.reasoncodes import ReasonCode
 
 from ..common.errors import InputError
 from ..schemas.broker import Broker
 from ..schemas.limits import MAX_PAYLOAD_BYTES
 from ..schemas.messages import encode
 from ..schemas.receipts import COMMITTED, HELLO, Receipt
-from ..schemas.signals import SECOND, Message
+from ..schemas.signals import SECOND, Frame, Message
 from ..schemas.topics import engine_topic
-from .mqtt.connection import BrokerError, address_of, connect, subscribe
+from .mqtt.address import address_of
+from .mqtt.client import BrokerError, Client, Refused
+from .mqtt.connection import connect, subscribe
+from .mqtt.delivery import Delivery
+from .mqtt.rabbitmq import without_dots
 from .mqtt.spool import Entry, Spool
 
 log = logging.getLogger(__name__)
 
 _IN_FLIGHT = 20
 _RETRY_S = 0.25
-_DISCOVERY_S = 1.5  # for a new engine to be given to one of several workers
+_HELLO_S = 1.5  # how long a worker gets to answer
 _WORKER_SILENCE_S = 30  # after this long without a receipt, no worker is taken to be there
 _REMIND_S = 3
 _CLOSE_S = 60
@@ -38,7 +41,7 @@ class Publisher:
     """Sends frames and crank messages, and sends them again after the broker has been away.
 
     Use it in a `with` block, which waits at its end until all is delivered. When `spool_bytes` of messages
-    are waiting, `send` blocks; with `drop_when_full` it gives up the oldest, and the results show a gap.
+    are waiting, `send` blocks; with `drop_when_full` it drops the oldest, and the results show a gap.
     """
 
     def __init__(
@@ -49,7 +52,7 @@ class Publisher:
         self._spool = Spool()
         self._changed = threading.Condition()
         self._engines: dict[str, str] = {}  # by the topic of their receipts
-        self._in_flight: dict[int, Entry] = {}
+        self._in_flight: set[Entry] = set()
         self._answered: set[str] = set()  # the engines whose worker this connection has heard
         self._subscribed = 0
         self._worker_heard = self._greeted = self._warned = -math.inf
@@ -57,7 +60,7 @@ class Publisher:
         self._hold_until = 0.0  # send nothing before then, unless a worker answers for every engine
         self._closed = self._muted = False
         self._error: Exception | None = None
-        self._client: Client | None = connect(self._broker, self._on_receipt)
+        self._client, self._connected = connect(self._broker, self._on_receipt), True
         self._thread = threading.Thread(target=self._run, name="crankwatch-publisher", daemon=True)
         self._thread.start()
 
@@ -73,11 +76,17 @@ class Publisher:
             raise InputError(
                 f"the message is over the limit of {MAX_PAYLOAD_BYTES >> 20} MiB: send shorter frames"
             )
+        if reason := self._client.why_unsendable(topic, payload):
+            if not isinstance(message, Frame) or len(message.samples) < 2:
+                raise Refused(f"a message on {topic[:300]!r} can't be sent, as {reason}")
+            for half in _halves(message):  # for a broker with a small Maximum Packet Size
+                self.send(half)
+            return
         with self._changed:
             while (
                 self._spool and self._spool.size_bytes + len(payload) > self._spool_bytes and not self._error
             ):
-                self._make_do()
+                self._stop_waiting_for_worker()
                 if self._drop_when_full or (self._spool.oldest_at_broker and not self._has_worker):
                     self._spool.drop_oldest()
                 else:
@@ -92,16 +101,21 @@ class Publisher:
         with self._changed:
             self._progressed = time.monotonic()
             while wait and not self._error and not self._delivered:
-                self._make_do()
+                self._stop_waiting_for_worker()
                 self._changed.wait(0.1)
                 if time.monotonic() - self._progressed > _CLOSE_S:
                     self._error = BrokerError(
-                        f"gave up on the broker at {address_of(self._broker)}, with messages unsent"
+                        f"messages are unsent: the broker at {address_of(self._broker)} takes no more"
                     )
             self._closed = True
         self._thread.join()
         if wait and self._error:
             raise self._error
+
+    @property
+    def rejected(self) -> Counter[str]:
+        """How many of our messages the worker has rejected so far, by its reason."""
+        return self._spool.rejected.copy()
 
     @property
     def _has_worker(self) -> bool:
@@ -111,7 +125,7 @@ class Publisher:
     def _delivered(self) -> bool:
         return not self._spool or not (self._spool.unsent or self._in_flight or self._has_worker)
 
-    def _make_do(self) -> None:
+    def _stop_waiting_for_worker(self) -> None:
         """With no room or time left and no sign of the worker, trust the broker to keep messages for it."""
         if self._hold_until == math.inf and not self._has_worker:
             self._hold_until = 0.0
@@ -119,13 +133,11 @@ class Publisher:
     def _run(self) -> None:
         while not self._closed:
             try:
-                self._client = self._client or connect(self._broker, self._on_receipt)
-                self._client.on_publish = lambda _client, _data, mid, reason, _: self._on_accepted(
-                    mid, reason
-                )
-                while not self._closed:
-                    self._step(self._client)
-                self._client.disconnect()
+                if not self._connected:
+                    self._client, self._connected = connect(self._broker, self._on_receipt), True
+                with self._client:
+                    while not self._closed:
+                        self._step(self._client)
             except BrokerError as error:
                 self._lose(error)
                 time.sleep(_RETRY_S)
@@ -136,18 +148,19 @@ class Publisher:
     def _step(self, client: Client) -> None:
         with self._changed:
             new = list(self._engines)[self._subscribed :] if len(self._engines) > self._subscribed else []
-        subscribe(client, new, qos=0)
+        if new:
+            subscribe(client, new, qos=0)
         with self._changed:
             now = time.monotonic()
             if new and (self._has_worker or not self._subscribed):
-                self._hold_until = max(self._hold_until, now + _DISCOVERY_S)
+                self._hold_until = max(self._hold_until, now + _HELLO_S)
             self._subscribed += len(new)
             if self._muted or len(self._answered) >= len(self._engines):
                 self._hold_until = 0.0
             if (new and not self._muted) or (now < self._hold_until and now - self._greeted > _RETRY_S):
                 self._greeted = now
-                for topic in new or set(self._engines) - self._answered:
-                    client.publish(engine_topic(self._engines[topic], HELLO), qos=1)
+                for topic in new or [one for one in self._engines if without_dots(one) not in self._answered]:
+                    client.publish(engine_topic(self._engines[topic], HELLO), b"", self._on_hello_taken)
             unsent, may_send = (
                 self._spool.unsent,
                 now >= self._hold_until and self._subscribed == len(self._engines),
@@ -156,9 +169,9 @@ class Publisher:
                 self._spool.remind()  # a worker that is killed just after a commit sends no receipt for it
             while may_send and unsent and len(self._in_flight) < _IN_FLIGHT:
                 if not (entry := unsent.popleft()).released:
-                    self._in_flight[client.publish(entry.topic, entry.payload, qos=1).mid] = entry
-        if client.loop(0.005) != MQTTErrorCode.MQTT_ERR_SUCCESS:
-            raise BrokerError(f"lost the broker at {address_of(self._broker)}")
+                    self._in_flight.add(entry)
+                    client.publish(entry.topic, entry.payload, partial(self._on_taken, entry))
+        client.loop(0.005)
 
     def _lose(self, error: BrokerError) -> None:
         """Start again from the spool, but not before the worker is back: the broker may have forgotten it."""
@@ -168,34 +181,48 @@ class Publisher:
         with self._changed:
             if self._worker_heard > -math.inf:
                 self._hold_until, self._worker_heard = math.inf, time.monotonic()
-            self._client, self._subscribed = None, 0
+            self._connected, self._subscribed = False, 0
             self._in_flight.clear()
             self._answered.clear()
             self._spool.rewind()
 
-    def _on_accepted(self, mid: int, reason: ReasonCode) -> None:
+    def _on_taken(self, entry: Entry, refusal: str | None) -> None:
         with self._changed:
-            if entry := self._in_flight.pop(mid, None):
-                entry.at_broker, self._progressed = True, time.monotonic()
-                if reason.is_failure:
-                    self._error = BrokerError(f"the broker refused a message on {entry.topic} ({reason})")
-            elif reason.is_failure:  # of a hello. mosquitto hangs up on each one that it denies.
-                self._muted = True
+            self._in_flight.discard(entry)
+            entry.at_broker, self._progressed = True, time.monotonic()
+            if refusal:
+                self._error = Refused(f"the broker refused a message on {entry.topic} ({refusal})")
 
-    def _on_receipt(self, topic: str, payload: bytes, _: int) -> None:
+    def _on_hello_taken(self, refusal: str | None) -> None:
+        self._muted |= bool(refusal)  # mosquitto hangs up on each one that it denies
+
+    def _on_receipt(self, delivery: Delivery) -> None:
         try:
-            receipt = msgspec.json.decode(payload, type=Receipt)
+            receipt = msgspec.json.decode(delivery.payload, type=Receipt)
         except ValueError:
             return
         with self._changed:
-            self._answered.add(topic)
+            self._answered.add(without_dots(delivery.topic))
             self._worker_heard = self._progressed = time.monotonic()
             self._spool.settle(receipt)
             self._changed.notify_all()
 
 
-def publish(messages: Iterable[Message], broker: Broker | str, speed: float = 1.0) -> None:
-    """Send messages at `speed` times the pace of their timestamps, or as fast as possible at 0."""
+def _halves(frame: Frame) -> tuple[Frame, Frame]:
+    half = len(frame.samples) // 2
+    t_us, index = (
+        frame.t_us + round(half / frame.rate_hz * SECOND),
+        None if frame.index is None else frame.index + half,
+    )
+    second = msgspec.structs.replace(frame, t_us=t_us, index=index, samples=frame.samples[half:])
+    return msgspec.structs.replace(frame, samples=frame.samples[:half]), second
+
+
+def publish(messages: Iterable[Message], broker: Broker | str, speed: float = 1.0) -> Counter[str]:
+    """Send messages at `speed` times the pace of their timestamps, or as fast as possible at 0.
+
+    Gives how many the worker rejected, by its reason.
+    """
     with Publisher(broker) as publisher:
         due, last_us = time.monotonic(), None
         for message in messages:
@@ -206,3 +233,4 @@ def publish(messages: Iterable[Message], broker: Broker | str, speed: float = 1.
                     time.sleep(wait_s)
             last_us = message.t_us
             publisher.send(message)
+    return publisher.rejected

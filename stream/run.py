@@ -1,8 +1,10 @@
 """`crankwatch run`: one worker in this process, or several in processes of their own or on Ray."""
 
 import threading
-from collections.abc import Callable
-from contextlib import ExitStack
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 from ..schemas.config.fleet_file import Fleet
@@ -11,9 +13,10 @@ from ..storage.compaction.compactor import Compactor
 from ..storage.listings import write_listings
 from .mqtt.connection import connect
 from .notify.routes import routes_of
-from .scaling.discovery import LISTENED, Scout
 from .scaling.one_shard import OnCommit, run_shard
+from .scaling.resharding import reshard
 from .scaling.sharding import shards_of
+from .shard import Shard
 
 
 def run_fleet(
@@ -27,35 +30,51 @@ def run_fleet(
     ray: str | None = None,
     metrics: str | None = None,
     on_commit: OnCommit | None = None,
+    take_over: bool = False,
 ) -> None:
     """Work until `stop` is set. `on_commit` hears only a single worker in this process."""
+
+    def run(shards: list[Shard], on_ready: Callable[[], None], is_over: Callable[[], bool]) -> None:
+        with _set_when(lambda: stop.is_set() or is_over()) as over:
+            if ray:
+                from .scaling.ray_actors import run_actors
+
+                run_actors(ray, shards, metrics, over, on_ready)
+            elif len(shards) > 1:
+                from .scaling.processes import run_processes
+
+                run_processes(shards, metrics, over, on_ready)
+            else:
+                run_shard(shards[0], metrics, over, on_ready, on_commit)
+
+    def drain(retiring: list[Shard]) -> None:
+        drained = threading.Event()
+        run(retiring, drained.set, drained.is_set)
+
     # These mistakes are told at once, and before anything is written.
     if model:
         load_model(model)
     routes_of(fleet)
     connect(fleet.broker).disconnect()
-    with ExitStack() as stack:
-        shards = stack.enter_context(shards_of(fleet, results, model, workers))
+    compactor, on_first_ready = Compactor(results.absolute(), fleet.storage), cache(on_ready)
+    compactor.delete_expired(time.time_ns(), wait=False)  # on a full disk, nothing else could start
+    with shards_of(fleet, results, model, workers, take_over=take_over) as shards, compactor:
         write_listings(results, fleet, fleet.engines)
-        compactor = Compactor(results, fleet.storage)
-        compactor.start()
-        stack.callback(compactor.stop)
-        if workers > 1:
-            done, subscribed = threading.Event(), threading.Event()
-            scout = threading.Thread(target=Scout(fleet, results, workers).run, args=(done, subscribed))
-            scout.start()
-            stack.callback(scout.join)
-            stack.callback(done.set)
-            subscribed.wait(10)
-        else:  # a single worker's session misses no engine
-            (results / LISTENED).unlink(missing_ok=True)
-        if ray:
-            from .scaling.ray_actors import run_actors
+        while (shards := reshard(shards, workers, drain, stop)) and not stop.is_set():
+            run(shards, on_first_ready, shards[0].overloaded_file.exists)
 
-            run_actors(ray, shards, metrics, stop, on_ready)
-        elif workers > 1:
-            from .scaling.processes import run_processes
 
-            run_processes(shards, metrics, stop, on_ready)
-        else:
-            run_shard(shards[0], metrics, stop, on_ready, on_commit)
+@contextmanager
+def _set_when(condition: Callable[[], bool]) -> Iterator[threading.Event]:
+    event = threading.Event()
+
+    def watch() -> None:
+        while not (condition() or event.wait(0.1)):
+            pass
+        event.set()
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield event
+    finally:
+        event.set()

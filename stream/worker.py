@@ -10,24 +10,25 @@ from ..operators.pipeline import IDLE_S, Pipeline
 from ..schemas.tables import Row
 from ..storage.actions import Actions
 from ..storage.commits import Store
-from ..storage.file_change import FileChange
 from ..storage.model_files import ModelFiles
 from .intake import Intake
 from .metrics import Metrics
 from .mqtt.delivery import Delivery
 from .mqtt.inbox import Inbox
+from .mqtt.rabbitmq import FetchedSiblings
 from .notify.notifier import Notifier
-from .shard import Shard, discovered_file
+from .shard import Shard
 from .state.checkpoint import Checkpoint
 from .state.journal import Journal
 from .state.packed_engines import PackedEngines, restore
 
 log = logging.getLogger(__name__)
 
-COMMIT_S = 2.0
+COMMIT_S, _RETIRING_COMMIT_S = 2.0, 0.5
 _COMMIT_MESSAGES, _COMMIT_BYTES = 30_000, 256 * 2**20
 _JOURNALED = 1024  # messages held for the journal. A broker that allows more in flight gets a commit instead.
-_PARTING_S, _PARTING_IDLE_S = 1.5, 0.4
+_STOPPING_S, _STOPPING_IDLE_S = 1.5, 0.4
+_OVERLOADED_S = 5
 
 
 class Worker:
@@ -42,8 +43,16 @@ class Worker:
         self._pipeline.diagnosers.described = checkpoint.models
         self._models = ModelFiles(self._pipeline, shard.model, shard.results)
         self._journal, self._actions = Journal(store.staging), Actions(shard.results)
-        self._discoveries = FileChange(discovered_file(shard.results))
-        self._inbox = Inbox(shard.fleet.broker, shard.session, checkpoint.topics, store.require_ownership)
+        self._inbox = inbox = Inbox(
+            shard.fleet.broker,
+            shard.session,
+            shard.filters(),
+            checkpoint.topics,
+            shard.topic_test(),
+            store.require_ownership,
+        )
+        if inbox.access.splits_at_dots:
+            checkpoint.siblings = FetchedSiblings(checkpoint.siblings, shard.fleet.broker)
         self._notifier = Notifier(checkpoint.outbox, shard.fleet, self._inbox.replies.announce)
         self._intake = Intake(shard, checkpoint, self._pipeline, self._inbox.replies, self._notifier)
         self._unsaved: list[Delivery] = []  # neither committed nor in the journal
@@ -57,48 +66,46 @@ class Worker:
         self._notifier.close()
 
     def run(self, stop: threading.Event, on_ready: Callable[[], None] = lambda: None) -> None:
-        """Work until `stop` is set, then commit."""
-        self._start()
-        while not (stop.is_set() or self._inbox.subscribed):
+        """Work until `stop` is set, then commit. A retiring shard is ready once its queue is empty."""
+        self._pipeline.warm_up()
+        self._take(self._journal.read(self._store.checkpoint.generation))
+        self._commit()
+        self._inbox.open()
+        while not (stop.is_set() or self._is_ready()):
             self._step_or_await_disk(stop)
-        on_ready()
+        if not stop.is_set():
+            self._commit()
+            on_ready()
         while not stop.is_set():
             self._step_or_await_disk(stop)
-        # Streams that have ended give up their last cycles. The others go on from the checkpoint.
-        deadline = time.monotonic() + _PARTING_S
-        while self._inbox.connected and time.monotonic() < deadline:
-            self._step(_PARTING_IDLE_S)
+        # Streams that have ended emit their last cycles. The others go on from the checkpoint.
+        deadline = time.monotonic() + _STOPPING_S
+        while self._inbox.client and not self._shard.retiring and time.monotonic() < deadline:
+            self._step(_STOPPING_IDLE_S)
             if self._inbox.drained and not self._pipeline.silence:
                 break
         self._commit()
 
-    def drain(self) -> Checkpoint:
-        """Commit all that the broker holds for this shard now."""
-        self._start()
-        while not self._inbox.caught_up():
-            self._step()
-        self._commit()
-        return self._store.checkpoint
-
-    def _start(self) -> None:
-        self._pipeline.warm_up()
-        self._take(self._journal.read(self._store.checkpoint.generation))
-        self._commit()
-        self._follow_engines()
-        self._inbox.open()
+    def _is_ready(self) -> bool:
+        inbox = self._inbox
+        if self._shard.retiring:
+            return inbox.marked
+        return inbox.subscribed and (inbox.can_read or not inbox.access.can_write)
 
     def _step(self, idle_s: float = IDLE_S) -> None:
         if deliveries := self._inbox.receive():
             self._unsaved += deliveries[: _JOURNALED + 1 - len(self._unsaved)]
+            self._intake.losses.received(len(deliveries))
             self._take(deliveries)
         now = time.monotonic()
-        if not self._inbox.connected:
+        if not self._inbox.client or self._shard.retiring:  # the engines' messages are elsewhere
             self._pipeline.silence.excuse()
+            self._intake.losses.disconnected()
         elif now - self._ticked_at > idle_s / 6:
             listened_s, self._ticked_at = min(now - self._ticked_at, idle_s / 3), now
             self._intake.keep(self._pipeline.tick(time.time_ns() // 1000, listened_s, idle_s))
         if (
-            now - self._committed_at > COMMIT_S
+            now - self._committed_at > (_RETIRING_COMMIT_S if self._shard.retiring else COMMIT_S)
             or self._intake.messages > _COMMIT_MESSAGES
             or self._intake.bytes > _COMMIT_BYTES
             or (self._inbox.blocked and len(self._unsaved) > _JOURNALED)
@@ -109,9 +116,7 @@ class Worker:
             self._store.require_ownership()
             self._unsaved.clear()
             self._inbox.acknowledge()
-        if self._shard.count > 1 and self._discoveries.changed():
-            self._follow_engines()
-        self.metrics.stepped(connected=self._inbox.subscribed, drained=self._inbox.drained)
+        self.metrics.stepped(self._inbox.trouble, drained=self._inbox.drained or not self._inbox.client)
 
     def _take(self, deliveries: list[Delivery]) -> None:
         self.metrics.received(len(deliveries), self._intake.take(deliveries))
@@ -122,17 +127,21 @@ class Worker:
             if action.id not in checkpoint.actions and action.engine in pipeline.engines:
                 checkpoint.actions.add(action.id)
                 self._intake.keep(pipeline.apply(action))
-        rows = self._intake.rows()
-        if rows or self._intake.messages or pipeline.changed:
-            checkpoint.deliveries, checkpoint.topics = self._intake.redeliveries.save(), self._inbox.topics
+        rows, subscriptions = self._intake.rows(), self._inbox.subscriptions
+        if rows or self._intake.messages or pipeline.changed or checkpoint.topics != subscriptions:
+            if self._is_overloaded():
+                self._shard.overloaded_file.touch()
+            checkpoint.deliveries, checkpoint.topics = self._intake.redeliveries.save(), subscriptions
             self._store.commit(rows)
             self._intake.committed()
             self._unsaved.clear()
             pipeline.changed.clear()
         self._store.publish()
         self._journal.clear()
-        self._inbox.send_receipts()
         self._inbox.acknowledge()
+        self._inbox.send_receipts()
+        if self._shard.retiring:
+            self._inbox.send_mark(self._shard.mark_topic)
         self._notifier.deliver()
         self._models.refresh()
         self._committed_at = time.monotonic()
@@ -140,11 +149,12 @@ class Worker:
         if self._on_commit:
             self._on_commit(rows)
 
-    def _follow_engines(self) -> None:
-        for engine, channels in self._shard.discovered().items():
-            if engine not in self._pipeline.engines and channels:
-                self._pipeline.state_of(engine).windower.missed(channels)
-        self._inbox.follow(self._shard.topics())
+    def _is_overloaded(self) -> bool:
+        """Whether we fall behind, with much of our work being for engines that other shards could take."""
+        if self.metrics.behind_s < _OVERLOADED_S or not self._inbox.access.can_write:
+            return False
+        active = self._pipeline.changed
+        return sum(not self._shard.hashes_here(name) for name in active) > len(active) / 4
 
     def _step_or_await_disk(self, stop: threading.Event) -> None:
         try:
@@ -157,7 +167,7 @@ class Worker:
         self._inbox.close()
         self._store.require_ownership()
         self.metrics.trouble = f"can't write the results: {error.strerror or error}"
-        log.error("%s; acknowledging nothing until that is mended", self.metrics.trouble)
+        log.error("%s; acknowledging nothing until that is fixed", self.metrics.trouble)
         while not stop.wait(COMMIT_S):
             self.metrics.stepped_at = time.monotonic()
             try:

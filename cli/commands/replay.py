@@ -2,6 +2,7 @@ from typing import Annotated
 
 import typer
 
+from ...common.errors import InputError
 from ..live import BrokerUrl, with_broker
 from ..options import Config, Inputs, Reading, reads_recordings
 from ..progress import progress
@@ -28,5 +29,10 @@ def replay(
     fleet = with_broker(load_fleet(config), broker)
     with progress() as show:
         recordings = open_recordings(inputs, fleet=fleet, progress=show, **reading)
-        publish(in_time_order(recordings, 0.1, "Publishing", show), fleet.broker, speed)
+        rejected = publish(in_time_order(recordings, 0.1, "Publishing", show), fleet.broker, speed)
+    if rejected:
+        reason = rejected.most_common(1)[0][0]
+        raise InputError(
+            f"the worker rejected {rejected.total():,} of the messages, mostly because: {reason}"
+        )
     print(f"Published {sum(recording.duration_s for recording in recordings):,.1f} s of signal.")

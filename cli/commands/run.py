@@ -12,6 +12,9 @@ Metrics = Annotated[
         help="Serve /metrics, /healthz and /readyz. Each further worker takes the next port.",
     ),
 ]
+TakeOver = Annotated[
+    bool, typer.Option("--take-over", help="Let a copy of a results folder take the original's messages.")
+]
 
 
 def run(
@@ -22,13 +25,14 @@ def run(
     workers: Workers = 1,
     ray: Ray = None,
     metrics: Metrics = None,
+    take_over: TakeOver = False,
 ) -> None:
     """Watch a fleet live, from MQTT to Parquet."""
     stop = stop_signal()
 
     from ...schemas.config.fleet_file import load_fleet
     from ...stream.logs import log_to_stderr
-    from ...stream.mqtt.connection import address_of
+    from ...stream.mqtt.address import address_of
     from ...stream.run import run_fleet
 
     log_to_stderr()
@@ -43,4 +47,5 @@ def run(
         workers=workers,
         ray=ray,
         metrics=metrics,
+        take_over=take_over,
     )

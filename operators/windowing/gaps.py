@@ -21,13 +21,11 @@ class _Filling(State, gc=False):
 class Gaps(State, gc=False):
     end_us: int = 0  # the latest end of any gap
     filling: list[_Filling] = []
-    missed_us: int | None = None
 
     def before(self, t_us: int, frame: Frame, spans: list[Span], last: Run | None) -> list[GapRow]:
         """The gap that a new run leaves after the newest one, `last`, or in front of all known signal."""
         if last is None:
-            missed_us, self.missed_us = self.missed_us or t_us, None
-            return [GapRow(frame.engine, frame.channel, missed_us, t_us, None)] if missed_us < t_us else []
+            return []
         start_us, end_us, lost = last.span.end_us, t_us, last.samples_lost_before(frame)
         if lost and abs(end_us - start_us) < SECOND and lost < 2 * frame.rate_hz:
             end_us = start_us + round(lost * SECOND / frame.rate_hz)  # the counter is finer than stamps

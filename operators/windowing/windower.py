@@ -13,7 +13,6 @@ from . import outliers
 from .conditions import Conditions
 from .cutter import Cutter, Source
 from .dating import Dating, channel_stream
-from .gaps import Gaps
 from .readings import REORDER_US
 from .run import Run
 from .strays import Arrived
@@ -46,11 +45,6 @@ class Windower(State, gc=False):
         if not arrival_us or self.dating.is_plain(message, arrival_us):
             return self._place(message, engine_type, arrival_us)
         return self._place_all(self.dating.check(message, arrival_us), engine_type)
-
-    def missed(self, times_us: dict[str, int]) -> None:
-        """Start with a gap in these channels, each from its time on."""
-        for name, t_us in list(times_us.items())[: limits.MAX_CHANNELS]:
-            self.channels[name] = Timeline(gaps=Gaps(missed_us=t_us))
 
     def cut(self, engine_type: EngineType) -> Windowed:
         """The windows that no further message can change."""

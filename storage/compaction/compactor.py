@@ -46,7 +46,7 @@ def _older(limits: Mapping[Any, int], table: str, day: date, files: Sequence[Pat
 
 
 class Compactor:
-    """Tidies once a minute in a thread. Of several on one folder, one works at a time."""
+    """In a `with` block, a thread tidies once a minute. Of several on one folder, one works at a time."""
 
     def __init__(self, results: Path, storage: Storage) -> None:
         if storage.archive:
@@ -57,13 +57,12 @@ class Compactor:
         self._thread = threading.Thread(target=self._run, name="compactor", daemon=True)
         self._failed_ns: dict[Path, int] = {}
 
-    def start(self) -> None:
+    def __enter__(self) -> None:
         self._thread.start()
 
-    def stop(self) -> None:
+    def __exit__(self, *_: object) -> None:
         self._stopping.set()
-        if self._thread.is_alive():
-            self._thread.join()
+        self._thread.join()
 
     def _run(self) -> None:
         if (bucket := self._storage.archive) and (trouble := trouble_with(bucket)):

@@ -8,3 +8,4 @@ class Delivery(msgspec.Struct, array_like=True, gc=False):
     payload: bytes
     arrival_us: int
     packet_id: int  # 0 at QoS 0
+    retained: bool = False  # the broker had stored it, and sent it because we subscribed

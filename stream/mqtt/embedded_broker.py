@@ -11,6 +11,23 @@ from amqtt.broker import Broker
 
 log = logging.getLogger(__name__)
 
+_UNSUPPORTED_VERSION = b"\x20\x02\x00\x01"  # a CONNACK of MQTT 3.1.1
+
+
+class _Broker(Broker):
+    """amqtt leaves a client that asks for MQTT 5 with no answer. This refuses it at once."""
+
+    async def stream_connected(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, listener_name: str
+    ) -> None:
+        connect = await reader.read(2**16)
+        if b"MQTT\x05" in connect[:12]:
+            writer.write(_UNSUPPORTED_VERSION)
+            writer.close()
+        elif not reader.at_eof():
+            reader.feed_data(connect)
+            await super().stream_connected(reader, writer, listener_name)
+
 
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -30,10 +47,10 @@ def embedded_broker() -> Iterator[str]:
     listening, done = threading.Event(), threading.Event()
 
     async def serve() -> None:
-        # amqtt trips over each client that it turns away for asking for MQTT 5.
+        # amqtt raises an error for each client that goes away suddenly.
         asyncio.get_running_loop().set_exception_handler(lambda _loop, context: log.debug(context))
         try:
-            broker = Broker(settings)
+            broker = _Broker(settings)
             await broker.start()
         finally:
             listening.set()

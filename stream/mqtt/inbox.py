@@ -1,170 +1,201 @@
 """The worker's connection to the broker. It reconnects by itself, and acknowledges only when told to."""
 
 import logging
-import os
-import select
 import time
 from collections.abc import Callable
-
-from paho.mqtt.client import Client
-from paho.mqtt.enums import MQTTErrorCode, MQTTProtocolVersion
+from contextlib import suppress
 
 from ...schemas.broker import Broker
-from ...schemas.receipts import HELLO
-from .connection import BrokerError, address_of, connect, require_granted
+from ...schemas.receipts import HELLO, MARK
+from . import rabbitmq
+from .access import Access, probe
+from .address import address_of
+from .client import SESSION_EXPIRY_S, BrokerError, Client
+from .connection import connect
 from .delivery import Delivery
 from .inflight import InFlight
-from .quick_client import QuickClient
 from .replies import Replies
 
 log = logging.getLogger(__name__)
 
-_OK = MQTTErrorCode.MQTT_ERR_SUCCESS
 _RETRY_S = 0.5
 # A batch has a fixed cost of about a millisecond, so a quiet worker waits for one to fill.
 _BATCH, _BATCH_BYTES, _BATCH_S = 256, 8 * 2**20, 0.25
-_LONGEST_NAP_S = 0.08  # the socket holds only so much
-_SLOW_LINE_S = 0.25
-_HELLO = f"/{HELLO}"
+_LONGEST_SLEEP_S = 0.08  # the socket holds only so much
+_SLOW_LINK_S = 0.25
+_SIGNALS = (f"/{HELLO}", f"/{MARK}")
+_NOTHING_COMES = "the broker delivers nothing to us: check that its ACL lets this user read crankwatch/#"
 
 
 class Inbox:
-    """`topics` are the session's last ones. `before_connecting` may raise, to keep off the session."""
+    """Subscribes a session to `filters`, in place of its `previous` ones.
+
+    It passes on only the topics that it `wants`. `before_connecting` may raise, to keep off the session.
+    """
 
     def __init__(
-        self, broker: Broker, session: str, topics: list[str], before_connecting: Callable[[], None]
+        self,
+        broker: Broker,
+        session: str,
+        filters: list[str],
+        previous: list[str],
+        wants: Callable[[str], bool] = lambda _: False,
+        before_connecting: Callable[[], None] = lambda: None,
     ) -> None:
-        self._broker, self._session, self._before_connecting = broker, session, before_connecting
-        self.topics, self._stale = topics, set[str]()
-        self._client: QuickClient | None = None
+        self._broker, self._session, self._filters, self._wants = broker, session, filters, wants
+        self._before_connecting = before_connecting
+        self.subscriptions = previous  # all that the session may have
+        self._current = filters  # as this broker needs them
+        self.access: Access = probe(broker)
+        self.replies = Replies()
+        self.client: Client | None = None
+        self.connections = 0
+        self.drained = False  # the last `receive` had to wait for messages
+        self.marked = False  # a mark has come round, so all has come that was queued before it
         self._in_flight = InFlight()
         self._arrived: list[Delivery] = []
         self._arrived_bytes = 0
-        self._asked: dict[int, list[str]] = {}  # subscriptions that the broker has yet to grant
-        self.replies = Replies()
-        self._mark_topic, self._mark = f"crankwatch/{session}/mark", b""
-        self._marked = False
         self._retry_at = self._read_at = 0.0
+        self._heard = False
         self._complaint: str | None = None
-        self.drained = False  # the last `receive` had to wait for messages
-
-    @property
-    def connected(self) -> bool:
-        return self._client is not None
 
     @property
     def subscribed(self) -> bool:
-        return self._client is not None and not self._asked
+        return self.client is not None and self.client.subscribed
+
+    @property
+    def can_read(self) -> bool:
+        return self._heard or self.access.can_read
+
+    @property
+    def trouble(self) -> str | None:
+        return (
+            "not connected to the broker"
+            if not self.subscribed
+            else None
+            if self.can_read
+            else _NOTHING_COMES
+        )
 
     @property
     def blocked(self) -> bool:
         """The broker will send no more until we acknowledge."""
         return self._in_flight.full
 
-    def follow(self, topics: list[str]) -> None:
-        added = set(topics) - set(self.topics)
-        self.topics, self._stale = topics, set(self.topics) - set(topics)
-        if self._client:
-            self._subscribe(self._client, [topic for topic in topics if topic in added])
-
     def open(self) -> None:
         self._before_connecting()
-        client = self._client = connect(self._broker, self._on_message, session=self._session)
-        client.on_subscribe = lambda _client, _data, packet_id, reasons, _: require_granted(
-            self._asked.pop(packet_id), reasons
-        )
-        self._in_flight.expect(mqtt5=client.protocol == MQTTProtocolVersion.MQTTv5)
-        self._subscribe(client, self.topics)
-        self.replies.connect(client, self._session)
-        if self._stale:
-            client.unsubscribe(list(self._stale))
+        if self.connections and not (self.access.can_write and self.access.can_read):
+            self.access = probe(self._broker)
+        client = self.client = connect(self._broker, self._on_delivery, session=self._session)
+        self._in_flight.expect(mqtt5=client.mqtt5)
+        self._warn(client)
+        self.connections += 1
+        self._current = rabbitmq.widened(self._filters) if self.access.splits_at_dots else self._filters
+        client.subscribe(self._current)
+        client.unsubscribe(stale := sorted(set(self.subscriptions) - set(self._current)))
+        self.subscriptions = self._current + stale
 
     def close(self) -> None:
         """What is unacknowledged stays with the broker."""
-        if self._client:
-            self._client.disconnect()
-            if connection := self._client.socket():
-                connection.close()
-        self._client, self._in_flight, self._mark = None, InFlight(), b""
-        self._asked.clear()
+        if self.client:
+            self.client.disconnect()
+        self.client, self._in_flight = None, InFlight()
 
     def receive(self) -> list[Delivery]:
         """A batch of messages, after a short wait for them."""
         self.drained = False
-        if self._client is None:
-            self._reconnect()
-        elif self._read(self._client):
-            self.replies.send(self._client)
-        else:
-            self._complain(f"lost the broker at {address_of(self._broker)}")
+        try:
+            self._read(self.client) if self.client else self._reconnect()
+        except BrokerError as error:
             self.close()
+            if str(error) != self._complaint:
+                log.warning("%s; trying again", error)
+            self._complaint = str(error)
         arrived, self._arrived, self._arrived_bytes = self._arrived, [], 0
         return arrived
 
-    def caught_up(self) -> bool:
-        """Whether all has come that the broker held at the first call: a mark sent then has come round."""
-        if self._client and not self._mark:
-            self._mark = os.urandom(8).hex().encode()
-            self._subscribe(self._client, [self._mark_topic])
-            self._client.publish(self._mark_topic, self._mark, qos=1)
-        return self._marked
-
-    def send_receipts(self) -> None:
-        if self._client:
-            self.replies.send_receipts(self._client)
-
     def acknowledge(self) -> None:
         """All that `receive` has given is durable."""
-        if self._client:
-            self._client.acknowledge(self._in_flight.take())
+        if self.client:
+            self.client.acknowledge(self._in_flight.take())
 
-    def _subscribe(self, client: Client, topics: list[str]) -> None:
-        """Without waiting, as the answer may come behind a long backlog."""
-        if topics and (packet_id := client.subscribe([(topic, 1) for topic in topics])[1]):
-            self._asked[packet_id] = topics
+    def send_mark(self, topic: str) -> None:
+        """Call it after each `acknowledge`, as a broker drops a mark while our queue is full."""
+        if self.client and self.client.subscribed:
+            self.client.publish(topic, b"", lambda _: None)
 
-    def _on_message(self, topic: str, payload: bytes, packet_id: int) -> None:
-        if packet_id:
-            self._in_flight.add(packet_id)
-        if topic == self._mark_topic:
-            self._marked |= payload == self._mark
-        elif topic.endswith(_HELLO) and topic.startswith("crankwatch/") and topic.count("/") == 2:
-            self.replies.hellos.add(topic)
+    def send_receipts(self) -> None:
+        """Call it after `acknowledge`, so that a broker that hangs up on a receipt sends nothing again."""
+        if self.client and self.access.can_write:
+            self.replies.send_receipts(self.client)
+            with suppress(BrokerError):  # the next `receive` meets it again
+                self.client.write()
         else:
-            self._arrived.append(Delivery(topic, payload, time.time_ns() // 1000, packet_id))
-            self._arrived_bytes += len(payload)
+            self.replies.forget()
 
-    def _read(self, client: QuickClient) -> bool:
+    def _on_delivery(self, delivery: Delivery) -> None:
+        self._heard = True
+        if delivery.packet_id:
+            self._in_flight.add(delivery.packet_id)
+        if self.access.splits_at_dots:
+            delivery.topic = rabbitmq.with_dots(delivery.topic, self._filters)
+        if not self._wants(topic := delivery.topic):
+            return
+        if topic.endswith(_SIGNALS) and topic.startswith("crankwatch/") and topic.count("/") == 2:
+            if topic.endswith(MARK):
+                self.marked = True
+            else:
+                self.replies.hellos.add(topic)
+        else:
+            self._arrived.append(delivery)
+            self._arrived_bytes += len(delivery.payload)
+
+    def _read(self, client: Client) -> None:
+        self.replies.send(client, hellos=self.access.can_write)
+        client.write()
         due = max(self._read_at + _BATCH_S, time.monotonic())
-        while (room := 1 - max(len(self._arrived) / _BATCH, self._arrived_bytes / _BATCH_BYTES)) > 0:
-            if client.loop_read() != _OK or not (connection := client.socket()):
-                return False
-            wait_s = due - time.monotonic()
-            self.drained |= client.exhausted and not self.blocked
-            if wait_s < -_SLOW_LINE_S or (client.exhausted and (wait_s <= 0 or self.blocked)):
+        while True:
+            exhausted, wait_s = not client.read(), due - time.monotonic()
+            filled = max(len(self._arrived) / _BATCH, self._arrived_bytes / _BATCH_BYTES)
+            self.drained |= exhausted and not self.blocked
+            if filled >= 1 or wait_s < -_SLOW_LINK_S or (exhausted and (wait_s <= 0 or self.blocked)):
                 break
-            if client.exhausted and self._arrived and self._in_flight.roomy:
+            if exhausted and filled and self._in_flight.roomy:
                 # Waking for each message costs more than reading it, so sleep until the batch should be full.
-                filling_s = (time.monotonic() - self._read_at) * room / (1 - room)
-                time.sleep(min(wait_s, filling_s, _LONGEST_NAP_S))
-            elif client.exhausted:
-                select.select([connection], [], [], wait_s)
+                filling_s = (time.monotonic() - self._read_at) * (1 - filled) / filled
+                time.sleep(min(wait_s, filling_s, _LONGEST_SLEEP_S))
+            elif exhausted:
+                client.write()
+                client.wait(wait_s)
         self._read_at = time.monotonic()
-        return (not client.want_write() or client.loop_write() == _OK) and client.loop_misc() == _OK
+        if client.subscribed:
+            self.subscriptions = self._current
 
     def _reconnect(self) -> None:
         if time.monotonic() < self._retry_at:
-            return time.sleep(_LONGEST_NAP_S)
+            return time.sleep(_LONGEST_SLEEP_S)
         self._retry_at = time.monotonic() + _RETRY_S
-        try:
-            self.open()
-        except BrokerError as error:
-            return self._complain(str(error))
+        self.open()
         if self._complaint:
             log.info("connected to the broker at %s again", address_of(self._broker))
         self._complaint = None
 
-    def _complain(self, complaint: str) -> None:
-        if complaint != self._complaint:
-            log.warning("%s; trying again", complaint)
-        self._complaint = complaint
+    def _warn(self, client: Client) -> None:
+        if self.subscriptions and not client.terms.session_present:
+            log.warning(
+                "the broker has lost our session, and any messages that were sent while we were away: check "
+                "that it keeps sessions (`persistence` and `persistent_client_expiration` in mosquitto)"
+            )
+        if self.connections:
+            return
+        if client.terms.session_expiry_s < SESSION_EXPIRY_S:
+            hours = client.terms.session_expiry_s / 3600
+            log.warning(
+                "the broker keeps messages for a stopped worker for only %.3g h (session expiry)", hours
+            )
+        if not self.access.can_write:
+            log.warning(
+                "the broker won't let us publish receipts, so we can't test that we may read: check its ACL"
+            )
+        elif not self.access.can_read:
+            log.error(_NOTHING_COMES)

@@ -2,7 +2,7 @@
 
 import time
 
-from .connection import MAX_IN_FLIGHT
+from .client import MAX_IN_FLIGHT
 
 _OLD_LIMIT = 10  # MQTT 3.1.1 has no way to ask for more, and brokers allow 10 to 32
 _STALL_S = 0.25

@@ -1,48 +1,74 @@
-"""How a results folder's engines are divided among shards, and how that changes with no message lost."""
+"""How a results folder's engines are divided among shards."""
 
-import logging
 import os
 import shutil
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import filelock
 import msgspec
 
 from ...common.errors import InputError
+from ...common.files import sync_folder
 from ...schemas.config.fleet_file import Fleet
 from ...storage import parquet
-from ...storage.commits import CHECKPOINT
+from ...storage.analysis_state import ANALYSIS, analysis_store, live_engines
+from ...storage.commits import CHECKPOINT, Store
 from ...storage.locks import only_one
 from ...storage.state_files import STATE, load, save
-from ..mqtt.connection import address_of, connect, forget_session, subscribe
-from ..shard import Discovered, Shard, discovered_file
+from ..mqtt.address import address_of
+from ..shard import Shard
 from ..state.checkpoint import Checkpoint
-from ..worker import Worker
-from .session_guard import HOME, place_of, refuse_copy
+from .session_guard import refuse_copy, settle_in
 
-log = logging.getLogger(__name__)
+_FILE = "layout"
+_DISCOVERED = "discovered"  # format 1 listed there the engines that the fleet file did not
 
 
-class Layout(msgspec.Struct, frozen=True):
+class Sharding(msgspec.Struct, frozen=True):
     name: str  # tells this folder's MQTT sessions from another's
     epoch: int
     count: int
+    assigned: frozenset[str] | None = None  # None in format 1
+    following: "Sharding | None" = None  # the engines are on their way to this one
+    unused: tuple[str, ...] = ()  # sessions that the broker is to forget
 
     def shards(self, fleet: Fleet, results: Path, model: Path | None) -> list[Shard]:
-        stem = f"cw-{self.name}-{self.epoch}-{self.count}"
+        stem, assigned = f"cw-{self.name}-{self.epoch}-{self.count}", self.assigned or frozenset()
         return [
-            Shard(fleet, results, model, f"{stem}-{index}", index, self.count) for index in range(self.count)
+            Shard(fleet, results, model, f"{stem}-{index}", index, self.count, assigned)
+            for index in range(self.count)
         ]
+
+
+def load_sharding(results: Path) -> Sharding:
+    return load(results / STATE / _FILE, Sharding)
+
+
+def save_sharding(sharding: Sharding, results: Path) -> Sharding:
+    sync_folder(results / STATE)
+    save(sharding, results / STATE / _FILE)
+    sync_folder(results / STATE)
+    return sharding
+
+
+def assignable(fleet: Fleet, results: Path, count: int) -> frozenset[str]:
+    """All engines that are listed or have been heard."""
+    return frozenset([*fleet.engines, *live_engines(results).engines] if count > 1 else ())
+
+
+def write_checkpoint(checkpoint: Checkpoint, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    save(checkpoint, folder / CHECKPOINT)
+    sync_folder(folder)
 
 
 @contextmanager
 def shards_of(
-    fleet: Fleet, results: Path, model: Path | None = None, count: int = 1
+    fleet: Fleet, results: Path, model: Path | None = None, count: int = 1, *, take_over: bool = False
 ) -> Iterator[list[Shard]]:
-    """Lock the folder, and give `count` shards that hold all its engines."""
+    """Lock the folder, and give its shards. A new folder gets `count` of them."""
     address_of(fleet.broker)
     results, model = results.absolute(), model.absolute() if model else None
     parquet.create_tables(results)
@@ -52,74 +78,42 @@ def shards_of(
         raise InputError(f"another crankwatch is already running on {results}") from None
     with lock:
         if not (results / STATE).exists():
-            _create(Layout(os.urandom(4).hex(), 0, count), results)
-        layout = load(results / STATE / "layout", Layout)
-        refuse_copy(layout.shards(fleet, results, model)[0])
-        if layout.count != count:
-            log.info("moving the engines from %d to %d workers", layout.count, count)
-            old, layout = layout.shards(fleet, results, model), Layout(layout.name, layout.epoch + 1, count)
-            _move(old, layout.shards(fleet, results, model), layout)
-        yield layout.shards(fleet, results, model)
+            _create(Sharding(os.urandom(4).hex(), 0, count, assignable(fleet, results, count)), results)
+        if (sharding := load_sharding(results)).assigned is None:
+            discovered = load(results / STATE / _DISCOVERED, dict[str, object])
+            assigned = assignable(fleet, results, sharding.count).union(discovered)
+            sharding = save_sharding(msgspec.structs.replace(sharding, assigned=assigned), results)
+        shards = sharding.shards(fleet, results, model)
+        refuse_copy(shards[0], take_over=take_over)
+        _adopt_analysed(shards)
+        yield shards
 
 
-def _create(layout: Layout, results: Path) -> None:
+def _create(sharding: Sharding, results: Path) -> None:
     fresh = (results / STATE).with_suffix(".new")
     shutil.rmtree(fresh, ignore_errors=True)
-    for shard in layout.shards(Fleet(), results, None):
-        _settle(Checkpoint(), fresh / shard.session)
-    save({}, fresh / discovered_file(results).name)
-    save(layout, fresh / "layout")
-    (fresh / HOME).write_bytes(place_of(results))
-    parquet.sync_folder(fresh)
+    for shard in sharding.shards(Fleet(), results, None):
+        write_checkpoint(Checkpoint(), fresh / shard.session)
+    save(sharding, fresh / _FILE)
+    sync_folder(fresh)
     fresh.rename(results / STATE)
-    parquet.sync_folder(fresh.parent)
+    settle_in(results)
+    sync_folder(fresh.parent)
 
 
-def _settle(checkpoint: Checkpoint, folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    save(checkpoint, folder / CHECKPOINT)
-    parquet.sync_folder(folder)
-
-
-def _move(old: list[Shard], new: list[Shard], layout: Layout) -> None:
-    """New sessions subscribe before the old ones are emptied. What reaches both is dropped as a repeat."""
-    results, broker = old[0].results, old[0].fleet.broker
-    _list_engines(old)
-    for shard in new:
-        client = connect(broker, session=shard.session)
-        subscribe(client, shard.topics())
-        client.disconnect()
-    with ThreadPoolExecutor(len(old)) as pool:
-        checkpoints = list(pool.map(_drain, old))
-    _list_engines(old)
-    for shard in new:
-        _settle(_share(checkpoints, shard), shard.folder)
-    parquet.sync_folder(results / STATE)
-    save(layout, results / STATE / "layout")
-    parquet.sync_folder(results / STATE)
-    for shard in old:
-        shutil.rmtree(shard.folder)
-        forget_session(broker, shard.session)
-
-
-def _list_engines(shards: list[Shard]) -> None:
-    path = discovered_file(shards[0].results)
-    known = {name: {} for shard in shards for name in load(shard.folder / CHECKPOINT, Checkpoint).engines}
-    save(load(path, Discovered) | known, path)
-
-
-def _drain(shard: Shard) -> Checkpoint:
-    with Worker(shard) as worker:
-        return worker.drain()
-
-
-def _share(checkpoints: list[Checkpoint], shard: Shard) -> Checkpoint:
-    engines = {name: old.engines[name] for old in checkpoints for name in old.engines if shard.owns(name)}
-    own = Checkpoint(topics=shard.topics(), engines=engines)
-    for checkpoint in checkpoints:
-        own.models |= checkpoint.models
-        own.actions |= checkpoint.actions
-        own.siblings |= checkpoint.siblings
-        for destination, letters in checkpoint.outbox.waiting.items() if shard.owns(None) else ():
-            own.outbox.waiting.setdefault(destination, []).extend(letters)
-    return own
+def _adopt_analysed(shards: list[Shard]) -> None:
+    """Go on from the states that `analyze` has left, unless it is at work now."""
+    results = shards[0].results
+    if not (results / ANALYSIS).exists():
+        return
+    with suppress(filelock.Timeout), only_one("analyze", results).acquire(blocking=False):
+        analysis = analysis_store(results)
+        for shard in shards if analysis.checkpoint.engines else ():
+            store = Store(results, shard.folder, Checkpoint)
+            newer = analysis.checkpoint.newer_than(own := store.checkpoint.engines)
+            store.checkpoint.engines = {**own, **{name: newer[name] for name in filter(shard.owns, newer)}}
+            store.checkpoint.actions |= analysis.checkpoint.actions
+            store.commit([])
+        analysis.checkpoint.engines, analysis.checkpoint.origins = {}, {}
+        analysis.commit([])
+        analysis.close()

@@ -283,7 +283,6 @@ def test_retention_keeps_the_waveforms_of_baselines_and_alerts(results):
 
 
 def test_it_stops_at_once(results):
-    compactor = Compactor(results, Storage())
-    compactor.start()
-    compactor.stop()
+    with Compactor(results, Storage()):
+        pass
     assert "compactor" not in [thread.name for thread in threading.enumerate()]

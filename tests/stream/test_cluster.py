@@ -4,4 +4,4 @@ from tests.support.isolation import isolated
 
 
 def test_a_frozen_ray_node_changes_no_window_and_no_alert(has_mosquitto, has_namespaces):
-    assert isolated("benchmarks.cluster", "frozen", "batch") == 0
+    assert isolated("tests.support.cluster") == 0

@@ -6,16 +6,15 @@ from msgspec.structs import replace
 from crankwatch.common.errors import InputError
 from crankwatch.schemas.broker import Broker
 from crankwatch.schemas.messages import make_crank
-from crankwatch.stream.mqtt.connection import PASSWORD_VARIABLE, address_of, connect
+from crankwatch.stream.mqtt.address import PASSWORD_VARIABLE, address_of
+from crankwatch.stream.mqtt.connection import connect
 from crankwatch.stream.publisher import publish
 from tests.support.harness import Mosquitto, Run, count, until
 
 
 def connects(broker):
-    client = connect(broker)
-    connected = client.is_connected()
-    client.disconnect()
-    return connected
+    with connect(broker) as client:
+        return client.accepted
 
 
 def test_tls_verifies_the_broker_and_presents_our_certificate(has_mosquitto, certificate, tmp_path):

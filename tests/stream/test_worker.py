@@ -4,22 +4,26 @@ import errno
 import json
 import os
 import shutil
-import threading
 import time
-from contextlib import contextmanager
 
 import httpx
 import msgspec
 import numpy as np
 import pytest
+import soundfile
+from paho.mqtt.client import CallbackAPIVersion, Client, MQTTv5
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
-from paho.mqtt.publish import multiple
 
+from crankwatch.common.parallel import HERE
+from crankwatch.common.progress import silent
+from crankwatch.lab.analysis.analyze import analyze
+from crankwatch.lab.recordings.inputs import open_recordings
 from crankwatch.lab.training.train import train
+from crankwatch.schemas import limits
 from crankwatch.schemas.broker import Broker
 from crankwatch.schemas.config.fleet_file import Fleet
-from crankwatch.schemas.messages import encode, make_frame
+from crankwatch.schemas.messages import encode
 from crankwatch.schemas.model import save_model
 from crankwatch.schemas.signals import Window
 from crankwatch.stream import worker as worker_module
@@ -27,43 +31,8 @@ from crankwatch.stream.metrics import serving
 from crankwatch.stream.mqtt.connection import connect, subscribe
 from crankwatch.stream.mqtt.embedded_broker import embedded_broker
 from crankwatch.stream.publisher import Publisher, publish
-from crankwatch.stream.scaling.sharding import shards_of
-from crankwatch.stream.worker import Worker
 from tests.support.harness import Mosquitto, count, only_311, table, until
-
-T0 = 1_750_000_000
-NOISE = np.random.default_rng(0).normal(0, 100, (50, 1000)).round()
-
-
-@pytest.fixture(autouse=True)
-def quick_commits(monkeypatch):
-    monkeypatch.setattr(worker_module, "COMMIT_S", 0.4)
-
-
-@contextmanager
-def working(url, results, model=None):
-    stop, ready = threading.Event(), threading.Event()
-    with shards_of(Fleet(broker=Broker(url)), results, model) as (shard,), Worker(shard) as worker:
-        thread = threading.Thread(target=worker.run, args=(stop, ready.set))
-        thread.start()
-        try:
-            assert ready.wait(60)
-            yield worker
-        finally:
-            stop.set()
-            thread.join()
-
-
-def frames(numbers, engine="e"):
-    """Each holds one cycle."""
-    return [
-        make_frame(engine, "x", T0 * 10**6 + n * 10**5, 10_000, NOISE[n % 50], index=n * 1000, rpm=1200)
-        for n in numbers
-    ]
-
-
-def send(url, messages):
-    multiple([(topic, payload, 1) for topic, payload in messages], "127.0.0.1", int(url.rpartition(":")[2]))
+from tests.support.working import NOISE, T0, frames, send, working
 
 
 @pytest.fixture(params=["mosquitto", "embedded"])
@@ -103,7 +72,8 @@ def test_mqtt_5_properties_and_qos_0_change_nothing(mosquitto, tmp_path):
     properties = Properties(PacketTypes.PUBLISH)
     properties.UserProperty = ("note", "x" * 300)
     with working(mosquitto.url, tmp_path):
-        client = connect(Broker(mosquitto.url))
+        client = Client(CallbackAPIVersion.VERSION2, protocol=MQTTv5)
+        client.connect("127.0.0.1", mosquitto.port)
         for qos, frame in enumerate(frames(range(2))):
             client.publish(*encode(frame), qos, properties=properties)
         until(lambda: count(tmp_path, "windows") == 2)
@@ -209,9 +179,7 @@ def test_an_alert_is_announced_and_a_user_acknowledges_it(mosquitto, tmp_path, c
     heard, sent = [], frames(range(900))
     for frame in sent[600:]:
         frame.samples *= 3
-    listener = connect(
-        Broker(mosquitto.url), lambda topic, payload, _: heard.append((topic, json.loads(payload)))
-    )
+    listener = connect(Broker(mosquitto.url), lambda one: heard.append((one.topic, json.loads(one.payload))))
     subscribe(listener, ["crankwatch/+/alert"], qos=0)
     with working(mosquitto.url, tmp_path):
         publish(sent, mosquitto.url, 0)
@@ -223,3 +191,27 @@ def test_an_alert_is_announced_and_a_user_acknowledges_it(mosquitto, tmp_path, c
     with working(mosquitto.url, tmp_path):
         pass
     assert table(tmp_path, "alerts")["event"].to_list().count("acknowledged") == 1
+
+
+def test_replay_fails_when_the_worker_rejects_it(mosquitto, tmp_path, crankwatch, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_CHANNELS", 0)
+    soundfile.write(wav := tmp_path / "a.wav", NOISE[:10].ravel(), 10_000, "FLOAT")
+    with working(mosquitto.url, tmp_path / "results"):
+        done = crankwatch("replay", wav, "--rpm", 1200, "--speed", 0, "--broker", mosquitto.url, fails=True)
+    assert "rejected 10 of the messages" in done.stderr
+    assert "channels" in done.stderr
+
+
+def test_run_and_analyze_go_on_from_each_other(mosquitto, tmp_path):
+    def analyze_from(first):
+        soundfile.write(wav := tmp_path / "a.wav", np.tile(NOISE.ravel(), 24), 10_000, "FLOAT")
+        (tmp_path / "m.csv").write_text(f"path,engine,channel,rpm,start\n{wav},e,x,1200,{T0 + first / 10}\n")
+        analyze(open_recordings([tmp_path / "m.csv"]), results, Fleet(), None, HERE, silent)
+
+    results = tmp_path / "results"
+    analyze_from(0)
+    with working(mosquitto.url, results):
+        publish(frames(range(1200, 1300)), mosquitto.url, 0)
+    analyze_from(1300)
+    health = table(results, "windows").sort("start")["health"]
+    assert (len(health), health[1250:].null_count()) == (2500, 0)

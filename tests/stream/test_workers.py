@@ -2,25 +2,34 @@
 
 import multiprocessing
 import os
-import shutil
 import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from itertools import takewhile
-from pathlib import Path
+from contextlib import contextmanager
 
 import numpy as np
 import psutil
+import pytest
 
+from crankwatch.common.errors import InputError
 from crankwatch.schemas.broker import Broker
 from crankwatch.schemas.config.fleet_file import Engine, Fleet
 from crankwatch.schemas.messages import encode, make_frame
+from crankwatch.storage.backup import back_up
+from crankwatch.storage.state_files import load
+from crankwatch.stream import worker
+from crankwatch.stream.mqtt.connection import connect
 from crankwatch.stream.publisher import publish
 from crankwatch.stream.run import run_fleet
 from crankwatch.stream.scaling import processes
-from tests.support.harness import CRANKWATCH, Run, count, table, until
+from crankwatch.stream.scaling.resharding import reshard
+from crankwatch.stream.scaling.sharding import shards_of
+from crankwatch.stream.state.checkpoint import Checkpoint
+from crankwatch.stream.worker import Worker
+from tests.support.harness import CRANKWATCH, Mosquitto, Run, count, table, until
 from tests.support.load import Wire, write_wav
+from tests.support.working import send
 
 ENGINES = ["007", "7", "Süd 1", "a/b", "e", "f"]
 NOISE = np.random.default_rng(0).normal(0, 1, (50, 500))
@@ -37,11 +46,11 @@ def frames(numbers, engines=ENGINES):
 
 def test_the_number_of_workers_changes_with_nothing_lost(mosquitto, tmp_path):
     results, wire = tmp_path / "results", Wire(mosquitto.port)
-    for turn, workers in enumerate([2, 3, 1]):
+    for turn, workers in enumerate([1, 2, 3]):
         with Run(mosquitto.url, results, "--workers", workers) as run:
             publish(frames(range(400 * turn, 400 * turn + 300)), mosquitto.url, 0)
             assert run.stop() == 0
-        if workers > 1:  # these wait at the broker, in the sessions of the workers that have stopped
+        if workers < 3:  # these wait at the broker, in the sessions of the workers that have stopped
             wire.send(map(encode, frames(range(400 * turn + 300, 400 * turn + 400))))
     windows = table(results, "windows").sort("start")
     assert windows.height == windows.unique(["engine", "start"]).height == 1100 * len(ENGINES)
@@ -50,71 +59,105 @@ def test_the_number_of_workers_changes_with_nothing_lost(mosquitto, tmp_path):
     assert learned["health"].null_count() == 0  # the baselines came along
 
 
-def test_an_unlisted_engine_is_discovered_and_a_killed_worker_comes_back(mosquitto, tmp_path):
+def test_unlisted_engines_lose_nothing_and_a_killed_worker_comes_back(mosquitto, tmp_path):
     results, wire = tmp_path / "results", Wire(mosquitto.port)
-    with Run(mosquitto.url, results, "--workers", 2) as run, ThreadPoolExecutor() as pool:
-        for frame in frames(range(100), ["plain"]):
-            wire.send([encode(frame)])
-            time.sleep(0.02)
-        until(lambda: count(results, "windows"))
+    (tmp_path / "fleet.toml").write_text("[engines]\n" + "".join(f'"{name}" = {{}}\n' for name in ENGINES))
+    run = Run(mosquitto.url, results, "--workers", 2, "--config", tmp_path / "fleet.toml")
+    with run:
+        wire.send(map(encode, frames(range(20), ["one burst"])))
+        assert run.stop() == 0
+    wire.send(map(encode, frames(range(20), ["while stopped"])))
+    with run, ThreadPoolExecutor() as pool:
         publishing = pool.submit(publish, frames(range(100)), mosquitto.url, 5)
         time.sleep(1)
-        children = Path(f"/proc/{run.process.pid}/task/{run.process.pid}/children").read_text().split()
-        os.kill(int(children[-1]), signal.SIGKILL)
+        psutil.Process(run.process.pid).children()[-1].kill()
         publishing.result()
+        until(lambda: count(results, "windows") == 100 * len(ENGINES) + 40)
         assert run.stop() == 0
-    windows = table(results, "windows")
-    ((engine, start, end),) = table(results, "gaps").select("engine", "start", "end").rows()
-    assert engine == "plain"
-    assert windows.filter(engine="plain").height + round((end - start).total_seconds() * 10) == 100
-    assert windows.filter(windows["engine"] != "plain").height == 100 * len(ENGINES)
+    assert count(results, "gaps") == 0
     assert "starting it again" in run.log.read_text()
 
 
-def test_an_engine_that_began_while_the_workers_were_stopped_shows_the_gap(mosquitto, tmp_path):
-    results, wire, done = tmp_path / "results", Wire(mosquitto.port), threading.Event()
-
-    def stream():
-        for number in takewhile(lambda _: not done.wait(0.1), range(10_000)):
-            wire.send(map(encode, frames([number], ["new"])))
-
-    with Run(mosquitto.url, results, "--workers", 2) as run:
-        assert run.stop() == 0
-    threading.Thread(target=stream, daemon=True).start()
-    with Run(mosquitto.url, results, "--workers", 2):
-        until(lambda: count(results, "windows"))
-        done.set()
-    assert table(results, "gaps")["start"].dt.epoch("us").to_list() == [17 * 10**14]
+@contextmanager
+def running(fleet, results, **options):
+    stop, ready = threading.Event(), threading.Event()
+    with ThreadPoolExecutor() as pool:
+        task = pool.submit(run_fleet, fleet, results, stop, ready.set, **options)
+        try:
+            until(lambda: ready.is_set() or task.done(), 180)
+            yield
+        finally:
+            stop.set()
+            task.result()
 
 
-def test_a_copy_of_a_running_folder_takes_none_of_its_messages(mosquitto, tmp_path, crankwatch):
-    results, copy = tmp_path / "results", tmp_path / "copy"
-    with Run(mosquitto.url, results) as run, ThreadPoolExecutor() as pool:
-        shutil.copytree(results, copy)
-        wire, sent = Wire(mosquitto.port), frames(range(150), ["e"])
-        sending = pool.submit(lambda: [time.sleep(0.02) or wire.send([encode(frame)]) for frame in sent])
-        assert "is a copy" in crankwatch("run", "--broker", mosquitto.url, "--out", copy, fails=True).stderr
-        sending.result()
-        until(lambda: count(results, "windows") == 150)
-        assert run.stop() == 0
-    with Run(mosquitto.url, results.rename(tmp_path / "moved")) as run:
-        assert run.stop() == 0
+def test_a_change_of_workers_that_is_cut_short_is_finished_though_the_queue_is_full(has_mosquitto, tmp_path):
+    broker, results, stop = Mosquitto(tmp_path), tmp_path / "results", threading.Event()
+    broker.config.write_text(broker.config.read_text().replace("messages 0", "messages 60"))
+    fleet = Fleet(broker=Broker(broker.url))
+    with broker:
+        with running(fleet, results):
+            pass
+        send(broker.url, map(encode, frames(range(100), ["e"])))
+        with shards_of(fleet, results) as shards:
+            reshard(shards, 2, lambda _: stop.set(), stop)
+        sessions = [path.name for path in results.glob(".crankwatch/state/cw-*")]
+        send(broker.url, map(encode, frames(range(10), ["f"])))
+        with running(fleet, results):
+            until(lambda: count(results, "windows") == 70)
+        assert len(sessions) == 3
+        for session in sessions:
+            with connect(fleet.broker, session=session) as client:
+                assert not client.terms.session_present
+
+
+def test_a_worker_that_falls_behind_with_unlisted_engines_has_them_divided(mosquitto, tmp_path, monkeypatch):
+    monkeypatch.setattr(worker, "_OVERLOADED_S", 0)
+    fleet, stop = Fleet(broker=Broker(mosquitto.url)), threading.Event()
+
+    names = [f"genset-{number}" for number in range(8)]
+
+    def drain(retiring):
+        for shard in retiring:
+            with Worker(shard) as one:
+                one.run(drained := threading.Event(), drained.set)
+
+    with shards_of(fleet, tmp_path, count=2) as shards:
+        with Worker(shards[0]) as first:
+            first.run(stop, lambda: (send(mosquitto.url, map(encode, frames(range(10), names))), stop.set()))
+        shards = reshard(shards, 2, drain, threading.Event())
+    held = [set(load(shard.folder / "checkpoint", Checkpoint).engines) for shard in shards]
+    assert all(held)
+    assert sorted(held[0] | held[1]) == names
+    assert all(shard.owns(name) for shard, own in zip(shards, held, strict=True) for name in own)
+
+
+def test_a_copy_of_a_folder_takes_messages_only_when_told_to(mosquitto, tmp_path):
+    results, copy, fleet = tmp_path / "results", tmp_path / "copy", Fleet(broker=Broker(mosquitto.url))
+    with running(fleet, results):
+        back_up(results, copy)
+        with (
+            pytest.raises(InputError, match="is running on this broker"),
+            running(fleet, copy, take_over=True),
+        ):
+            pass
+    send(mosquitto.url, map(encode, frames(range(20), ["e"])))
+    with pytest.raises(InputError, match="--take-over"), running(fleet, copy):
+        pass
+    with running(fleet, results := results.rename(tmp_path / "moved")):
+        until(lambda: count(results, "windows") == 20)
+    send(mosquitto.url, map(encode, frames(range(20, 30), ["e"])))
+    with running(fleet, copy, take_over=True):
+        until(lambda: count(copy, "windows") == 10)
 
 
 def test_a_frozen_worker_is_replaced(mosquitto, tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(processes, "FROZEN_S", 3)
     fleet = Fleet(broker=Broker(mosquitto.url), engines=dict.fromkeys(ENGINES, Engine()))
-    stop, ready = threading.Event(), threading.Event()
-    with ThreadPoolExecutor() as pool:
-        running = pool.submit(run_fleet, fleet, tmp_path, stop, ready.set, workers=2)
-        try:
-            assert ready.wait(60)
-            os.kill(multiprocessing.active_children()[0].pid, signal.SIGSTOP)
-            Wire(mosquitto.port).send(map(encode, frames(range(50))))
-            until(lambda: count(tmp_path, "windows") == 50 * len(ENGINES))
-        finally:
-            stop.set()
-    running.result()
+    with running(fleet, tmp_path, workers=2):
+        os.kill(multiprocessing.active_children()[0].pid, signal.SIGSTOP)
+        Wire(mosquitto.port).send(map(encode, frames(range(50))))
+        until(lambda: count(tmp_path, "windows") == 50 * len(ENGINES))
     assert "frozen" in caplog.text
 
 

@@ -1,0 +1,32 @@
+"""Finds out what the broker lets us do. No CONNACK or SUBACK says so: mosquitto grants any subscription."""
+
+import os
+from contextlib import suppress
+from typing import NamedTuple
+
+from ...schemas.broker import Broker
+from ...schemas.receipts import COMMITTED
+from ...schemas.topics import engine_topic
+from .client import BrokerError, Refused
+from .connection import connect, subscribe
+from .delivery import Delivery
+
+_ECHO_S = 5
+
+
+class Access(NamedTuple):
+    can_write: bool
+    can_read: bool  # false too where it could not be tried
+    splits_at_dots: bool  # as RabbitMQ does
+
+
+def probe(broker: Broker) -> Access:
+    """Send a message to ourselves, on a connection of its own: mosquitto hangs up on one that it denies."""
+    topic, answers, heard = engine_topic(f"probe.{os.urandom(4).hex()}", COMMITTED), [], list[Delivery]()
+    with connect(broker, heard.append) as client, suppress(BrokerError):
+        with suppress(Refused):
+            subscribe(client, [topic], qos=0)
+        client.publish(topic, b"{}", answers.append)
+        if client.loop_until(lambda: answers) and answers == [None]:
+            client.loop_until(lambda: heard, _ECHO_S)
+    return Access(answers == [None], bool(heard), bool(heard) and heard[0].topic != topic)
