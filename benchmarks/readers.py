@@ -20,7 +20,6 @@ from crankwatch.schemas.config.engine import EngineType
 from tests.support.harness import least_s, run_parts, scratch
 
 RATE = 25_600
-ROOT = Path(__file__).parents[1]
 
 
 def noise(seconds):

@@ -10,6 +10,7 @@ from ..operators.pipeline import IDLE_S, Pipeline
 from ..schemas.tables import Row
 from ..storage.actions import Actions
 from ..storage.commits import Store
+from ..storage.locks import PRIVATE
 from ..storage.model_files import ModelFiles
 from .intake import Intake
 from .metrics import Metrics
@@ -53,7 +54,10 @@ class Worker:
         )
         if inbox.access.splits_at_dots:
             checkpoint.siblings = FetchedSiblings(checkpoint.siblings, shard.fleet.broker)
-        self._notifier = Notifier(checkpoint.outbox, shard.fleet, self._inbox.replies.announce)
+        relay_folder = shard.results / PRIVATE / "relay"
+        self._notifier = Notifier(
+            checkpoint.outbox, shard.fleet, inbox.replies.announce, relay_folder, is_first=shard.index == 0
+        )
         self._intake = Intake(shard, checkpoint, self._pipeline, self._inbox.replies, self._notifier)
         self._unsaved: list[Delivery] = []  # neither committed nor in the journal
         self._committed_at = self._ticked_at = time.monotonic()

@@ -2,6 +2,9 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import msgspec
 
 from ...common.batches import grouped
 from ...schemas.config.fleet_file import Fleet
@@ -9,6 +12,7 @@ from ...schemas.tables import Row
 from ...schemas.tables.alerts import AlertRow, CauseRow
 from ...schemas.tables.notifications import DestinationRow
 from .outbox import MAX_WAITING, Outbox, notification_of
+from .relay import Relay
 from .routes import broker_route, routes_of
 from .sender import Sender
 
@@ -16,14 +20,31 @@ log = logging.getLogger(__name__)
 
 
 class Notifier:
-    """`publish(topic, payload)` is called from another thread. It may block, and says if it was acked."""
+    """`publish(topic, payload)` is called from another thread. It may block, and says if it was acked.
 
-    def __init__(self, outbox: Outbox, fleet: Fleet, publish: Callable[[str, bytes], bool]) -> None:
-        routes = [broker_route(publish), *routes_of(fleet)]
-        outbox.waiting = {route.key: outbox.waiting.get(route.key, []) for route in routes}
-        self._outbox, self._fleet = outbox, fleet
+    Only the first worker sends the messages that group alerts. The others pass their events to it through
+    `relay_folder`.
+    """
+
+    def __init__(
+        self,
+        outbox: Outbox,
+        fleet: Fleet,
+        publish: Callable[[str, bytes], bool],
+        relay_folder: Path,
+        *,
+        is_first: bool = True,
+    ) -> None:
+        routes = {route.key: route for route in [broker_route(publish), *routes_of(fleet)]}
+        relays = {key: Relay(relay_folder / key) for key, route in routes.items() if route.group_s}
+        if not is_first:
+            for key, relay in relays.items():
+                routes[key] = msgspec.structs.replace(routes[key], receiver=relay, group_s=0)
+        outbox.waiting = {key: outbox.waiting.get(key, []) for key in routes}
+        self._outbox, self._fleet, self._relays = outbox, fleet, relays if is_first else {}
         self._unposted = {key: list(waiting) for key, waiting in outbox.waiting.items()}
-        self._senders = {one.key: Sender(one, was_failing=bool(outbox.waiting[one.key])) for one in routes}
+        self._read_relays()
+        self._senders = {key: Sender(routes[key], was_failing=bool(self._unposted[key])) for key in routes}
 
     def add(self, rows: Sequence[Row]) -> None:
         """Put the alerts among `rows` in the outbox with their causes, just before all are committed."""
@@ -48,6 +69,7 @@ class Notifier:
     def deliver(self) -> None:
         """Start sending what has been committed. It never blocks."""
         self._forget_finished()
+        self._read_relays()
         for key, sender in self._senders.items():
             if self._unposted[key]:
                 sender.post(self._unposted[key])
@@ -63,7 +85,13 @@ class Notifier:
             sender.close()
         self._forget_finished()
 
+    def _read_relays(self) -> None:
+        for key, relay in self._relays.items():
+            self._unposted[key] += relay.new()
+
     def _forget_finished(self) -> None:
         for key, sender in self._senders.items():
             if done := {sender.finished.popleft() for _ in range(len(sender.finished))}:
                 self._outbox.waiting[key] = [one for one in self._outbox.waiting[key] if one.id not in done]
+                if key in self._relays:
+                    self._relays[key].forget(done)

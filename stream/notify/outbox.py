@@ -29,7 +29,7 @@ class Notification(msgspec.Struct, frozen=True):
 
 
 class Outbox(msgspec.Struct):
-    """By destination: `mqtt`, a hash of a plain webhook's address, or `to` and a destination's name."""
+    """By destination: `mqtt`, or a hash of its name or of a plain webhook's address."""
 
     waiting: dict[str, list[Notification]] = {}
 

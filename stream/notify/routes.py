@@ -42,8 +42,8 @@ def routes_of(fleet: Fleet) -> list[Route]:
     _trust_system_authorities()
     routes = []
     for number, url in enumerate(dict.fromkeys(fleet.notify.webhooks), 1):
-        key, receiver = hashlib.sha256(url.encode()).hexdigest()[:16], WebhookReceiver(url, {}, _as_json)
-        routes.append(Route(key, f"webhook {number}", receiver, _plain_webhook_wants))
+        receiver = WebhookReceiver(url, {}, _as_json)
+        routes.append(Route(_hash(url), f"webhook {number}", receiver, _plain_webhook_wants))
     for destination in fleet.notify.destinations:
         with at(f"destination {destination.name!r}"):
             routes.append(_route(destination, fleet))
@@ -71,7 +71,7 @@ def _route(destination: Destination, fleet: Fleet) -> Route:
             and destination.severity in ("warning", alert.severity)
         )
 
-    key, name, notify = f"to {destination.name}", destination.name, fleet.notify
+    key, name, notify = _hash(destination.name), destination.name, fleet.notify
     if destination.url is not None:
         receiver = AppriseReceiver(_with_variables(destination.url), notify.dashboard_url)
         return Route(key, name, receiver, wants, notify.group_s)
@@ -111,6 +111,10 @@ def _trust_system_authorities() -> None:
     paths = ssl.get_default_verify_paths()
     if authorities := paths.cafile or paths.capath:
         os.environ.setdefault("REQUESTS_CA_BUNDLE", authorities)
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def _is_shelved(alert: AlertRow) -> bool:

@@ -9,6 +9,7 @@ from crankwatch.schemas.config.toml_reader import convert, parse_toml
 from crankwatch.schemas.tables.alerts import AlertRow
 from crankwatch.stream.notify.notifier import Notifier
 from crankwatch.stream.notify.outbox import Outbox
+from tests.support.harness import scratch
 
 T_US = 1_772_352_000_000_000
 
@@ -19,10 +20,12 @@ def alert(event="raised", engine="Süd/1", **changes):
 
 
 class Notifying:
-    def __init__(self, fleet_toml, outbox=None, publish=None):
+    def __init__(self, fleet_toml, outbox=None, publish=None, relay_folder=None, is_first=True):
         self.outbox, self.published, self.reports = outbox or Outbox(), [], []
         fleet = convert(parse_toml(fleet_toml), Fleet)
-        self.notifier = Notifier(self.outbox, fleet, publish or self._publish)
+        self.notifier = Notifier(
+            self.outbox, fleet, publish or self._publish, relay_folder or scratch(), is_first=is_first
+        )
 
     def __enter__(self):
         return self

@@ -62,6 +62,19 @@ def test_fifty_engines_that_go_offline_make_one_message_and_bury_no_fault(smtp):
     assert text.count("What to check: Check the power and network") == 1
 
 
+def test_alerts_of_several_workers_share_a_message_even_across_a_restart(smtp, tmp_path):
+    fleet = FLEET + mail_to(smtp)
+    for engine in ("a", "b"):
+        with Notifying(fleet, relay_folder=tmp_path, is_first=False) as other:
+            other.send(alert(engine=engine))
+    Notifying(fleet, relay_folder=tmp_path).notifier.close()
+    assert smtp.mails == []
+    with Notifying(fleet, relay_folder=tmp_path) as first:
+        first.send(alert(engine="c"))
+    assert [mail.subject for mail in smtp.mails] == ["Warning: drift alert on 3 engines"]
+    assert list(tmp_path.rglob("*.event")) == []
+
+
 def test_an_alert_that_comes_and_goes_ends_as_it_last_was(smtp):
     with Notifying(FLEET + mail_to(smtp)) as notifying:
         notifying.send(alert(), alert("cleared"), alert(id="again"))
