@@ -2,7 +2,10 @@
 
 import re
 from datetime import UTC, datetime, timedelta, tzinfo
+from functools import cache
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import polars as pl
 
 from ..common.errors import InputError
 from ..schemas.times import EPOCH
@@ -22,10 +25,12 @@ def latest_credible() -> datetime:
     return floor(now() + _CLOCK_TOLERANCE, MINUTE)
 
 
+@cache
 def to_zone(name: str) -> ZoneInfo:
     try:
+        pl.Series(dtype=pl.Datetime).dt.replace_time_zone(name)  # polars has its own list of zones
         return ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
+    except (pl.exceptions.PolarsError, ZoneInfoNotFoundError, ValueError, OSError):
         raise InputError(f"{name!r} is not a time zone: write one such as Europe/Berlin or UTC") from None
 
 

@@ -24,7 +24,7 @@ def alert_history(results: Results) -> pl.DataFrame:
     has_news = pl.col("event").is_in(["raised", "escalated", "updated"])
     lives = (
         results.history("alerts")
-        .sort(has_news, _CRITICAL, "time", maintain_order=True)
+        .sort(has_news, "time", _CRITICAL, maintain_order=True)
         .group_by("engine", "id")
         .agg(
             pl.last("kind", "cause", "severity", "message", "since", "channel", "baseline", "until"),

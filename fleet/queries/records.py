@@ -13,6 +13,7 @@ from .period import cutoff
 
 Entry = dict[str, Any]  # a row of the catalogue
 _FEWEST_SAMPLES = 16
+_NEAR = 6 * HOUR  # a channel that is not normal keeps a record this often
 _LIKE_SPEED, _LIKE_LOAD = 0.05, 0.15
 
 
@@ -58,10 +59,10 @@ def entry_for(engine: Results, alert: dict[str, Any] | None, channel: str | None
     table, wanted = pl.col("table"), [pl.col("channel") == channel] if channel else []
     if alert:
         changed = alert["escalated"] or alert["raised"]
-        soon = (table == "records") & (pl.col("role") == "alert") & (pl.col("start") < changed + HOUR)
+        soon = (table == "records") & (pl.col("role") == "alert") & (pl.col("start") < changed + _NEAR)
         own = [pl.col("channel") == alert["channel"]] if alert["channel"] and not channel else []
         found = _entries(
-            engine, alert["since"] - HOUR, soon | (pl.col("alert") == alert["id"]), *wanted, *own
+            engine, alert["since"] - _NEAR, soon | (pl.col("alert") == alert["id"]), *wanted, *own
         )
         if found.height:
             return found.sort(table != "records", (pl.col("start") - changed).abs()).row(0, named=True)

@@ -66,6 +66,12 @@ def test_an_update_changes_the_message_and_nothing_else(plant):
     )
 
 
+def test_an_alert_that_eases_is_a_warning_again(plant):
+    plant.alert("a", 0, severity="critical")
+    plant.alert("a", 5, "updated")
+    assert fleet.alert_history(plant.results())["severity"].item() == "warning"
+
+
 def test_a_finding_overrules_another_only_if_asked_or_once_that_is_withdrawn(busy):
     def record(label, start, end, **more):
         return actions.record_finding(busy.results(), "fine", label, busy.time(start), busy.time(end), **more)
