@@ -7,6 +7,7 @@ worst_engines(results)    # the usual questions take a Results and give a DataFr
 
 from .queries.alerts import alert_history, alert_statistics, open_alerts
 from .queries.changes import changes, fleet_changes
+from .queries.features import features
 from .queries.gaps import coverage
 from .queries.history import history
 from .queries.period import last
@@ -16,7 +17,7 @@ from .queries.sisters import comparisons, sisters
 from .queries.trends import measure_trends, trends
 from .queries.usage import fault_hours, running_hours, verdict_hours
 from .queries.worklist import worst_engines
-from .results import Results, features
+from .results import Results
 
 __all__ = [
     "Results",

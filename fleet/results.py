@@ -185,17 +185,3 @@ def settings(results: Results) -> pl.DataFrame:
     heard = newest(rows.with_columns(first_heard=pl.min("time").over("engine"))).drop("time").collect()
     listed = listings(results).filter(pl.col("time") == pl.max("time")).select("engine", "type", "site")
     return pl.concat([heard, listed.join(heard, on="engine", how="anti")], how="diagonal")
-
-
-def features(results: Results, model: str | None = None) -> pl.LazyFrame:
-    """The features of one model as named columns. Where only one model has any, it need not be named."""
-    with results.reading():
-        names = dict(Results(results.folder).scan("models").select("model", "features").collect().iter_rows())
-        used = [model] if model else results.scan("features").select("model").unique().collect()["model"]
-    if not len(used):
-        raise InputError("there are no features in that period, site and engine: check their spelling")
-    if len(used) != 1 or used[0] not in names:
-        raise InputError(f"name the model whose features you want: {', '.join(names) or 'there is none yet'}")
-    columns = [pl.col("values").list.get(index).alias(name) for index, name in enumerate(names[used[0]])]
-    rows = results.scan("features").filter(pl.col("model") == used[0])
-    return rows.select("engine", "channel", "start", *columns)

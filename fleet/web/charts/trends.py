@@ -23,7 +23,8 @@ _POINTS_AGAINST_LOAD = 1500
 def measures(engine: Results) -> dict[str, list[str]]:
     """For each table: what it holds of the engine's last day of running in the period."""
     start, end = period(engine)
-    last_day = engine.replace(since=max(start, min(end, latest(engine)["last_window"].first() or end) - DAY))  # pyright: ignore
+    last_run = min([end, *latest(engine)["last_window"]])
+    last_day = engine.replace(since=max(start, last_run - DAY))
     with engine.reading():
         names = pl.collect_all(
             readings(last_day, table).select(pl.col("measure").unique()).sort(natural("measure"))
@@ -50,13 +51,14 @@ def _against_load(name: str, rows: pl.DataFrame, column: str) -> Line:
     return Line(name, 100 * rows["load"].to_numpy() + np.arange(rows.height) * 1e-7, rows[column], "dots")
 
 
-def _chart(engine: Results, rows: pl.DataFrame, limits: list[Mark], step: timedelta, by_load: bool) -> Chart:
+def _chart(engine: Results, table: str, rows: pl.DataFrame, step: timedelta, by_load: bool) -> Chart:
     def line(name: str, part: pl.DataFrame, column: str) -> Line:
         if by_load:
             return _against_load(name, part, column)
         return time_line(name, part, column, step, stops(engine))
 
     channel, measure, unit = rows.select("channel", "measure", "unit").row(0)
+    limits = _limits(engine, measure, channel) if table == "broadband" else []
     name = pl.coalesce("cylinder " + pl.col("cylinder"), pl.format("event {}", "number"), pl.lit("measured"))
     parts = rows.with_columns(name=name).sort(natural("name")).partition_by("name", "number")
     lines, band = [line(part["name"][0], part, "value") for part in parts], None
@@ -85,9 +87,14 @@ def trend_charts(engine: Results, table: str, measure: str, by_load: bool) -> li
         rows = rows.with_columns(bucket_of(pl.col("time"), duty_step))
         rows = rows.join(duty.select("time", "duty"), on="time", how="left")
         rows = rows.with_columns(load=pl.coalesce("load", "duty"))
-        parts = (rows.drop_nulls("load") if by_load else rows).sort("channel").partition_by("channel")
-        limits = [_limits(engine, measure, part["channel"][0]) * (table == "broadband") for part in parts]
-    charts = [_chart(engine, part, own, step, by_load) for part, own in zip(parts, limits, strict=True)]
+        if table == "events":  # cylinders differ from each other, and compare best by their changes
+            change = pl.col("value") - pl.col("expected")
+            changes = rows.with_columns(value=change, expected=None, measure=pl.lit(f"change in {measure}"))
+            rows = pl.concat([changes.drop_nulls("value"), rows], how="vertical_relaxed")
+        rows = (rows.drop_nulls("load") if by_load else rows).sort("channel", maintain_order=True)
+        charts = [
+            _chart(engine, table, part, step, by_load) for part in rows.partition_by("channel", "measure")
+        ]
     if charts and not by_load and measure != "load" and duty["duty"].count():
         load = time_line("load", duty.with_columns(pl.col("duty") * 100), "duty", duty_step, stops(engine))
         charts.append(Chart("Load, %", "time", charts[0].x, axis_around(load.ys, zero=True), [load]))

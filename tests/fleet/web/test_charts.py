@@ -41,6 +41,11 @@ def test_a_trend_has_its_margin_or_its_limits(studied):
     (order,) = trend_charts(worn, "measures", "order 1", by_load=True)
     assert [set(line.ys) for line in (*order.lines, *order.band)] == [{9}, {8}, {6}, {10}]
     assert order.lines[0].xs == pytest.approx(50)
+    strengths = trend_charts(worn, "events", "exhaust_valve strength", by_load=False)
+    assert [(chart.lines[0].name, *chart.lines[0].ys) for chart in strengths] == [
+        ("cylinder A2", 9.5),
+        ("cylinder A2", 30),
+    ]
 
 
 def test_an_alerts_record_shows_its_impact_at_the_right_angle_above_the_baseline(studied):
