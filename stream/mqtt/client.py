@@ -18,7 +18,7 @@ from .delivery import Delivery
 ANSWER_S = 10
 KEEP_ALIVE_S = 60
 SESSION_EXPIRY_S = 7 * 86_400
-MAX_IN_FLIGHT = 65_535
+MAX_IN_FLIGHT = 65_534  # the codec leaves 65,535 out as the default, and mosquitto then allows only 20
 _FILTERS_A_PACKET = 8  # AWS IoT takes no more
 _MAX_TOPIC_BYTES = 65_534
 _PUBLISH_HEADER_BYTES = 10

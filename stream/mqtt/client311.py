@@ -71,9 +71,13 @@ class Client311(Client):
         self.terms = Terms(flags.session_present)
 
     def _on_message(self, _: Any, __: Any, message: paho.MQTTMessage) -> None:
-        packet_id, arrival_us = message.mid if message.qos else 0, time.time_ns() // 1000
+        try:
+            topic = message.topic
+        except UnicodeDecodeError:
+            topic = "(not UTF-8)"
+        packet_id = message.mid if message.qos else 0
         self.on_delivery(
-            Delivery(message.topic, bytes(message.payload), arrival_us, packet_id, message.retain)
+            Delivery(topic, bytes(message.payload), time.time_ns() // 1000, packet_id, message.retain)
         )
 
     def _connection(self) -> tuple[socket.socket, bool]:

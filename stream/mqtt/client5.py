@@ -1,4 +1,4 @@
-"""MQTT 5 on the compiled codec of the `mqtt5` package, which is several times faster than paho."""
+"""MQTT 5 with the packet codec of the `mqtt5` package. paho takes several times longer for each message."""
 
 import socket
 import ssl
@@ -9,6 +9,7 @@ from itertools import cycle
 
 import mqtt5
 
+from ...common.errors import InputError
 from .address import password_of, tls_context
 from .client import ANSWER_S, KEEP_ALIVE_S, MAX_IN_FLIGHT, SESSION_EXPIRY_S, BrokerError, Client, Terms
 from .delivery import Delivery
@@ -16,11 +17,20 @@ from .delivery import Delivery
 _READ_BYTES = 120_000  # malloc would map a larger buffer anew for each read
 _WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 _QOS = (mqtt5.QoS.AT_MOST_ONCE, mqtt5.QoS.AT_LEAST_ONCE)
+_CONNACK, _PUBLISH, _QOS_BITS, _RETAIN_BIT = 0x20, 0x30, 0b110, 0b1  # in the first byte of a packet
 _FIRST_FAILURE = 128  # among reason codes
 
 
 class OldBroker(BrokerError):
     """It has said that it does not speak MQTT 5."""
+
+
+def _span(data: bytearray, at: int) -> tuple[int, int]:
+    """The start and end of what follows a length in MQTT's encoding. IndexError if the length is cut off."""
+    length = shift = 0
+    while (byte := data[at]) > 127:
+        length, shift, at = length | (byte - 128) << shift, shift + 7, at + 1
+    return at + 1, at + 1 + (length | byte << shift)
 
 
 def _words(code: object, detail: str | None = None) -> str:
@@ -49,7 +59,7 @@ class Client5(Client):
                 clean_start=not lasting,
                 keep_alive=KEEP_ALIVE_S,
                 session_expiry_interval=SESSION_EXPIRY_S if lasting else 0,
-                receive_max=MAX_IN_FLIGHT,  # mosquitto's own limit is 20
+                receive_max=MAX_IN_FLIGHT,
             ).write()
         )
 
@@ -65,14 +75,17 @@ class Client5(Client):
         if not data:
             raise self._lost()
         self._unread += data
-        self._read_at, arrival_us = time.monotonic(), time.time_ns() // 1000
-        for packet in self._whole_packets():
-            if type(packet) is mqtt5.PublishPacket:
-                self.on_delivery(
-                    Delivery(packet.topic, packet.payload, arrival_us, packet.packet_id or 0, packet.retain)
-                )
-            else:
-                self._handle(packet)
+        self._read_at = time.monotonic()
+        try:
+            with memoryview(self._unread) as view:
+                done = self._handle_whole_packets(view)
+        except InputError:
+            raise
+        except (IndexError, ValueError) as error:
+            if not self.accepted and self._unread[0] == _CONNACK:  # that of an older version
+                raise OldBroker from None
+            raise self._lost(f"it broke the rules of MQTT: {error}") from None
+        del self._unread[:done]
         return True
 
     def write(self) -> None:
@@ -99,22 +112,28 @@ class Client5(Client):
             while self.accepted and self._socket.recv(_READ_BYTES) and time.monotonic() < deadline:
                 pass
 
-    def _whole_packets(self) -> list["mqtt5.Packet"]:
-        packets, done = [], 0
-        with memoryview(self._unread) as view:
+    def _handle_whole_packets(self, view: memoryview) -> int:
+        """Gives the number of bytes that they took."""
+        done, data, arrival_us = 0, self._unread, time.time_ns() // 1000
+        while True:
             try:
-                while done < len(view):
-                    packet, size = mqtt5.read(view[done:])
-                    packets.append(packet)
-                    done += size
-            except IndexError:  # the rest has not arrived yet
-                pass
-            except ValueError as error:
-                if not self.accepted and view[0] == 0x20:  # the CONNACK of an older version
-                    raise OldBroker from None
-                raise self._lost(f"it broke the rules of MQTT: {error}") from None
-        del self._unread[:done]
-        return packets
+                at, end = _span(data, done + 1)
+            except IndexError:
+                return done
+            if end > len(data):
+                return done
+            if (header := data[done]) & 0xF0 == _PUBLISH:
+                # The codec crashes on text that is not UTF-8, which RabbitMQ passes on from any publisher.
+                packet_id, after = 0, at + 2 + (data[at] << 8 | data[at + 1])
+                topic = data[at + 2 : after].decode(errors="replace")
+                if header & _QOS_BITS:
+                    packet_id, after = data[after] << 8 | data[after + 1], after + 2
+                after = _span(data, after)[1] if data[after] else after + 1  # no property matters to us
+                payload = view[after:end].tobytes()
+                self.on_delivery(Delivery(topic, payload, arrival_us, packet_id, bool(header & _RETAIN_BIT)))
+            else:
+                self._handle(mqtt5.read(memoryview(data[done:end]))[0])
+            done = end
 
     def _handle(self, packet: "mqtt5.Packet") -> None:
         match packet:

@@ -64,6 +64,13 @@ def test_the_limits_in_a_connack_are_obeyed(mosquitto, tmp_path, caplog):
     assert "for only 1 h" in caplog.text
 
 
+def test_mosquitto_does_not_wait_for_acknowledgements(mosquitto):
+    with connect(Broker(mosquitto.url), (heard := []).append) as client:
+        subscribe(client, ["a"])
+        send(mosquitto.url, [("a", b"")] * 100)
+        assert client.loop_until(lambda: len(heard) == 100)
+
+
 def test_a_slow_connack_still_means_mqtt_5(mosquitto):
     with Proxy(mosquitto.port, connack_delay_s=2.5) as proxy, connect(Broker(proxy.url)) as client:
         assert client.mqtt5
