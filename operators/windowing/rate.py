@@ -33,7 +33,9 @@ def measure_rate(stamps: Iterable[FrameStamp], stated_hz: float, doubt: float) -
     if unbroken.sum() < max(_MIN_STEPS, len(counts) / 2) or not steps_s[unbroken].any():
         return None
     (slope, _), spread = np.polyfit(counts[unbroken].cumsum(), steps_s[unbroken].cumsum(), 1, cov=True)
-    return float(1 / slope) if 2 * np.sqrt(spread[0, 0]) < doubt * slope else None
+    # Jitter cancels out along unbroken frames, but adds up at each break.
+    at_breaks = np.std((steps_s / counts)[unbroken]) * np.sqrt((~unbroken).sum()) / unbroken.sum()
+    return float(1 / slope) if 2 * np.hypot(np.sqrt(spread[0, 0]), at_breaks) < doubt * slope else None
 
 
 def _are_counted(frames: list[FrameStamp]) -> bool:

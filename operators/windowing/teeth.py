@@ -111,6 +111,8 @@ class Teeth(State, gc=False):
 
     def forget_clock(self, step: ClockStep) -> None:
         """Drop the old clock's cycles for the time that the new clock will pass again."""
+        if self.runs and self.runs[0].span.end_us > (step.t_us + step.from_us) / 2:
+            self.repeats = Repeats()  # at a very steady speed, new teeth can look like the old ones
         if self.cycles and (last := self.cycles[-1]).start_us > (step.t_us + step.from_us) / 2:
             self.cycles = [c for c in self.cycles if c.end_us < step.t_us or c.received_us > last.received_us]
 
