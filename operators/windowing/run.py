@@ -55,6 +55,7 @@ class Run(State, gc=False):
     steps_us: tuple[int, int] = (SECOND, -SECOND)  # least and most that a stamp was off the last frame's end
     counts_frames: bool = False  # `index` grows by one for each frame, and not for each sample
     received_us: int = 0  # that of the frame that arrived last
+    placed_us: int = 0  # that of its channel when it last grew
     late: bool = False  # the channel has newer signal
     needs_samples: bool = False  # its next window is known, and ends after its last sample
     stopped_us: int | None = None  # the time of the last `Stopped`, while the engine stands still

@@ -32,6 +32,7 @@ class Timeline(State, gc=False):
     waiting: list[Waiting] = []  # by arrival
     past: list[Span] = []
     received_us: int = 0  # the length of all signal so far
+    placed_us: int = 0  # that of the signal that joined a run
     newest_us: int = -1  # the latest end of any run
     jitter_us: int = 0
     idle: bool = False
@@ -44,9 +45,7 @@ class Timeline(State, gc=False):
     def push(self, frame: Frame, arrival_us: int | None) -> Windowed:
         """Place a frame or let it wait, and return what that settles."""
         out, t_us, self.idle = Windowed(), frame.t_us, False
-        if self.repeats.is_known(frame, self.received_us):
-            if all(entry.frame.t_us != t_us for entry in self.waiting):
-                self.repeats.resent_us = t_us
+        if self._is_repeat(frame):
             return out
         self.rate.note(frame)
         if self.rate.alerted and self.rate.is_due:
@@ -90,10 +89,28 @@ class Timeline(State, gc=False):
 
     def cursors_us(self) -> list[int]:
         """Where the signal starts that is still to be cut, or that is on its way."""
-        growing_us = math.inf if self.idle else self.received_us - NEAR_US
-        runs = [run for run in self.runs if not run.needs_samples or run.received_us > growing_us]
+        growing_us = math.inf if self.idle else self.placed_us - NEAR_US
+        runs = [run for run in self.runs if not run.needs_samples or run.placed_us > growing_us]
         waiting = {entry.frame.t_us - entry.frame.t_us % NEAR_US for entry in self.waiting}
         return [*(run.clock()[0] for run in runs), *waiting]
+
+    def _is_repeat(self, frame: Frame) -> bool:
+        """By its fingerprint, or by its time and count if it lies next to a repeat."""
+        repeats = self.repeats
+        if not repeats.is_known(frame, self.received_us):
+            return repeats.resent_us is not None and self._is_resent(frame)
+        if all(entry.frame.t_us != frame.t_us for entry in self.waiting):
+            repeats.resent_us = frame.t_us
+            self.waiting = [entry for entry in self.waiting if not self._is_resent(entry.frame)]
+        return True
+
+    def _is_resent(self, frame: Frame) -> bool:
+        middle_us = frame.t_us + duration_us(frame) / 2
+        return (
+            frame.index is not None
+            and any(not span.merged and span.covers(middle_us, frame.index) for span in self._spans())
+            and self.repeats.is_resent(frame.t_us, duration_us(frame))
+        )
 
     def _spans(self) -> list[Span]:
         return [run.span for run in self.runs] + self.past
@@ -140,6 +157,7 @@ class Timeline(State, gc=False):
             self.runs = [*(other for other in self.runs if other is not run), run]
         dropped = run.append(frame, self.jitter_us)
         end_us, run.received_us = run.span.end_us, max(run.received_us, entry.received_us)
+        self.placed_us = run.placed_us = self.placed_us + end_us - start_us
         run.late = end_us < self.newest_us - LATE_US
         if end_us > self.newest_us:
             self.newest_us, self.pace.since_us = end_us, None

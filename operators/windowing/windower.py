@@ -169,7 +169,7 @@ class Windower(State, gc=False):
 
 
 def _has_waited(run: Run, timeline: Timeline) -> bool:
-    return run.counted_us(run.length - run.cursor) + timeline.received_us - run.received_us > WAIT_US
+    return run.counted_us(run.length - run.cursor) + timeline.placed_us - run.placed_us > WAIT_US
 
 
 def _time(event: Event) -> int:

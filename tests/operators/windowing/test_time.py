@@ -110,6 +110,15 @@ def test_a_long_resend_is_no_clock_step(counted):
     assert (len(out.events), out.problems) == (1050, [])
 
 
+@pytest.mark.parametrize("counted", [True, False])
+@pytest.mark.parametrize("resent", [slice(100, 1001), slice(100, 300)])
+def test_old_repeats_change_no_window_that_waits_for_its_speed(resent, counted):
+    sent = merged(frames(60, counted=counted), cranks(60, lambda t: 1500 + 50 * np.sin(9 * t)), 0.2)
+    out, _ = run(sent[:1001] + sent[resent] + sent[1001:])
+    assert keys(out.events) == keys(windows(sent))
+    assert not (counted and out.rows)
+
+
 def test_resent_teeth_give_no_second_cycles():
     sent, engine_type = simulated(40)
     teeth = [message for message in sent if isinstance(message, Crank)]
