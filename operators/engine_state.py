@@ -1,60 +1,108 @@
-"""All that the pipeline knows of one engine, and how its diagnosed windows become rows."""
+"""All that the pipeline knows of one engine, and the steps that it takes for that engine alone."""
 
 from collections.abc import Sequence
+from functools import cache, partial
+from typing import Self
 
 import msgspec
 
 from ..schemas.config.fleet_file import Engine, Fleet
 from ..schemas.packing import State
-from ..schemas.signals import ClockStep, Diagnosis, Event, Stopped, Window
+from ..schemas.signals import ClockStep, Context, Diagnosis, Event, Message, SensorProblem, Window
 from ..schemas.tables import Row
+from ..schemas.tables.alerts import ActionRow
 from ..schemas.tables.crank import CycleRow
-from ..schemas.tables.signal import WindowRow
+from ..schemas.tables.signal import EngineRow, WindowRow
 from .context_log import ContextLog
 from .diagnosis.diagnosers import Diagnosed
 from .monitor.monitor import Monitor
 from .summary import Summary
+from .windowing.windowed import Windowed
 from .windowing.windower import Windower
+
+
+class EngineSettings:
+    """What the fleet file says of one engine."""
+
+    def __init__(self, fleet: Fleet, name: str) -> None:
+        listed = fleet.engines.get(name, Engine())
+        self.type, self.listing = fleet.type_of(name), (listed.type, listed.site)
+        self.watch = cache(partial(fleet.watch_settings, name))  # by channel
+        self.keep_all_features = fleet.storage.keep_all_features
+
+
+class Watched(msgspec.Struct):
+    rows: list[Row] = []
+    kept: list[Diagnosed] = []  # the windows whose features are to be stored
 
 
 class EngineState(State):
     windower: Windower
     monitor: Monitor
     summary: Summary
-    settings: Engine | None = None  # as last written to the results
+    listing: tuple[str | None, str | None] | None = None  # its type and site, as last written to the results
     context_log: ContextLog = msgspec.field(default_factory=ContextLog)
+
+    @classmethod
+    def new(cls, name: str) -> Self:
+        return cls(Windower(name), Monitor(name), Summary(name))
+
+    def push(self, message: Message, arrival_us: int | None, settings: EngineSettings) -> Windowed:
+        out = self.windower.push(message, settings.type, arrival_us)
+        out.rows += self.monitor.hear(message, arrival_us, settings.watch)
+        if isinstance(message, Context):
+            out.rows += self.context_log.add(message)
+        return out
+
+    def cut(self, t_us: int, arrival_us: int | None, settings: EngineSettings) -> Windowed:
+        """Cut what a batch has brought. The times are those of its last message."""
+        out = self.windower.cut(settings.type)
+        if self.listing != settings.listing:
+            self.listing = settings.listing
+            out.rows.append(EngineRow(self.monitor.engine, arrival_us or t_us, *self.listing))
+        if arrival_us:
+            out.rows += self.monitor.hear_gateway(t_us, arrival_us)
+        return out
 
     def watch(
         self,
         events: Sequence[tuple[Event, Diagnosis | None]],
         cycles: list[CycleRow],
-        fleet: Fleet,
-        rows: list[Row],
-    ) -> list[Diagnosed]:
-        """Add the rows of windows, minutes and alerts, and give the windows whose features are to be kept."""
-        monitor, summary, results, kept = self.monitor, self.summary, [], []
-        settings, keep_all = fleet.type_of(monitor.engine), fleet.storage.keep_all_features
-        if cycles:
-            monitor.crank_cycles(cycles, rows)
+        problems: list[SensorProblem],
+        settings: EngineSettings,
+    ) -> Watched:
+        """The rows of windows, minutes, measures and alerts."""
+        monitor, summary, out, windows = self.monitor, self.summary, Watched(), []
+        out.rows += [row for problem in problems for row in monitor.note_problem(problem)]
+        out.rows += monitor.add_cycles(cycles, settings.type) if cycles else []
         for event, diagnosis in events:
-            if isinstance(event, ClockStep):
-                rows += summary.add(results) + summary.set_back(event)
-                results = []
+            window = event if isinstance(event, Window) else monitor.shaking_window(event)
+            if window is None:
+                out.rows += summary.add(windows) + self._interrupt(event)
+                windows = []
                 continue
-            if isinstance(event, Stopped):
-                rows += summary.add(results)
-                rows += summary.stopped(event.t_us)
-                monitor.stopped(event.t_us, rows)
-                results = []
-                continue
-            assessment = monitor.add(event, diagnosis, settings, rows)
-            results.append(row := _row(event, diagnosis, assessment.health))
-            rows.append(row)
-            if keep_all or assessment.keep_features:
-                kept.append((event, diagnosis))
-        rows += summary.add(results)
-        monitor.settle(rows)
-        return kept
+            result = monitor.add(
+                window, diagnosis, settings.watch(window.channel), speed_is_zero=window is not event
+            )
+            windows.append(row := _row(window, diagnosis, result.health))
+            out.rows.append(row)
+            out.rows += result.rows
+            if settings.keep_all_features or result.keep_features:
+                out.kept.append((window, diagnosis))
+        out.rows += summary.add(windows) + monitor.settle()
+        return out
+
+    def apply(self, action: ActionRow) -> list[Row]:
+        return self.monitor.apply(action)
+
+    def finish(self) -> list[Row]:
+        return [*self.monitor.flush(), *self.summary.flush()]
+
+    def _interrupt(self, event: Event) -> list[Row]:
+        if isinstance(event, ClockStep):
+            return [*self.summary.set_back(event), *self.monitor.step_clock(event)]
+        assert not isinstance(event, Window)
+        return [*self.summary.stopped(event.t_us), *self.monitor.stop(event)]
 
 
 def _row(window: Window, diagnosis: Diagnosis | None, health: float | None) -> WindowRow:

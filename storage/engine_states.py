@@ -5,7 +5,6 @@ from typing import Any
 import msgspec
 
 from ..operators.engine_state import EngineState
-from ..schemas.config.fleet_file import Engine
 from ..schemas.packing import pack, unpack
 from .migrations.monitor import monitor_from_1
 from .migrations.summary import summary_from_1
@@ -29,5 +28,5 @@ def _from_1(old: dict[str, Any]) -> EngineState:
         windower_from_1(old["windower"]),
         monitor_from_1(old["monitor"]),
         summary_from_1(old["summary"]),
-        msgspec.convert(old["settings"], Engine | None),
+        old["settings"] and (old["settings"]["type"], old["settings"]["site"]),
     )

@@ -1,11 +1,11 @@
 """Hysteresis: a severity that rises on repeated evidence, and drops only after a long calm."""
 
-import msgspec
+from ...schemas.packing import State
 
-QUIET, WARNING, CRITICAL, SURGING = range(4)  # the last is critical too, but is announced again
+QUIET, WARNING, CRITICAL = range(3)
 
 
-class Latch(msgspec.Struct, array_like=True):
+class Latch(State):
     level: int = QUIET
     since_us: int = 0
     above: int = 0  # updates in a row that asked for more than `level`

@@ -1,18 +1,17 @@
 """What a channel or the crank tells its engine's monitor."""
 
-import msgspec
-
+from ...schemas import packing
 from ...schemas.tables.alerts import State, WaveformRow
 
 
-class Shift(msgspec.Struct, array_like=True):
+class Shift(packing.State):
     measure: str
     unit: str
     baseline: float
     value: float
 
 
-class Cause(msgspec.Struct, array_like=True):
+class Cause(packing.State):
     """A possible cause of an alert, which becomes a row of `causes`."""
 
     cylinder: str | None
@@ -22,7 +21,7 @@ class Cause(msgspec.Struct, array_like=True):
     advice: str
 
 
-class AlertUpdate(msgspec.Struct, tag="Claim"):
+class AlertUpdate(packing.State, tag=0):
     """This source now sees trouble of this kind and cause at this level, which may be none."""
 
     kind: str
@@ -34,17 +33,21 @@ class AlertUpdate(msgspec.Struct, tag="Claim"):
     waveform: WaveformRow | None = None
     baseline_us: int | None = None
     causes: list[Cause] = []
+    worse: bool = False  # announce it as an escalation, though its level is the same
+    cleared_by: str = "No longer seen"
 
 
-class Condition(msgspec.Struct, tag=True):
+class Condition(packing.State, tag=1):
     """This source's view of the engine, alerts aside."""
 
     state: State | None = None
     verdict: str | None = None
     evidence: str | None = None
+    reason: str | None = None  # why the state is not `healthy`
 
 
-class Note(msgspec.Struct):
+class Note(packing.State):
     time_us: int
     channel: str | None  # None for the crank
     news: AlertUpdate | Condition
+    late: bool = False  # it comes from a backlog

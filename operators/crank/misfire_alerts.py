@@ -4,6 +4,7 @@ from collections import Counter
 
 import msgspec
 
+from ...schemas.packing import State
 from ...schemas.tables.crank import CycleRow
 from ..alerts.latch import CRITICAL, QUIET, WARNING, Latch
 from ..alerts.updates import AlertUpdate, Condition
@@ -14,7 +15,7 @@ STEADY = 0.1  # of the speed over the last cycles
 CALM_COUNT, CALM_CYCLES = 1, 400
 
 
-class Misfires(msgspec.Struct):
+class Misfires(State):
     cycles: int = 0
     usual_rpm: float | None = None
     recent: list[tuple[int, int, int | None]] = []  # a misfire's cycle number, time and cylinder

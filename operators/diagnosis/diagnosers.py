@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from ...common.batches import grouped
 from ...schemas.config.fleet_file import Fleet
 from ...schemas.model import Model
-from ...schemas.signals import Diagnosis, Window
+from ...schemas.signals import Diagnosis, Event, Window
 from ...schemas.tables import Row
 from ...schemas.tables.signal import FeatureRow
-from ..windowing.cutter import Event
 from .diagnoser import Diagnoser
 from .survey import Survey
 
@@ -23,6 +22,7 @@ class Diagnosers:
         self._survey = Survey()
         self._by_file: dict[str | None, Diagnoser] = {}
         self.described: set[str] = set()  # the models that the results already name
+        self._new: list[Row] = []
         if model:
             self.use(model)
 
@@ -30,28 +30,28 @@ class Diagnosers:
         """Use `model` from now on for the types that name `file`, or for the engines with no model."""
         self._by_file[file] = Diagnoser(model)
 
-    def understudy(self) -> "Diagnosers":
+    def warm_up_copy(self) -> "Diagnosers":
         """One of our models for every engine, with no effect on us."""
         other = Diagnosers(Fleet(), None)
         other._by_file = dict(zip([None], self._by_file.values(), strict=False))
         return other
 
-    def diagnose(self, events: Sequence[Event], rows: list[Row]) -> list[tuple[Event, Diagnosis | None]]:
+    def diagnose(self, events: Sequence[Event]) -> list[tuple[Event, Diagnosis | None]]:
         """Each event with its diagnosis, if it is a window and has a model."""
         diagnoses: dict[int, Diagnosis] = {}
         windows = [event for event in events if isinstance(event, Window)]
         for file, alike in grouped(windows, lambda window: self._fleet.type_of(window.engine).model).items():
             if diagnoser := self._by_file.get(file):
-                self._describe(diagnoser, alike[0], rows)
+                self._describe(diagnoser, alike[0])
                 for first in range(0, len(alike), _BATCH):
                     batch = alike[first : first + _BATCH]
                     diagnoses.update(zip(map(id, batch), diagnoser.diagnose(batch), strict=True))
         return [(event, diagnoses.get(id(event))) for event in events]
 
-    def feature_rows(self, kept: Sequence[Diagnosed], rows: list[Row]) -> list[FeatureRow]:
+    def feature_rows(self, kept: Sequence[Diagnosed]) -> list[Row]:
         features = [(window, diagnosis.model, diagnosis.features) for window, diagnosis in kept if diagnosis]
         if plain := [window for window, diagnosis in kept if not diagnosis]:
-            self._describe(self._survey, plain[0], rows)
+            self._describe(self._survey, plain[0])
             features += zip(plain, [self._survey.id] * len(plain), self._survey.features(plain), strict=True)
         return [
             FeatureRow(w.engine, w.channel, w.start_us, model, values)
@@ -59,7 +59,12 @@ class Diagnosers:
             if values is not None
         ]
 
-    def _describe(self, diagnoser: Diagnoser | Survey, first: Window, rows: list[Row]) -> None:
+    def new_models(self) -> list[Row]:
+        """A row for each model that has come into use since the last call."""
+        new, self._new = self._new, []
+        return new
+
+    def _describe(self, diagnoser: Diagnoser | Survey, first: Window) -> None:
         if diagnoser.id not in self.described:
             self.described.add(diagnoser.id)
-            rows.append(diagnoser.describe(first.start_us))
+            self._new.append(diagnoser.describe(first.start_us))

@@ -1,128 +1,213 @@
-"""What one channel is like at each operating point that its engine has run at."""
+"""What some measures are normally like at any speed, load and warmth.
 
-import msgspec
+    measure = normal(speed, load, warmth) + drift + noise
+
+A Kalman filter estimates both terms. `normal` is a smooth surface that does not change with time, and it is
+less certain away from the conditions that were seen. `drift` starts at zero and wanders slowly. So wear and
+settling end up in `drift`, even while the load changes too, and are never learned as normal.
+
+All measures share one covariance. Its unit is each measure's scale: how far the full range of load may be
+expected to move that measure. A doubt is a standard deviation in that unit.
+"""
+
+import math
+from typing import NamedTuple, Self
+
+import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from .measures import BANDS, COUNT, IMPULSIVENESS, LEVEL, OF_MODEL, STRENGTH, TIMING, Array
-from .pattern import Pattern
-from .warmth import WARM, Reading
+from ...schemas.packing import State
+from ...schemas.signals import SECOND
+from ..conditions import Conditions
 
-USABLE_BLOCKS = 12
-FROZEN_S = 600.0  # of running
-MAX_POINTS = 256
-FRESH_START_DB = 15.0  # such a step in the first blocks is a start or a stop that no speed signal told of
-TEMPLATE_AFTER, TEMPLATE_BLOCKS, TEMPLATE_FROZEN = 3, 6, 30  # blocks
-SPREADS = 4.0  # mean absolute deviations of a block in a margin: 3.2 standard deviations
+Array = NDArray[np.float64]
+Weights = NDArray[np.float32]
 
-# A margin is the smallest change that matters, however certain: in dB, or as a share of the model's cycles.
-# It widens toward the edge of a baseline's reach, and while the engine may be colder or warmer than it was.
-_MARGINS = np.zeros((COUNT, 3))
-_MARGINS[LEVEL] = 3.0, 0.5, 1.2
-_MARGINS[BANDS] = 4.0, 1.0, 2.0
-_MARGINS[IMPULSIVENESS] = 3.0, 0.5, 1.0
-_MARGINS[TIMING] = 3.5, 4.0, 16.0
-_MARGINS[STRENGTH] = 1.5, 1.0, 2.5
-_MARGINS[OF_MODEL] = (0.4, 0, 1), (0.6, 0, 1), (0.7, 0, 1)
-FLOORS, AT_THE_EDGE, WHEN_COLD = _MARGINS.T.copy()
-
-COUNTS, MEAN, SPREAD = range(3)
+# The terms of the model. One more follows for each anchor, which bends the surface near its speed and load.
+DRIFT, RUN_HEAD, RUN_OIL, CONSTANT, SPEED, LOAD, CURVE, TWIST, HEAD, OIL, TERMS = range(11)
+BY_SPEED = 6.0  # the doubt for each factor of e in speed
+_PRIOR = np.array([0, 0, 0, 10, BY_SPEED, 1, 3, 1.5, 0.5, 0.5]) ** 2
+_RUN = slice(RUN_HEAD, CONSTANT)  # how one warm-up differs from the usual one
+_RUN_SEEN, _RUN_UNSEEN = 0.2**2, 0.35**2
+_BEND, _SPEED_REACH, _LOAD_REACH = 0.6, 0.08, 0.4
+_NEW_ANCHOR, _MAX_ANCHORS = 0.1, 48  # an anchor is added where the others leave this share of the bend open
+_NOISE = 0.2**2
+_DRIFT_A_BLOCK, _DRIFT_A_DAY, _DRIFT_WARMING = _NOISE / 30**2, 0.3**2, 0.2**2
+_DAY_US = 86_400 * SECOND
+_SCATTER_BLOCKS = 60
 
 
-class Point(msgspec.Struct, array_like=True):
-    """The baseline at one speed and load. It is judged against early, refined for a while, then frozen."""
+class Expected(NamedTuple):
+    normal: Array  # NaN for a measure that was never seen
+    normal_doubt: float
+    recent_doubt: float  # of normal plus drift
 
-    born_us: int
-    moments: NDArray[np.float32] = msgspec.field(default_factory=lambda: np.zeros((3, COUNT), np.float32))
-    blocks: int = 0  # seen here, learned from or not
-    learned_s: float = 0.0
-    lowest_db: float = 0.0  # the lowest level that the engine settled at, against the baseline's
-    waveform_us: int | None = None
-    warmth: Reading = (0.0, 0.0)  # on average while it was learned
-    template: NDArray[np.float16] | None = None
-    template_warmth: Reading = (0.0, 0.0)
-    template_blocks: int = 0
-    warm_blocks: int = 0  # of those, on a warm engine
+
+class Baseline(State):
+    weights: Weights  # by term and measure
+    covariance: Array
+    scatter: Weights  # the standard deviation of a block about normal plus drift
+    anchors: Array  # speed and load
+    whitening: Array  # the inverse of the Cholesky factor of the anchors' correlations
+    count: int = 0  # blocks learned
+    last: Conditions | None = None
+    rpm: float | None = None  # the first that was known, from which speed is counted
+    load: float | None = None
+
+    @classmethod
+    def new(cls, scatter: Array, by_load: Array | float = 0.0, by_speed: Array | float = 0.0) -> Self:
+        """Give first guesses: of the scatter, and of the change with load and with a factor of e in speed."""
+        weights = np.zeros((TERMS, len(scatter)), np.float32)
+        weights[CONSTANT], weights[LOAD], weights[SPEED] = np.nan, by_load, by_speed
+        return cls(weights, np.diag(_PRIOR), scatter.astype(np.float32), np.empty((0, 2)), np.empty((0, 0)))
 
     @property
-    def usable(self) -> bool:
-        return self.moments[COUNTS, LEVEL] >= USABLE_BLOCKS
+    def drift(self) -> Weights:
+        return self.weights[DRIFT]
 
-    @property
-    def frozen(self) -> bool:
-        return self.usable and self.learned_s >= FROZEN_S
+    def expect(self, at: Conditions) -> Expected:
+        terms, unexplained = self._terms(at)
+        if self.last and at.run != self.last.run:
+            unexplained += _run_variance(at) * (at.cold_head**2 + at.cold_oil**2)
+            terms[_RUN] = 0
+        normal, normal_variance, recent_variance = _predict(self.weights, self.covariance, terms)
+        recent_variance += unexplained + self._drift_variance(at)
+        return Expected(normal, math.sqrt(normal_variance + unexplained), math.sqrt(recent_variance))
 
-    def expected(self) -> tuple[Array, Array]:
-        """Each measure's mean, NaN while it is being learned, and the margin around it."""
-        counts, mean, spread = self.moments
-        margin = np.maximum(FLOORS, SPREADS * spread)
-        return np.where(counts >= USABLE_BLOCKS, mean, np.nan).astype(float), margin
+    def learn(self, at: Conditions, values: Array, *, jump: bool = False) -> None:
+        """Take a block that was judged normal. With `jump`, the drift moves to it at once."""
+        if not self.count or self._has_news(at, values):
+            self._take_news(at, values)
+        if self.last is None or at.run != self.last.run:
+            self.weights[_RUN] = self.covariance[_RUN] = self.covariance[:, _RUN] = 0
+            self.covariance[_RUN, _RUN] = np.eye(2) * _run_variance(at)
+        self.covariance[DRIFT, DRIFT] += self._drift_variance(at) + 100 * jump
+        terms, unexplained = self._terms(at)
+        if unexplained > _NEW_ANCHOR * _BEND**2 and len(self.anchors) < _MAX_ANCHORS:
+            self._add_anchor(at, terms[TERMS:] / _BEND, math.sqrt(unexplained) / _BEND)
+            terms, unexplained = self._terms(at)
+        _update(self.weights, self.covariance, terms, _NOISE + unexplained, values)
+        self.count, self.last = self.count + 1, at
 
-    def learn(self, values: Array, warmth: Reading) -> None:
-        """Refine the baseline. Once it is frozen, only measures that are new to it are learned."""
-        counts, mean, spread = self.moments
-        if not self.usable and abs(values[LEVEL] - mean[LEVEL]) > FRESH_START_DB:
-            self.moments[:] = 0
-        wanted = np.isfinite(values)
-        if self.frozen:
-            wanted &= counts < USABLE_BLOCKS
-            if not wanted.any():
-                return
-        else:
-            self.warmth = _toward(self.warmth, warmth, 1 / (float(counts[LEVEL]) + 1))
-        error = np.where(wanted, values - mean, 0)
-        bound = np.where(counts >= USABLE_BLOCKS, np.maximum(FLOORS / 2, SPREADS * spread), np.inf)
-        error = np.clip(error, -bound, bound)  # one wild block must not move a baseline
-        spread += np.where(wanted & (counts > 0), np.abs(error) - spread, 0) / np.maximum(counts, 1)
-        counts += wanted
-        mean += error / np.maximum(counts, 1)
+    def bound_warm_up(self, most: Array) -> None:
+        """Warming may raise each measure by at most this much. Any more is a fault that grew meanwhile."""
+        for usual, this_run in (HEAD, RUN_HEAD), (OIL, RUN_OIL):
+            _keep_above(self.weights, self.covariance, usual, this_run, -most / 2)
 
-    def trace(self, pattern: Pattern, warmth: Reading) -> None:
-        """Impacts move as an engine warms, so the template follows them until it is warm, then freezes."""
-        if self.blocks < TEMPLATE_AFTER or self.warm_blocks >= TEMPLATE_FROZEN:
-            return
-        self.template_blocks += 1
-        self.warm_blocks = self.warm_blocks + 1 if warmth[0] <= WARM else 0
-        step = 1 / min(self.template_blocks, TEMPLATE_BLOCKS)
-        if self.template is not None:
-            pattern = np.add(step * pattern, (1 - step) * self.template.astype(np.float32), dtype=np.float32)
-        self.template = pattern.astype(np.float16)
-        self.template_warmth = _toward(self.template_warmth, warmth, step)
+    def learn_scatter(self, errors: Array, doubt: float) -> None:
+        """Take a block's distances from normal plus drift, of which `doubt` explains a part."""
+        step = 1 / min(self.count + 2, _SCATTER_BLOCKS)
+        _follow_scatter(self.scatter, errors, math.sqrt(_NOISE / (_NOISE + doubt**2)), step)
+
+    def nearest_anchor(self, at: Conditions) -> int:
+        return int(
+            (((self.anchors - self._point(at)) / (_SPEED_REACH, _LOAD_REACH)) ** 2).sum(axis=1).argmin()
+        )
+
+    def _point(self, at: Conditions) -> tuple[float, float]:
+        speed = math.log(at.rpm / self.rpm) if at.rpm and self.rpm else 0.0
+        return speed, 0.0 if at.load is None or self.load is None else at.load - self.load
+
+    def _terms(self, at: Conditions) -> tuple[Array, float]:
+        return _terms(*self._point(at), at.cold_head, at.cold_oil, self.anchors, self.whitening)
+
+    def _drift_variance(self, at: Conditions) -> float:
+        if self.last is None:
+            return 0.0
+        days = min(abs(at.time_us - self.last.time_us) / _DAY_US, 1)
+        warmed = max(self.last.cold_head - at.cold_head, 0)
+        return _DRIFT_A_BLOCK + _DRIFT_A_DAY * days + _DRIFT_WARMING * warmed
+
+    def _has_news(self, at: Conditions, values: Array) -> bool:
+        """Whether speed, load or a measure is known for the first time."""
+        if (at.rpm and not self.rpm) or (at.load is not None and self.load is None):
+            return True
+        return bool((np.isnan(self.weights[CONSTANT]) > np.isnan(values)).any())
+
+    def _take_news(self, at: Conditions, values: Array) -> None:
+        """The engine is taken to run as it just did. What is known of other conditions is doubted again."""
+        self.rpm, self.load = self.rpm or at.rpm, at.load if self.load is None else self.load
+        unseen = np.isnan(self.weights[CONSTANT])
+        self.weights[CONSTANT, unseen] = values[unseen]
+        if self.count:
+            self.covariance += np.diag(
+                np.concatenate([np.zeros(SPEED), _PRIOR[SPEED:], np.ones(len(self.anchors))])
+            )
+
+    def _add_anchor(self, at: Conditions, explained: Array, rest: float) -> None:
+        row = np.append(-explained @ self.whitening, 1) / rest
+        self.whitening = np.vstack([np.pad(self.whitening, ((0, 0), (0, 1))), row])
+        self.anchors = np.vstack([self.anchors, self._point(at)])
+        self.weights = np.pad(self.weights, ((0, 1), (0, 0)))
+        self.covariance = np.pad(self.covariance, (0, 1))
+        self.covariance[-1, -1] = 1
 
 
-def _toward(old: Reading, new: Reading, step: float) -> Reading:
-    return old[0] + step * (new[0] - old[0]), old[1] + step * (new[1] - old[1])
+def _run_variance(at: Conditions) -> float:
+    return _RUN_SEEN if at.start_seen else _RUN_UNSEEN
 
 
-class Baselines(msgspec.Struct):
-    points: list[Point] = []
-    places: Array = msgspec.field(default_factory=lambda: np.empty((0, 3)))
+@numba.njit(cache=True)
+def _terms(
+    speed: float, load: float, head: float, oil: float, anchors: Array, whitening: Array
+) -> tuple[Array, float]:
+    """Each term's factor, and the variance of the bend that no anchor explains."""
+    terms, unexplained = np.zeros(TERMS + len(anchors)), _BEND**2
+    for index, factor in enumerate((1.0, head, oil, 1.0, speed, load, speed**2, speed * load, head, oil)):
+        terms[index] = factor
+    for one in range(len(anchors)):
+        apart = math.hypot((speed - anchors[one, 0]) / _SPEED_REACH, (load - anchors[one, 1]) / _LOAD_REACH)
+        correlation = (1 + math.sqrt(3) * apart) * math.exp(-math.sqrt(3) * apart)  # Matérn 3/2
+        for other in range(one, len(anchors)):
+            terms[TERMS + other] += _BEND * whitening[other, one] * correlation
+        unexplained -= terms[TERMS + one] ** 2
+    return terms, max(unexplained, 0.0)
 
-    def nearest(self, place: Array) -> int | None:
-        """The baseline within reach of this operating point: a usable one before a nearer one."""
-        distances = np.abs(self.places - place).max(axis=1).tolist()
-        near = [index for index, distance in enumerate(distances) if distance <= 1]
-        return min(near, key=lambda index: (not self.points[index].usable, distances[index]), default=None)
 
-    def visit(self, place: Array, time_us: int) -> tuple[Point, Array]:
-        """The baseline for this operating point, a new one if there is none, and where its centre lies."""
-        index = self.nearest(place)
-        if index is None:
-            if len(self.points) == MAX_POINTS:
-                rarest = min(self.points, key=lambda point: point.blocks)
-                self.keep([point is not rarest for point in self.points])
-            self.points.append(Point(time_us))
-            self.places, index = np.vstack([self.places, place]), -1
-        point = self.points[index]
-        point.blocks += 1
-        if not point.usable:
-            self.places[index] += (place - self.places[index]) / point.blocks
-        return point, self.places[index]
+@numba.njit(cache=True, fastmath={"contract", "reassoc"})
+def _predict(weights: Weights, covariance: Array, terms: Array) -> tuple[Array, float, float]:
+    normal, variance, shared = np.zeros(weights.shape[1]), 0.0, 0.0
+    for one in range(DRIFT + 1, len(terms)):
+        shared += covariance[DRIFT, one] * terms[one]
+        for other in range(DRIFT + 1, len(terms)):
+            variance += terms[one] * covariance[one, other] * terms[other]
+        for measure in range(len(normal)):
+            normal[measure] += terms[one] * weights[one, measure]
+    return normal, max(variance, 0.0), max(variance + 2 * shared + covariance[DRIFT, DRIFT], 0.0)
 
-    def keep(self, wanted: list[bool]) -> None:
-        self.points = [point for point, keep in zip(self.points, wanted, strict=True) if keep]
-        self.places = self.places[np.array(wanted, bool)]
 
-    def forget_model(self) -> None:
-        for point in self.points:
-            point.moments[:, OF_MODEL] = 0
+@numba.njit(cache=True, fastmath={"contract", "reassoc"})
+def _update(weights: Weights, covariance: Array, terms: Array, noise: float, values: Array) -> None:
+    gains, errors, variance = np.zeros(len(terms)), values.copy(), noise
+    for one in range(len(terms)):
+        for other in range(len(terms)):
+            gains[one] += covariance[one, other] * terms[other]
+        variance += gains[one] * terms[one]
+        for measure in range(len(errors)):
+            errors[measure] -= terms[one] * weights[one, measure]
+    for one in range(len(terms)):
+        for other in range(len(terms)):
+            covariance[one, other] -= gains[one] * gains[other] / variance
+        for measure in range(len(errors)):
+            if math.isfinite(errors[measure]):
+                weights[one, measure] += gains[one] / variance * errors[measure]
+
+
+@numba.njit(cache=True)
+def _follow_scatter(scatter: Weights, errors: Array, share: float, step: float) -> None:
+    """A mean absolute deviation, scaled to a standard one. One wild block moves it only a little."""
+    for measure in range(len(errors)):
+        if math.isfinite(errors[measure]):
+            deviation = min(1.25 * share * abs(errors[measure]), 4 * scatter[measure] + 0.2)
+            scatter[measure] += step * (deviation - scatter[measure])
+
+
+@numba.njit(cache=True)
+def _keep_above(weights: Weights, covariance: Array, one: int, other: int, least: Array) -> None:
+    """Where two weights add up to too little, move to the likeliest weights at which they don't."""
+    variance = covariance[one, one] + 2 * covariance[one, other] + covariance[other, other]
+    for measure in range(len(least)):
+        short = least[measure] - weights[one, measure] - weights[other, measure]
+        for term in range(len(weights) if short > 0 else 0):
+            weights[term, measure] += (covariance[term, one] + covariance[term, other]) / variance * short

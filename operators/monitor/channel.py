@@ -1,166 +1,154 @@
-"""One sensor: its windows gathered into blocks, and each block judged."""
+"""One sensor: its windows are gathered into blocks, and each block is judged."""
 
 import math
 
 import msgspec
-import numpy as np
 
-from ...schemas.config.fleet_file import TypeSettings
+from ...schemas.config.monitoring import WatchSettings
+from ...schemas.packing import State
 from ...schemas.signals import SECOND, Diagnosis, Window
 from ...schemas.tables import Row
-from ...schemas.tables.alerts import State
 from ..alerts.updates import Condition, Note
-from . import measures
-from .block import BLOCK_US, Block, accumulate, is_near, place_of
-from .broadband import Broadband
-from .measures import OF_WINDOW, Array
+from ..conditions import Conditions
+from .blocks import Block, Meter
+from .judge import Judge
+from .reference import Reference
 from .sampler import Sampler, waveform
-from .sensor import Sensor, badly_mounted, spoilt
-from .verdict import Verdict
-from .watch import Watch
+from .trends import Trends
 
-STARTING_US = 10 * SECOND
-WARMING = 0.3  # of coldness
-FEWEST_SAMPLES = 8
-PAUSE_US = SECOND // 2  # a longer gap ends a burst
-OF_A_BURST = 0.8  # of the last burst's length, which the next is likely to reach
+LATE_US = SECOND  # signal this far behind the newest is a backlog
+MAX_RATES = 4  # that a channel keeps a baseline for. A further rate shares the nearest one's.
+SAME_RATE = 1.1
 
 
 class Assessment(msgspec.Struct, gc=False):
-    health: float | None  # 1 as the baseline, 0.5 at its margin; None with no baseline for this window
-    keep_features: bool
+    """What the monitor makes of one window."""
+
+    health: float | None = None  # 1 as the baseline, 0.5 at its margin; None if it is not judged
+    suspect: bool = False  # an alert is open on this channel, or may be coming
+    normal: bool = False  # the latest block was fit to be learned
+    keep_features: bool = False
+    conditions: Conditions | None = None  # at the start of its block. None for a backlog.
+    rows: list[Row] = []
 
 
-class Channel(msgspec.Struct):
-    end_us: int = 0  # of the latest window
-    unbroken_s: float = 0.0  # signal that the filters have seen since a gap
-    burst_us: int = 0  # the start of the current burst
-    block_us: int = BLOCK_US  # the length of the current block
-    started_us: int | None = None
-    standing: bool = False
-    block: Block | None = None
-    memory: Array = msgspec.field(default_factory=measures.new_memory)
-    latest: Array = msgspec.field(default_factory=lambda: np.zeros(OF_WINDOW))
-    broadband: Broadband = msgspec.field(default_factory=Broadband)
-    sensor: Sensor = msgspec.field(default_factory=Sensor)
-    watch: Watch = msgspec.field(default_factory=Watch)
-    verdict: Verdict = msgspec.field(default_factory=Verdict)
+class Track(State):
+    """Signal in the order of time. A channel has one for its newest signal, and another for a backlog."""
+
+    judge: Judge
+    meter: Meter = msgspec.field(default_factory=Meter)
+    score: float | None = None  # of the latest block
+    normal: bool = False
+
+
+class Channel(State):
+    live: Track
+    backlog: Track | None = None
+    references: list[Reference] = []
     sampler: Sampler = msgspec.field(default_factory=Sampler)
     condition: Condition = msgspec.field(default_factory=Condition)
+    newest_us: int = 0
+    blocks: int = 0  # of live signal
+
+    @classmethod
+    def new(cls, engine: str, name: str) -> "Channel":
+        return cls(Track(Judge(Trends(engine, name))))
+
+    def is_late(self, time_us: int) -> bool:
+        return time_us < self.newest_us - LATE_US
+
+    def position(self, rate_hz: float) -> int:
+        """Which reference is this rate's. Another sample rate hears other frequencies, so it has its own."""
+        apart = [max(one.rate_hz / rate_hz, rate_hz / one.rate_hz) for one in self.references]
+        if min(apart, default=math.inf) > SAME_RATE and len(apart) < MAX_RATES:
+            self.references.append(Reference(rate_hz))
+            return len(apart)
+        return apart.index(min(apart))
 
     def add(
         self,
         window: Window,
         diagnosis: Diagnosis | None,
-        settings: TypeSettings,
-        notes: list[Note],
-        rows: list[Row],
-    ) -> Assessment:
-        start_us, duration_s = window.start_us, window.duration_s
-        if abs(start_us - self.end_us) > duration_s * SECOND / 4:
-            self._after_gap(start_us)
-        self.end_us = start_us + round(duration_s * SECOND)
-        if self.standing or self.condition.state is None:
-            self._begin(window, notes)
-        block = self.block = self.block or Block(start_us, self.watch.tracing(place_of(window)))
-        block.windows += 1
-        if window.quality != "ok":
-            block.spoilt[window.quality] = block.spoilt.get(window.quality, 0) + 1
-        health = self._measure(window, block, duration_s)
+        settings: WatchSettings,
+        *,
+        speed_is_zero: bool = False,
+    ) -> tuple[Assessment, list[Note]]:
+        track, result, notes = self._track(window), Assessment(), []
+        judge = track.judge
+        if short := track.meter.pass_gap(window):
+            notes += self._judge(track, short, window, settings, result)
+        block = track.meter.block or self._begin(track, window, settings)
+        if track is self.live and self.condition.state in (None, "stopped") and window.rpm:
+            notes += self._tell(Condition("learning" if judge.stood_us is None else "starting"), window)
         if diagnosis:
-            if self.verdict.note(diagnosis):
-                self.watch.baselines.forget_model()
-                block.tally = {}
-            count, confidence = block.tally.get(diagnosis.label, (0, 0.0))
-            block.tally[diagnosis.label] = count + 1, confidence + (diagnosis.confidence or 0.0)
-        if self.end_us - block.start_us >= self.block_us:
-            self._close(block, window, settings, notes, rows)
-        return Assessment(health, self.sampler.wants_features(start_us, health is not None and health < 0.5))
+            judge.verdict.add(diagnosis)
+        judge.speed_is_zero = speed_is_zero
+        if track.meter.add(window, block):
+            notes += self._judge(track, block, window, settings, result)
 
-    def stop(self) -> None:
-        self.standing, self.block, self.unbroken_s = True, None, 0.0
-        self.watch.warmth.stood = True
-        self.condition = msgspec.structs.replace(self.condition, state="stopped")
+        if (score := track.score) is not None and window.quality in ("ok", "clipped"):
+            if block.usual_db:  # a new burst must not look healthy on the word of the last one
+                score = max(score, (block.level_db - block.usual_db[0]) / block.usual_db[1])
+            result.health = round(256 / (1 + score**2)) / 256  # finer steps would only fill the disk
+        result.suspect = bool(judge.watch.drift.level) or (score or 0) > 1
+        result.normal = track.normal and not result.suspect
+        result.keep_features = self.sampler.wants_features(window.start_us, result.suspect)
+        result.conditions = None if judge.late else block.conditions
+        return result, notes
 
-    def _after_gap(self, start_us: int) -> None:
-        """If bursts are too short to fill a block, each makes one, so that it is judged as it arrives."""
-        self.unbroken_s = 0.0
-        if abs(start_us - self.end_us) > PAUSE_US:
-            self.block_us = min(BLOCK_US, round(OF_A_BURST * (self.end_us - self.burst_us))) or BLOCK_US
-            self.block, self.burst_us = None, start_us
+    def stop(self, time_us: int) -> list[Row]:
+        track = self.live
+        track.meter.block, track.score, track.normal = None, None, False
+        self.condition = Condition("stopped", self.condition.verdict, self.condition.evidence)
+        rows = [] if track.judge.duty.stood else track.judge.trends.flush()
+        track.judge.stop(time_us)
+        return rows
 
-    def _begin(self, window: Window, notes: list[Note]) -> None:
-        if self.standing:
-            self.started_us = window.start_us
-        self._tell("starting" if self.standing else "learning", self.condition, window, notes)
-        self.standing = False
+    def _track(self, window: Window) -> Track:
+        if not self.is_late(window.start_us):
+            self.newest_us = window.start_us
+            return self.live
+        if self.backlog is None:
+            self.backlog = Track(Judge(Trends(window.engine, window.channel), late=True))
+        return self.backlog
 
-    def _measure(self, window: Window, block: Block, duration_s: float) -> float | None:
-        if window.quality in ("flat", "invalid") or len(window.samples) < FEWEST_SAMPLES:
-            self.unbroken_s = 0.0
-            return None
-        rehearsals = 0 if self.unbroken_s else math.ceil(measures.SETTLING_S / duration_s)
-        filters = measures.band_filters(math.ceil(window.rate_hz))
-        measures.measure(window.samples, rehearsals, filters, self.memory, self.latest)
-        if window.cut != "fixed":
-            block.tracing.add(window.samples)
-        self.broadband.add(window, self.unbroken_s)
-        self.unbroken_s += duration_s
-        place = place_of(window)
-        block.places.append(place)
-        near = self.watch.place is not None and is_near(place, self.watch.place)
-        health = accumulate(self.latest, block.sums, self.watch.expected, near)
-        return None if math.isnan(health) else health
+    def _begin(self, track: Track, window: Window, settings: WatchSettings) -> Block:
+        at = track.judge.duty.begin_block(window, settings.alerts.warm_up_minutes)
+        position = self.position(window.stated_rate_hz or window.rate_hz)
+        reference = self.references[position]
+        block = track.meter.begin(window, at, position, reference.template(at))
+        if track.score is not None and window.start_us == track.meter.burst_us:
+            block.usual_db = reference.level_and_margin(at, settings.alerts)
+        return block
 
-    def _close(
-        self, block: Block, window: Window, settings: TypeSettings, notes: list[Note], rows: list[Row]
-    ) -> None:
-        """Judge a finished block: the sensor first, then drift, the limits and the model's votes."""
-        self.block, self.block_us, watch = None, BLOCK_US, self.watch
-        starting = self.started_us is not None and abs(window.start_us - self.started_us) < STARTING_US
-        place = None if starting else block.place()
-        watch.warmth.run(block.start_us, self.end_us)
-        # To a model, an engine that is known to be cold looks faulty: it fires late and it rattles.
-        coldness = watch.warmth.reading[0]
-        warming = self.started_us is not None and coldness > WARMING
-        trouble, claims, view = spoilt(block), [], self.condition
+    def _judge(
+        self, track: Track, block: Block, window: Window, settings: WatchSettings, result: Assessment
+    ) -> list[Note]:
+        """`window` is the latest, which stands for the block where a waveform is kept."""
+        reference, time_us = self.references[block.reference], window.start_us
+        judgement = track.judge.judge(block, reference, settings, self.sampler.spacing_us(time_us))
+        track.score, track.normal = judgement.score, judgement.normal
+        result.rows += judgement.rows
+        if len(reference.waveforms_us) < len(reference.levels.anchors):
+            reference.waveforms_us.append(time_us)
+            result.rows.append(waveform(window, "baseline"))
+        elif (judgement.normal or judgement.score is not None) and self.sampler.wants_waveform(time_us):
+            result.rows.append(waveform(window, "sample"))
+        for update in judgement.updates:
+            if update.level:
+                update.waveform = waveform(window, "alert")
+                self.sampler.alerted(time_us)
+        notes = [Note(time_us, window.channel, update, track.judge.late) for update in judgement.updates]
+        if track.judge.late:
+            return notes
+        self.blocks += 1
+        return notes + self._tell(judgement.condition, window)
 
-        # Vibration that grows until it clips is still the engine's doing.
-        if place is not None and (not trouble or (trouble == "clipped" and watch.drift.suspicious)):
-            values = block.values(with_model=not warming)
-            point = watch.locate(place, block, values)
-            shifts = values - watch.expected[0]
-            if watch.stands_still(place, shifts):
-                self.started_us, watch.warmth.stood = window.start_us, True
-                return self._tell("stopped", view, window, notes)
-            if loose := badly_mounted(shifts):
-                trouble = trouble or loose
-            else:
-                claims += watch.add(point, values, block, window, settings, rows)
-        if trouble or place is not None:
-            claims += self.sensor.update(trouble, block.start_us)
-
-        usable = not starting and trouble in (None, "clipped")
-        claims += self.broadband.close_block(window, settings.limits, usable, rows)
-        if usable and place is not None:
-            if block.tally and (votes := self.verdict.add(block.tally, trusted=not trouble)):
-                if not trouble:
-                    drifted = bool(watch.drift.latch.level)
-                    claims += self.verdict.claims(
-                        votes, block.places[-1], coldness, warming, drifted, block.start_us
-                    )
-                view = self.verdict.view(votes)
-            if not trouble and self.sampler.wants_waveform(window.start_us):
-                rows.append(waveform(window, "sample"))
-
-        for claim in claims:
-            if claim.level:
-                claim.waveform = waveform(window, "alert")
-                self.sampler.alerted(window.start_us)
-            notes.append(Note(window.start_us, window.channel, claim))
-        self._tell("starting" if starting else "healthy" if watch.place else "learning", view, window, notes)
-
-    def _tell(self, state: State, view: Condition, window: Window, notes: list[Note]) -> None:
-        if (state, view.verdict) != (self.condition.state, self.condition.verdict):
-            self.condition = Condition(state, view.verdict, view.evidence)
-            notes.append(Note(window.start_us, window.channel, self.condition))
+    def _tell(self, now: Condition, window: Window) -> list[Note]:
+        last = self.condition
+        if now.verdict is None:
+            now.verdict, now.evidence = last.verdict, last.evidence
+        if (now.state, now.verdict, now.reason) == (last.state, last.verdict, last.reason):
+            return []
+        self.condition = now
+        return [Note(window.start_us, window.channel, now)]

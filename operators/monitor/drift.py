@@ -1,115 +1,105 @@
-"""Has this channel left its baseline?
+"""Decides when a channel's `drift` alert is raised, escalated, updated and cleared."""
 
-A change must be both large (the median of recent blocks is past its margin) and lasting (river's
-Page-Hinkley test finds it). A detector left to itself follows its input, and so learns slow wear away. This
-one is shown the frozen baseline and then the recent blocks, which are plain numbers in the checkpoint.
-"""
-
-from typing import TYPE_CHECKING
+from typing import Literal
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
-from ..alerts.latch import QUIET, WARNING, Latch
-from .growth import Growth
-from .measures import BANDS, COUNT, LEVEL, OF_MODEL, OF_PATTERN, Array
+from ...schemas.packing import State
+from ...schemas.signals import SECOND
+from ..alerts.latch import CRITICAL, QUIET, WARNING
+from .comparison import Comparison, Deviation
+from .detector import ChangeDetector
+from .measures.catalog import LEVEL, SHAPE, Array
 
-if TYPE_CHECKING:
-    from river.drift import PageHinkley
+CALM = 0.75  # of a margin
+CALM_MEDIANS = 3  # an alert clears after so many medians' worth of calm blocks
+WORSE_DB = 6.0  # a critical alert is announced again after so much more
+NEWS_DB, NEWS_US = 2.0, 86_400 * SECOND  # an alert's figures are renewed when they differ, or are old
+SETTLED_BLOCKS, SETTLED_US = 40, 400 * SECOND
 
-RECENT_BLOCKS = 20
-MEDIAN_BLOCKS = 9
-WANDER_DB = 2.6  # between the extremes of a level that wanders by 15%
-CALM = 0.7  # of a margin
-CALM_BLOCKS = 30
-
-# The direction in which a measure may move freely: a closer pattern, or a model that is happier, is no news.
-HARMLESS = np.zeros(COUNT)
-HARMLESS[OF_PATTERN], HARMLESS[OF_MODEL] = -1, (1, -1, -1)
+News = Literal["raised", "worse", "updated", "turned", "cleared", "settled"]
 
 
-def in_margins(shifts: Array, margins: Array) -> Array:
-    """Shifts from the baseline in margins, less the wander that all bands share."""
-    deviations = np.where(np.isnan(shifts), 0, shifts)
-    bands, common = deviations[BANDS], min(max(deviations[LEVEL], -WANDER_DB), WANDER_DB)
-    bands -= np.clip(bands, min(common, 0), max(common, 0))
-    deviations[deviations * HARMLESS > 0] = 0
-    return deviations / margins
-
-
-def page_hinkley() -> "type[PageHinkley]":
-    """river takes a second to import, and only a suspect engine needs it. A live worker calls this ahead."""
-    from river.drift import PageHinkley
-
-    return PageHinkley
-
-
-def _lasting(deviations: Array) -> bool:
-    """Whether these deviations, in margins, add up to a rise. No block counts for more than two margins."""
-    detector = page_hinkley()(min_instances=0, delta=0.4, threshold=6.0, mode="up")
-    for deviation in [0.0] * 5 * RECENT_BLOCKS + np.clip(deviations, -2, 2).tolist():
-        detector.update(deviation)
-        if detector.drift_detected:
-            return True
-    return False
-
-
-def _no_deviations() -> NDArray[np.float16]:
-    return np.zeros((RECENT_BLOCKS, COUNT), np.float16)
-
-
-class Drift(msgspec.Struct):
-    recent: NDArray[np.float16] = msgspec.field(default_factory=_no_deviations)  # in margins, by block
-    growth: Growth = msgspec.field(default_factory=Growth)
-    latch: Latch = msgspec.field(default_factory=Latch)
+class Drift(State):
+    detector: ChangeDetector = msgspec.field(default_factory=ChangeDetector)
+    level: int = QUIET
     cause: str = "change"
-    onset_us: int = 0  # when the deviation last left the calm
-    calm: bool = True
-    rose: bool = False  # the level has been past its upper margin during this alert
+    since_us: int = 0
+    sudden: bool = False
+    measure: int = LEVEL  # the one that stood out most when the alert was last announced
+    doubts: Array | None = None  # when it was raised. Wider margins must not clear it.
+    told_us: int = 0
+    told_db: float = 0.0
+    lowest_db: float = 0.0  # of that measure since it turned critical
+    untold: int = 0  # blocks since then. The next three count blocks in a row.
+    calm: int = 0
+    eased: int = 0  # well below critical
+    harmless: int = 0
     relapses: float = 0.0  # recent alerts that cleared: each makes the next slower to clear
 
-    @property
-    def suspicious(self) -> bool:
-        return bool(self.latch.level) or not self.calm
-
-    def typical(self, blocks: int = MEDIAN_BLOCKS) -> Array:
-        return np.sort(self.recent[-blocks:].astype(float), axis=0)[blocks // 2]
-
-    def add(self, deviations: Array, start_us: int) -> Array:
-        """Take a block's deviations, and give those typical of the last few."""
-        if self.calm and np.abs(self.recent[-1]).max() < CALM:
-            self.onset_us = start_us
-        self.recent[:-1] = self.recent[1:]
-        self.recent[-1] = deviations.clip(-100, 100)
-        typical = self.typical()
-        self.calm = bool(np.abs(typical).max() < CALM)
+    def add(self, now: Comparison, blocks: int, time_us: int, lag_us: int) -> News | None:
+        """Say whether a comparison makes the alert begin or get worse. It shows a change `lag_us` late."""
         self.relapses *= 0.999
-        return typical
+        self.untold += 1
+        scores = now.scores
+        rose = scores[:SHAPE].max() >= 1
+        cause = "fall" if now.fall >= 1 and not rose else "change"
+        critical = now.critical.max() >= 1
+        if not self.level:
+            lasting = self.detector.add(now.score, blocks, time_us)
+            if not (critical or (lasting and now.score >= 1)):
+                return None
+            self.since_us, news = self.detector.onset_us - lag_us, "raised"
+            self.sudden, self.doubts = bool(max(now.sudden.max(), now.fall) >= 1), now.doubts
+        elif (cause == "fall" and self.cause != cause and self.measure < SHAPE) or (
+            self.cause == "fall" and rose
+        ):
+            self.since_us, self.sudden, self.level, news = time_us - lag_us, True, QUIET, "turned"
+        elif critical and (self.level < CRITICAL or now.change[self.measure] >= self.lowest_db + WORSE_DB):
+            cause, news = self.cause, "worse"
+        else:
+            return None
+        self.cause, self.level = cause, CRITICAL if critical else WARNING
+        self.calm = self.eased = self.harmless = 0
+        self._tell(now, time_us)
+        self.lowest_db = self.told_db
+        return news
 
-    def judge(self, typical: Array, may_clear: bool) -> list[tuple[str, int]]:
-        """The causes whose level the latest block changed, with their new levels."""
-        latch, changes = self.latch, []
-        level = self.growth.level() or (WARNING if not latch.level and self._changed(typical) else QUIET)
-        fell = self.rose and typical[LEVEL] <= -1
-        if latch.level and (fell or (self.cause == "fall" and (level or typical[LEVEL] >= 1))):
-            # The level went through its baseline and out the other side, which is news of its own.
-            changes.append((self.cause, QUIET))
-            self.cause, self.rose, latch.level = "fall" if fell else "change", False, QUIET
-            level = max(level, WARNING)
-        over = bool(latch.level and may_clear and self.calm) and self._seldom_out()
-        hold = round(CALM_BLOCKS * 4 ** min(self.relapses, 3))
-        if latch.update(level, over, self.onset_us, rise_after=1, clear_after=hold):
-            changes.append((self.cause, latch.level))
-            if not latch.level:
-                self.cause, self.rose, self.relapses = "change", False, self.relapses + 1
-                self.growth.since_critical = 0
-        self.rose |= bool(latch.level and typical[LEVEL] >= 1)
-        return changes
+    def review(
+        self, now: Comparison, block: Deviation, blocks: int, time_us: int, running_in: bool
+    ) -> News | None:
+        """Say whether an open alert has eased. `now` must be within `doubts`."""
+        if not block.judged[self.measure]:
+            return None
+        change_db, needed = (
+            float(now.change[self.measure]),
+            CALM_MEDIANS * blocks * 4 ** min(self.relapses, 3),
+        )
+        self.lowest_db = min(self.lowest_db, change_db)
+        self.calm = self.calm + (now.score < CALM) if now.score < 1 else 0
+        self.eased = self.eased + 1 if now.critical.max() < CALM else 0
+        # A machine that runs in changes in steps too, but none of its measures rises.
+        stepped = max(now.scores[SHAPE], now.fall) >= CALM
+        harmless = running_in and stepped and np.delete(now.scores, SHAPE).max() < 1
+        self.harmless = max(self.harmless + (1 if harmless else -1), 0)
+        settled = self.harmless >= SETTLED_BLOCKS and time_us - self.since_us >= SETTLED_US
+        if settled or self.calm >= needed:
+            self.level, self.relapses, self.doubts = QUIET, self.relapses + 1, None
+            self.detector.restart()
+            return "settled" if settled else "cleared"
+        eased = self.level == CRITICAL and self.eased >= needed and now.score >= CALM
+        stale = abs(change_db - self.told_db) >= NEWS_DB or abs(time_us - self.told_us) >= NEWS_US
+        if not (eased or (stale and now.score >= 1 and self.untold >= CALM_MEDIANS * blocks)):
+            return None
+        self.level = WARNING if eased else self.level
+        measure = self.measure
+        self._tell(now, time_us)
+        if measure != self.measure:
+            self.lowest_db = self.told_db
+        return "updated"
 
-    def _changed(self, typical: Array) -> bool:
-        beyond = () if self.calm else np.flatnonzero(np.abs(typical) >= 1)
-        return any(_lasting(self.recent[:, measure] * np.sign(typical[measure])) for measure in beyond)
-
-    def _seldom_out(self) -> bool:
-        return bool((np.abs(self.recent) >= 1).sum(axis=0).max() <= RECENT_BLOCKS / 10)
+    def _tell(self, now: Comparison, time_us: int) -> None:
+        scores = now.critical if self.level == CRITICAL else now.scores
+        self.measure = LEVEL if self.cause == "fall" else int(scores.argmax())
+        self.told_us, self.told_db, self.untold = time_us, float(now.change[self.measure]), 0

@@ -2,20 +2,19 @@
 
 import math
 
-import msgspec
-
+from ...schemas.packing import State
 from ..alerts.updates import Note
 
 PATIENCE = 500  # windows from each other source, after which a silent one is no longer waited for
 
 
-class Source(msgspec.Struct, array_like=True):
+class Source(State):
     channel: str | None  # None for the crank
     reached_us: int = 0  # it has nothing more to say of the time before
     spoke_at: int = 0  # by the count of all windows
 
 
-class Merge(msgspec.Struct):
+class Merge(State):
     notes: list[Note] = []
     sources: list[Source] = []
     count: int = 0

@@ -1,151 +1,237 @@
-"""One engine's state, verdict and alerts, from all its channels and its crank."""
+"""One engine's state and alerts, from all its channels and its crank."""
 
 import math
 
 import msgspec
 
-from ...schemas.config.fleet_file import TypeSettings
-from ...schemas.model import UNKNOWN, is_fault, label_parts
-from ...schemas.signals import SECOND, Diagnosis, Window
+from ...schemas.config.engine import EngineType
+from ...schemas.config.monitoring import WatchSettings
+from ...schemas.packing import State
+from ...schemas.signals import SECOND, ClockStep, Diagnosis, Message, SensorProblem, Stopped, Window
 from ...schemas.tables import Row
-from ...schemas.tables.alerts import ActionRow, State, StatusRow
+from ...schemas.tables.alerts import ActionRow
 from ...schemas.tables.crank import CycleRow
+from ..alerts.latch import QUIET, WARNING
 from ..alerts.lifecycle import Alerts
 from ..alerts.updates import AlertUpdate, Condition, Note
 from ..crank.misfire_alerts import Misfires
-from .channel import Assessment, Channel
+from .channel import LATE_US, Assessment, Channel
 from .merge import Merge
-from .presence import STREAMING_US, Presence
+from .presence.gateway import Gateway
+from .presence.senders import Senders, SettingsOf
+from .reference import Reference
+from .sensor import MESSAGES
+from .status import StatusLog, overall_state, overall_verdict
+
+UNHEARD_US = 10 * SECOND  # of running with no vibration, after which an engine no longer counts as stopped
+QUEUED_US = 30 * 86_400 * SECOND  # signal from longer before a reset is a replay, and was not waiting for us
+_RELEARNED = {*MESSAGES, "silent"}  # the causes of sensor alerts that a reset clears
 
 
-class Monitor(msgspec.Struct):
+class Monitor(State):
     engine: str
     channels: dict[str, Channel] = {}
     misfires: Misfires = msgspec.field(default_factory=Misfires)
+    late_misfires: Misfires = msgspec.field(default_factory=Misfires)  # of a backlog
+    cycle_us: int = 0  # the start of the newest cycle
     merge: Merge = msgspec.field(default_factory=Merge)
-    presence: Presence = msgspec.field(default_factory=Presence)
+    senders: Senders = msgspec.field(default_factory=Senders)
+    gateway: Gateway | None = None  # None for recordings
     alerts: Alerts = msgspec.field(default_factory=Alerts)
-    conditions: dict[str, Condition] = {}  # by channel
+    conditions: dict[str, Condition] = {}  # by channel, as far as the notes have been acted on
     crank: Condition = msgspec.field(default_factory=Condition)
     stopped_us: tuple[int, int] | None = None  # the first and last time it was seen standing
-    status: StatusRow | None = None
+    resets_us: dict[str, int] = {}  # by channel, or "" for all
+    status: StatusLog = msgspec.field(default_factory=StatusLog)
 
     @property
     def open_alerts(self) -> int:
         return len(self.alerts.open)
 
     def add(
-        self, window: Window, diagnosis: Diagnosis | None, settings: TypeSettings, rows: list[Row]
+        self,
+        window: Window,
+        diagnosis: Diagnosis | None,
+        settings: WatchSettings,
+        *,
+        speed_is_zero: bool = False,
     ) -> Assessment:
         """Take a channel's next window. Alerts and states follow at the next `settle`."""
-        channel = self.channels.get(window.channel)
-        if channel is None:
-            channel = self.channels[window.channel] = Channel(standing=self.stopped_us is not None)
-        assessment = channel.add(window, diagnosis, settings, self.merge.notes, rows)
-        self.merge.advance(window.channel, (window.start_us + channel.end_us) // 2)
+        if self.resets_us and self._precedes_reset(window.channel, window.start_us):
+            return Assessment()
+        channel = self.channels.get(window.channel) or self._new_channel(window.channel)
+        blocks = channel.blocks
+        assessment, notes = channel.add(window, diagnosis, settings, speed_is_zero=speed_is_zero)
+        self.merge.notes += notes
+        if assessment.conditions:
+            self.merge.advance(window.channel, (window.start_us + channel.live.meter.end_us) // 2)
+        if channel.blocks > blocks and self.alerts.has_late:
+            assessment.rows += self.settle() + self.alerts.note_live_block(window.start_us)
+            assessment.rows += self._report(window.start_us)
         return assessment
 
-    def crank_cycles(self, cycles: list[CycleRow], rows: list[Row]) -> None:
+    def tell(self, channel: str | None, time_us: int, updates: list[AlertUpdate]) -> None:
+        """Take another operator's updates, before the window or cycle that they come from."""
+        self.merge.notes += [Note(time_us, channel, update) for update in updates]
+
+    def add_cycles(self, cycles: list[CycleRow], engine_type: EngineType) -> list[Row]:
         """Take cycles before the windows that were cut from them."""
-        self.settle(rows)
+        rows = self.settle()
         for cycle in cycles:
-            self.merge.notes += [Note(cycle.start, None, news) for news in self.misfires.add(cycle)]
-            self.merge.advance(None, cycle.end)
+            if self.resets_us and self._precedes_reset("", cycle.start):
+                continue
+            late = cycle.start < self.cycle_us - LATE_US
+            misfires = self.late_misfires if late else self.misfires
+            self.merge.notes += [Note(cycle.start, None, news, late) for news in misfires.add(cycle)]
+            if not late:
+                self.cycle_us = cycle.start
+                self.merge.advance(None, cycle.end)
+        return rows
 
-    def stopped(self, t_us: int, rows: list[Row]) -> None:
-        self.settle(rows, t_us)
-        self.stopped_us = self.stopped_us[0] if self.stopped_us else t_us, t_us
-        for channel in self.channels.values():
-            channel.stop()
-        for condition in self.conditions.values():
-            condition.state = "stopped"
-        self._report(t_us, rows)
-
-    def heard(self, t_us: int, arrival_us: int, rows: list[Row]) -> None:
-        reached_us = {name: channel.end_us for name, channel in self.channels.items()}
-        if claims := self.presence.heard(t_us, arrival_us, reached_us, running=self.stopped_us is None):
-            for channel, claim in claims:
-                self.alerts.claim(self.engine, claim, channel, arrival_us, rows)
-            self._report(t_us, rows)
-
-    def tick(self, now_us: int, rows: list[Row]) -> None:
-        if self.alerts.shelved:
-            self.alerts.unshelve(now_us, rows)
-        unbroken_us = max(
-            (channel.end_us - channel.burst_us for channel in self.channels.values()), default=0
+    def shaking_window(self, event: Stopped | ClockStep) -> Window | None:
+        """The signal that came while the speed was zero, if it is that of a running engine."""
+        if not (isinstance(event, Stopped) and (window := event.window) and window.rms):
+            return None
+        channel = self.channels.get(window.channel)
+        reference = (
+            channel.references[channel.position(window.rate_hz)] if channel else Reference(window.rate_hz)
         )
-        if claim := self.presence.tick(now_us, unbroken_us):
-            self.flush(rows)
-            # A gateway that falls silent just after a stop was switched off with its engine.
-            if not self.stopped_us or self.stopped_us[1] - self.stopped_us[0] > STREAMING_US:
-                self.alerts.claim(self.engine, claim, None, now_us, rows)
-            self._report(self._latest_us(), rows)
+        return window if reference.runs_at(20 * math.log10(window.rms)) else None
 
-    def apply(self, action: ActionRow, rows: list[Row]) -> None:
+    def stop(self, event: Stopped) -> list[Row]:
+        time_us, name = event.t_us, event.window and event.window.channel
+        own = {key: channel for key, channel in self.channels.items() if name in (None, key)}
+        if any(channel.is_late(time_us) for channel in (own or self.channels).values()):
+            for channel in own.values():
+                if channel.backlog:
+                    channel.backlog.judge.stop(time_us)
+            return []
+        rows = self.settle(time_us)
+        self.stopped_us = self.stopped_us[0] if self.stopped_us else time_us, time_us
+        for key, channel in own.items():
+            rows += channel.stop(time_us)
+            self.conditions[key] = channel.condition
+        return rows + self._report(time_us)
+
+    def step_clock(self, step: ClockStep) -> list[Row]:
+        rows = self.flush()
+        if step.channel is None:
+            self.cycle_us = 0
+        elif channel := self.channels.get(step.channel):
+            channel.newest_us = 0
+        self.senders.reached_us, self.resets_us = step.t_us, {}
+        self.status.set_back(step.t_us)
+        return rows
+
+    def note_problem(self, problem: SensorProblem) -> list[Row]:
+        level = WARNING if problem.message else QUIET
+        update = AlertUpdate("sensor", problem.cause, level, problem.message or "", problem.t_us)
+        return self._act([Note(problem.t_us, problem.channel, update)])
+
+    def hear(self, message: Message, arrival_us: int | None, settings_of: SettingsOf) -> list[Row]:
+        """Take each message as it comes."""
+        notes = self.senders.hear(message, arrival_us, settings_of)
+        if not notes and self.stopped_us and self.senders.all_missed_us > UNHEARD_US:
+            return self._report(message.t_us)
+        return self._act(notes) if notes else []
+
+    def hear_gateway(self, time_us: int, arrival_us: int) -> list[Row]:
+        """Take the time and the arrival of a batch's last live message."""
+        gateway = self.gateway = self.gateway or Gateway(arrival_us)
+        was_offline, standing_us = (
+            gateway.offline,
+            self.stopped_us and self.stopped_us[1] - self.stopped_us[0],
+        )
+        updates = gateway.hear(time_us, arrival_us, standing_us)
+        rows = [
+            row for update in updates for row in self.alerts.update(self.engine, update, None, arrival_us)
+        ]
+        return rows + self._report(time_us) if updates or was_offline else rows
+
+    def tick(self, now_us: int, settings_of: SettingsOf) -> list[Row]:
+        rows = self.alerts.unshelve(now_us) if self.alerts.shelved else []
+        if (gateway := self.gateway) is None:
+            return rows
+        rows += self._act(self.senders.check(now_us, settings_of))
+        meters = [channel.live.meter for channel in self.channels.values()]
+        signal_us, was_offline = max((m.end_us - m.burst_us for m in meters), default=0), gateway.offline
+        minutes = settings_of(None).alerts.max_silence_minutes
+        updates = gateway.tick(now_us, signal_us, bool(self.stopped_us), minutes)
+        if updates or gateway.offline != was_offline:
+            rows += self.flush()
+            rows += [
+                row for update in updates for row in self.alerts.update(self.engine, update, None, now_us)
+            ]
+            rows += self._report(self._latest_us())
+        return rows
+
+    def apply(self, action: ActionRow) -> list[Row]:
         if action.action in ("acknowledge", "shelve"):
-            self.alerts.apply(action, rows)
-        elif action.action == "reset":
-            self.flush(rows)
-            self.alerts.reset(action.time, rows)
-            latest_us = self._latest_us()
-            self.channels, self.conditions, self.misfires, self.crank = {}, {}, Misfires(), Condition()
-            self.presence.channels = {}
-            self._report(latest_us, rows)
+            return self.alerts.apply(action)
+        return self._reset(action.label, action.time) if action.action == "reset" else []
 
-    def flush(self, rows: list[Row]) -> None:
+    def settle(self, until_us: float = -math.inf) -> list[Row]:
+        """Act on what all channels have got past."""
+        return self._act(self.merge.release(until_us)) if self.merge.notes else []
+
+    def flush(self) -> list[Row]:
         """Stop waiting for the other channels, as when a recording has ended."""
-        self.settle(rows, math.inf)
+        trends = [row for channel in self.channels.values() for row in channel.live.judge.trends.flush()]
+        return self.settle(math.inf) + trends
+
+    def _new_channel(self, name: str) -> Channel:
+        channel = self.channels[name] = Channel.new(self.engine, name)
+        if self.stopped_us:
+            channel.stop(self.stopped_us[1])
+        return channel
+
+    def _precedes_reset(self, channel: str, time_us: int) -> bool:
+        return 0 < max(self.resets_us.get(channel, 0), self.resets_us.get("", 0)) - time_us < QUEUED_US
+
+    def _reset(self, channel: str | None, time_us: int) -> list[Row]:
+        rows, latest_us = self.flush() + self.alerts.reset(channel, time_us, _RELEARNED), self._latest_us()
+        if channel is None:
+            self.channels, self.conditions, self.senders = {}, {}, Senders()
+            self.misfires, self.late_misfires, self.crank = Misfires(), Misfires(), Condition()
+        else:
+            for by_channel in self.channels, self.conditions, self.senders.channels:
+                by_channel.pop(channel, None)
+        if self.gateway:  # signal from before the repair may still be on its way
+            self.resets_us[channel or ""] = time_us
+        return rows + self._report(latest_us)
 
     def _latest_us(self) -> int:
-        ends = [channel.end_us for channel in self.channels.values()]
-        return max([*ends, *(self.stopped_us or ()), self.status.time if self.status else 0])
+        ends = [channel.live.meter.end_us for channel in self.channels.values()]
+        return max([*ends, *(self.stopped_us or ()), self.status.time_us, self.senders.reached_us or 0])
 
-    def settle(self, rows: list[Row], until_us: float = -math.inf) -> None:
-        """Act on what all channels have got past."""
-        notes = self.merge.release(until_us) if self.merge.notes else []
+    def _act(self, notes: list[Note]) -> list[Row]:
+        rows: list[Row] = []
         for index, note in enumerate(notes):
             if isinstance(note.news, AlertUpdate):
-                self.alerts.claim(self.engine, note.news, note.channel, note.time_us, rows)
-            elif note.channel is None:
+                rows += self.alerts.update(self.engine, note.news, note.channel, note.time_us, late=note.late)
+            elif note.channel is not None:
+                self.conditions[note.channel] = note.news
+                self.stopped_us = None if note.news.state != "stopped" else (note.time_us, note.time_us)
+            elif not note.late:
                 self.crank = note.news
-            else:
-                self.conditions[note.channel] = msgspec.structs.replace(note.news)
-                self.stopped_us = None
             if index + 1 == len(notes) or notes[index + 1].time_us != note.time_us:
-                self._report(note.time_us, rows)
+                rows += self._report(note.time_us)
+        return rows
 
-    def _state(self) -> State:
-        kinds, states = self.alerts.kinds(), {condition.state for condition in self.conditions.values()}
-        if self.presence.offline:
-            return "offline"
-        if kinds & {"drift", "fault", "limit"}:
-            return "alerting"
-        if "sensor" in kinds:
-            return "bad_sensor"
-        if self.stopped_us or states == {"stopped"}:
-            return "stopped"
-        return "starting" if "starting" in states else "healthy" if "healthy" in states else "learning"
+    def _state(self) -> Condition:
+        kinds = {alert.row.kind for alert in self.alerts.open.values()}
+        if self.gateway and self.gateway.offline:
+            return Condition("offline")
+        if kinds - {"offline"}:
+            return Condition("alerting" if kinds & {"drift", "fault", "limit"} else "bad_sensor")
+        state = overall_state(self.conditions.values() or [Condition("stopped")] * bool(self.stopped_us))
+        if state.state == "stopped" and not state.reason and self.senders.all_missed_us > UNHEARD_US:
+            return Condition("starting", reason="No vibration has arrived since the start")
+        return state
 
-    def _verdict(self) -> Condition:
-        """Any fault that a source sees, else a sound engine if one sees that, else unknown."""
-        views = [
-            view
-            for view in (self.crank, *(self.conditions[name] for name in sorted(self.conditions)))
-            if view.verdict
-        ]
-        known = [view for view in views if view.verdict != UNKNOWN]
-        faulty = [view for view in known if is_fault(view.verdict or "")]
-        if not faulty:
-            return (known or views or [Condition()])[0]
-        parts = sorted({part for view in faulty for part in label_parts(view.verdict or "")})
-        evidence = {view.verdict: view.evidence or "" for view in reversed(faulty)}
-        return Condition(None, "+".join(parts), ". ".join(evidence.values()))
-
-    def _report(self, time_us: int, rows: list[Row]) -> None:
-        state, view, last = self._state(), self._verdict(), self.status
-        if last and (state, view.verdict) == (last.state, last.verdict):
-            return
-        if last and 0 <= last.time - time_us < 3600 * SECOND:
-            time_us = last.time + 1  # readers take the latest row for the present state
-        self.status = StatusRow(self.engine, time_us, state, view.verdict, view.evidence)
-        rows.append(self.status)
+    def _report(self, time_us: int) -> list[Row]:
+        state = self._state()
+        view = overall_verdict([self.crank, *(self.conditions[name] for name in sorted(self.conditions))])
+        return self.status.report(
+            self.engine, time_us, Condition(state.state, view.verdict, view.evidence, state.reason)
+        )

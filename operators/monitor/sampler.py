@@ -1,7 +1,8 @@
 """Which windows keep their waveform and features: many just after something happened, few later on."""
 
-import msgspec
+from typing import Literal
 
+from ...schemas.packing import State
 from ...schemas.signals import SECOND, Window
 from ...schemas.tables.alerts import WaveformRow
 
@@ -11,12 +12,12 @@ FEATURES_EVERY_US = 60 * SECOND
 AROUND = 64  # windows on each side of an alert
 
 
-def waveform(window: Window, role: str) -> WaveformRow:
+def waveform(window: Window, role: Literal["baseline", "alert", "sample"]) -> WaveformRow:
     return WaveformRow(
         window.engine,
         window.channel,
         window.start_us,
-        role,  # pyright: ignore[reportArgumentType]
+        role,
         None,
         window.rate_hz,
         window.rpm,
@@ -26,7 +27,7 @@ def waveform(window: Window, role: str) -> WaveformRow:
     )
 
 
-class Sampler(msgspec.Struct, array_like=True):
+class Sampler(State):
     event_us: int | None = None
     waveform_us: int = 0
     features_us: int = 0
@@ -36,11 +37,14 @@ class Sampler(msgspec.Struct, array_like=True):
     def alerted(self, time_us: int) -> None:
         self.event_us, self.before, self.after = time_us, AROUND, AROUND
 
+    def spacing_us(self, time_us: int) -> float:
+        """The time between samples now."""
+        self.event_us = time_us if self.event_us is None else self.event_us
+        return min(abs(time_us - self.event_us) / THINNING, SPARSEST_US)
+
     def wants_waveform(self, time_us: int) -> bool:
         """Asked once a block."""
-        if self.event_us is None:
-            self.event_us = time_us
-        elif abs(time_us - self.waveform_us) < min(abs(time_us - self.event_us) / THINNING, SPARSEST_US):
+        if abs(time_us - self.waveform_us) < self.spacing_us(time_us):
             return False
         self.waveform_us = time_us
         return True

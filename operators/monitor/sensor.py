@@ -1,54 +1,71 @@
 """Trouble with a sensor, which must not be taken for trouble with the engine."""
 
-import msgspec
 import numpy as np
 
+from ...schemas.packing import State
 from ..alerts.latch import QUIET, WARNING, Latch
 from ..alerts.updates import AlertUpdate
-from .block import Block
-from .measures import BANDS, BANDS_HZ, LEVEL, Array
+from .blocks import Block
+from .measures.catalog import BANDS, BANDS_HZ, IMPULSIVENESS, LEVEL, Array
 
-SILENT_DB = -20.0
+DETACHED_DB = -20.0
 LOOSE_DB, UNMOVED_DB = -9.0, -3.0
+NOISE_DB, NOISE_IMPULSIVENESS_DB, NOISE_RANGE_DB = -12.0, 5.3, 20.0  # 0.25 m/s², a kurtosis of 3.4
+REMEMBERED_BLOCKS = 16
+_STILL_JUDGED = "Vibration is still judged, with wider margins"
 MESSAGES = {
     "flat": "The signal is flat: check the sensor, its cable and its power",
     "invalid": "The samples are not numbers: check the sensor and its gateway",
     "clipped": "The signal is clipped: the sensor's range is too small for this vibration, so check both",
+    "stale": "The same samples arrive again and again: restart the sensor or its gateway",
     "loose": "The sensor has lost the high frequencies, as one that has come loose does: check its mounting",
     "detached": "The sensor hardly feels the running engine: check that it is still attached",
+    "speed": f"The engine shakes, but its speed is missing or zero: check the speed signal. {_STILL_JUDGED}",
+    "load": f"The engine's load no longer arrives: check its controller. {_STILL_JUDGED}",
 }
 
 
-def spoilt(block: Block) -> str | None:
-    """What is wrong with the samples, if most of a block's windows are spoilt."""
-    if 2 * sum(block.spoilt.values()) <= block.windows:
+def badly_mounted(changes: Array) -> str | None:
+    """A loose sensor loses high frequencies but keeps low ones. A detached one loses all."""
+    heard = np.isfinite(changes[BANDS])
+    bands, hz = changes[BANDS][heard], BANDS_HZ[heard]
+    if not len(bands) or bands[-3:].max() > LOOSE_DB:
         return None
-    return max(block.spoilt, key=block.spoilt.__getitem__)
-
-
-def badly_mounted(shifts: Array) -> str | None:
-    """A slack mounting is a low-pass filter. No engine loses all its treble and keeps its bass."""
-    if shifts[LEVEL] <= SILENT_DB and np.nanmin(-shifts[BANDS]) >= -LOOSE_DB:
+    if changes[LEVEL] <= DETACHED_DB and bands.max() <= LOOSE_DB:
         return "detached"
-    heard = np.isfinite(shifts[BANDS])
-    bands, hz = shifts[BANDS][heard], BANDS_HZ[heard]
-    if len(bands) < 10 or bands[-3:].max() > LOOSE_DB:
-        return None
-    return "loose" if bands[hz <= 250].mean() >= UNMOVED_DB else None
+    return "loose" if len(bands) >= 10 and bands[hz <= 250].mean() >= UNMOVED_DB else None
 
 
-class Sensor(msgspec.Struct):
+def is_only_noise(values: Array) -> bool:
+    """A sensor on a standing machine hears its own noise: faint, with no impacts and no resonances."""
+    densities = (values[BANDS] - 10 * np.log10(BANDS_HZ))[(BANDS_HZ >= 250) & np.isfinite(values[BANDS])]
+    smooth = not len(densities) or np.ptp(densities) < NOISE_RANGE_DB
+    return bool(values[LEVEL] < NOISE_DB and values[IMPULSIVENESS] < NOISE_IMPULSIVENESS_DB and smooth)
+
+
+class Sensor(State):
     latches: dict[str, Latch] = {}
+    fingerprints: list[int] = []  # of recent blocks
 
-    def update(self, trouble: str | None, start_us: int) -> list[AlertUpdate]:
-        if trouble:
-            self.latches.setdefault(trouble, Latch())
-        claims = []
-        for cause, latch in list(self.latches.items()):
-            if latch.update(
-                WARNING if cause == trouble else QUIET, cause != trouble, start_us, clear_after=10
-            ):
-                claims.append(AlertUpdate("sensor", cause, latch.level, MESSAGES[cause], latch.since_us))
+    def inspect(self, block: Block) -> str | None:
+        """What is wrong with a block's samples."""
+        spoilt = {quality: count for quality, count in block.qualities.items() if quality != "ok"}
+        if 2 * sum(spoilt.values()) > sum(block.qualities.values()):
+            return max(spoilt, key=spoilt.__getitem__)
+        if block.fingerprint in self.fingerprints:
+            return "stale"
+        if block.loudest > 0:
+            self.fingerprints = [*self.fingerprints[1 - REMEMBERED_BLOCKS :], block.fingerprint]
+        return None
+
+    def update(self, troubles: list[str], blocks: int, time_us: int) -> list[AlertUpdate]:
+        """Trouble counts when it lasts for most of `blocks`, and is over after so many without it."""
+        updates = []
+        for cause in dict.fromkeys([*self.latches, *troubles]):
+            latch, seen = self.latches.setdefault(cause, Latch()), cause in troubles
+            level = WARNING if seen else QUIET
+            if latch.update(level, not seen, time_us, rise_after=blocks // 2 + 1, clear_after=blocks):
+                updates.append(AlertUpdate("sensor", cause, latch.level, MESSAGES[cause], latch.since_us))
             if not (latch.level or latch.above):
                 del self.latches[cause]
-        return claims
+        return updates

@@ -1,54 +1,105 @@
-"""Changes in plain words."""
+"""A drift alert in plain words: what changed, how fast, and what may be the cause."""
+
+import math
 
 import numpy as np
 
-from ..alerts.updates import Shift
-from .measures import BANDS, BANDS_HZ, LEVEL, Array
+from ...schemas.config.monitoring import Limit
+from ..alerts.latch import CRITICAL
+from ..alerts.updates import Cause, Shift
+from .comparison import Comparison, Deviation
+from .drift import CALM, Drift
+from .measures.catalog import BANDS, LEVEL, NAMED, NAMES, ORDERS, SHAPE, SINGLE, UNITS, VELOCITY, in_units
+from .outlook import History
 
-NAMES = [
-    "overall level",
-    *(f"level around {hz:g} Hz" if hz < 1000 else f"level around {hz / 1000:g} kHz" for hz in BANDS_HZ),
-    "impulsiveness",
-    "timing of an impact in the cycle",
-    "strength of an impact in the cycle",
-    "model's confidence",
-    "share of cycles that the model calls faulty",
-    "share of cycles that the model doesn't recognise",
-]
-UNITS = ["m/s²"] * BANDS.stop + ["kurtosis", "dB", "dB", "%", "%", "%"]
-
-
-def _linear(index: int, value: float) -> float:
-    if UNITS[index] in ("%", "dB"):
-        return 100 * value if UNITS[index] == "%" else value
-    return 10 ** (value / (10 if UNITS[index] == "kurtosis" else 20))
+HALF_ORDER, FIRST_ORDER, SECOND_ORDER = range(ORDERS.start, ORDERS.stop)
+ADVICE = {
+    "combustion": "Look for a weak cylinder: check exhaust temperatures, injectors and compression",
+    "unbalance": "Check the mounts, and the flywheel, coupling, fan and rotor for loose or lost parts",
+    "misalignment": "Check the alignment of engine and alternator, the coupling, and the feet for soft foot",
+}
 
 
-def _shift(index: int, baseline: Array, values: Array) -> Shift:
-    return Shift(NAMES[index], UNITS[index], *(_linear(index, float(v[index])) for v in (baseline, values)))
+def shifts(block: Deviation, now: Comparison) -> dict[int, Shift]:
+    """Each measure that was judged, by position: what is normal, and what is typical of the last blocks."""
+    normal = np.zeros(NAMED)
+    normal[SINGLE] = block.normal[SINGLE]
+    values = normal + now.change
+    values[BANDS], values[ORDERS] = (
+        block.values[BANDS],
+        block.values[ORDERS],
+    )  # their changes leave out faint ones
+    pairs = zip(in_units(normal).tolist(), in_units(values).tolist(), strict=True)
+    return {i: Shift(NAMES[i], UNITS[i], *pair) for i, pair in enumerate(pairs) if block.judged[i]}
 
 
-def shifts(baseline: Array, values: Array) -> list[Shift]:
-    return [_shift(int(index), baseline, values) for index in np.flatnonzero(np.isfinite(values - baseline))]
+def describe(drift: Drift, now: Comparison, figures: dict[int, Shift]) -> str:
+    """Name the overall level if that moved, and the two measures that moved most, of which one band."""
+    scores = now.scores
+    band = BANDS.start + int(scores[BANDS].argmax())
+    ranked = sorted([band, *range(BANDS.stop, NAMED)], key=lambda index: -scores[index])
+    named = [LEVEL] * bool(max(scores[LEVEL], now.fall) >= CALM) + [i for i in ranked[:2] if scores[i] >= 1]
+    phrases = [
+        _phrase(figures[index]) for index in dict.fromkeys([*named, drift.measure]) if index in figures
+    ]
+    how = "has changed suddenly" if drift.sudden else "has changed slowly"
+    return f"Vibration {'is getting worse' if drift.level == CRITICAL else how}: {'; '.join(phrases)}"
 
 
 def _phrase(shift: Shift) -> str:
-    verb = "rose" if shift.value > shift.baseline else "fell"
-    if shift.unit == "%":
-        return f"the {shift.measure} {verb} from {shift.baseline:.0f}% to {shift.value:.0f}%"
     if shift.unit == "dB":
-        return f"the {shift.measure} changed by {shift.value:.0f} dB ({shift.baseline:.0f} dB is usual)"
+        return f"the {shift.measure} changed by {shift.value:.1f} dB"
     ratio = shift.value / shift.baseline
+    verb = "rose" if ratio > 1 else "fell"
     amount = f"to {ratio:.1f} times its baseline" if ratio >= 2 else f"by {abs(ratio - 1):.0%}"
-    span = f" ({shift.baseline:.3g} to {shift.value:.3g} m/s²)" if shift.unit == "m/s²" else ""
+    span = "" if shift.unit == "kurtosis" else f" ({shift.baseline:.3g} to {shift.value:.3g} {shift.unit})"
     return f"the {shift.measure} {verb} {amount}{span}"
 
 
-def describe(baseline: Array, values: Array, deviations: Array, worse: bool) -> str:
-    """Name the overall level if that moved, and the two measures that moved most, of which one band."""
-    size = np.where(np.isfinite(values - baseline), np.abs(deviations), 0)
-    band = BANDS.start + int(size[BANDS].argmax())
-    ranked = sorted([band, *range(BANDS.stop, len(size))], key=lambda index: -size[index])
-    named = [LEVEL] * bool(worse or size[LEVEL] >= 1) + [index for index in ranked[:2] if size[index] >= 1]
-    phrases = [_phrase(_shift(index, baseline, values)) for index in named or [int(size.argmax())]]
-    return f"Vibration {'is getting worse' if worse else 'has changed'}: {'; '.join(phrases)}"
+def outlook(
+    drift: Drift, now: Comparison, figures: dict[int, Shift], history: History, limit: Limit | None
+) -> str:
+    """Sentences on the rate of growth and, where that is steady, on how soon it matters."""
+    measure = drift.measure
+    if not (growth := history.growth(measure)):
+        return ""
+    doubling_db = 10 * math.log10(2) * (1 if UNITS[measure] == "kurtosis" else 2)
+    hours = _round(doubling_db / growth.db_an_hour)
+    text = f". At its present rate the {NAMES[measure]} doubles in {hours} running hours"
+    if 0 < now.critical[measure] < 1 and drift.level < CRITICAL:
+        text += _forecast(
+            "turn critical", growth.hours_to(now.change[measure] * (1 / now.critical[measure] - 1))
+        )
+    if limit and VELOCITY in figures and (growth := history.growth(VELOCITY)):
+        velocity = figures[VELOCITY].value
+        if bound := next(
+            (bound for bound in (limit.warning, limit.critical) if bound and bound > velocity), None
+        ):
+            text += _forecast(
+                f"reach the limit of {bound:g} mm/s", growth.hours_to(20 * math.log10(bound / velocity))
+            )
+    return text
+
+
+def _forecast(what: str, hours: tuple[float, float] | None) -> str:
+    return f". Expect it to {what} in {_round(hours[0])} to {_round(hours[1])} running hours" if hours else ""
+
+
+def _round(number: float) -> str:
+    return np.format_float_positional(number, precision=2, fractional=False, trim="-")
+
+
+def causes(now: Comparison, figures: dict[int, Shift]) -> list[Cause]:
+    """What the engine orders point to. A weak cylinder raises them all, and only it raises the half order."""
+    risen = [order for order in range(ORDERS.start, SHAPE) if now.scores[order] >= 1 and order in figures]
+    if not risen:
+        return []
+    evidence = "; ".join(_phrase(figures[order]) for order in risen).capitalize()
+    if HALF_ORDER in risen:
+        parts = ["combustion"]
+    elif risen == [FIRST_ORDER]:
+        # In a two-stroke there is no half order, and a weak cylinder shows here.
+        parts = ["unbalance"] if HALF_ORDER in figures else ["unbalance", "combustion"]
+    else:
+        parts = ["misalignment", "unbalance" if FIRST_ORDER in risen else "combustion"]
+    return [Cause(None, part, parts == ["unbalance"], evidence, ADVICE[part]) for part in parts]

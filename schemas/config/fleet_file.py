@@ -12,7 +12,7 @@ from ...common.errors import InputError
 from ..broker import Broker
 from .engine import EngineType
 from .mapping import Mapping
-from .monitoring import Limits
+from .monitoring import AlertOverrides, Limits, Overrides, WatchSettings
 from .notify import Notify
 from .storage import Storage
 from .toml_reader import Mistake, convert, parse_toml
@@ -24,12 +24,17 @@ class TypeSettings(EngineType, frozen=True, forbid_unknown_fields=True):
     model: str | None = None  # path of the model file
     limits: Limits = Limits()
     channels: tuple[str, ...] = ()  # those to watch. With none listed, all are.
+    alerts: AlertOverrides | None = None  # pyright: ignore[reportInvalidTypeForm]
+    by_channel: dict[str, Overrides] = {}
 
 
 class Engine(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     type: str | None = None
     site: str | None = None
     channels: tuple[str, ...] = ()  # in place of its type's
+    alerts: AlertOverrides | None = None  # pyright: ignore[reportInvalidTypeForm]
+    limits: Limits = Limits()
+    by_channel: dict[str, Overrides] = {}
 
 
 _UNLISTED_ENGINE, _DEFAULT_TYPE = Engine(), TypeSettings()
@@ -56,6 +61,14 @@ class Fleet(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def channels_of(self, engine: str) -> tuple[str, ...]:
         """The channels to watch, or nothing for all."""
         return self.engines.get(engine, _UNLISTED_ENGINE).channels or self.type_of(engine).channels
+
+    def watch_settings(self, engine: str, channel: str | None = None) -> WatchSettings:
+        """An engine's settings go before its type's, and in each a channel's go before the general ones."""
+        settings = WatchSettings(channels=self.channels_of(engine))
+        for table in self.type_of(engine), self.engines.get(engine, _UNLISTED_ENGINE):
+            settings = settings.overridden(Overrides(table.alerts, table.limits))
+            settings = settings.overridden(table.by_channel.get(channel or "", Overrides()))
+        return settings
 
 
 def load_fleet(path: Path | None) -> Fleet:

@@ -1,8 +1,10 @@
-"""The user's limits on vibration."""
+"""How engines are watched: the settings of the alerts, and the user's limits on vibration."""
 
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import msgspec
+
+T = TypeVar("T", bound=msgspec.Struct)
 
 Positive = Annotated[float, msgspec.Meta(gt=0)]
 
@@ -22,3 +24,52 @@ class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     acceleration_m_s2: Limit | None = None
     velocity_mm_s: Limit | None = None
     displacement_um: Limit | None = None
+
+
+class AlertSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    sensitivity: Annotated[float, msgspec.Meta(ge=0.1, le=10)] = 1.0  # divides every margin
+    # The smallest sudden changes that matter.
+    level_db: Positive = 3.0
+    band_db: Positive = 4.0
+    velocity_db: Positive = 4.0
+    impulsiveness_db: Positive = 3.0
+    spectrum_db: Positive = 1.0
+    impact_db: Positive = 1.5
+    critical_factor: Annotated[float, msgspec.Meta(ge=1)] = 1.7  # times the smallest slow change, in dB
+    start_s: Annotated[float, msgspec.Meta(ge=0)] = 10.0  # after a start, in which nothing is judged
+    warm_up_minutes: Positive = 60.0
+    run_in_hours: Annotated[float, msgspec.Meta(ge=0)] = 24.0  # of running, after a baseline began
+    max_silence_minutes: Positive | None = None  # else it follows from the usual pauses
+    has_vibration: bool = True  # false for an engine with only a crank sensor
+
+
+# The same keys, each of which may be left out.
+AlertOverrides = msgspec.defstruct(
+    "AlertOverrides",
+    [(field.name, field.type | None, None) for field in msgspec.structs.fields(AlertSettings)],
+    frozen=True,
+    forbid_unknown_fields=True,
+)
+
+
+class Overrides(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """What the fleet file sets for a channel."""
+
+    alerts: AlertOverrides | None = None  # pyright: ignore[reportInvalidTypeForm]
+    limits: Limits = Limits()
+
+
+class WatchSettings(msgspec.Struct, frozen=True):
+    """The settings that apply to one channel of one engine."""
+
+    alerts: AlertSettings = AlertSettings()
+    limits: Limits = Limits()
+    channels: tuple[str, ...] = ()  # that the engine should send
+
+    def overridden(self, by: Overrides) -> "WatchSettings":
+        return WatchSettings(_merged(self.alerts, by.alerts), _merged(self.limits, by.limits), self.channels)
+
+
+def _merged(settings: T, overrides: msgspec.Struct | None) -> T:
+    given = msgspec.structs.asdict(overrides).items() if overrides else ()
+    return msgspec.structs.replace(settings, **{key: value for key, value in given if value is not None})

@@ -7,7 +7,7 @@ from .row import Float32, Floats, Row, Time
 
 State = Literal["stopped", "starting", "learning", "healthy", "alerting", "offline", "bad_sensor"]
 Severity = Literal["warning", "critical"]
-Event = Literal["raised", "escalated", "acknowledged", "shelved", "unshelved", "cleared"]
+AlertEvent = Literal["raised", "escalated", "updated", "acknowledged", "shelved", "unshelved", "cleared"]
 
 
 class AlertRow(Row):
@@ -20,7 +20,7 @@ class AlertRow(Row):
     id: str
     kind: str  # drift, fault, sensor, limit, offline
     cause: str
-    event: Event
+    event: AlertEvent
     severity: Severity
     message: str
     since: Time

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from contextlib import nullcontext
 
-from ...operators.monitor.drift import page_hinkley
+from ...operators.monitor.detector import page_hinkley
 from ...schemas.tables import Row
 from ..metrics import serving
 from ..shard import Shard

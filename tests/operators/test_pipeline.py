@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from crankwatch.lab.simulator.engine import SimulatedEngine
 from crankwatch.operators.diagnosis.diagnoser import Diagnoser
 from crankwatch.operators.engine_state import EngineState
+from crankwatch.operators.failures import FAILED
 from crankwatch.operators.monitor.monitor import Monitor
-from crankwatch.operators.pipeline import FAILED, Pipeline
+from crankwatch.operators.pipeline import Pipeline
 from crankwatch.schemas import limits
 from crankwatch.schemas.config.fleet_file import Fleet
 from crankwatch.schemas.messages import make_crank, make_frame
@@ -65,10 +66,10 @@ def test_batches_and_restarts_change_no_row(every, restarts):
 
 @pytest.mark.parametrize(("kind", "step"), [(Monitor, "add"), (Diagnoser, "diagnose")])
 def test_a_fault_of_ours_on_one_engine_leaves_the_others_alone(kind, step, monkeypatch, caplog):
-    def failing(self, windows, *rest):
+    def failing(self, windows, *rest, **options):
         if any(window.engine == "cam" for window in (windows if kind is Diagnoser else [windows])):
             raise ZeroDivisionError
-        return real(self, windows, *rest)
+        return real(self, windows, *rest, **options)
 
     expected, real = tables(messages(), 50), getattr(kind, step)
     monkeypatch.setattr(kind, step, failing)
@@ -83,7 +84,9 @@ def test_a_fault_of_ours_on_one_engine_leaves_the_others_alone(kind, step, monke
 def test_an_engine_first_heard_through_a_backlog_goes_offline():
     pipeline, rows = Pipeline(Fleet()), []
     for n in range(400):
-        pipeline.push(make_frame("e", "x", T0 + n * 100_000, 1000, NOISE[:100], rpm=1200), T0 + 60 * SECOND)
+        pipeline.push(
+            make_frame("e", "x", T0 + n * 100_000, 1000, NOISE[50 * n :][:100], rpm=1200), T0 + 60 * SECOND
+        )
     for second in range(60, 130):
         rows += pipeline.tick(T0 + second * SECOND, 1)
     assert [row.kind for row in rows if row.table == "alerts"] == ["offline"]

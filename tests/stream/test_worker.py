@@ -154,7 +154,8 @@ def test_a_full_disk_stops_acknowledgements_says_so_and_recovers(mosquitto, tmp_
 
 def test_a_running_worker_takes_a_new_model_and_goes_back(mosquitto, tmp_path, caplog):
     windows = [
-        Window("e", "x", 0, 10_000, noise.astype("f4"), 1200) for noise in np.vstack([NOISE, 3 * NOISE])
+        Window("e", "x", 0, 10_000, noise.astype("f4"), 1200)
+        for noise in np.vstack([NOISE[:50], 3 * NOISE[:50]])
     ]
     first, second = (train(windows, ["healthy"] * 50 + [fault] * 50) for fault in ("knock", "rattle"))
     path, results = tmp_path / "model", tmp_path / "results"
@@ -204,7 +205,12 @@ def test_replay_fails_when_the_worker_rejects_it(mosquitto, tmp_path, crankwatch
 
 def test_run_and_analyze_go_on_from_each_other(mosquitto, tmp_path):
     def analyze_from(first):
-        soundfile.write(wav := tmp_path / "a.wav", np.tile(NOISE.ravel(), 24), 10_000, "FLOAT")
+        soundfile.write(
+            wav := tmp_path / "a.wav",
+            np.random.default_rng(first + 1).normal(0, 100, 1_200_000),
+            10_000,
+            "FLOAT",
+        )
         (tmp_path / "m.csv").write_text(f"path,engine,channel,rpm,start\n{wav},e,x,1200,{T0 + first / 10}\n")
         analyze(open_recordings([tmp_path / "m.csv"]), results, Fleet(), None, HERE, silent)
 

@@ -89,7 +89,8 @@ class Load:
         for engine in engines:
             t, source = self.start_s + (self.step + engine % 10 / 10) / 10, self.sources[engine % SOURCES]
             samples, reading = source[self.step % len(source)]
-            frame = {"t": t - 0.1, "rate": self.rate_hz, "index": index, "scale": SCALE, "dtype": "int16"}
+            scale = SCALE * (1 + 1e-6 * (self.step // len(source)))  # or the loop would be a stale buffer
+            frame = {"t": t - 0.1, "rate": self.rate_hz, "index": index, "scale": scale, "dtype": "int16"}
             yield f"crankwatch/genset-{engine}/accel/head", self.codec.encode(frame | {"samples": samples})
             yield f"crankwatch/genset-{engine}/crank", self.codec.encode({"t": t} | reading)
 

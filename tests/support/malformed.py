@@ -7,7 +7,7 @@ import msgspec
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from crankwatch.operators.pipeline import FAILED
+from crankwatch.operators.failures import FAILED
 from crankwatch.schemas.config.fleet_file import load_fleet
 from crankwatch.schemas.mapping.decoder import Decoder
 from crankwatch.schemas.messages import encode

@@ -16,7 +16,7 @@ from crankwatch.stream.worker import Worker
 from tests.support.harness import until
 
 T0 = 1_750_000_000
-NOISE = np.random.default_rng(0).normal(0, 100, (50, 1000)).round()
+NOISE = np.random.default_rng(0).normal(0, 100, (1300, 1000)).round()
 
 
 @contextmanager
@@ -37,7 +37,9 @@ def working(url, results, model=None, fleet=None, *, wait=True):
 def frames(numbers, engine="e"):
     """Each holds one cycle."""
     return [
-        make_frame(engine, "x", T0 * 10**6 + n * 10**5, 10_000, NOISE[n % 50], index=n * 1000, rpm=1200)
+        make_frame(
+            engine, "x", T0 * 10**6 + n * 10**5, 10_000, NOISE[n % len(NOISE)], index=n * 1000, rpm=1200
+        )
         for n in numbers
     ]
 

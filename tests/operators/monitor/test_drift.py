@@ -1,52 +1,53 @@
 import numpy as np
 import pytest
-from msgspec.structs import asdict
-from scipy.signal import butter, sosfilt
+from scipy.signal import iirpeak, lfilter
 
-from crankwatch.lab.simulator.conditions import Condition
 from crankwatch.lab.simulator.engine import SimulatedEngine
 from crankwatch.operators.windowing.windower import cut_windows
-from crankwatch.schemas.config.fleet_file import Engine, Fleet, TypeSettings
+from crankwatch.schemas.config.fleet_file import load_fleet
 from crankwatch.schemas.packing import pack
-from crankwatch.schemas.signals import GRAVITY, SECOND, Window
-from crankwatch.schemas.tables.alerts import ShiftRow, WaveformRow
+from crankwatch.schemas.signals import SECOND
+from crankwatch.schemas.tables.alerts import AlertRow, CauseRow, MeasureRow, ShiftRow, StatusRow, WaveformRow
+from tests.support.rig import DAY, HOUR, RAISED, WORSE, Rig
 
-RAISED, WORSE = ("drift", "raised", "warning"), ("drift", "escalated", "critical")
+CRITICAL = {"drift/change": "critical"}
 
 
 def test_a_change_is_told_once_with_its_size_its_onset_and_both_waveforms(rig):
     healthy = rig.run(180)
+    assert len([window for window in rig.kept if window.start_us > healthy[-300].start]) < 15
     onset_us = rig.now_us
     changed = rig.run(120, 1.55)
     assert rig.events == [RAISED]
     (alert,) = rig.alerts
-    assert 0 < alert.time - onset_us < 40 * SECOND
-    assert abs(alert.since - onset_us) <= 2 * SECOND
-    assert "the overall level rose by 5" in alert.message
+    assert 0 < alert.time - onset_us < 20 * SECOND
+    assert abs(alert.since - onset_us) <= 4 * SECOND
+    assert "changed suddenly: the overall level rose by 5" in alert.message
     (level,) = [row for row in rig.table(ShiftRow) if row.measure == "overall level"]
     assert level.value / level.baseline == pytest.approx(1.55, rel=0.03)
     kept = {row.role: row for row in rig.table(WaveformRow)}
     assert (kept["baseline"].start, kept["alert"].alert) == (alert.baseline, alert.id)
     assert kept["alert"].samples.std() > 1.4 * kept["baseline"].samples.std()
     assert healthy[0].health is None and healthy[-1].health > 0.8 > 0.5 > changed[-1].health
-    assert sum(one.keep_features for one in healthy[-300:]) < 15
-    assert all(one.keep_features for one in changed[round((alert.time - onset_us) / 2e5) :][:60])
+    assert len([window for window in rig.kept if 0 <= window.start_us - alert.time < 12 * SECOND]) == 60
     assert rig.states == ["learning", "healthy", "alerting"]
 
 
-def test_an_alert_escalates_and_clears_only_after_a_long_calm(rig):
-    for seconds, gain in (120, 1), (60, 1.55), (30, 2.2), (40, 1), (30, 1.3):
+def test_severity_follows_the_size_and_an_alert_clears_only_after_a_long_calm(rig):
+    for seconds, gain in (120, 1), (60, 1.55), (30, 2.2), (30, 1):
         rig.run(seconds, gain)
-    assert rig.events == [RAISED, WORSE]
-    rig.run(120)
-    assert rig.events[2:] == [("drift", "cleared", "critical")]
-    assert len({row.id for row in rig.alerts}) == 1
+    assert rig.events == [RAISED, WORSE] and rig.open == CRITICAL
+    rig.run(90, 1.45)
+    assert rig.open == {"drift/change": "warning"} and "rose by 4" in rig.table(AlertRow)[-1].message
+    rig.run(80)
+    assert rig.open == {} and len({row.id for row in rig.alerts}) == 1
 
 
-def test_a_sudden_rise_on_a_long_critical_engine_is_announced_once_more(rig):
-    for seconds, gain in (60, 1), (300, 2), (300, 4), (60, 8):
+def test_a_critical_engine_that_doubles_again_is_announced_again(rig):
+    for seconds, gain in (60, 1), (60, 2), (60, 2.5), (60, 5):
         rig.run(seconds, gain)
-    assert rig.events == [RAISED, WORSE, WORSE] and "4.0 times" in rig.alerts[-1].message
+    assert [severity for *_, severity in rig.events] == ["critical"] * 2
+    assert "5.0 times" in rig.alerts[-1].message
 
 
 def test_a_level_that_goes_up_and_then_below_where_it_began_is_noticed_both_times(rig):
@@ -56,19 +57,35 @@ def test_a_level_that_goes_up_and_then_below_where_it_began_is_noticed_both_time
     assert len(raised) == 2 and "level rose" in raised[0] and "level fell" in raised[1]
 
 
-def test_a_change_of_spectrum_alone_is_a_warning_that_names_the_band(rig):
+def test_a_band_that_rises_is_named_and_its_alert_stays(rig):
     tone = np.sin(2 * np.pi * 1000 * np.arange(2560) / rig.RATE)
     rig.run(120)
-    rig.run(120, shape=lambda samples: 0.8 * samples + 1.1 * tone)
-    assert rig.events == [RAISED] and "around 1 kHz rose" in rig.alerts[0].message
+    rig.run(600, shape=lambda samples: 0.8 * samples + 1.1 * tone)
+    assert len(rig.alerts) == len(rig.open) == 1 and "around 1 kHz rose" in rig.alerts[0].message
 
 
-@pytest.mark.parametrize("seconds", [100, 4000])
+def ringing_at(hz):
+    return lambda samples: samples + 1.5 * lfilter(*iirpeak(hz, 15, Rig.RATE), samples)
+
+
+@pytest.mark.parametrize(("hours", "settles"), [(4, True), (30, False)])
+def test_a_resonance_that_moves_is_a_warning_which_settles_only_while_running_in(rig, hours, settles):
+    rig.run(hours * HOUR, shape=ringing_at(2000), every_s=600, cycles=4)
+    rig.run(8 * HOUR, shape=ringing_at(2400), every_s=600, cycles=4)
+    assert "shape of the spectrum" in rig.alerts[0].message
+    assert rig.events == [RAISED] + [("drift", "cleared", "warning")] * settles
+
+
+def test_a_slow_fall_is_settling(rig):
+    rig.run(30 * DAY, (1, 0.3), every_s=HOUR)
+    assert (rig.events, rig.status.state) == ([], "healthy")
+
+
+@pytest.mark.parametrize("seconds", [100, 2000])
 def test_a_negligible_shift_never_alerts_and_state_stays_small(rig, seconds):
     rig.run(60)
-    for _ in range(seconds // 100):
-        rig.run(100, 1.1)
-    assert rig.events == [] and len(pack(rig.monitor)) < 8000
+    rig.run(seconds, 1.1)
+    assert rig.events == [] and len(pack(rig.monitor)) < 32_000
 
 
 def test_a_passing_disturbance_is_no_change(rig):
@@ -77,38 +94,88 @@ def test_a_passing_disturbance_is_no_change(rig):
     assert rig.events == []
 
 
-def test_wear_that_takes_weeks_is_not_learned_away(rig):
-    rig.run(6 * 7 * 86_400, (1, 2.1), every_s=3600)
-    assert rig.events == [RAISED, WORSE]
+def test_wear_that_takes_weeks_is_not_learned_away_and_its_end_is_foretold(rig):
+    start_us = rig.now_us
+    for gain in np.geomspace(1, 2.2, 42):
+        rig.run(DAY, gain, every_s=HOUR, cycles=3)
+    assert rig.events == [RAISED, WORSE] and "changed slowly" in rig.alerts[0].message
+    warned, critical = ((row.time - start_us) / SECOND / HOUR for row in rig.alerts)
+    doubles, soonest, latest = (
+        float(word) for word in rig.alerts[0].message.split("doubles")[1].split()[:14] if word.isdigit()
+    )
+    assert doubles == pytest.approx(41 * 24 * np.log(2) / np.log(2.2), rel=0.2)
+    assert soonest < critical - warned < latest
+
+
+def test_a_fault_that_grows_during_the_first_warm_up_is_not_taken_for_it(rig):
+    rig.run(HOUR, (1, 4), every_s=10)
+    assert rig.open == CRITICAL
+
+
+@pytest.mark.parametrize("change", [{"rpm": 576}, {"load": 0.9}])
+def test_a_fault_that_comes_with_a_new_speed_or_load_is_critical(rig, change):
+    rig.run(60)
+    rig.run(20, 4, **change)
+    assert rig.open == CRITICAL
+
+
+@pytest.mark.parametrize(("growth", "alerts"), [(3, True), (1, False)])
+def test_a_fault_is_told_from_a_load_that_climbs_for_weeks(rig, growth, alerts):
+    rig.run(42 * DAY, (1, 1.6 * growth), load=(0.3, 0.95), every_s=HOUR, cycles=2)
+    assert bool(rig.open) == bool(rig.alerts) == alerts
+
+
+@pytest.mark.parametrize("growth", [1, 1.12])
+def test_a_standby_set_is_judged_across_tests_from_cold_at_other_loads(rig, growth):
+    for week, load in enumerate(rig.rng.uniform(0.2, 1, 10)):
+        rig.stand(7 * DAY)
+        rig.run(60, np.array([1.35, 1.25]) * (0.6 + 0.6 * load) * growth**week, load=load)
+    assert bool(rig.open) == bool(rig.alerts) == (growth > 1)
+
+
+@pytest.mark.parametrize("stop_seen", [False, True])
+def test_one_burst_a_test_is_judged_against_earlier_tests(rig, stop_seen):
+    for gain in 1, 1.1, 0.95, 1.05, 1, 3:
+        assert rig.events == []
+        states = rig.states
+        if stop_seen:
+            rig.stand(0)
+        rig.now_us += 7 * DAY * SECOND
+        rig.run(2, gain)
+    assert "healthy" in states and rig.open == CRITICAL
 
 
 @pytest.mark.parametrize("rpm", [600, None])
 def test_snapshots_learn_in_minutes_and_through_an_empty_day(rig, rpm):
     rig.run(90, rpm=rpm, every_s=10)
-    rig.now_us += 86_400 * SECOND
+    rig.now_us += DAY * SECOND
     rig.run(90, rpm=rpm, every_s=10)
     assert rig.status.state == "healthy"
-    rig.run(70, 2, rpm=rpm, every_s=10)
-    assert rig.events[-1][::2] == ("drift", "critical")
+    rig.run(70, 2.5, rpm=rpm, every_s=10)
+    assert rig.open == CRITICAL
 
 
-def test_each_speed_and_load_has_its_own_baseline(rig):
-    points = [(1, 600, 0.8), (3, 900, 0.8), (0.4, 600, 0.2), (2, None, None)]
-    for gain, rpm, load in points * 2:
+def test_the_baseline_follows_speed_and_load(rig):
+    for gain, rpm, load in [(1, 600, 0.8), (3, 900, 0.8), (0.55, 600, 0.2)] * 2:
         rig.run(40, gain, rpm, load)
     assert rig.events == []
-    rig.run(40, 1, 600, 0.2)
-    assert rig.events == [("drift", "raised", "warning"), WORSE]
+    rig.run(40, 1.1, 600, 0.2)
+    assert rig.open == CRITICAL
 
 
-def test_a_new_operating_point_does_not_clear_an_alert(rig):
+def test_far_from_all_that_was_seen_an_engine_is_not_called_healthy(rig):
+    rig.run(60)
+    rig.run(4, rpm=1500)
+    assert any("does not cover this speed" in (row.evidence or "") for row in rig.table(StatusRow))
+
+
+def test_wider_margins_do_not_clear_an_alert(rig):
     rig.run(60)
     rig.run(30, 1.6)
-    rig.run(400, 1.6, rpm=700)
+    rig.run(100, 1.8, rpm=700)
+    rig.stand(DAY)
+    rig.run(100, 1.6)
     assert rig.events == [RAISED]
-    rig.run(120)
-    rig.run(120, rpm=700)
-    assert [event for _, event, _ in rig.events] == ["raised", "cleared"]
 
 
 def test_a_start_is_neither_learned_nor_alarmed_on(rig):
@@ -120,77 +187,89 @@ def test_a_start_is_neither_learned_nor_alarmed_on(rig):
     assert rig.states[:7] == ["stopped", "starting", "learning", "healthy", "stopped", "starting", "healthy"]
 
 
-def test_without_a_speed_signal_the_level_tells_a_standstill(rig):
+def test_without_a_speed_the_level_tells_a_standstill_and_only_a_user_erases_the_baseline(rig):
     for seconds, gain in (50, 0.01), (10, 1), (10, 0.01), (50, 1), (50, 0.01), (50, 1):
-        rig.run(seconds, gain, rpm=None)
+        rig.run(seconds, gain, rpm=None, load=None)
     assert rig.events == [] and rig.states[-3:] == ["stopped", "starting", "healthy"]
+    rig.run(30, 25, rpm=None, load=None)
+    assert rig.open == CRITICAL
 
 
-@pytest.mark.parametrize(
-    ("cause", "options"),
-    [
-        ("flat", {"gain": 0, "quality": "flat"}),
-        ("invalid", {"gain": np.nan, "quality": "invalid"}),
-        ("clipped", {"shape": lambda samples: np.clip(9 * samples, -5, 5), "quality": "clipped"}),
-        ("loose", {"shape": lambda samples: sosfilt(butter(2, 600, fs=12_800, output="sos"), samples)}),
-        ("detached", {"gain": 0.02}),
-    ],
-)
-def test_a_sensor_problem_is_not_an_engine_fault(rig, cause, options):
-    rig.run(61, labels=["healthy"])
-    rig.run(60, labels=["misfire"], **options)
-    assert [(row.kind, row.cause) for row in rig.alerts] == [("sensor", cause)]
-    assert rig.status.state == "bad_sensor"
-    assert rig.run(60, labels=["healthy"])[-1].health > 0.8
-    assert rig.events[1:] == [("sensor", "cleared", "warning")]
+@pytest.mark.parametrize("load", [0.8, None])
+def test_unbalance_is_critical_by_its_velocity_and_is_named_with_current_figures(rig, load):
+    turn = np.sin(2 * np.pi * 2 * np.arange(2560) / 2560)  # 0.25 m/s² of it is 2.8 mm/s
+    for amplitude, days in (0.25, 2), (0.5, 2), (0.75, 2):
+        rig.run(
+            days * DAY,
+            load=load,
+            shape=lambda x, a=amplitude: np.diff(x, prepend=0) + a * turn,
+            every_s=HOUR,
+            cycles=3,
+        )
+    assert rig.open == CRITICAL
+    latest = rig.table(AlertRow)[-1]
+    assert rig.now_us - latest.time <= DAY * SECOND and "order 1 rose to 3.0 times" in latest.message
+    assert {(row.part, row.certain) for row in rig.table(CauseRow)} == {("unbalance", True)}
 
 
-def test_a_model_that_stops_recognising_an_engine_is_drift_but_a_new_model_is_not(rig):
-    rig.run(60, labels=["healthy"])
-    rig.run(60, labels=["unknown"], model="m2")
-    rig.run(60, labels=["healthy"], model="m3")
-    assert rig.events == []
-    rig.run(60, labels=["unknown"], model="m3")
-    assert rig.events == [RAISED] and "doesn't recognise rose from 0% to 100%" in rig.alerts[0].message
+def test_each_measure_is_stored_with_what_was_expected(rig):
+    rig.run(5 * HOUR, 2, every_s=600, cycles=10)
+    rows = [row for row in rig.table(MeasureRow) if row.measure == "overall level"]
+    assert len(rows) == 30 and rows[0].expected is None
+    assert (rows[-1].value, rows[-1].expected, rows[-1].rpm) == pytest.approx((2.5, 2.5, 600), rel=0.02)
+    assert rows[-1].margin == pytest.approx(2.5 * (2**0.5 - 1), rel=0.15)
+    assert len({row.measure for row in rig.table(MeasureRow)}) == 21
 
 
-def simulate(rig, speed, condition):
-    """Give the time at which a simulated engine's condition changed."""
-    engine = SimulatedEngine("g1", seed=3, speed=speed, cold=True)
-    rig.fleet = Fleet(types={"t": TypeSettings(**asdict(engine.engine_type))}, engines={"g1": Engine("t")})
-    messages, onset_us = list(engine.run(60, rpm=1500, load=0.5)), engine.now_us
-    rig.feed(cut_windows([*messages, *engine.run(30, rpm=1500, load=0.5, condition=condition)], rig.fleet))
-    return onset_us
-
-
-@pytest.mark.parametrize("condition", ["healthy", "misfire", "fuel_supply_25", "valve_clearance_widest"])
-def test_one_simulated_cylinder_is_noticed_with_only_rpm_and_no_model(rig, condition):
-    onset_us = simulate(rig, "rpm", condition)
-    assert [row.time > onset_us for row in rig.alerts] == [True] * (condition != "healthy")
-    assert not any("cylinder" in row.message for row in rig.alerts)
-
-
-def test_a_cam_mark_names_the_valve_but_none_is_blamed_for_a_weak_cylinder(new_rig):
-    loose, weak = new_rig(), new_rig()
-    simulate(loose, "cam", Condition(clearance_mm=0.1, cylinder=1))
-    simulate(weak, "cam", Condition(fuel_supply=0.25, cylinder=5))
-    assert "cylinder 1, intake valve closing" in loose.alerts[0].message
-    assert "valve" not in weak.alerts[0].message
-
-
-@pytest.mark.parametrize(
-    ("run", "earliest", "latest"), [("1_2", 784, 841), ("2_1", 0, 901), ("2_2", 0, 420), ("3_1", 464, 505)]
-)
-def test_a_real_run_to_failure_gives_one_alert_that_turns_critical_in_time(rig, data, run, earliest, latest):
-    snapshots = np.load(data / f"run-to-failure/Bearing{run}.npz")["acc_mg"] * np.float32(GRAVITY / 1000)
-    windows = [
-        Window("b", channel, n * 10 * SECOND, 25_600, np.ascontiguousarray(samples, np.float32), cut="fixed")
-        for n, snapshot in enumerate(snapshots)
-        for channel, samples in zip("hv", snapshot.T, strict=True)
-    ]
-    rig.feed(windows)
-    assert rig.events in (
-        [RAISED, WORSE],
-        [RAISED, WORSE, WORSE],
+def test_settings_apply_by_type_engine_and_channel(tmp_path):
+    (path := tmp_path / "fleet.toml").write_text(
+        """
+        [types.t]
+        alerts = { sensitivity = 2, level_db = 4 }
+        by_channel.y.limits.velocity_mm_s = { warning = 1e-3 }
+        [engines.g1]
+        type = "t"
+        by_channel.y.alerts.sensitivity = 1
+        """
     )
-    assert earliest <= rig.alerts[1].time / (10 * SECOND) <= latest
+    rig = Rig(fleet=load_fleet(path))
+    rig.run(60, channels="xy")
+    rig.run(60, 1.35, channels="xy")
+    assert [(row.kind, row.channel) for row in rig.alerts] == [("limit", "y"), ("drift", "x")]
+
+
+def simulate(rig, engine, stages, every_s=0):
+    """Give the time at which the last stage began."""
+    messages = []
+    for seconds, options in stages:
+        began_us = engine.now_us
+        for _ in range(seconds // every_s if every_s else 1):
+            messages += engine.run(2 if every_s else seconds, rpm=1500, **options)
+            engine.skip(every_s - 2) if every_s else None
+    rig.feed(cut_windows(messages, rig.fleet))
+    return began_us
+
+
+@pytest.mark.parametrize(("every_s", "scale"), [(0, 1), (600, 160)])
+@pytest.mark.parametrize("condition", ["healthy", "misfire", "valve_clearance_widest", "injection_late_2"])
+def test_one_simulated_cylinder_is_noticed_with_only_rpm_in_a_stream_and_in_bursts(
+    rig, condition, every_s, scale
+):
+    engine = SimulatedEngine("g1", seed=3, speed="rpm", cold=True)
+    stages = [(90 * scale, {"load": 0.5}), (30 * scale, {"load": 0.5, "condition": condition})]
+    onset_us = simulate(rig, engine, stages, every_s)
+    assert [row.time > onset_us for row in rig.alerts[:1]] == [True] * (condition != "healthy")
+
+
+def test_a_simulated_cold_start_and_load_steps_with_no_load_sent_are_quiet(rig):
+    engine, windows = SimulatedEngine("g1", seed=4, speed="rpm"), []
+    for load in 0.1, 1.0, 0.5, None, 0.8:
+        if load is None:
+            windows += cut_windows(engine.run(8, rpm=0), rig.fleet)
+            engine.skip(DAY)
+        else:
+            windows += cut_windows(engine.run(70, rpm=1500, load=load), rig.fleet)
+    for window in windows:
+        window.load = None
+    rig.feed(windows)
+    assert (rig.events, rig.status.state) == ([], "healthy")

@@ -2,25 +2,26 @@ import numpy as np
 import pytest
 from scipy import signal, stats
 
-from crankwatch.operators.monitor import measures, pattern
-from crankwatch.operators.monitor.broadband import Broadband
+from crankwatch.operators.monitor.measures import bands, catalog, pattern, spectrum
+from crankwatch.operators.monitor.measures.broadband import BroadbandFilter, Squares
 from crankwatch.schemas.config.fleet_file import Engine, Fleet, TypeSettings
 from crankwatch.schemas.config.monitoring import Limit, Limits
 from crankwatch.schemas.signals import Window
 from crankwatch.schemas.tables.alerts import BroadbandRow
+from tests.support.rig import Rig
 
 
 @pytest.mark.parametrize(("rate", "size"), [(25_600, 1920), (25_600, 1931), (10_000, 523), (96_000, 9)])
 def test_measures_match_plain_filters_across_windows(rate, size):
     samples = (np.random.default_rng(size).laplace(size=3 * size) + 9.8).astype(np.float32)
-    memory, out = measures.new_memory(), np.zeros(measures.OF_WINDOW)
+    memory = bands.new_memory()
     for window in samples.reshape(3, size):
-        measures.measure(window, 0, measures.band_filters(rate), memory, out)
+        bands.add_bands(window, 0, bands.band_filters(rate), memory, out := np.zeros(catalog.LEVELS.stop))
     last = samples[-size:].astype(float)
-    assert out[measures.LEVEL] == pytest.approx(10 * np.log10(last.var()))
-    assert out[measures.IMPULSIVENESS] == pytest.approx(10 * np.log10(stats.kurtosis(last, fisher=False)))
+    assert out[catalog.LEVEL] == pytest.approx(10 * np.log10(last.var()))
+    assert out[catalog.IMPULSIVENESS] == pytest.approx(10 * np.log10(stats.kurtosis(last, fisher=False)))
     for hz, level, (gain, *feedback) in zip(
-        measures.BANDS_HZ, out[measures.BANDS], measures.band_filters(rate).T, strict=True
+        catalog.BANDS_HZ, out[catalog.BANDS], bands.band_filters(rate).T, strict=True
     ):
         if hz > 0.45 * rate:
             assert np.isnan(level)
@@ -35,10 +36,10 @@ def broadband_of(hz, rate, size, windows, cut):
     samples = (9.8 + 3 * np.sqrt(2) * np.sin(2 * np.pi * hz * np.arange(size * windows) / rate + 1)).astype(
         np.float32
     )
-    broadband = Broadband()
+    broadband, squares = BroadbandFilter(), Squares()
     for n, window in enumerate(samples.reshape(windows, size)):
-        broadband.add(Window("e", "x", 0, rate, window, cut=cut), n * size / rate)
-    return broadband.block.rms()
+        squares.add(*broadband.add(Window("e", "x", 0, rate, window, cut=cut), n * size / rate))
+    return squares.rms()
 
 
 @pytest.mark.parametrize(
@@ -58,17 +59,44 @@ def test_broadband_of_a_sine_is_its_integrals(hz, rate, size, windows, cut):
         assert displacement == pytest.approx(3e6 / omega**2, rel=0.02)
 
 
+@pytest.mark.parametrize(("hz", "rate"), [(100, 1000), (250, 1000), (400, 1000), (8, 20), (4.4, 10)])
+def test_velocity_holds_near_the_top_of_the_band_at_low_rates(hz, rate):
+    acceleration, velocity, _ = broadband_of(hz, rate, 10 * rate, 6, "fixed")
+    assert (acceleration, velocity) == pytest.approx(
+        (3, 3e3 / (2 * np.pi * hz)), rel=0.03 if rate > 10 else 0.07
+    )
+
+
+def test_each_order_is_the_velocity_of_its_sine():
+    turns, total = 2 * np.arange(1931) / 1931, spectrum.SpectrumSum()
+    samples = 9.8 + sum(a * np.sin(2 * np.pi * k * turns + k) for k, a in ((0.5, 1), (1, 4), (2, 3), (3, 9)))
+    total.add(Window("e", "x", 0, 1931 / 0.08, samples.astype(np.float32), 1500))
+    velocities = [1e3 * a / 2**0.5 / (2 * np.pi * 25 * k) for k, a in ((0.5, 1), (1, 4), (2, 3))]
+    assert 10 ** (np.array(total.orders_db()) / 20) == pytest.approx(velocities, rel=0.02)
+
+
+def test_the_detail_shows_a_resonance_and_not_a_tilt():
+    def detail(*transfer):
+        total = spectrum.SpectrumSum()
+        for noise in np.random.default_rng(0).standard_normal((8, 8000)):
+            total.add(Window("e", "x", 0, 25_600, signal.lfilter(*transfer, noise).astype(np.float32)))
+        return total.detail_db(25_600)
+
+    assert np.nanmax(abs(detail([5], [1, -0.9]) - detail([1], [1]))) < 0.5
+    assert spectrum.DETAIL_HZ[np.nanargmax(detail(*signal.iirpeak(3200, 10, 25_600)))] == pytest.approx(3200)
+
+
 @pytest.mark.parametrize(("hz", "gain"), [(0.5, 1 / 64), (2, 0.707), (1000, 0.707), (4000, 0.003)])
 def test_broadband_runs_from_2_to_1000_hz(hz, gain):
     assert broadband_of(hz, 25_600, 2560, 90, "fixed")[0] == pytest.approx(3 * gain, rel=0.03, abs=0.01)
 
 
-def test_limits_need_no_baseline_and_clear_with_hysteresis(new_rig):
-    free = new_rig()
+def test_limits_need_no_baseline_and_clear_with_hysteresis():
+    free = Rig()
     free.run(30)
     usual = free.table(BroadbandRow)[-1].acceleration
     limits = Limits(acceleration_m_s2=Limit(0.97 * usual, 1.15 * usual))
-    rig = new_rig(fleet=Fleet(types={"t": TypeSettings(limits=limits)}, engines={"g1": Engine("t")}))
+    rig = Rig(fleet=Fleet(types={"t": TypeSettings(limits=limits)}, engines={"g1": Engine("t")}))
     rig.run(10, 1.05)
     rig.run(10, 1.25)
     rig.run(60, 0.94)
@@ -85,7 +113,7 @@ def impacts(angles, turn, rng):
 
 
 def traced(angles, turn, template=None, slip=0):
-    tracing, rng = pattern.Tracing(template), np.random.default_rng(turn)
+    tracing, rng = pattern.PatternSum(template), np.random.default_rng(turn)
     for cycle in range(20):
         tracing.add(impacts(angles, turn + slip * cycle, rng))
     return tracing.mean()
@@ -93,8 +121,8 @@ def traced(angles, turn, template=None, slip=0):
 
 def test_a_pattern_shows_one_moved_impact_wherever_the_cycle_is_cut():
     template = traced([0, 100, 330, 400, 610], 0)
-    assert pattern.departures(traced([0, 100, 330, 400, 610], 211, template), template)[0] < 7
-    assert pattern.departures(traced([0, 100, 326, 400, 610], 211, template), template)[0] > 10
+    assert abs(traced([0, 100, 330, 400, 610], 211, template) - template).max() < 7
+    assert abs(traced([0, 100, 326, 400, 610], 211, template) - template).max() > 10
 
 
 def test_a_wrong_speed_gives_no_pattern():

@@ -11,13 +11,11 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from ...schemas.config.engine import EngineType
-from ...schemas.signals import Samples
-from ..crank.events import locate_change
+from ....schemas.packing import State
+from ....schemas.signals import Samples
 
 BINS = 256
 WIDTH = 2  # bins that each point of a pattern covers
-EVENT_BINS = 12  # about as long as an impact rings
 FEWEST_CYCLES, MOST_CYCLES = 8, 14
 MOST_SLIP = 0.25  # bins a cycle
 
@@ -74,7 +72,7 @@ def add_cycle(samples: Samples, template: Pattern, sums: Pattern) -> float:
     return exact
 
 
-class Tracing(msgspec.Struct, array_like=True):
+class PatternSum(State):
     """The pattern of one block's first cycles."""
 
     template: Pattern | None  # without one, the cycles are matched to each other
@@ -95,26 +93,3 @@ class Tracing(msgspec.Struct, array_like=True):
             (after - before + BINS / 2) % BINS - BINS / 2 for before, after in pairwise(self.turns)
         )
         return self.sums / np.float32(len(self.turns)) if abs(slips[len(slips) // 2]) <= MOST_SLIP else None
-
-    def locate(self, engine_type: EngineType, rocking: bool) -> str | None:
-        """The cylinder and event behind a change, if one explains it. The cycles must be cut by angle.
-
-        A weak cylinder rocks the engine and makes every valve early or late, so then no valve is blamed.
-        """
-        pattern = self.mean()
-        if pattern is None or self.template is None:
-            return None
-        turn = round(sorted(self.turns)[len(self.turns) // 2] + (WIDTH - 1) / 2)
-        now, before = (10 ** (np.roll(decibels, turn) / 10) for decibels in (pattern, self.template))
-        change = locate_change(now, before, engine_type)
-        events = (
-            [event for event in change.events if event.name == "combustion" or not rocking] if change else []
-        )
-        return " or ".join(map(str, events)) or None
-
-
-def departures(pattern: Pattern, template: Pattern) -> tuple[float, float]:
-    """The largest difference at one angle, where an impact has moved, and over the length of an impact."""
-    difference = pattern - template
-    totals = np.concatenate([difference, difference[:EVENT_BINS]]).cumsum()
-    return float(abs(difference).max()), float(abs(totals[EVENT_BINS:] - totals[:BINS]).max()) / EVENT_BINS

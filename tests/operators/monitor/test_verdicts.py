@@ -2,6 +2,7 @@ import pytest
 
 from crankwatch.schemas.signals import SECOND
 from crankwatch.schemas.tables.crank import CycleRow
+from tests.support.rig import Rig
 
 
 def test_a_fault_is_named_with_its_evidence_before_there_is_a_baseline(rig):
@@ -47,7 +48,7 @@ def turn(rig, seconds, every, phased=True, labels=None):
         )
         for n, start in enumerate(range(rig.now_us, rig.now_us + seconds * SECOND, SECOND // 5))
     ]
-    rig.monitor.crank_cycles(cycles, rig.rows)
+    rig.feed([], cycles=cycles)
     rig.run(seconds, labels=labels)
 
 
@@ -89,8 +90,8 @@ def test_a_doubtful_fault_alerts_if_it_is_new_to_an_engine_in_the_same_state(rig
     assert [row.kind for row in rig.alerts] == ["fault"] * (between == "nothing")
 
 
-def test_what_the_model_makes_of_a_cold_start_raises_nothing_unless_it_outlasts_the_warm_up(new_rig):
-    warms, stays = new_rig(), new_rig()
+def test_what_the_model_makes_of_a_cold_start_raises_nothing_unless_it_outlasts_the_warm_up():
+    warms, stays = Rig(), Rig()
     for rig, later in (warms, "healthy"), (stays, "injection_late"):
         rig.stand(86_400)
         rig.run(60, labels=["unknown"])

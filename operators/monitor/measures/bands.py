@@ -1,4 +1,4 @@
-"""What baselines rest on: measures of a window, in dB, that no model changes.
+"""A window's overall level, its level in 16 wide bands, and its impulsiveness.
 
 The bands come from filters that run on from one window to the next. Unlike a transform, they cost the same
 at any window length and don't care where in the cycle a window is cut.
@@ -10,7 +10,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from ...schemas.signals import Samples
+from ....schemas.signals import Samples
 
 Array = NDArray[np.float64]
 
@@ -19,14 +19,6 @@ BAND_COUNT = len(BANDS_HZ)
 SHARPNESS = 1.4  # Q of each of a band's two sections
 SETTLING_S = 0.2  # of the lowest band
 STRIDE = 8  # samples filtered at a time, so that the filters of all bands stay in vector registers
-
-# Positions in a vector of measures. NaN marks one that is missing. Each window has those before TIMING.
-LEVEL = 0
-BANDS = slice(1, 1 + BAND_COUNT)
-IMPULSIVENESS, TIMING, STRENGTH, CONFIDENCE, FAULT_SHARE, UNKNOWN_SHARE, COUNT = range(
-    BANDS.stop, BANDS.stop + 7
-)
-OF_WINDOW, OF_PATTERN, OF_MODEL = TIMING, slice(TIMING, CONFIDENCE), slice(CONFIDENCE, COUNT)
 
 _FAST = {"contract", "reassoc", "nsz", "arcp"}  # all of fast math that leaves NaN its meaning
 
@@ -61,8 +53,8 @@ def _advance(slopes: Array, start: int, count: int, filters: Array, memory: Arra
 
 
 @numba.njit(cache=True, fastmath=_FAST, error_model="numpy")
-def measure(samples: Samples, rehearsals: int, filters: Array, memory: Array, out: Array) -> None:
-    """Write a window's measures to `out`.
+def add_bands(samples: Samples, rehearsals: int, filters: Array, memory: Array, sums: Array) -> None:
+    """Add the level, the bands and the impulsiveness to `sums`, in dB.
 
     After a gap the filters know nothing, and first settle on `rehearsals` repeats of the window.
     """
@@ -92,8 +84,8 @@ def measure(samples: Samples, rehearsals: int, filters: Array, memory: Array, ou
         square = (samples[index] - mean) ** 2
         second += square
         fourth += square * square
-    out[LEVEL] = 10 * np.log10(second / size) if second else np.nan
-    out[IMPULSIVENESS] = 10 * np.log10(size * fourth / second**2)
+    sums[0] += 10 * np.log10(second / size) if second else np.nan
+    sums[1 + BAND_COUNT] += 10 * np.log10(size * fourth / second**2)
     for band in range(BAND_COUNT):
         total = energy[band] + second * 1e-4  # a band 40 dB under the level holds only leakage and noise
-        out[1 + band] = 10 * np.log10(total / size) if filters[0, band] and second else np.nan
+        sums[1 + band] += 10 * np.log10(total / size) if filters[0, band] and second else np.nan

@@ -1,0 +1,124 @@
+"""Judges each block of one channel: first the sensor, then the engine. Only then is the block learned."""
+
+import math
+
+import msgspec
+import numpy as np
+
+from ...schemas.config.monitoring import WatchSettings
+from ...schemas.packing import State
+from ...schemas.signals import SECOND
+from ...schemas.tables import Row
+from ..alerts.updates import AlertUpdate, Condition
+from ..conditions import Conditions, Duty, mean_conditions
+from ..diagnosis.verdict import Verdict
+from . import wording
+from .baseline import BY_SPEED
+from .blocks import Block
+from .comparison import SUDDEN, Comparison, Deviation, deviation, is_outlier
+from .limits import LimitCheck
+from .margins import blocks_to_confirm
+from .measures.catalog import DETAIL, LEVEL, Array
+from .reference import Reference
+from .sensor import Sensor, badly_mounted, is_only_noise
+from .trends import Trends
+from .watch import Watch
+
+UNSTEADY = 0.15  # the doubt from changing speed and load above which a block is not learned
+BLIND = 1.5  # the doubt with which a level of three times normal would pass
+
+
+class Judgement(msgspec.Struct):
+    condition: Condition
+    updates: list[AlertUpdate] = []
+    rows: list[Row] = []
+    score: float | None = None  # in margins, if the block was compared with a baseline
+    normal: bool = False  # it was fit to be learned
+
+
+class Judge(State):
+    trends: Trends
+    late: bool = False  # this one judges a backlog, which teaches nothing
+    duty: Duty = msgspec.field(default_factory=Duty)
+    sensor: Sensor = msgspec.field(default_factory=Sensor)
+    watch: Watch = msgspec.field(default_factory=Watch)
+    limits: LimitCheck = msgspec.field(default_factory=LimitCheck)
+    verdict: Verdict = msgspec.field(default_factory=Verdict)
+    stood_us: int | None = None  # when the engine was last seen standing
+    speed_is_zero: bool = False  # though the engine shakes
+
+    def stop(self, time_us: int) -> None:
+        self.stood_us, self.duty.stood, self.verdict.block = time_us, True, {}
+
+    def judge(
+        self, block: Block, reference: Reference, settings: WatchSettings, spacing_us: float
+    ) -> Judgement:
+        """`spacing_us` is the time between rows of `measures`."""
+        at, speed_range, load_range = mean_conditions(block.conditions, block.rpms, block.loads)
+        self.duty.end_block(at.time_us)
+        values, blocks = block.values(), blocks_to_confirm(self.duty.interval_s)
+        if not_running := self._not_running(at, values, reference, settings.alerts.start_s):
+            return Judgement(not_running)
+
+        at, lost, doubt = reference.complete(at)
+        lost = "speed" if self.speed_is_zero else lost
+        if lost == "speed":
+            values[DETAIL.start :] = np.nan  # the finer measures move with speed
+        unsteady = math.hypot(BY_SPEED * speed_range, load_range) / 2
+        found = deviation(reference.baselines, at, values, blocks, math.hypot(doubt, unsteady))
+        trouble = self.sensor.inspect(block) or badly_mounted(found.values - found.normal - found.drift)
+        updates = self.sensor.update([cause for cause in (trouble, lost) if cause], blocks, at.time_us)
+        votes = self.verdict.close_block(trusted=not trouble)
+        if trouble not in (None, "clipped") or math.isnan(values[LEVEL]):
+            return Judgement(Condition("learning", reason="The sensor's signal can't be used"), updates)
+
+        now, news, drift_updates = self.watch.add(
+            found, at.time_us, self.duty, settings, clipped=bool(trouble)
+        )
+        result, drifted = _outcome(found, now), bool(self.watch.drift.level)
+        result.updates = updates + drift_updates
+        result.rows = self.trends.add_measures(at, found, now, block.end_us, spacing_us)
+        if block.squares.count:
+            result.rows += self.trends.add_broadband(block)
+            result.updates += self.limits.update(block.squares.rms(), settings.limits, blocks, at.time_us)
+        if votes and unsteady < UNSTEADY:
+            result.updates += [] if trouble else self.verdict.updates(votes, at, drifted)
+            result.condition.verdict, result.condition.evidence = self.verdict.view(votes)
+        for update in result.updates:
+            update.shifts, update.baseline_us = (
+                list(wording.shifts(found, now).values()),
+                reference.waveform_us(at),
+            )
+
+        if news == "settled" and not self.late:
+            reference.learn(at, values, jump=True)
+        elif not (trouble or lost or drifted or self.late) and unsteady < UNSTEADY and now.score < 1:
+            reference.learn_scatter(found)
+            if not is_outlier(found, settings.alerts):
+                reference.learn(at, values)
+                result.normal = True
+        return result
+
+    def _not_running(
+        self, at: Conditions, values: Array, reference: Reference, start_s: float
+    ) -> Condition | None:
+        if self.speed_is_zero:
+            return None
+        # With no speed signal, only the vibration tells a standing engine from a running one.
+        if at.rpm is None and math.isfinite(values[LEVEL]):
+            known = reference.running_db is not None
+            if not reference.runs_at(values[LEVEL]) if known else is_only_noise(values):
+                self.stop(at.time_us)
+                return Condition("stopped", reason="No speed arrives, and the sensor feels no running engine")
+        if self.stood_us is not None and abs(at.time_us - self.stood_us) < start_s * SECOND:
+            self.verdict.block = {}
+            return Condition("starting")
+        return None
+
+
+def _outcome(block: Deviation, now: Comparison) -> Judgement:
+    if not block.judged[LEVEL]:
+        return Judgement(Condition("learning", reason="There is not yet enough signal for a baseline"))
+    if block.doubts[0, SUDDEN] > BLIND:
+        return Judgement(Condition("learning", reason="The baseline does not cover this speed and load"))
+    return Judgement(Condition("healthy"), score=now.score)

@@ -1,0 +1,1 @@
+"""What baselines rest on: measures of the signal, in dB, that no model changes."""

@@ -1,0 +1,44 @@
+"""The measures of a block, and their positions in its vector. NaN marks one that is missing."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .bands import BANDS_HZ
+from .pattern import BINS
+from .spectrum import DETAIL_HZ, ENGINE_ORDERS
+
+Array = NDArray[np.float64]
+
+LEVEL = 0
+BANDS = slice(1, 1 + len(BANDS_HZ))
+IMPULSIVENESS, VELOCITY = BANDS.stop, BANDS.stop + 1
+ORDERS = slice(VELOCITY + 1, VELOCITY + 1 + len(ENGINE_ORDERS))
+DETAIL = slice(ORDERS.stop, ORDERS.stop + len(DETAIL_HZ))
+PATTERN = slice(DETAIL.stop, DETAIL.stop + BINS)
+SIZE = PATTERN.stop
+
+# Each group has a baseline of its own, because a signal can lack one group and have the others.
+LEVELS, MOTION = slice(0, VELOCITY), slice(VELOCITY, ORDERS.stop)
+GROUPS = LEVELS, MOTION, DETAIL, PATTERN
+
+# Users see the measures before DETAIL one by one, and the rest as three figures that follow them.
+SINGLE = slice(0, DETAIL.start)
+SHAPE, TIMING, STRENGTH, NAMED = range(SINGLE.stop, SINGLE.stop + 4)
+NAMES = [
+    "overall level",
+    *(f"level around {hz:g} Hz" if hz < 1000 else f"level around {hz / 1000:g} kHz" for hz in BANDS_HZ),
+    "impulsiveness",
+    "velocity",
+    *(f"velocity at order {order:g}" for order in ENGINE_ORDERS),
+    "shape of the spectrum",
+    "timing of an impact in the cycle",
+    "strength of an impact in the cycle",
+]
+UNITS = ["m/s²"] * BANDS.stop + ["kurtosis"] + ["mm/s"] * (ORDERS.stop - VELOCITY) + ["dB"] * 3
+
+_DB_PER_DECADE = np.array([10 if unit == "kurtosis" else 20 for unit in UNITS[SINGLE]])
+
+
+def in_units(named_db: Array) -> Array:
+    """The named measures in their UNITS."""
+    return np.concatenate([10 ** (named_db[SINGLE] / _DB_PER_DECADE), named_db[SHAPE:]])

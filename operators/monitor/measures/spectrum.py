@@ -1,0 +1,110 @@
+"""Velocity at the lowest engine orders, and the fine detail of the spectrum.
+
+The detail is the level of narrow bands less that of their neighbours. It shows the machine's resonances and
+tones, and hardly moves with load, which changes neighbouring bands alike.
+"""
+
+import math
+from functools import lru_cache
+
+import msgspec
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from ....schemas.packing import State
+from ....schemas.signals import Samples, Window
+
+Array = NDArray[np.float64]
+
+ENGINE_ORDERS = (0.5, 1.0, 2.0)  # vibrations in each turn of the crank
+DETAIL_HZ = 400 * 2 ** (np.arange(29) / 6)
+MOST_WINDOWS = 8  # of a block. More would cost time and add little.
+_NEIGHBOURS = 4  # bands on each side
+_STEPS = 64  # that a cycle is reduced to, for its orders
+
+
+@numba.njit(cache=True, fastmath=True)
+def _add_orders(samples: Samples, turns: int, duration_s: float, powers: Array) -> None:
+    """Add the mean square velocity of each order, in (mm/s)². The samples are one cycle of `turns` turns."""
+    means = np.empty(_STEPS)
+    for step in range(_STEPS):
+        means[step] = samples[step * len(samples) // _STEPS : (step + 1) * len(samples) // _STEPS].mean()
+    for index, order in enumerate(ENGINE_ORDERS):
+        rotation, total = np.exp(2j * np.pi * order * turns / _STEPS), 0j
+        for mean in means:
+            total = total * rotation + mean
+        velocity = abs(total) / _STEPS * 1000 * duration_s / (2 * np.pi * order * turns)
+        powers[index] += 2 * velocity**2 if order * turns >= 1 else 0
+
+
+@numba.njit(cache=True, fastmath=True)
+def _tapered(samples: Samples, size: int) -> Samples:
+    """The samples about their mean, faded in and out over a sixteenth each, and padded to `size`."""
+    out, mean, fade = np.zeros(size, np.float32), np.float32(samples.mean()), len(samples) // 16
+    for index in range(len(samples)):
+        out[index] = samples[index] - mean
+    for index in range(fade):
+        share = index / fade
+        out[index] *= share * share * (3 - 2 * share)
+        out[len(samples) - 1 - index] *= share * share * (3 - 2 * share)
+    return out
+
+
+@lru_cache(maxsize=256)
+def _band_positions(size: int, rate_hz: int) -> NDArray[np.float32]:
+    """Where each line of the transform lies among the bands, counting the first band as 1."""
+    hz = np.fft.rfftfreq(size, 1 / rate_hz).clip(1)
+    return (1 + 6 * np.log2(hz / DETAIL_HZ[0])).astype(np.float32)
+
+
+@numba.njit(cache=True, fastmath=True)
+def _add_bands(lines: NDArray[np.complexfloating], positions: NDArray[np.float32], powers: Array) -> None:
+    """Each line is shared between its two nearest bands, so that a tone which moves changes them smoothly."""
+    for line in range(len(lines)):
+        if 0 < positions[line] < len(powers) - 1:
+            band, power = int(positions[line]), lines[line].real ** 2 + lines[line].imag ** 2
+            powers[band] += power * (band + 1 - positions[line])
+            powers[band + 1] += power * (positions[line] - band)
+
+
+class SpectrumSum(State):
+    """The spectrum of one block's first windows."""
+
+    windows: int = 0
+    cycles: int = 0
+    orders: Array = msgspec.field(default_factory=lambda: np.zeros(len(ENGINE_ORDERS)))
+    bands: Array = msgspec.field(default_factory=lambda: np.zeros(len(DETAIL_HZ) + 2))  # a spare at each end
+
+    def add(self, window: Window) -> None:
+        samples = window.samples
+        if self.windows == MOST_WINDOWS or len(samples) < _STEPS:
+            return
+        self.windows += 1
+        size = 1 << (len(samples) - 1).bit_length()
+        lines = np.fft.rfft(_tapered(samples, size))
+        _add_bands(lines, _band_positions(size, round(window.rate_hz)), self.bands)
+        if window.rpm and (turns := round(window.duration_s * window.rpm / 60)):
+            self.cycles += 1
+            _add_orders(samples, turns, window.duration_s, self.orders)
+
+    def orders_db(self) -> list[float]:
+        return [10 * math.log10(power / self.cycles) if power else math.nan for power in self.orders.tolist()]
+
+    def detail_db(self, rate_hz: float) -> Array:
+        count, detail = int(np.searchsorted(DETAIL_HZ, 0.4 * rate_hz)), np.full(len(DETAIL_HZ), np.nan)
+        powers = self.bands[1 : 1 + count]
+        if count > 2 * _NEIGHBOURS and (total := powers.sum()):
+            # A band 50 dB under the others holds only leakage and noise.
+            detail[:count] = _less_neighbours(count) @ (10 * np.log10(powers + 1e-5 * total))
+        return detail
+
+
+@lru_cache
+def _less_neighbours(count: int) -> Array:
+    """The matrix that takes from each band the straight line through its neighbours."""
+    matrix = np.eye(count)
+    for band in range(count):
+        near = np.arange(max(band - _NEIGHBOURS, 0), min(band + _NEIGHBOURS + 1, count))
+        matrix[band, near] -= np.linalg.pinv(np.vander(near - band, 2))[1]
+    return matrix

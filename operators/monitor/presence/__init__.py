@@ -1,0 +1,1 @@
+"""Notices what does not arrive."""

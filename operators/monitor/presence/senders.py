@@ -1,0 +1,111 @@
+"""Notices a channel that sends no vibration while the engine's other messages show that it runs."""
+
+from collections.abc import Callable
+
+import msgspec
+
+from ....schemas.config.monitoring import WatchSettings
+from ....schemas.limits import MAX_CHANNELS, STOPPED_BELOW_RPM
+from ....schemas.packing import State
+from ....schemas.signals import SECOND, Context, Crank, Frame, Message
+from ...alerts.latch import QUIET, WARNING
+from ...alerts.updates import AlertUpdate, Note
+from .rhythm import MINUTE, PAUSE_US, Rhythm
+
+NEVER_HEARD_US = 15 * MINUTE
+NO_VIBRATION = "No vibration arrives, though the engine runs: check the sensor and its cable"
+ANY = ""  # stands for the channels of an engine that lists none, until one is heard
+
+SettingsOf = Callable[[str | None], WatchSettings]  # by channel
+
+
+class Sender(State):
+    rhythm: Rhythm | None = None  # None until it is heard
+    missed_us: int = 0  # of running time, by the signal's clock
+    since_us: int = 0
+    noticed_us: int | None = None  # when that began to count, by the wall clock
+    silent: bool = False
+
+    def patience_us(self, minutes: float | None) -> float:
+        return (self.rhythm or Rhythm()).patience_us(minutes) if self.rhythm or minutes else NEVER_HEARD_US
+
+
+class Senders(State):
+    channels: dict[str, Sender] = msgspec.field(default_factory=lambda: {ANY: Sender()})
+    reached_us: int | None = None  # by the signal's clock
+    running: bool = True
+
+    @property
+    def all_missed_us(self) -> int:
+        """How long the engine has run since any vibration came."""
+        return min((sender.missed_us for sender in self.channels.values()), default=0) if self.running else 0
+
+    def hear(self, message: Message, arrival_us: int | None, settings_of: SettingsOf) -> list[Note]:
+        advanced = self.reached_us is None or message.t_us >= self.reached_us + SECOND
+        if advanced:
+            self._advance(message.t_us, arrival_us, settings_of)
+        if (running := _runs(message)) is not None:
+            self.running = running
+        notes = self._hear_frame(message) if isinstance(message, Frame) else []
+        return notes + self.check(arrival_us, settings_of) if advanced else notes
+
+    def check(self, now_us: int | None, settings_of: SettingsOf) -> list[Note]:
+        """One topic's backlog can arrive before another's, so silence must last on the wall clock too."""
+        notes = []
+        for name, sender in self.channels.items():
+            if sender.missed_us <= PAUSE_US or sender.silent:
+                continue
+            settings, waited = (
+                settings_of(name or None).alerts,
+                (now_us or 0) - (sender.noticed_us or 0) > PAUSE_US,
+            )
+            overdue = sender.missed_us > sender.patience_us(settings.max_silence_minutes)
+            if overdue and settings.has_vibration and (now_us is None or waited):
+                sender.silent = True
+                update = AlertUpdate("sensor", "silent", WARNING, NO_VIBRATION, sender.since_us)
+                notes.append(Note(self.reached_us or 0, name or None, update))
+        return notes
+
+    def _advance(self, time_us: int, arrival_us: int | None, settings_of: SettingsOf) -> None:
+        last_us, self.reached_us = self.reached_us or time_us, time_us
+        for name in settings_of(None).channels:
+            self._sender(name)
+        for name, sender in self.channels.items() if self.running else ():
+            if sender.missed_us <= 0:
+                sender.since_us, sender.noticed_us = last_us, arrival_us
+            step_us = time_us - last_us
+            if step_us > PAUSE_US:  # the engine may have stood while no message came
+                step_us = min(
+                    step_us, sender.patience_us(settings_of(name or None).alerts.max_silence_minutes) / 2
+                )
+            sender.missed_us += round(step_us)
+
+    def _hear_frame(self, frame: Frame) -> list[Note]:
+        notes = []
+        sender = self.channels.get(frame.channel)
+        if sender is None or sender.rhythm is None:
+            if self.channels.pop(ANY, Sender()).silent:
+                notes.append(Note(frame.t_us, None, AlertUpdate("sensor", "silent", QUIET, "", frame.t_us)))
+            sender = self._sender(frame.channel)
+            sender.rhythm, sender.missed_us = Rhythm(), 0
+        lasted_us = round(len(frame.samples) / frame.rate_hz * SECOND)
+        sender.rhythm.hear(sender.missed_us, lasted_us)
+        if sender.silent:
+            notes.append(
+                Note(frame.t_us, frame.channel, AlertUpdate("sensor", "silent", QUIET, "", frame.t_us))
+            )
+        sender.missed_us, sender.silent = -lasted_us, False
+        return notes
+
+    def _sender(self, name: str) -> Sender:
+        room = len(self.channels) < MAX_CHANNELS
+        return self.channels.setdefault(name, Sender()) if room or name in self.channels else Sender()
+
+
+def _runs(message: Message) -> bool | None:
+    """What a message says of whether its engine runs."""
+    if message.rpm is not None:
+        return message.rpm >= STOPPED_BELOW_RPM
+    if isinstance(message, Crank) and message.teeth_s is not None:
+        return bool(len(message.teeth_s))
+    return True if isinstance(message, Context) and (message.kw or message.load or 0) > 0 else None

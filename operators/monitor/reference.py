@@ -1,0 +1,79 @@
+"""All that a channel has learned at one sample rate."""
+
+import math
+
+import msgspec
+import numpy as np
+
+from ...schemas.config.monitoring import AlertSettings
+from ...schemas.packing import State
+from ..conditions import Conditions
+from .baseline import BY_SPEED, Baseline
+from .comparison import Deviation
+from .margins import DOUBTS, SCALES, UNKNOWN_LOAD, new_baselines
+from .measures.catalog import GROUPS, LEVEL, LEVELS, MOTION, Array
+from .measures.pattern import Pattern
+
+STANDING_DB = -12.0  # against the running level
+SHAKING_DB = 10.0  # 3 m/s². No standing engine shakes so much.
+LOST_SPEED = 0.08  # the least doubt about a speed that no longer arrives, as a share of it
+
+
+class Reference(State):
+    rate_hz: float
+    baselines: list[Baseline] = msgspec.field(default_factory=new_baselines)  # one for each of GROUPS
+    running_db: float | None = None  # the level that was last normal
+    waveforms_us: list[int] = []  # of the window that was kept at each anchor
+
+    @property
+    def levels(self) -> Baseline:
+        return self.baselines[0]
+
+    def runs_at(self, level_db: float) -> bool:
+        """Whether the engine runs at this level, whatever its speed signal says."""
+        return level_db > (SHAKING_DB if self.running_db is None else self.running_db + STANDING_DB)
+
+    def complete(self, at: Conditions) -> tuple[Conditions, str | None, float]:
+        """Fill in a speed or load that has stopped arriving. Also give its name, and the doubt that adds."""
+        last = self.levels.last
+        if last and at.load is None and last.load is not None:
+            at, lost, doubt = msgspec.structs.replace(at, load=last.load), "load", UNKNOWN_LOAD
+        else:
+            lost, doubt = None, 0.0
+        if last and at.rpm is None and last.rpm is not None:
+            speeds = max(LOST_SPEED, float(np.ptp(self.levels.anchors[:, 0])) / 2)
+            return msgspec.structs.replace(at, rpm=last.rpm), "speed", math.hypot(doubt, BY_SPEED * speeds)
+        return at, lost, doubt
+
+    def template(self, at: Conditions) -> Pattern | None:
+        """The pattern to turn a block's cycles to."""
+        baseline = self.baselines[-1]
+        return (baseline.expect(at).normal + baseline.drift).astype(np.float32) if baseline.count else None
+
+    def level_and_margin(self, at: Conditions, settings: AlertSettings) -> tuple[float, float] | None:
+        if not self.levels.count:
+            return None
+        normal, doubt, _ = self.levels.expect(at)
+        doubt_db = DOUBTS * SCALES[LEVEL] * math.hypot(doubt, UNKNOWN_LOAD * (at.load is None))
+        margin = math.hypot(settings.level_db, DOUBTS * self.levels.scatter[LEVEL], doubt_db)
+        return float(normal[LEVEL]), margin / settings.sensitivity
+
+    def learn_scatter(self, block: Deviation) -> None:
+        for baseline, group, doubt in zip(self.baselines, GROUPS, block.own_doubts, strict=True):
+            baseline.learn_scatter(block.errors[group], doubt)
+
+    def learn(self, at: Conditions, values: Array, *, jump: bool = False) -> None:
+        for baseline, group in zip(self.baselines, GROUPS, strict=True):
+            if not np.isnan(values[group]).all():
+                baseline.learn(at, values[group], jump=jump)
+        for baseline, group in zip(self.baselines, (LEVELS, MOTION), strict=False):
+            baseline.bound_warm_up(SCALES[group])
+        self.running_db = float(values[LEVEL])
+
+    def waveform_us(self, at: Conditions) -> int | None:
+        """The start of the kept window whose speed and load were nearest to these."""
+        return (
+            self.waveforms_us[min(self.levels.nearest_anchor(at), len(self.waveforms_us) - 1)]
+            if self.waveforms_us
+            else None
+        )
