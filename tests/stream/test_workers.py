@@ -32,13 +32,13 @@ from tests.support.load import Wire, write_wav
 from tests.support.working import send
 
 ENGINES = ["007", "7", "Süd 1", "a/b", "e", "f"]
-NOISE = np.random.default_rng(0).normal(0, 1, (50, 500))
+NOISE = np.random.default_rng(0).normal(0, 1, (2000, 500))
 
 
 def frames(numbers, engines=ENGINES):
     """Each holds one cycle."""
     return [
-        make_frame(engine, "x", 17 * 10**14 + n * 10**5, 5000, NOISE[n % 50], index=n * 500, rpm=1200)
+        make_frame(engine, "x", 17 * 10**14 + n * 10**5, 5000, NOISE[n % len(NOISE)], index=n * 500, rpm=1200)
         for n in numbers
         for engine in engines
     ]
