@@ -49,9 +49,10 @@ class EngineState(State):
 
     def push(self, message: Message, arrival_us: int | None, settings: EngineSettings) -> Windowed:
         out = self.windower.push(message, settings.type, arrival_us)
-        out.rows += self.monitor.hear(message, arrival_us, settings.watch)
-        if isinstance(message, Context):
-            out.rows += self.context_log.add(message)
+        for dated in (message,) if out.dated is None else out.dated:
+            out.rows += self.monitor.hear(dated, arrival_us, settings.watch)
+            if isinstance(dated, Context):
+                out.rows += self.context_log.add(dated)
         return out
 
     def cut(self, t_us: int, arrival_us: int | None, settings: EngineSettings) -> Windowed:

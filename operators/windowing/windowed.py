@@ -16,6 +16,7 @@ class Windowed(msgspec.Struct, gc=False):
     cycles: list[CycleRow] = []
     rows: list[Row] = []  # gaps, filled gaps and rejects
     problems: list[SensorProblem] = []
+    dated: list[Message] | None = None  # what a `push` took in place of a message with a doubtful date
 
     def __iadd__(self, other: "Windowed") -> Self:
         self.events += other.events

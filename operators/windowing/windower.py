@@ -75,6 +75,7 @@ class Windower(State, gc=False):
 
     def _place_all(self, checked: tuple[list[Arrived], Windowed], engine_type: EngineType) -> Windowed:
         dated, out = checked
+        out.dated = [message for message, _ in dated]
         for message, arrival_us in dated:
             out += self._place(message, engine_type, arrival_us)
         return out
