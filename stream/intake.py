@@ -3,13 +3,14 @@
 from ..operators.pipeline import Pipeline
 from ..schemas.mapping.decoder import Decoded, Decoder
 from ..schemas.mapping.sparkplug import rebirth_request
-from ..schemas.signals import SECOND
+from ..schemas.signals import SECOND, SensorProblem
 from ..schemas.tables import Row
 from ..schemas.tables.signal import GapRow, RejectRow
 from .losses import Losses
 from .mqtt.delivery import Delivery
 from .mqtt.replies import Replies
 from .notify.notifier import Notifier
+from .refused_sensors import RefusedSensors
 from .rejects import Rejects
 from .shard import Shard, engine_of
 from .state.checkpoint import Checkpoint
@@ -26,13 +27,14 @@ class Intake:
         self._decoder, self._rejects = Decoder(shard.fleet, checkpoint.siblings), Rejects()
         self.redeliveries = Redeliveries(checkpoint.deliveries)
         self.losses = Losses()
+        self._refused = RefusedSensors(pipeline.engines)
         self._rebirths_us: dict[str, int] = {}  # when each Sparkplug node was last asked
         self._rows: list[Row] = []
         self.messages = self.bytes = 0  # since the last commit
 
     def take(self, deliveries: list[Delivery]) -> list[int]:
         """Run a batch through the pipeline, and give each message's age in microseconds."""
-        lags_us, known, repeats = [], self._pipeline.engines, False
+        lags_us, live, known, repeats = [], [], self._pipeline.engines, False
         for delivery in deliveries:
             self.bytes += len(delivery.payload)
             is_new, is_mapped = (
@@ -56,14 +58,26 @@ class Intake:
                         self.losses.at_qos_0.add(message.engine)
                     if is_new:
                         self._pipeline.push(message, delivery.arrival_us)
+                        live.append(message)
                 # A mapped payload may be dated by its arrival, and could then not be told from a new one.
                 elif is_new and not (is_mapped and message.engine in known):
                     self._pipeline.push(message)
         if repeats:  # new messages wait behind them, so no engine has fallen idle
             self._pipeline.silence.excuse()
-        self.keep(self._pipeline.process())
+        self.keep(rows := self._pipeline.process())
+        if deliveries:
+            self._tell(self._refused.processed(live, rows, deliveries[-1].arrival_us))
         self.messages += len(deliveries)
         return lags_us
+
+    def alert_on_refused(self, now_us: int) -> None:
+        self._tell(self._refused.due(now_us))
+
+    def _tell(self, problems: list[SensorProblem]) -> None:
+        for problem in problems:
+            self._pipeline.push_problem(problem)
+        if problems:
+            self.keep(self._pipeline.process())
 
     def _refuse(self, decoded: Decoded, delivery: Delivery, *, is_new: bool) -> None:
         for refusal in decoded.refusals:
@@ -72,6 +86,8 @@ class Intake:
                 self._replies.note(refusal.source.engine, delivery)
             if is_new and self._shard.owns(engine):
                 self._reject(RejectRow(delivery.topic, delivery.arrival_us, refusal.reason))
+                if refusal.source and not (refusal.partial or delivery.retained):
+                    self._refused.refused(refusal.source, refusal.reason, delivery.arrival_us)
         if decoded.missed_birth:
             topic, payload = rebirth_request(delivery.topic, delivery.arrival_us)
             if delivery.arrival_us - self._rebirths_us.get(topic, 0) > _REBIRTH_EVERY_US:

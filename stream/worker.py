@@ -108,6 +108,7 @@ class Worker:
         elif now - self._ticked_at > idle_s / 6:
             listened_s, self._ticked_at = min(now - self._ticked_at, idle_s / 3), now
             self._intake.keep(self._pipeline.tick(time.time_ns() // 1000, listened_s, idle_s))
+            self._intake.alert_on_refused(time.time_ns() // 1000)
         if (
             now - self._committed_at > (_RETIRING_COMMIT_S if self._shard.retiring else COMMIT_S)
             or self._intake.messages > _COMMIT_MESSAGES

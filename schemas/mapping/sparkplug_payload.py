@@ -79,4 +79,4 @@ def value_of(holder: Any, datatype: int) -> Any:
 
 def text_of(text: str | bytes) -> str:
     """Protocol Buffers gives bytes for a string that is not UTF-8."""
-    return text if isinstance(text, str) else text.decode(errors="replace")
+    return text if isinstance(text, str) else str(text, errors="replace")

@@ -57,8 +57,9 @@ class Notifier:
             latest_us = max((cause.time for cause in causes[alert.id]), default=None)
             latest = [cause for cause in causes[alert.id] if cause.time == latest_us]
             notification = notification_of(alert, self._fleet, latest)
+            routed = self._at_highest_severity(alert)
             for key, sender in self._senders.items():
-                if sender.route.wants(alert, notification.site):
+                if sender.route.wants(routed, notification.site):
                     self._outbox.waiting[key].append(notification)
                     self._unposted[key].append(notification)
         for key, waiting in self._outbox.waiting.items():
@@ -84,6 +85,16 @@ class Notifier:
         for sender in self._senders.values():
             sender.close()
         self._forget_finished()
+
+    def _at_highest_severity(self, alert: AlertRow) -> AlertRow:
+        """Whoever was told of a critical alert is told of its end, even if it has eased to a warning."""
+        critical = self._outbox.critical
+        if alert.severity == "critical":
+            critical.add(alert.id)
+        routed = msgspec.structs.replace(alert, severity="critical") if alert.id in critical else alert
+        if alert.event == "cleared":
+            critical.discard(alert.id)
+        return routed
 
     def _read_relays(self) -> None:
         for key, relay in self._relays.items():

@@ -32,6 +32,7 @@ class Outbox(msgspec.Struct):
     """By destination: `mqtt`, or a hash of its name or of a plain webhook's address."""
 
     waiting: dict[str, list[Notification]] = {}
+    critical: set[str] = set()  # the ids of open alerts that have been critical
 
 
 def notification_of(alert: AlertRow, fleet: Fleet, causes: Sequence[CauseRow] = ()) -> Notification:

@@ -26,7 +26,7 @@ def title_of(notifications: Sequence[Notification]) -> str:
     alerts, sites = [one.alert() for one in notifications], {one.site for one in notifications}
     event, engines = alerts[0]["event"], {alert["engine"] for alert in alerts}
     severity = "critical" if any(alert["severity"] == "critical" for alert in alerts) else "warning"
-    state = {"raised": severity, "escalated": f"now {severity}"}.get(event, str(event)).capitalize()
+    state = {"raised": severity, "escalated": f"{severity}, and worse"}.get(event, str(event)).capitalize()
     who = engines.pop() if len(engines) == 1 else f"{len(engines)} engines"
     where = _at(sites.pop()) if len(sites) == 1 else f" at {len(sites)} sites"
     return " ".join(f"{state}: {alerts[0]['kind']} alert on {who}{where}".split())

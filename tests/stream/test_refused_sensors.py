@@ -1,17 +1,27 @@
+import json
+
+from crankwatch.schemas.messages import encode, make_frame
 from crankwatch.schemas.signals import SECOND
 from crankwatch.schemas.topics import Source
+from crankwatch.stream import refused_sensors
 from crankwatch.stream.refused_sensors import RefusedSensors
+from tests.support.harness import count, table, until
+from tests.support.working import T0, frames, send, working
 
 HEAD, BLOCK = Source("g", "accel", "head"), Source("g", "accel", "block")
 
 
+def frame(source):
+    return make_frame(source.engine, source.channel, 0, 100, [1])
+
+
 def play(*batches):
     """Each batch is a second's usable and refused sources. Gives the open alerts after each."""
-    sensors, alerts, history = RefusedSensors(), {}, []
+    sensors, alerts, history = RefusedSensors({}), {}, []
     for second, (usable, refused) in enumerate(batches):
         for source in refused:
             sensors.refused(source, "`rate` is 0", second * SECOND)
-        problems = [problem for source in usable for problem in sensors.used(source, second * SECOND)]
+        problems = sensors.processed([frame(source) for source in usable], [], second * SECOND)
         alerts |= {one.channel: one.message for one in problems + sensors.due(second * SECOND)}
         history.append({channel: message for channel, message in alerts.items() if message})
     return history
@@ -37,9 +47,18 @@ def test_an_alert_for_no_known_channel_is_cleared_by_any():
     assert [list(alerts) for alerts in history[-2:]] == [[None], []]
 
 
-def test_after_a_restart_the_first_usable_message_clears_the_alert():
-    sensors = RefusedSensors()
-    assert ("head", "refused", None) in [
-        (one.channel, one.cause, one.message) for one in sensors.used(HEAD, 0)
-    ]
-    assert sensors.used(HEAD, 1) == []
+def test_the_worker_raises_the_alert_and_clears_it_after_a_restart(mosquitto, tmp_path, monkeypatch):
+    monkeypatch.setattr(refused_sensors, "_LEAST_WAIT_US", 0)
+    monkeypatch.setattr("crankwatch.stream.worker.COMMIT_S", 0.1)
+    undecodable = ("crankwatch/e/accel/x", json.dumps({"t": T0, "rate": 100, "samples": [1], "unit": "mm/s"}))
+    too_long = encode(make_frame("kilohertz", "x", T0 * SECOND, 25.6, [0] * 25_600))
+    with working(mosquitto.url, tmp_path):
+        send(mosquitto.url, [undecodable, too_long] * 3)
+        until(lambda: count(tmp_path, "alerts") == 2)
+    messages = dict(table(tmp_path, "alerts").select("engine", "message").rows())
+    assert "refused: 'mm/s' is not a unit" in messages["e"] and "not in kHz" in messages["kilohertz"]
+    assert table(tmp_path, "status").sort("time")["state"][-1] == "bad_sensor"
+    with working(mosquitto.url, tmp_path):
+        send(mosquitto.url, map(encode, frames(range(3))))
+        until(lambda: count(tmp_path, "alerts") == 3)
+    assert table(tmp_path, "alerts").sort("time").select("engine", "event").row(-1) == ("e", "cleared")

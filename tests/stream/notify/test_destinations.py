@@ -90,14 +90,21 @@ def test_routes_by_site_kind_severity_and_event(smtp):
     ]
     quiet = [alert(event, "q1", severity="critical") for event in ("updated", "acknowledged", "shelved")]
     quiet += [alert(event, "q1", until=T_US) for event in ("raised", "cleared")]
-    sensor = [alert(event, kind="sensor") for event in ("raised", "cleared")]
+    sensor = [alert(event, kind="sensor", id="s") for event in ("raised", "cleared")]
     with Notifying(FLEET + "".join(routes)) as notifying:
         notifying.send(*quiet, *sensor, alert(engine="q1", id="b"), alert("escalated", severity="critical"))
     assert sorted((mail.to[0].split("@")[0], mail.subject) for mail in smtp.mails) == [
         ("electrician", "Warning: sensor alert on Süd/1 at Harbour"),
-        ("pager", "Now critical: drift alert on Süd/1 at Harbour"),
+        ("pager", "Critical, and worse: drift alert on Süd/1 at Harbour"),
         ("quarry", "Warning: drift alert on q1 at Quarry"),
     ]
+
+
+def test_who_was_told_of_a_critical_alert_is_told_of_its_end(hook):
+    with Notifying(FLEET + destination(webhook=hook.url, severity="critical")) as notifying:
+        notifying.send(alert(), alert("escalated", severity="critical"), alert("updated"), alert("cleared"))
+    assert [json.loads(post.body)["event"] for post in hook.posts] == ["escalated", "cleared"]
+    assert notifying.outbox.critical == set()
 
 
 def test_a_mail_server_that_is_down_is_reported_and_gets_one_message_when_it_is_back():
