@@ -4,21 +4,15 @@ import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
-from .commits import CHECKPOINT, Commit, Store
+from .checkpoints import CHECKPOINT, CheckpointWriter, Commit, load_checkpoint
+from .commits import Store
 from .locks import PRIVATE
-from .state_files import STATE, load, save
+from .state_files import STATE
 
 ANALYSIS = f"{PRIVATE}/analysis"
 
 
-class SavedEngines(Commit):
-    """The part of a checkpoint that `run` and `analyze` have in common."""
-
-    actions: set[str] = set()  # the ids of those that have been applied
-    engines: Mapping[str, bytes] = {}  # packed states
-
-
-class Analysis(SavedEngines):
+class Analysis(Commit):
     origins: dict[str, int] = {}  # for each engine, the checksum of the worker's state that it went on from
     job: str = ""  # identifies the recordings of this commit
     overview: list[str] = []  # what was found in them
@@ -38,15 +32,16 @@ def analysis_store(results: Path) -> Store[Analysis]:
     """Hold the lock `only_one("analyze")` meanwhile."""
     if not (folder := results / ANALYSIS).exists():
         (fresh := folder.with_suffix(".new")).mkdir(exist_ok=True)
-        save(Analysis(), fresh / CHECKPOINT)
+        CheckpointWriter(fresh).save(Analysis())
         fresh.rename(folder)
     return Store(results, folder, Analysis)
 
 
-def live_engines(results: Path) -> SavedEngines:
+def live_engines(results: Path) -> Commit:
     """What the workers of `run` have last committed, if any ever ran on this folder."""
-    checkpoints = [load(path, SavedEngines) for path in sorted((results / STATE).glob(f"*/{CHECKPOINT}"))]
-    return SavedEngines(
+    files = sorted((results / STATE).glob(f"*/{CHECKPOINT}"))
+    checkpoints = [load_checkpoint(file.parent, Commit) for file in files]
+    return Commit(
         actions={action for checkpoint in checkpoints for action in checkpoint.actions},
         engines={name: state for checkpoint in checkpoints for name, state in checkpoint.engines.items()},
     )

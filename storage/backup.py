@@ -3,15 +3,14 @@
 import os
 import shutil
 from contextlib import suppress
+from fnmatch import fnmatch
 from pathlib import Path
 
 from ..common.errors import InputError
 from ..common.files import atomic_write, sync_folder
 from ..common.progress import OnProgress, silent
-from .analysis_state import ANALYSIS
-from .commits import CHECKPOINT, Commit
+from .checkpoints import CHECKPOINT, Commit, load_checkpoint
 from .locks import PRIVATE, publishing, reading
-from .state_files import STATE, load
 
 
 def back_up(results: Path, backup: Path, progress: OnProgress = silent) -> None:
@@ -41,24 +40,28 @@ def back_up(results: Path, backup: Path, progress: OnProgress = silent) -> None:
         shutil.rmtree(partial, ignore_errors=True)
 
 
-def _files_in(results: Path) -> list[Path]:
-    """All but hidden and half-written ones."""
-    files = []
-    for folder, subfolders, names in os.walk(results, followlinks=True):
-        subfolders[:] = [name for name in subfolders if name != PRIVATE]
-        files += [Path(folder, name) for name in names if not (name.startswith(".") or name.endswith(".tmp"))]
+def _files_in(folder: Path, *skipped: str) -> list[Path]:
+    """In order of their names, and without those that are half written or match a pattern."""
+    files, patterns = [], (".*", "*.tmp", "*.new", *skipped)
+    for parent, subfolders, names in os.walk(folder, followlinks=True):
+        subfolders[:] = [name for name in subfolders if not any(fnmatch(name, one) for one in patterns)]
+        files += [
+            Path(parent, name) for name in sorted(names) if not any(fnmatch(name, one) for one in patterns)
+        ]
     return files
 
 
 def _copy_state(results: Path, backup: Path) -> None:
     """Rows that are committed but still staged go straight into the backup's tables."""
-    for file in filter(Path.is_file, (results / STATE).glob("*")):
-        with suppress(FileNotFoundError):  # a temporary one
-            _copy(file, backup / STATE / file.name)
-    for checkpoint in [*(results / STATE).glob(f"*/{CHECKPOINT}"), *(results / ANALYSIS).glob(CHECKPOINT)]:
-        _copy(checkpoint, copy := backup / checkpoint.relative_to(results))
-        for path in load(copy, Commit).staged:
-            for staged in checkpoint.parent.glob(f"staging-*/{Path(path).name}"):
+    # A checkpoint's changes come before it in order of names, as `load_checkpoint` needs.
+    for file in _files_in(results / PRIVATE, "staging-*", "compacting", "removed.*", "empty-*", "*.lock"):
+        with suppress(FileNotFoundError):
+            _copy(file, backup / file.relative_to(results))
+    for checkpoint in list((backup / PRIVATE).rglob(CHECKPOINT)):
+        for path in load_checkpoint(checkpoint.parent, Commit).staged:
+            for staged in (results / checkpoint.parent.relative_to(backup)).glob(
+                f"staging-*/{Path(path).name}"
+            ):
                 _copy(staged, backup / path)
 
 

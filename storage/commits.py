@@ -9,7 +9,7 @@ was wrongly thought to be dead has nothing left to rename from, and can't commit
 
 import errno
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -18,26 +18,13 @@ import msgspec
 
 from ..common.errors import InputError
 from ..common.files import sync_folder
-from ..schemas.packing import pack
 from ..schemas.tables import Row
 from . import parquet
-from .state_files import load, save_pieces
-
-CHECKPOINT = "checkpoint"
+from .checkpoints import CHECKPOINT, CheckpointWriter, Commit, load_checkpoint
 
 
 class Replaced(InputError):
     """Another worker has taken this shard over."""
-
-
-class Commit(msgspec.Struct):
-    """The base of a checkpoint."""
-
-    generation: int = 0
-    staged: list[str] = []  # the files of its commit
-
-    def pieces(self) -> Iterator[bytes]:
-        yield pack(self)
 
 
 C = TypeVar("C", bound=Commit)
@@ -48,32 +35,36 @@ class Store(Generic[C]):
 
     def __init__(self, results: Path, folder: Path, kind: type[C]) -> None:
         self.results, self.path = results, folder / CHECKPOINT
-        load(self.path, kind)  # a damaged one is reported with nothing touched
+        load_checkpoint(self.path.parent, kind)  # a damaged one is reported with nothing touched
         self.staging = folder / f"staging-{uuid.uuid4().hex}"
         self.staging.mkdir()
+        self._writer = CheckpointWriter(folder, self.staging / CHECKPOINT)
         others = set(folder.glob("staging-*")) - {self.staging}
         self.interrupted = bool(others)  # the last writer did not call `close`
         for other in others:
             self._take_over(other)
-        self.checkpoint = load(self.path, kind)
+        self.checkpoint = load_checkpoint(self.path.parent, kind)
         self.publish()
 
     def require_ownership(self) -> None:
         if not self.staging.is_dir():
             raise Replaced(f"another worker has taken over {self.path.parent}, or the folder is gone")
 
-    def commit(self, rows: Iterable[Row]) -> None:
-        """Commit `rows` with the checkpoint. If this raises, neither is, and it can be called again."""
-        self.publish()
-        self.commit_files(parquet.stage(rows, self.staging))
+    def commit(self, rows: Iterable[Row], changed: Collection[str] | None = None) -> None:
+        """Commit `rows` with the checkpoint. If this raises, neither is, and it can be called again.
 
-    def commit_files(self, staged: list[str]) -> None:
+        With `changed`, only those engines' states are written.
+        """
+        self.publish()
+        self.commit_files(parquet.stage(rows, self.staging), changed)
+
+    def commit_files(self, staged: list[str], changed: Collection[str] | None = None) -> None:
         """As `commit`, for rows that were staged since the last `publish`."""
         sync_folder(self.staging)
         following = msgspec.structs.replace(
             self.checkpoint, staged=staged, generation=self.checkpoint.generation + 1
         )
-        save_pieces(following.pieces(), self.path, self.staging / CHECKPOINT)
+        self._writer.save(following, changed)
         self.checkpoint = following
 
     def publish(self) -> None:
@@ -87,7 +78,9 @@ class Store(Generic[C]):
 
     def close(self) -> None:
         """Publish what is committed, and remove the rest."""
-        self.checkpoint = load(self.path, type(self.checkpoint))  # Ctrl-C may have come within a commit
+        self.checkpoint = load_checkpoint(
+            self.path.parent, type(self.checkpoint)
+        )  # Ctrl-C may have come within a commit
         self.publish()
         self.staging.rmdir()
 

@@ -26,16 +26,18 @@ def save(state: object, path: Path, temporary: Path | None = None) -> None:
     save_pieces([pack(state)], path, temporary)
 
 
-def save_pieces(pieces: Iterable[bytes], path: Path, temporary: Path | None = None) -> None:
-    """As `save`, for state that is already packed."""
+def save_pieces(pieces: Iterable[bytes], path: Path, temporary: Path | None = None) -> int:
+    """As `save`, for state that is already packed. Gives the size of the file."""
     checksum = 0
     with atomic_write(path, temporary or path.with_suffix(".new")) as file:
         file.seek(_HEADER.size)
         for piece in pieces:
             checksum = zlib.crc32(piece, checksum)
             file.write(piece)
+        size = file.tell()
         file.seek(0)
         file.write(_HEADER.pack(_MAGIC, FORMAT_VERSION, checksum))
+    return size
 
 
 def load(path: Path, kind: type[T]) -> T:

@@ -40,7 +40,7 @@ class Worker:
         self._store = store = Store(shard.results, shard.folder, Checkpoint)
         checkpoint = store.checkpoint
         self._pipeline = Pipeline(shard.fleet, engines=restore(checkpoint, store.path))
-        checkpoint.engines = PackedEngines(self._pipeline)
+        checkpoint.engines = PackedEngines(self._pipeline.engines)
         self._pipeline.diagnosers.described = checkpoint.models
         self._models = ModelFiles(self._pipeline, shard.model, shard.results)
         self._journal, self._actions = Journal(store.staging), Actions(shard.results)
@@ -137,7 +137,7 @@ class Worker:
             if self._is_overloaded():
                 self._shard.overloaded_file.touch()
             checkpoint.deliveries, checkpoint.topics = self._intake.redeliveries.save(), subscriptions
-            self._store.commit(rows)
+            self._store.commit(rows, pipeline.changed)
             self._intake.committed()
             self._unsaved.clear()
             pipeline.changed.clear()

@@ -13,9 +13,9 @@ from contextlib import closing
 
 from msgspec.structs import replace
 
-from ...storage.commits import CHECKPOINT
+from ...storage.checkpoints import load_checkpoint
 from ...storage.locks import publishing
-from ...storage.state_files import STATE, load
+from ...storage.state_files import STATE
 from ..mqtt.access import probe
 from ..mqtt.client import Refused
 from ..mqtt.connection import forget_session
@@ -94,7 +94,7 @@ def _subscribe(shard: Shard, previous: list[str], stop: threading.Event) -> list
 
 
 def _checkpoint(shard: Shard) -> Checkpoint:
-    return load(shard.folder / CHECKPOINT, Checkpoint)
+    return load_checkpoint(shard.folder, Checkpoint)
 
 
 def _share(checkpoints: list[Checkpoint], shard: Shard) -> Checkpoint:

@@ -14,7 +14,8 @@ from ...common.files import sync_folder
 from ...schemas.config.fleet_file import Fleet
 from ...storage import parquet
 from ...storage.analysis_state import ANALYSIS, analysis_store, live_engines
-from ...storage.commits import CHECKPOINT, Store
+from ...storage.checkpoints import CheckpointWriter
+from ...storage.commits import Store
 from ...storage.locks import only_one
 from ...storage.state_files import STATE, load, save
 from ..mqtt.address import address_of
@@ -60,7 +61,7 @@ def assignable(fleet: Fleet, results: Path, count: int) -> frozenset[str]:
 
 def write_checkpoint(checkpoint: Checkpoint, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    save(checkpoint, folder / CHECKPOINT)
+    CheckpointWriter(folder).save(checkpoint)
     sync_folder(folder)
 
 

@@ -27,7 +27,7 @@ def test_rows_and_state_agree_though_commits_and_compaction_go_on(tmp_path, monk
             step()
 
     with ThreadPoolExecutor() as pool:
-        steps = [lambda: store.commit(ROWS), lambda: Compactor(results, Storage()).tidy(4 * 10**18)]
+        steps = [lambda: store.commit(ROWS, []), lambda: Compactor(results, Storage()).tidy(4 * 10**18)]
         tasks = [pool.submit(until_done, step) for step in steps]
         try:
             for number in range(8):

@@ -17,7 +17,7 @@ from crankwatch.schemas.broker import Broker
 from crankwatch.schemas.config.fleet_file import Engine, Fleet
 from crankwatch.schemas.messages import encode, make_frame
 from crankwatch.storage.backup import back_up
-from crankwatch.storage.state_files import load
+from crankwatch.storage.checkpoints import load_checkpoint
 from crankwatch.stream import worker
 from crankwatch.stream.mqtt.connection import connect
 from crankwatch.stream.publisher import publish
@@ -126,7 +126,7 @@ def test_a_worker_that_falls_behind_with_unlisted_engines_has_them_divided(mosqu
         with Worker(shards[0]) as first:
             first.run(stop, lambda: (send(mosquitto.url, map(encode, frames(range(10), names))), stop.set()))
         shards = reshard(shards, 2, drain, threading.Event())
-    held = [set(load(shard.folder / "checkpoint", Checkpoint).engines) for shard in shards]
+    held = [set(load_checkpoint(shard.folder, Checkpoint).engines) for shard in shards]
     assert all(held)
     assert sorted(held[0] | held[1]) == names
     assert all(shard.owns(name) for shard, own in zip(shards, held, strict=True) for name in own)

@@ -39,7 +39,7 @@ def lose_node(raylet, results, how):
     for process in processes:
         process.send_signal(how)
     (successor, *_) = until(lambda: folders() - before)
-    checkpoint, taken_ns = successor.with_name("checkpoint"), time.time_ns()
+    checkpoint, taken_ns = successor.with_name("checkpoint"), time.time_ns()  # a first commit writes it
     until(lambda: checkpoint.stat().st_mtime_ns > taken_ns)
     recovery_s = time.monotonic() - began
     for process in processes if how == signal.SIGSTOP else ():
