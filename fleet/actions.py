@@ -1,5 +1,6 @@
 """What users do. Each action is a row of `actions`, which pages show at once and the worker then applies."""
 
+import re
 import uuid
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -12,12 +13,13 @@ from ..schemas.model import UNKNOWN, label_parts
 from ..schemas.tables.alerts import ActionRow
 from ..schemas.tables.history import AuthorRow
 from ..schemas.times import to_microseconds
-from ..storage.parquet import append
+from ..storage.tables import append
 from .queries.alerts import open_alerts
+from .queries.engines import engines as known_engines
 from .queries.engines import require_engine
 from .queries.findings import contradictions, findings
 from .queries.latest import channels
-from .results import Results, settings
+from .results import Results, listings, settings
 from .times import now, to_time
 
 LONGEST_NOTE = 2000
@@ -156,3 +158,17 @@ def reset_baseline(
                 f"there is no channel {channel!r}: {suggestion(channel, known['channel'].unique())}"
             )
     return _record(results, names, "reset", remark, label=channel)
+
+
+def forget_engines(results: Results, names: list[str], remark: Remark = NO_REMARK) -> list[ActionRow]:
+    """Drop baselines and alerts of engines that the fleet file does not list. `*` stands for any text."""
+    listed = set(listings(results).filter(pl.col("time") == pl.max("time"))["engine"])
+    known, chosen = known_engines(results)["engine"].sort(), set[str]()
+    for name in names:
+        pattern = re.compile(".*".join(map(re.escape, name.split("*"))), re.DOTALL)
+        if not (matches := {name} if name in known else set(filter(pattern.fullmatch, known))):
+            raise InputError(f"the results have no engine named {name!r}: {suggestion(name, known)}")
+        if matches <= listed:
+            raise InputError(f"{name!r} is in the fleet file: remove it there, and start the worker again")
+        chosen |= matches - listed
+    return _record(results, sorted(chosen), "forget", remark)

@@ -1,9 +1,9 @@
 """A results folder, narrowed to a period, a site or an engine."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import date, datetime
-from functools import cache, partial, wraps
+from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,36 +11,12 @@ import polars as pl
 import pyarrow.parquet as pq
 
 from ..common.errors import InputError
-from ..schemas.config.storage import Bucket
 from ..schemas.tables import TABLES, schema_of
 from ..schemas.tables.row import FORMAT_VERSION
-from ..storage.archive import ARCHIVED, POINTER, follow, pointer_of, polars_options
-from ..storage.partitions import files_in, partitions, steady
+from ..storage.tables import columns_of, has_archive, reading, scan_files, table_files
 from .times import MINUTE, floor, latest_credible, to_time, to_zone
 
 T = TypeVar("T")
-
-
-@cache
-def _schema(table: str) -> pl.Schema:
-    if table not in TABLES:
-        raise InputError(f"there is no table {table!r}: choose from {', '.join(sorted(TABLES))}")
-    return pl.Schema(schema_of(TABLES[table]))
-
-
-def scan_files(table: str, files: Sequence[Path]) -> pl.LazyFrame:
-    """One frame over files in the folder, and over those that pointers lead to in the archive."""
-    scan = partial(pl.scan_parquet, schema=_schema(table), glob=False, hive_partitioning=False)
-    archived: dict[Bucket, list[str]] = {}
-    for bucket, url in (follow(file) for file in files if file.name.endswith(POINTER)):
-        archived.setdefault(bucket, []).append(url)
-    parts = [
-        scan(urls, storage_options=polars_options(bucket), credential_provider=None)
-        for bucket, urls in archived.items()
-    ]
-    if local := [file for file in files if not file.name.endswith(POINTER)]:
-        parts.append(scan(local))
-    return pl.concat(parts) if parts else pl.LazyFrame(schema=_schema(table))
 
 
 def covers(day: date, since: datetime | None, until: datetime | None) -> bool:
@@ -104,26 +80,19 @@ class Results:
 
     def history(self, table: str, since: datetime | None = None) -> pl.LazyFrame:
         """Like `scan`, but from the beginning or from `since`."""
-        time = next(pl.col(name) for name, kind in _schema(table).items() if kind == pl.Datetime)
+        time = next(pl.col(name) for name, kind in columns_of(table).items() if kind == pl.Datetime)
         by_day = self.files(table, since, self.until)
         rows = scan_files(table, [file for files in by_day.values() for file in files])
         if since:
             rows = rows.filter(time >= since)
         if self.until:
             rows = rows.filter(time < self.until)
-        return rows.filter(self.chosen) if "engine" in _schema(table) else rows
+        return rows.filter(self.chosen) if "engine" in columns_of(table) else rows
 
     def files(
         self, table: str, since: datetime | None, until: datetime | None
     ) -> dict[date, tuple[Path, ...]]:
-        """A table's files by date, with a pointer in place of each that has moved to the archive."""
-        folders = partitions(self.folder, table).items()
-        found = {day: files_in(folder) for day, folder in folders if covers(day, since, until)}
-        for day, folder in partitions(self.folder / ARCHIVED, table).items():
-            if covers(day, since, until):
-                here = found.get(day, ())
-                found[day] = (*sorted(set(folder.glob(f"*{POINTER}")) - set(map(pointer_of, here))), *here)
-        return dict(sorted(found.items()))
+        return table_files(self.folder, table, lambda day: covers(day, since, until))
 
     @property
     def chosen(self) -> pl.Expr:
@@ -137,12 +106,12 @@ class Results:
     @contextmanager
     def reading(self) -> Iterator[None]:
         """Hold compaction off, so that no file goes between a scan and its collection."""
-        with steady(self.folder):
+        with reading(self.folder):
             try:
                 yield
             except (pl.exceptions.PolarsError, OSError) as error:
                 _name_unreadable_file(self.folder)
-                if not (self.folder / ARCHIVED).exists():
+                if not has_archive(self.folder):
                     raise
                 reason = " ".join(str(error).split())
                 raise InputError(f"the archive can't be read: check its store and keys ({reason})") from None
@@ -177,11 +146,22 @@ def listings(results: Results) -> pl.DataFrame:
 
 
 @remembered
+def forgotten(results: Results) -> list[str]:
+    """The engines that a user had forgotten by the end of the period, and that have not been heard since."""
+    actions = results.fleet.history("actions").filter(action="forget").group_by("engine").agg(pl.max("time"))
+    heard = Results(results.folder).scan("engines").group_by("engine").agg(heard=pl.max("time"))
+    gone = actions.join(heard, on="engine", how="left").filter(
+        (pl.col("heard") < pl.col("time")).fill_null(True)
+    )
+    return gone.collect()["engine"].to_list()
+
+
+@remembered
 def settings(results: Results) -> pl.DataFrame:
     """Each engine's type and site today, and when it was first heard: never, for one that is only listed."""
     if results.fleet is not results:
         return settings(results.fleet).filter(results.chosen)
-    rows = Results(results.folder).scan("engines")
+    rows = Results(results.folder).scan("engines").filter(~pl.col("engine").is_in(forgotten(results)))
     heard = newest(rows.with_columns(first_heard=pl.min("time").over("engine"))).drop("time").collect()
     listed = listings(results).filter(pl.col("time") == pl.max("time")).select("engine", "type", "site")
     return pl.concat([heard, listed.join(heard, on="engine", how="anti")], how="diagonal")

@@ -59,8 +59,10 @@ class Pipeline:
     def push(self, message: Message, arrival_us: int | None = None) -> None:
         """Take a message. Live ones come with their time of arrival."""
         name, self._latest_us = message.engine, arrival_us or message.t_us
-        if name not in self.engines and len(self.engines) >= limits.MAX_ENGINES:
-            reason = f"over the limit of {limits.MAX_ENGINES:,} engines"
+        if name not in self.engines and not self._has_room_for(name):
+            reason = (
+                f"over the limit of {limits.MAX_ENGINES:,} engines: list it, or `crankwatch forget` others"
+            )
             return self._pushed.rows.append(reject(message, reason, arrival_us))
         state = self.state_of(name)
         try:
@@ -80,14 +82,14 @@ class Pipeline:
 
     def push_problem(self, problem: SensorProblem) -> None:
         """Take a problem that was found outside the pipeline."""
-        if problem.engine in self.engines or (problem.message and len(self.engines) < limits.MAX_ENGINES):
+        if problem.engine in self.engines or (problem.message and self._has_room_for(problem.engine)):
             self.state_of(problem.engine)
             self._pushed.problems.append(problem)
             self._fresh.setdefault(problem.engine, (problem.t_us, None))
 
     def tick(self, now_us: int, listened_s: float, idle_s: float = IDLE_S) -> list[Row]:
         """Note that we have listened for a while, and stop waiting for streams that have fallen silent."""
-        idle = self.silence.listened(listened_s, idle_s)
+        idle = [stream for stream in self.silence.listened(listened_s, idle_s) if stream[0] in self.engines]
         for name, channel in idle:
             self._flush(name, channel)
         rows = self.process()
@@ -102,7 +104,10 @@ class Pipeline:
 
     def apply(self, action: ActionRow) -> list[Row]:
         self.changed.add(action.engine)
-        return [*self.engines[action.engine].apply(action), AppliedRow(action.id, action.time)]
+        rows = (
+            self._forget(action) if action.action == "forget" else self.engines[action.engine].apply(action)
+        )
+        return [*rows, AppliedRow(action.id, action.time)]
 
     def finish(self) -> list[Row]:
         """The last rows, when no more messages will come."""
@@ -121,6 +126,14 @@ class Pipeline:
         if (state := self.engines.get(name)) is None:
             state = self.engines[name] = EngineState.new(name)
         return state
+
+    def _has_room_for(self, name: str) -> bool:
+        return name in self.fleet.engines or len(self.engines) < limits.MAX_ENGINES
+
+    def _forget(self, action: ActionRow) -> list[Row]:
+        rows = self.process() if action.engine in self._fresh else []
+        state = self.engines.pop(action.engine)
+        return rows + state.finish() + state.monitor.alerts.clear_all(action.time, "The engine was forgotten")
 
     def _cut_into_cycles(self) -> Windowed:
         cut, fresh, self._pushed, self._fresh = self._pushed, self._fresh, Windowed(), {}

@@ -4,8 +4,6 @@ import os
 from datetime import date
 from pathlib import Path
 
-from .locks import reading as steady  # noqa: F401
-
 MERGED = ".merged.parquet"  # the ending of a file that compaction wrote
 OPEN_MINUTE_NS = 130 * 10**9  # a window that was written longer ago than this is in `minutes`
 

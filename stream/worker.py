@@ -129,9 +129,10 @@ class Worker:
     def _commit(self) -> None:
         began, checkpoint, pipeline = time.monotonic(), self._store.checkpoint, self._pipeline
         for action in self._actions.new():
-            if action.id not in checkpoint.actions and action.engine in pipeline.engines:
+            if action.id not in checkpoint.actions and self._shard.owns(action.engine):
                 checkpoint.actions.add(action.id)
-                self._intake.keep(pipeline.apply(action))
+                if action.engine in pipeline.engines:
+                    self._intake.keep(pipeline.apply(action))
         rows, subscriptions = self._intake.rows(), self._inbox.subscriptions
         if rows or self._intake.messages or pipeline.changed or checkpoint.topics != subscriptions:
             if self._is_overloaded():

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from ..results import Results, remembered
+from ..results import Results, forgotten, remembered
 from ..times import now
 from .history import user_actions
 
@@ -89,7 +89,9 @@ def alert_history(results: Results) -> pl.DataFrame:
 
 def open_alerts(results: Results) -> pl.DataFrame:
     """The alerts that have not cleared, acknowledged and shelved ones too."""
-    return alert_history(results).filter(pl.col("status") != "cleared")
+    return alert_history(results).filter(
+        pl.col("status") != "cleared", ~pl.col("engine").is_in(forgotten(results))
+    )
 
 
 def alert_statistics(results: Results) -> pl.DataFrame:

@@ -8,8 +8,8 @@ from pathlib import Path
 import polars as pl
 
 from ...common.progress import OnProgress, silent
-from ...storage.partitions import MERGED
-from ..results import Results, remembered, scan_files
+from ...storage.tables import is_merged, scan_files
+from ..results import Results, remembered
 from ..times import EPOCH, HOUR, MINUTE, floor
 from .period import Span, cutoff, period
 from .summaries import Day, as_summaries, days, scan_days, spread_pauses, totals
@@ -122,7 +122,7 @@ def reduced(results: Results, table: str, reduce: Reduce, step: timedelta, *more
     What a compacted file gives is kept in memory, so a bucket can come in parts.
     """
     files = [file for day in results.files(table, results.since, cutoff(results)).values() for file in day]
-    parts = [reduce(scan_files(table, [file for file in files if MERGED not in file.name]), step, *more)]
-    parts += [_reduced_file(table, file, reduce, step, *more).lazy() for file in files if MERGED in file.name]
+    parts = [reduce(scan_files(table, [file for file in files if not is_merged(file)]), step, *more)]
+    parts += [_reduced_file(table, file, reduce, step, *more).lazy() for file in files if is_merged(file)]
     since = floor(results.since or EPOCH, step)
     return pl.concat(parts).filter(pl.col("time") >= since, pl.col("time") < cutoff(results))

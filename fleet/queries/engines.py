@@ -4,7 +4,7 @@ import polars as pl
 
 from ...common.error_text import suggestion
 from ...common.errors import InputError
-from ..results import Results, listings, newest, remembered, settings
+from ..results import Results, forgotten, listings, newest, remembered, settings
 from .buckets import buckets
 from .latest import latest
 from .usage import simulated, simulated_models
@@ -32,6 +32,10 @@ def engines(results: Results) -> pl.DataFrame:
     known = settings(results)
     for other in (states(results), latest(results), seen, commonest):
         known = known.join(other, on="engine", how="full", coalesce=True)
+    # One that the fleet file lists again has settings.
+    known = known.filter(
+        ~pl.col("engine").is_in(list({*forgotten(results)} - {*settings(results)["engine"]}))
+    )
     if results.until:
         first = pl.min_horizontal("first_heard", "first_window", "last_window", "state_time")
         known = known.filter((first < results.until).fill_null(True))

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import polars as pl
 
-from ...storage.archive import POINTER
+from ...storage.tables import is_archived
 from ..results import Results, remembered, settings
 from ..times import HOUR
 from .buckets import buckets
@@ -47,7 +47,7 @@ def _days_back(results: Results) -> pl.DataFrame:
     first_heard = dict(settings(results).drop_nulls("first_heard").select("engine", "first_heard").rows())
     wanted = {*first_heard, *buckets(results)["engine"].unique()}
     for day in reversed(days(results, None, until)):
-        archived = any(file.name.endswith(POINTER) for file in day.minutes)
+        archived = any(map(is_archived, day.minutes))
         if not wanted or (archived and results.since and day.date < results.since.date()):
             break
         parts.append(ends := _ends_of(day, until if day.date == until.date() else None))

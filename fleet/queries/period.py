@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import polars as pl
 
-from ..results import Results, remembered, scan_files
+from ...storage.tables import scan_files
+from ..results import Results, remembered
 from ..times import MINUTE, ceil, latest_credible, now, to_length
 from .summaries import Day, days, scan_days
 

@@ -3,7 +3,6 @@
 import shutil
 import time
 from collections import Counter
-from pathlib import Path
 from typing import NamedTuple
 
 import polars as pl
@@ -11,7 +10,7 @@ import polars as pl
 from ...schemas.config.mapping import topic_pattern
 from ...schemas.tables import TABLES
 from ...schemas.topics import engine_topic
-from ...storage.partitions import files_in, partitions, written_ns
+from ...storage.tables import file_sizes
 from ..results import Results, listings, remembered
 from ..times import MINUTE, now
 from .buckets import buckets
@@ -69,29 +68,16 @@ class DiskUse(NamedTuple):
     days_left: float | None  # at that rate, were nothing deleted
 
 
-_listed: dict[Path, tuple[int, list[tuple[int, int]]]] = {}
-
-
-def _files(partition: Path) -> list[tuple[int, int]]:
-    """When each file but a table's empty one was written, and its size. Kept until the folder changes."""
-    changed_ns = partition.stat().st_mtime_ns
-    if partition not in _listed or _listed[partition][0] != changed_ns:
-        files = filter(written_ns, files_in(partition))
-        _listed[partition] = changed_ns, [(written_ns(file), file.stat().st_size) for file in files]
-    return _listed[partition][1]
-
-
 @remembered
 def disk_use(results: Results) -> DiskUse:
     """The size of each table, and when the disk will be full at the rate of the last week."""
     sizes, times, week_bytes = Counter[str](), [], 0
     today_ns = time.time_ns()
     for table in TABLES:
-        for folder in partitions(results.folder, table).values():
-            for written, size in _files(folder):
-                sizes[table] += size
-                times.append(written)
-                week_bytes += size * (written > today_ns - 7 * _DAY_NS)
+        for written, size in file_sizes(results.folder, table):
+            sizes[table] += size
+            times.append(written)
+            week_bytes += size * (written > today_ns - 7 * _DAY_NS)
     free = shutil.disk_usage(results.folder).free
     rate = None
     if week_bytes and max(times) - min(times) > _SETTLED_NS:

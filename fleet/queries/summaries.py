@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import polars as pl
 
-from ...storage.partitions import MERGED, OPEN_MINUTE_NS, files_in, partitions, written_ns
-from ..results import Results, covers, scan_files
+from ...storage.tables import latest_files, scan_files
+from ..results import Results, covers
 
 Files = tuple[Path, ...]
 MEANS = ("rpm", "load", "rms", "health", "confidence")
@@ -106,25 +106,9 @@ def spread_pauses(rows: pl.DataFrame) -> pl.LazyFrame:
     return pl.concat([rows.filter(~paused), bursts, pauses], how="diagonal_relaxed").lazy()
 
 
-def _recent(results: Results) -> dict[date, Files]:
-    """The files of `windows` that were written last, whatever their dates."""
-    folders = partitions(results.folder, "windows").items()
-    commits: dict[date, list[Path]] = {}
-    since_ns = 0
-    # No file is newer than the last change of its folder, which spares listing a year of them.
-    for changed_ns, day, folder in sorted(((f.stat().st_mtime_ns, d, f) for d, f in folders), reverse=True):
-        if changed_ns < since_ns:
-            break
-        commits[day] = [file for file in files_in(folder) if not file.name.endswith(MERGED)]
-        since_ns = max([since_ns, *(written_ns(file) - OPEN_MINUTE_NS for file in commits[day])])
-    return {
-        day: tuple(file for file in files if written_ns(file) > since_ns) for day, files in commits.items()
-    }
-
-
 def days(results: Results, since: datetime | None, until: datetime | None) -> list[Day]:
     """The days that have summaries, oldest first. Call it while `reading`."""
-    recent, minutes = _recent(results), results.files("minutes", since, until)
+    recent, minutes = latest_files(results.folder, "windows"), results.files("minutes", since, until)
     dates = sorted(day for day in minutes.keys() | recent.keys() if covers(day, since, until))
     found = [Day(day, minutes.get(day, ()), recent.get(day, ())) for day in dates]
     return [day for day in found if day.minutes or day.recent]

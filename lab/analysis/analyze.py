@@ -8,18 +8,16 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from ...common.batches import grouped
 from ...common.errors import InputError
 from ...common.parallel import Spread
 from ...common.progress import OnProgress, silent
 from ...operators.pipeline import Pipeline
-from ...schemas.config.fleet_file import Fleet
+from ...schemas.config.fleet_file import Engine, Fleet
 from ...schemas.signals import SECOND, Frame, Message, Window
 from ...schemas.tables import Row
 from ...schemas.tables.alerts import ActionRow
-from ...schemas.tables.signal import WindowRow
+from ...schemas.tables.signal import EngineRow, WindowRow
 from ...storage import parquet
 from ...storage.actions import Actions
 from ...storage.analysis_state import Analysis, analysis_store, live_engines, origin
@@ -28,7 +26,7 @@ from ...storage.engine_states import pack_engine, unpack_engine
 from ...storage.listings import write_listings
 from ...storage.locks import only_one
 from ...storage.model_files import ModelFiles
-from ..recordings.parts import Source, by_engine, duration_s, in_parts, in_time_order
+from ..recordings.parts import Source, duration_s, in_parts, in_time_order
 from ..recordings.recording import Recording
 from .overview import Overview
 
@@ -84,8 +82,9 @@ def _commit(
     actions = grouped([a for a in Actions(store.results).new() if a.id not in applied], lambda a: a.engine)
     parts = []
     for own in in_parts(recordings, spread.parts):
-        names = {recording.engine for recording in own} & states.keys()
-        parts.append(_Part(own, {n: states[n] for n in names}, [a for n in names for a in actions[n]]))
+        names = {recording.engine for recording in own}
+        known = {name: states[name] for name in names & states.keys()}
+        parts.append(_Part(own, known, [action for name in sorted(names) for action in actions[name]]))
     total_s, done_s, left = duration_s(recordings), 0.0, [duration_s(part.recordings) for part in parts]
 
     def within_part(step: str, done: float) -> None:
@@ -106,7 +105,7 @@ def _commit(
         done_s += left.pop(0)
     saved.engines = {**saved.engines, **analysed}
     saved.origins |= {name: origin(live.engines, name) for name in analysed}
-    saved.actions |= {action.id for part in parts for action in part.actions}
+    saved.actions |= {action.id for name in analysed for action in actions[name]}
     saved.overview = list(overview.lines(recordings))
     parquet.create_tables(store.results)
     store.commit_files(staged)
@@ -127,7 +126,7 @@ def _stage(
 
 
 def _rows(pipeline: Pipeline, part: _Part, progress: OnProgress) -> Iterator[list[Row]]:
-    rows, samples = [row for action in _dated(part) for row in pipeline.apply(action)], 0
+    rows, samples = [row for action in part.actions for row in _apply(action, pipeline)], 0
     for item in _signal(part.recordings, progress):
         if isinstance(item, Window):
             pipeline.push_window(item)
@@ -151,15 +150,12 @@ def _signal(sources: Sequence[Source], progress: OnProgress) -> Iterator[Message
     return saved_windows([source for source in sources if isinstance(source, SavedDay)], _STEP, progress)
 
 
-def _dated(part: _Part) -> list[ActionRow]:
-    """A reset that is later than all of its engine's recordings counts from their start."""
-    engines = {own[0].engine: [recording.start_us for recording in own] for own in by_engine(part.recordings)}
-    return [
-        replace(action, time=min(engines[action.engine]))
-        if action.action == "reset" and action.time > max(engines[action.engine])
-        else action
-        for action in part.actions
-    ]
+def _apply(action: ActionRow, pipeline: Pipeline) -> list[Row]:
+    rows = pipeline.apply(action) if action.engine in pipeline.engines else []
+    if action.action == "forget":  # readers take an engine as back once it is heard after that
+        listed = pipeline.fleet.engines.get(action.engine, Engine())
+        rows.append(EngineRow(action.engine, action.time, listed.type, listed.site))
+    return rows
 
 
 def _spans(recordings: Sequence[Source]) -> list[tuple[str, str, int, int]]:

@@ -17,8 +17,7 @@ from ...common.progress import OnProgress
 from ...operators.windowing.quality import inspect
 from ...schemas.config.fleet_file import Fleet
 from ...schemas.signals import SECOND, Window
-from ...storage.locks import reading
-from ...storage.partitions import files_in, partitions
+from ...storage.tables import reading, scan_files, table_files
 
 _TABLES = ("records", "waveforms")
 _COLUMNS = ("engine", "channel", "start", "rate", "rpm", "load", "cut", "samples")
@@ -65,7 +64,7 @@ def open_saved(
                 "saved records have their own rate, unit and speed: give only --engine and --channel"
             )
         with reading(folder):
-            days = sorted({day for table in _TABLES for day in partitions(folder, table)})
+            days = sorted({day for table in _TABLES for day in table_files(folder, table)})
             found = [SavedDay(folder, day, *row) for day in days for row in _spans(_scan(folder, day))]
         found = _chosen(_chosen(found, "engine", [engine] if engine else ()), "channel", channel or ())
         found = [day for day in found if day.channel in (fleet.channels_of(day.engine) or [day.channel])]
@@ -83,8 +82,8 @@ def saved_windows(days: Sequence[SavedDay], step: str, progress: OnProgress) -> 
 
 
 def _scan(folder: Path, day: date) -> pl.LazyFrame:
-    folders = filter(None, (partitions(folder, table).get(day) for table in _TABLES))
-    scans = [pl.scan_parquet(list(files), glob=False) for files in map(files_in, folders) if files]
+    found = {table: table_files(folder, table, day.__eq__).get(day) for table in _TABLES}
+    scans = [scan_files(table, files) for table, files in found.items() if files]
     if not scans:
         return pl.LazyFrame(schema=dict.fromkeys(_COLUMNS, pl.Int64))
     return pl.concat(scan.select(_COLUMNS) for scan in scans).with_columns(pl.col("start").dt.epoch("us"))

@@ -95,6 +95,9 @@ class Alerts(State):
         self.shelved = {key: shelving for key, shelving in self.shelved.items() if key in self.open}
         return rows
 
+    def clear_all(self, time_us: int, reason: str) -> list[Row]:
+        return self._drop(lambda _: True, time_us, reason)
+
     def apply(self, action: ActionRow) -> list[Row]:
         key = next((key for key, alert in self.open.items() if alert.row.id == action.alert), None)
         if key is None or (action.severity == "warning" and self.open[key].level == CRITICAL):

@@ -126,7 +126,7 @@ class ActionRow(Row):
     engine: str
     time: Time
     id: str
-    action: Literal["acknowledge", "shelve", "finding", "withdraw", "reset"]
+    action: Literal["acknowledge", "shelve", "finding", "withdraw", "reset", "forget"]
     alert: str | None = None  # or the finding that is withdrawn
     start: Time | None = None  # of a finding
     end: Time | None = None  # of a finding or of shelving

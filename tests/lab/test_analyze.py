@@ -17,6 +17,7 @@ from crankwatch.common.errors import InputError
 from crankwatch.common.parallel import HERE
 from crankwatch.common.progress import silent
 from crankwatch.fleet import actions
+from crankwatch.fleet.queries.engines import engines
 from crankwatch.lab.analysis.analyze import analyze
 from crankwatch.lab.recordings.inputs import open_recordings
 from crankwatch.schemas.config.fleet_file import Fleet
@@ -56,6 +57,17 @@ def test_a_later_call_goes_on_from_the_saved_state_and_obeys_the_user(tmp_path):
     run(week(tmp_path, 4, level=16), results)
     assert len(fleet.open_alerts(fleet.Results(results)).filter(kind="drift")) == 1
     assert count(results, "windows") == 4 * WINDOWS
+
+
+def test_a_forgotten_engine_leaves_the_pages_and_comes_back_with_no_baseline(tmp_path):
+    run(week(tmp_path, 1), results := tmp_path / "results")
+    run(week(tmp_path, 2, level=4), results)
+    actions.forget_engines(fleet.Results(results), ["e"])
+    assert engines(fleet.Results(results)).is_empty()
+    assert fleet.open_alerts(fleet.Results(results)).is_empty()
+    run(week(tmp_path, 3, level=4), results)
+    assert engines(fleet.Results(results))["state"].to_list() == ["healthy"]
+    assert fleet.open_alerts(fleet.Results(results)).is_empty()
 
 
 def test_a_folder_that_was_emptied_but_for_hidden_files_starts_afresh(tmp_path):

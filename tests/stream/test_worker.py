@@ -17,13 +17,15 @@ from paho.mqtt.properties import Properties
 
 from crankwatch.common.parallel import HERE
 from crankwatch.common.progress import silent
+from crankwatch.fleet import Results
+from crankwatch.fleet.queries.engines import engines
 from crankwatch.lab.analysis.analyze import analyze
 from crankwatch.lab.recordings.inputs import open_recordings
 from crankwatch.lab.training.train import train
 from crankwatch.schemas import limits
 from crankwatch.schemas.broker import Broker
-from crankwatch.schemas.config.fleet_file import Fleet
-from crankwatch.schemas.messages import encode
+from crankwatch.schemas.config.fleet_file import Engine, Fleet, load_fleet
+from crankwatch.schemas.messages import encode, make_crank
 from crankwatch.schemas.model import save_model
 from crankwatch.schemas.signals import Window
 from crankwatch.stream import worker as worker_module
@@ -201,6 +203,46 @@ def test_replay_fails_when_the_worker_rejects_it(mosquitto, tmp_path, crankwatch
         done = crankwatch("replay", wav, "--rpm", 1200, "--speed", 0, "--broker", mosquitto.url, fails=True)
     assert "rejected 10 of the messages" in done.stderr
     assert "channels" in done.stderr
+
+
+def test_one_off_names_lock_no_listed_engine_out_and_can_be_forgotten(
+    mosquitto, tmp_path, crankwatch, monkeypatch
+):
+    def heard():
+        return set(engines(Results(tmp_path)).drop_nulls("first_heard")["engine"])
+
+    monkeypatch.setattr(limits, "MAX_ENGINES", 3)
+    fleet = Fleet(engines={"listed": Engine()})
+    with working(mosquitto.url, tmp_path, fleet=fleet):
+        for name in ("test-1", "test-2", "test-3", "listed", "real"):
+            send(mosquitto.url, map(encode, frames(range(3), name)))
+        until(lambda: count(tmp_path, "rejects"))
+        assert heard() == {"test-1", "test-2", "test-3", "listed"}
+        assert "crankwatch forget" in table(tmp_path, "rejects")["reason"][0]
+        crankwatch("forget", tmp_path, "test-*")
+        until(lambda: count(tmp_path, "applied") == 3)
+    with working(mosquitto.url, tmp_path, fleet=fleet):
+        assert heard() == {"listed"}
+        for name in ("real", "test-1"):
+            send(mosquitto.url, map(encode, frames(range(3, 6), name)))
+        until(lambda: heard() == {"listed", "real", "test-1"})
+
+
+def test_a_dead_gateways_retained_message_does_not_clear_its_offline_alert(mosquitto, tmp_path):
+    (tmp_path / "fleet.toml").write_text(
+        "[types.t.alerts]\nmax_silence_minutes = 0.02\n[engines.e]\ntype = 't'\n"
+    )
+    fleet, results = load_fleet(tmp_path / "fleet.toml"), tmp_path / "results"
+    with working(mosquitto.url, results, fleet=fleet):
+        for qos, message in enumerate([make_crank("e", T0 * 10**6, rpm=1200), *frames([0])]):
+            send(mosquitto.url, [encode(message)], qos, retain=True)
+        until(lambda: "offline" in table(results, "status")["state"])
+    before = table(results, "alerts"), table(results, "status")
+    with working(mosquitto.url, results, fleet=fleet) as worker:
+        until(lambda: worker.metrics.registry.get_sample_value("crankwatch_messages_total") == 2)
+    assert "offline" in before[0]["kind"]
+    assert table(results, "alerts").equals(before[0])
+    assert table(results, "status").equals(before[1])
 
 
 def test_run_and_analyze_go_on_from_each_other(mosquitto, tmp_path):

@@ -1,0 +1,105 @@
+"""The one interface to the result tables, for code outside the worker: list, scan and append.
+
+Files stay in place only within `reading`.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from datetime import date
+from functools import cache, partial
+from pathlib import Path
+
+import polars as pl
+
+from ..common.batches import grouped
+from ..common.errors import InputError
+from ..schemas.tables import TABLES, schema_of
+from .archive import ARCHIVED, POINTER, follow, pointer_of, polars_options
+from .locks import reading
+from .parquet import append
+from .partitions import MERGED, OPEN_MINUTE_NS, files_in, partitions, written_ns
+
+__all__ = [
+    "append",
+    "columns_of",
+    "file_sizes",
+    "has_archive",
+    "is_archived",
+    "is_merged",
+    "latest_files",
+    "reading",
+    "scan_files",
+    "table_files",
+]
+
+Files = tuple[Path, ...]
+_sizes: dict[Path, tuple[int, list[tuple[int, int]]]] = {}  # kept until the partition changes
+
+
+@cache
+def columns_of(table: str) -> pl.Schema:
+    if table not in TABLES:
+        raise InputError(f"there is no table {table!r}: choose from {', '.join(sorted(TABLES))}")
+    return pl.Schema(schema_of(TABLES[table]))
+
+
+def table_files(
+    results: Path, table: str, wanted: Callable[[date], bool] = lambda _: True
+) -> dict[date, Files]:
+    """A table's files by date, with a pointer in place of each that has moved to the archive."""
+    found = {day: files_in(folder) for day, folder in partitions(results, table).items() if wanted(day)}
+    for day, folder in partitions(results / ARCHIVED, table).items():
+        if wanted(day):
+            here = found.get(day, ())
+            found[day] = (*sorted(set(folder.glob(f"*{POINTER}")) - set(map(pointer_of, here))), *here)
+    return dict(sorted(found.items()))
+
+
+def latest_files(results: Path, table: str) -> dict[date, Files]:
+    """The files of the last two minutes of writing, whatever their dates."""
+    folders = [(folder.stat().st_mtime_ns, day, folder) for day, folder in partitions(results, table).items()]
+    commits: dict[date, list[Path]] = {}
+    since_ns = 0
+    # No file is newer than the last change of its folder, which spares listing a year of them.
+    for changed_ns, day, folder in sorted(folders, reverse=True):
+        if changed_ns < since_ns:
+            break
+        commits[day] = [file for file in files_in(folder) if not is_merged(file)]
+        since_ns = max([since_ns, *(written_ns(file) - OPEN_MINUTE_NS for file in commits[day])])
+    return {
+        day: tuple(file for file in files if written_ns(file) > since_ns) for day, files in commits.items()
+    }
+
+
+def scan_files(table: str, files: Sequence[Path]) -> pl.LazyFrame:
+    """One frame over files in the folder, and over those that pointers lead to in the archive."""
+    scan = partial(pl.scan_parquet, schema=columns_of(table), glob=False, hive_partitioning=False)
+    parts = [
+        scan([url for _, url in own], storage_options=polars_options(bucket), credential_provider=None)
+        for bucket, own in grouped(map(follow, filter(is_archived, files)), lambda pair: pair[0]).items()
+    ]
+    if local := [file for file in files if not is_archived(file)]:
+        parts.append(scan(local))
+    return pl.concat(parts) if parts else pl.LazyFrame(schema=columns_of(table))
+
+
+def file_sizes(results: Path, table: str) -> Iterator[tuple[int, int]]:
+    """When each file in the folder was written, in nanoseconds, and its bytes."""
+    for folder in partitions(results, table).values():
+        changed_ns = folder.stat().st_mtime_ns
+        if folder not in _sizes or _sizes[folder][0] != changed_ns:
+            files = filter(written_ns, files_in(folder))  # but for the table's empty file
+            _sizes[folder] = changed_ns, [(written_ns(file), file.stat().st_size) for file in files]
+        yield from _sizes[folder][1]
+
+
+def is_merged(file: Path) -> bool:
+    """Whether compaction wrote it. Such a file stays for long, so results from it are worth keeping."""
+    return MERGED in file.name
+
+
+def is_archived(file: Path) -> bool:
+    return file.name.endswith(POINTER)
+
+
+def has_archive(results: Path) -> bool:
+    return (results / ARCHIVED).exists()
