@@ -19,7 +19,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-class Spread(ExitStack):
+class Parallel(ExitStack):
     """Its workers start when first needed, and serve until its `with` block ends.
 
     `ray` is a cluster's address. Its nodes must see our files under the same paths.
@@ -51,7 +51,9 @@ class Spread(ExitStack):
         try:
             yield from (task.result() for task in tasks)
         except futures.BrokenExecutor:
-            raise InputError("a worker was killed, perhaps for want of memory: try fewer --workers") from None
+            raise InputError(
+                "a worker was killed, perhaps because memory ran out: try fewer --workers"
+            ) from None
         finally:
             if not all(task.done() for task in tasks):  # none may go on writing once the caller clears up
                 self._lifeline.close()
@@ -76,7 +78,7 @@ class Spread(ExitStack):
         return self.enter_context(joined(self._address))
 
 
-HERE = Spread()
+HERE = Parallel()
 
 
 def _serve(lifeline: Any) -> None:

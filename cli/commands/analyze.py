@@ -17,7 +17,7 @@ def analyze(
     """Run recordings, or the records that a results folder has saved, through the pipeline."""
     from msgspec.structs import replace
 
-    from ...common.parallel import Spread
+    from ...common.parallel import Parallel
     from ...lab.analysis import analyze as analysis
     from ...lab.recordings.inputs import open_recordings
     from ...lab.recordings.listing import is_results_folder
@@ -25,7 +25,7 @@ def analyze(
 
     fleet = load_fleet(config)
     fleet = replace(fleet, storage=replace(fleet.storage, keep_all_features=True))
-    with progress() as show, Spread(workers, ray) as spread:
+    with progress() as show, Parallel(workers, ray) as parallel:
         if any(map(is_results_folder, inputs)):
             from ...lab.recordings.saved import open_saved
 
@@ -33,7 +33,7 @@ def analyze(
                 raise InputError(f"the windows of {out} would be counted twice: choose another --out")
             recordings = open_saved(inputs, fleet=fleet, **reading)
         else:
-            recordings = open_recordings(inputs, fleet=fleet, progress=show, spread=spread, **reading)
-        overview = analysis.analyze(recordings, out, fleet, model, spread, show)
+            recordings = open_recordings(inputs, fleet=fleet, progress=show, parallel=parallel, **reading)
+        overview = analysis.analyze(recordings, out, fleet, model, parallel, show)
     print(*overview, sep="\n")
     print(f"Results are in {out}. `crankwatch report` makes a page of them.")

@@ -33,7 +33,7 @@ def train(
     ray: Ray = None,
 ) -> None:
     """Calibrate, train and save a model."""
-    from ...common.parallel import Spread
+    from ...common.parallel import Parallel
     from ...lab.evaluation.splits import speed_gaps
     from ...lab.training import train as training
     from ...lab.training.examples import cylinders_of, read_examples
@@ -44,8 +44,8 @@ def train(
 
     fleet = load_fleet(config)
     with progress() as show:
-        with Spread(workers, ray) as spread:
-            examples = read_examples(inputs, fleet, show, spread, **reading)
+        with Parallel(workers, ray) as parallel:
+            examples = read_examples(inputs, fleet, show, parallel, **reading)
         model = training.train(
             examples.windows,
             examples.labels,

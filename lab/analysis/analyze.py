@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ...common.batches import grouped
 from ...common.errors import InputError
-from ...common.parallel import Spread
+from ...common.parallel import Parallel
 from ...common.progress import OnProgress, silent
 from ...operators.pipeline import Pipeline
 from ...schemas.config.fleet_file import Engine, Fleet
@@ -49,7 +49,7 @@ def analyze(
     results: Path,
     fleet: Fleet,
     model: Path | None,
-    spread: Spread,
+    parallel: Parallel,
     progress: OnProgress,
 ) -> list[str]:
     """Add all of the recordings' rows to `results` or none, and give a few lines on what was found.
@@ -63,7 +63,7 @@ def analyze(
         if not (store.interrupted and store.checkpoint.job == job):  # else it was killed after its commit
             _refuse_repeats(recordings, results)
             store.checkpoint.job = job
-            _commit(recordings, store, fleet, model, spread, progress)
+            _commit(recordings, store, fleet, model, parallel, progress)
         return store.checkpoint.overview
 
 
@@ -72,7 +72,7 @@ def _commit(
     store: Store[Analysis],
     fleet: Fleet,
     model: Path | None,
-    spread: Spread,
+    parallel: Parallel,
     progress: OnProgress,
 ) -> None:
     saved, live = store.checkpoint, live_engines(store.results)
@@ -81,7 +81,7 @@ def _commit(
     states, applied = {**live.engines, **saved.newer_than(live.engines)}, saved.actions | live.actions
     actions = grouped([a for a in Actions(store.results).new() if a.id not in applied], lambda a: a.engine)
     parts = []
-    for own in in_parts(recordings, spread.parts):
+    for own in in_parts(recordings, parallel.parts):
         names = {recording.engine for recording in own}
         known = {name: states[name] for name in names & states.keys()}
         parts.append(_Part(own, known, [action for name in sorted(names) for action in actions[name]]))
@@ -91,13 +91,13 @@ def _commit(
         progress(step, (done_s + done * left[0]) / total_s)
 
     show, overview, staged, analysed = (
-        within_part if spread.is_local(len(parts)) else silent,
+        within_part if parallel.is_local(len(parts)) else silent,
         Overview(),
         [],
         {},
     )
     stage = partial(_stage, store.results, store.staging, fleet, model, show)
-    for files, found, engines in spread.map(stage, parts):
+    for files, found, engines in parallel.map(stage, parts):
         staged += files
         analysed |= engines
         overview.merge(found)

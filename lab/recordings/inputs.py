@@ -15,7 +15,7 @@ from typing import Any
 from ...common.batches import grouped
 from ...common.error_text import at
 from ...common.errors import InputError
-from ...common.parallel import HERE, Spread
+from ...common.parallel import HERE, Parallel
 from ...common.progress import OnProgress, silent
 from ...schemas.config.fleet_file import Fleet
 from .entry import Entry, ListedFile
@@ -36,7 +36,7 @@ def open_recordings(
     channel: str | Sequence[str] | None = None,
     fleet: Fleet | None = None,
     progress: OnProgress = silent,
-    spread: Spread = HERE,
+    parallel: Parallel = HERE,
     **options: Any,
 ) -> list[Recording]:
     """Check files, manifests and folders, and give their channels in time order.
@@ -50,10 +50,10 @@ def open_recordings(
         rows = [
             replace(row, entry=replace(row.entry, tacho=defaults.tacho, cam=defaults.cam)) for row in rows
         ]
-    size = math.ceil(len(rows) / spread.parts) or 1
+    size = math.ceil(len(rows) / parallel.parts) or 1
     parts = [rows[first : first + size] for first in range(0, len(rows), size)]
-    show = progress if spread.is_local(len(parts)) else silent
-    for part in spread.map(partial(_open, defaults, fleet or Fleet(), show), parts):
+    show = progress if parallel.is_local(len(parts)) else silent
+    for part in parallel.map(partial(_open, defaults, fleet or Fleet(), show), parts):
         opened += part
         progress(_STEP, len(opened) / len(rows))
     if not any(opened):

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...common.errors import InputError
-from ...common.parallel import HERE, Spread
+from ...common.parallel import HERE, Parallel
 from ...common.progress import OnProgress, silent
 from ...operators.diagnosis.features import flaw
 from ...operators.windowing.windower import cut_windows
@@ -34,7 +34,11 @@ class Examples(NamedTuple):
 
 
 def read_examples(
-    inputs: Sequence[Path], fleet: Fleet, progress: OnProgress = silent, spread: Spread = HERE, **reading: Any
+    inputs: Sequence[Path],
+    fleet: Fleet,
+    progress: OnProgress = silent,
+    parallel: Parallel = HERE,
+    **reading: Any,
 ) -> Examples:
     """From manifests, folders with a subfolder for each label, and results folders with findings."""
     windows, labels, sources = [], [], []
@@ -48,13 +52,13 @@ def read_examples(
         sources += [f"{folder}: {window.engine}: {label}" for window, label in zip(found, named, strict=True)]
     files = [path for path in inputs if path not in results]
     recordings = (
-        open_recordings(files, fleet=fleet, progress=progress, spread=spread, **reading) if files else []
+        open_recordings(files, fleet=fleet, progress=progress, parallel=parallel, **reading) if files else []
     )
     if unlabelled := [recording.path for recording in recordings if not recording.label]:
         raise InputError(
             f"{unlabelled[0]} has no label: list it in a manifest with the columns path and label"
         )
-    for recording, cut in zip(recordings, _cut(recordings, fleet, progress, spread), strict=True):
+    for recording, cut in zip(recordings, _cut(recordings, fleet, progress, parallel), strict=True):
         windows += cut
         labels += [recording.label] * len(cut)
         sources += [str(recording.path)] * len(cut)
@@ -80,7 +84,7 @@ def usable_windows(
 
 
 def _cut(
-    recordings: Sequence[Recording], fleet: Fleet, progress: OnProgress, spread: Spread = HERE
+    recordings: Sequence[Recording], fleet: Fleet, progress: OnProgress, parallel: Parallel = HERE
 ) -> list[list[Window]]:
     """The windows of each recording."""
     samples = sum(recording.duration_s * recording.rate_hz for recording in recordings)
@@ -92,8 +96,8 @@ def _cut(
     def within_recording(step: str, done: float) -> None:
         progress(step, (len(cuts) + done) / len(recordings))
 
-    show = within_recording if spread.is_local(len(recordings)) else silent
-    for windows in spread.map(partial(_cut_one, fleet, step, show), recordings):
+    show = within_recording if parallel.is_local(len(recordings)) else silent
+    for windows in parallel.map(partial(_cut_one, fleet, step, show), recordings):
         within_recording(_CUTTING, 1)
         cuts.append(windows)
     empty = [recording.path for recording, windows in zip(recordings, cuts, strict=True) if not windows]
