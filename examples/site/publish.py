@@ -2,13 +2,13 @@
 
 import itertools
 import json
-import sys
 import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
 import numpy as np
-from paho.mqtt.publish import multiple
+from paho.mqtt.client import Client
+from paho.mqtt.enums import CallbackAPIVersion
 
 RATE_HZ, RPM = 6400, 1500
 
@@ -30,7 +30,10 @@ def messages(start_s: int, second: int) -> Iterator[tuple[str, str]]:
 
 
 if __name__ == "__main__":
-    port, start_s = int(sys.argv[1]) if len(sys.argv) > 1 else 1883, int(time.time())
+    client, start_s = Client(CallbackAPIVersion.VERSION2), int(time.time())
+    client.connect("localhost", 1883)
+    client.loop_start()
     for second in itertools.count():
         time.sleep(max(start_s + second + 1 - time.time(), 0))
-        multiple([(*message, 1) for message in messages(start_s, second)], "localhost", port)
+        for topic, payload in messages(start_s, second):
+            client.publish(topic, payload, qos=1)

@@ -63,6 +63,11 @@ class Survey:
         listed, shaking = self._fleet.engines, {engine for engine, _ in self.channels}
         groups = {
             "Speed or readings, but no vibration": self.engines.keys() - shaking,
+            "Power but no load, as their type has no `rated_kw`": [
+                engine
+                for engine, readings in self.readings.items()
+                if "kw" in readings and "load" not in readings and not self._fleet.type_of(engine).rated_kw
+            ],
             "In the fleet file, but silent": listed.keys() - self.engines,
             "Not in the fleet file, so taken for four-strokes": self.engines.keys() - listed
             if listed

@@ -52,7 +52,7 @@ def routes_of(fleet: Fleet) -> list[Route]:
 
 def example_notification() -> Notification:
     now_us, message = time.time_ns() // 1000, "This is a test of Crankwatch. No engine has a fault."
-    alert = AlertRow("test-engine", now_us, "test", "fault", "test", "raised", "warning", message, now_us)
+    alert = AlertRow("test-engine", now_us, "test", "test", "test", "raised", "warning", message, now_us)
     cause = CauseRow(alert.engine, alert.id, now_us, "1", "combustion", False, "An example.", "Nothing.")
     return notification_of(alert, Fleet(engines={alert.engine: Engine(site="test-site")}), [cause])
 

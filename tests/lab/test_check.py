@@ -92,4 +92,5 @@ def test_the_command_tells_what_a_broker_holds(crankwatch, mosquitto):
     assert "1 on crankwatch/g1/crank: `t`" in shown
     assert "plant/g2: fields 'tags.token', 'rows.*.x'" in shown
     assert "g1: kw 310, exhaust_c.1 478.5" in shown and "g3: Sparkplug B, metrics 'Key'" in shown
+    assert "has no `rated_kw`: 'g1'" in shown
     assert "hunter2" not in shown and "alert" not in shown
