@@ -1,6 +1,7 @@
 """The thread that sends one destination's alerts, and tries again until each is taken."""
 
 import logging
+import math
 import threading
 import time
 from collections import deque
@@ -27,6 +28,7 @@ class _Pending:
     def __init__(self, notification: Notification) -> None:
         alert = notification.alert()
         self.notification, self.since_s, self.failures = notification, time.monotonic(), 0
+        self.refused_s = math.inf  # when it was first refused after another had been taken
         self.subject = alert["engine"], alert["kind"], alert["cause"]  # its events keep their order
         self.group = alert["event"], alert["kind"]
 
@@ -42,7 +44,7 @@ class Sender(threading.Thread):
         self._posted: deque[Notification] = deque(maxlen=MAX_WAITING)
         self._waiting: list[_Pending] = []
         self._woken, self._closed = threading.Event(), False
-        self._is_failing, self._reported_s, self._taken_s = was_failing, -float("inf"), -float("inf")
+        self._is_failing, self._reported_s, self._taken_s = was_failing, -math.inf, -math.inf
         self.start()
 
     def post(self, notifications: list[Notification]) -> None:
@@ -109,37 +111,37 @@ class Sender(threading.Thread):
 
     def _send(self, batch: set[_Pending]) -> Undelivered | None:
         error = try_sending(self.route, [one.notification for one in self._waiting if one in batch])
-        now_s = time.monotonic()
         if error is None:
-            self._taken_s, done = now_s, batch
-        else:
-            for one in batch:
-                one.failures += 1
-            done = {
-                one
-                for one in batch
-                if error.refused and one.since_s < min(self._taken_s, now_s - REFUSED_FOR_S)
-            }
-            for one in done:
-                log.error(
-                    "%s has refused the alert event %s for a day: dropping it", self.name, one.notification.id
-                )
+            self._taken_s = time.monotonic()
+        done = {one for one in batch if error is None or self._should_drop(one, error)}
         self._waiting = [one for one in self._waiting if one not in done]
         self._report(error)
         self.finished.extend(one.notification.id for one in done)
         return error
 
+    def _should_drop(self, failed: _Pending, error: Undelivered) -> bool:
+        """Count a failure. An outage drops nothing, as the destination must take others all that time."""
+        failed.failures += 1
+        if not error.refused or self._taken_s < failed.since_s:
+            return False
+        failed.refused_s = min(failed.refused_s, time.monotonic())
+        if self._taken_s - failed.refused_s <= REFUSED_FOR_S:
+            return False
+        log.error(
+            "%s has refused the alert event %s for a day: dropping it", self.name, failed.notification.id
+        )
+        return True
+
     def _report(self, error: Undelivered | None) -> None:
         is_failing, now_s = any(one.failures for one in self._waiting), time.monotonic()
-        if is_failing and error and (not self._is_failing or now_s - self._reported_s > _REPORT_S):
-            log.warning("An alert did not reach %s (%s), and will be sent again", self.name, error)
-        elif is_failing or not self._is_failing:
+        is_repeat_due = error and is_failing and now_s - self._reported_s > _REPORT_S
+        if is_failing == self._is_failing and not is_repeat_due:
             return
+        if is_failing:
+            log.warning("An alert did not reach %s (%s), and will be sent again", self.name, error)
         self._is_failing, self._reported_s = is_failing, now_s
-        reason = str(error) if is_failing else None
-        self.reports.append(
-            DestinationRow(time.time_ns() // 1000, self.name, is_failing, reason, len(self._waiting))
-        )
+        now_us, reason = time.time_ns() // 1000, str(error) if is_failing else None
+        self.reports.append(DestinationRow(now_us, self.name, is_failing, reason, len(self._waiting)))
 
 
 def try_sending(route: Route, notifications: list[Notification]) -> Undelivered | None:

@@ -86,8 +86,10 @@ def test_a_refused_event_lets_the_next_of_its_alert_pass_and_is_dropped_after_a_
     with Notifying(hook.toml) as notifying:
         notifying.send(alert(), alert("cleared"), until=lambda: taken(hook))
         monkeypatch.setattr(sender, "REFUSED_FOR_S", 0)
-        notifying.send()
-    assert taken(hook) == ["cleared"]
+        tries = len(hook.posts) + 3
+        notifying.send(until=lambda: len(hook.posts) >= tries)  # it is kept, as this could be an outage
+        notifying.send(alert("cleared", "other"))
+    assert taken(hook) == ["cleared", "cleared"]
     assert [row.failing for row in notifying.reports] == [True, False]
 
 
