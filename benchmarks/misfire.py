@@ -17,21 +17,16 @@ from crankwatch.lab.simulator.designs import DIESEL, PETROL, TWIN
 from crankwatch.lab.simulator.engine import SimulatedEngine
 from crankwatch.operators.crank.angles import energy_by_angle
 from crankwatch.operators.crank.events import locate_change
-from crankwatch.operators.crank.tracker import CrankTracker
 from crankwatch.operators.windowing.windower import cut_windows
 from crankwatch.schemas.config.engine import EngineType
 from crankwatch.schemas.config.fleet_file import Engine, Fleet, TypeSettings
 from crankwatch.schemas.signals import SECOND, Crank
+from tests.support.cranks import track
 
-FIRST_SEED = 60_000  # none of these engines was used while the tracker was developed
+FIRST_SEED = 61_000  # none of these engines was used while the tracker was developed
 SPEEDS_RPM = {"diesel": (700, 2300), "petrol": (800, 5000), "twin": (5000, 7000)}
 FOUR = EngineType(cylinders=4)
 ENGINES, POINTS, CYCLES_AT_A_POINT = 40, 10, 300
-
-
-def track(messages, engine_type):
-    tracker = CrankTracker()
-    return [row for m in messages if m.teeth_s is not None for row in tracker.push(m, engine_type)]
 
 
 def duty(engine, rng, misfire_rate):
@@ -60,14 +55,14 @@ def score(rows, misfires, count, name):
         if sum(abs(other - n) <= 1 for other in cycles) == 1:
             count[name, "single"] += 1
             count[name, "found"] += found is not None and (rows[found].cylinder == cylinder or name != "cam")
-    count[name, "sound"] += len(rows) - len(cycles)
+    count[name, "healthy"] += len(rows) - len(cycles)
     count[name, "false"] += len(flagged)
 
 
 def single_misfires(design):
     count = Counter()
     for seed in range(FIRST_SEED, FIRST_SEED + ENGINES):
-        # Every other engine misfires now and then; sound cycles of both kinds count for false ones.
+        # Every other engine misfires now and then; healthy cycles of both kinds count for false ones.
         engine = SimulatedEngine("e", design=design, seed=seed, sensors=[], cold=True)
         messages = list(duty(engine, np.random.default_rng(seed), 0.02 * (seed % 2)))
         start = time.process_time()
@@ -79,10 +74,10 @@ def single_misfires(design):
         score(track(no_cam, no_tdc), engine.misfires, count, "teeth")
         count["cycles"] += len(rows)
     for name in ("cam", "teeth"):
-        found, single, false, sound = (count[name, key] for key in ("found", "single", "false", "sound"))
+        found, single, false, healthy = (count[name, key] for key in ("found", "single", "false", "healthy"))
         print(
             f"| {design.name} | {name} | {found / single:.2%} of {single:,} "
-            f"| {false / sound * 10_000:.2f} ({false} in {sound:,}) |"
+            f"| {false / healthy * 10_000:.2f} ({false} in {healthy:,}) |"
         )
     return count["seconds"] / count["cycles"]
 
@@ -96,7 +91,7 @@ def steady_faults(design, rpm, load):
         for seed in range(FIRST_SEED, FIRST_SEED + 10):
             engine = SimulatedEngine("e", design=design, seed=seed, sensors=[])
             runs = [engine.run(10, rpm=rpm, load=load, condition=condition) for condition in (before, after)]
-            rows += track([message for run in runs for message in run], design.engine_type)[-50:]
+            rows += track([message for run in runs for message in run], design.engine_type)[-51:-1]
         shares = [row.contributions[0] for row in rows]
         cells.append(
             f"{np.mean(shares):.2f} ± {np.std(shares):.2f}, {np.mean([r.misfire for r in rows]):.0%}"
@@ -105,7 +100,7 @@ def steady_faults(design, rpm, load):
 
 
 def named_events():
-    """From one head sensor's 50 cycles against 50 sound ones, with the fault in each cylinder in turn."""
+    """From one head sensor's 50 cycles against 50 healthy ones, with the fault in each cylinder in turn."""
     faults = [label for label in DIESEL.labels if not label.endswith("_1")]
     fleet = Fleet(types={"t": TypeSettings(**asdict(DIESEL.engine_type))}, engines={"e": Engine("t")})
     count = Counter()
@@ -156,7 +151,7 @@ def main():
     print("Simulated\n| Engine | Signal | Single misfires found | False in 10,000 cycles |")
     costs = [single_misfires(design) for design in (DIESEL, PETROL, TWIN)]
     print(f"\nCPU time for a cycle of the diesel: {costs[0] * 1e6:.0f} µs")
-    print("\nSimulated\n| Engine | rpm | Load | Sound | 75% fuel | Stops firing | Never fired |")
+    print("\nSimulated\n| Engine | rpm | Load | Healthy | 75% fuel | Stops firing | Never fired |")
     for load in (1, 0.5, 0.1):
         for design, rpm in ((DIESEL, 700), (DIESEL, 1600), (DIESEL, 2300), (PETROL, 1500), (TWIN, 5000)):
             steady_faults(design, rpm, load)

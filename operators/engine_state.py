@@ -15,6 +15,7 @@ from ..schemas.tables.crank import CycleRow
 from ..schemas.tables.signal import EngineRow, WindowRow
 from .context_log import ContextLog
 from .diagnosis.diagnosers import Diagnosed
+from .events.watch import CylinderWatch
 from .monitor.monitor import Monitor
 from .summary import Summary
 from .windowing.windowed import Windowed
@@ -42,6 +43,7 @@ class EngineState(State):
     summary: Summary
     listing: tuple[str | None, str | None] | None = None  # its type and site, as last written to the results
     context_log: ContextLog = msgspec.field(default_factory=ContextLog)
+    cylinders: CylinderWatch = msgspec.field(default_factory=CylinderWatch)
 
     @classmethod
     def new(cls, name: str) -> Self:
@@ -53,6 +55,7 @@ class EngineState(State):
             out.rows += self.monitor.hear(dated, arrival_us, settings.watch)
             if isinstance(dated, Context):
                 out.rows += self.context_log.add(dated)
+                self.cylinders.exhaust.add(dated)
         return out
 
     def cut(self, t_us: int, arrival_us: int | None, settings: EngineSettings) -> Windowed:
@@ -76,6 +79,7 @@ class EngineState(State):
         monitor, summary, out, windows = self.monitor, self.summary, Watched(), []
         out.rows += [row for problem in problems for row in monitor.note_problem(problem)]
         out.rows += monitor.add_cycles(cycles, settings.type) if cycles else []
+        monitor.tell(self.cylinders.add_cycles(cycles, settings.type))
         for event, diagnosis in events:
             window = event if isinstance(event, Window) else monitor.shaking_window(event)
             if window is None:
@@ -88,12 +92,20 @@ class EngineState(State):
             windows.append(row := _row(window, diagnosis, result.health))
             out.rows.append(row)
             out.rows += result.rows
+            if result.conditions and not result.sensor_failing:
+                measured, notes = self.cylinders.add_window(window, result.conditions, settings.type)
+                out.rows += measured
+                monitor.tell(notes)
             if settings.keep_all_features or result.keep_features:
                 out.kept.append((window, diagnosis))
         out.rows += summary.add(windows) + monitor.settle()
         return out
 
     def apply(self, action: ActionRow) -> list[Row]:
+        if action.action == "reset" and action.label:
+            self.cylinders.channels.pop(action.label, None)
+        elif action.action == "reset":
+            self.cylinders = CylinderWatch()
         return self.monitor.apply(action)
 
     def finish(self) -> list[Row]:
@@ -101,6 +113,8 @@ class EngineState(State):
 
     def _interrupt(self, event: Event) -> list[Row]:
         if isinstance(event, ClockStep):
+            if event.channel is None:
+                self.cylinders.balance.set_back()
             return [*self.summary.set_back(event), *self.monitor.step_clock(event)]
         assert not isinstance(event, Window)
         return [*self.summary.stopped(event.t_us), *self.monitor.stop(event)]

@@ -20,7 +20,7 @@ MANY_CYLINDERS, LEAST_TEETH = 10, 20
 LEARNING, MEMORY, RECENT, STEPS = 12, 12, 4, 48  # cycles
 WHOLE_IN_SCATTERS = 32  # a whole push, in standard deviations of order 0.5 from cycle to cycle
 MOST_STORED_S = 8  # no flywheel stores more than this many seconds of the engine's work
-WEAK, DEAD = 0.65, 0.45  # of a whole push
+WEAK, DEAD = 0.55, 0.45  # of a whole push
 SAME_SPEED = 0.03
 
 

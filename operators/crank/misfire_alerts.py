@@ -3,29 +3,38 @@
 from collections import Counter
 
 import msgspec
+import numpy as np
 
+from ...schemas.config.engine import EngineType
 from ...schemas.packing import State
 from ...schemas.tables.crank import CycleRow
+from ..alerts.advice import ADVICE
 from ..alerts.latch import CRITICAL, QUIET, WARNING, Latch
-from ..alerts.updates import AlertUpdate, Condition
+from ..alerts.updates import AlertUpdate, Cause, Condition
+from .half_orders import DEAD
 
 RECENT_CYCLES = 200
 WARNING_COUNT, CRITICAL_COUNT = 8, 100
 STEADY = 0.1  # of the speed over the last cycles
+COASTING = 0.98  # of that speed: below it, a run of misfires may be a stop
 CALM_COUNT, CALM_CYCLES = 1, 400
 
 
 class Misfires(State):
     cycles: int = 0
-    usual_rpm: float | None = None
+    mean_rpm: float | None = None
     recent: list[tuple[int, int, int | None]] = []  # a misfire's cycle number, time and cylinder
     latch: Latch = msgspec.field(default_factory=Latch)
+    told: list[int] = []  # the cylinders that the open alert has named
 
-    def add(self, cycle: CycleRow) -> list[AlertUpdate | Condition]:
-        usual_rpm = self.usual_rpm or cycle.rpm
-        self.usual_rpm = usual_rpm + (cycle.rpm - usual_rpm) / 16
-        if abs(cycle.rpm - usual_rpm) > STEADY * usual_rpm:
-            return []  # a sound engine also misses while it catches, and has no fuel while it runs down
+    def add(self, cycle: CycleRow, engine_type: EngineType) -> list[AlertUpdate | Condition]:
+        mean_rpm = self.mean_rpm or cycle.rpm
+        self.mean_rpm = mean_rpm + (cycle.rpm - mean_rpm) / 16
+        running_down = (
+            cycle.rpm < COASTING * mean_rpm and len(self.recent) > 2 and self.recent[-3][0] == self.cycles - 2
+        )
+        if running_down or abs(cycle.rpm - mean_rpm) > STEADY * mean_rpm:
+            return []  # a healthy engine also misses while it starts, and has no fuel while it stops
         self.cycles += 1
         if cycle.misfire:
             self.recent.append((self.cycles, cycle.start, cycle.cylinder if cycle.phased else None))
@@ -36,18 +45,37 @@ class Misfires(State):
             return []
         level = CRITICAL if count >= CRITICAL_COUNT else WARNING if count >= WARNING_COUNT else QUIET
         since_us = self.recent[0][1] if count else cycle.start
-        if not self.latch.update(level, count <= CALM_COUNT, since_us, rise_after=1, clear_after=CALM_CYCLES):
-            return []
-        if not level:
+        changed = self.latch.update(
+            level, count <= CALM_COUNT, since_us, rise_after=1, clear_after=CALM_CYCLES
+        )
+        if changed and not level:
+            self.told = []
             return [AlertUpdate("fault", "misfire", QUIET, "", since_us), Condition()]
-        span = self.cycles - self.recent[0][0] + 1
-        evidence = f"The crank shows a misfire{self._where()} in {count} of the last {span} cycles"
-        return [
-            Condition(None, "misfire", evidence),
-            AlertUpdate("fault", "misfire", level, evidence, self.latch.since_us),
-        ]
+        # Another cylinder may start to misfire, or the first may be told from its rivals only later.
+        if changed or (
+            level and count % WARNING_COUNT == 0 and cycle.misfire and set(self._named()) - set(self.told)
+        ):
+            return self._report(cycle, engine_type)
+        return []
 
-    def _where(self) -> str:
-        counts = Counter(cylinder for *_, cylinder in self.recent if cylinder is not None)
-        named = sorted(cylinder for cylinder, count in counts.items() if count >= len(self.recent) / 4)
-        return f" of cylinder {' and '.join(map(str, named))}" if named else ""
+    def _named(self) -> list[int]:
+        counts = Counter(cylinder for *_, cylinder in self.recent)
+        if counts.pop(None, 0) > len(self.recent) / 4:
+            return []
+        return sorted(cylinder for cylinder, count in counts.items() if count > max(len(self.recent) / 4, 2))
+
+    def _report(self, cycle: CycleRow, engine_type: EngineType) -> list[AlertUpdate | Condition]:
+        named, names = self._named(), dict(enumerate(engine_type.cylinder_names, 1))
+        self.told, numbers = [*self.told, *named], named
+        if not named and cycle.phased and cycle.contributions is not None:
+            numbers = (np.flatnonzero(cycle.contributions < DEAD) + 1).tolist()
+        cylinders = [names.get(number, str(number)) for number in numbers]
+        where = f" of cylinder {(' and ' if named else ' or ').join(cylinders)}" if cylinders else ""
+        span = self.cycles - self.recent[0][0] + 1
+        evidence = f"The crank shows a misfire{where} in {len(self.recent)} of the last {span} cycles"
+        causes = [Cause(name, "combustion", bool(named), evidence, ADVICE["weak"]) for name in cylinders]
+        causes = causes or [Cause(None, "combustion", True, evidence, ADVICE["some_cylinder"])]
+        update = AlertUpdate(
+            "fault", "misfire", self.latch.level, evidence, self.latch.since_us, causes=causes
+        )
+        return [Condition(None, "misfire", evidence), update]

@@ -27,6 +27,7 @@ class Assessment(msgspec.Struct, gc=False):
     health: float | None = None  # 1 as the baseline, 0.5 at its margin; None if it is not judged
     suspect: bool = False  # an alert is open on this channel, or may be coming
     normal: bool = False  # the latest block was fit to be learned
+    sensor_failing: bool = False  # in the latest block
     keep_features: bool = False
     conditions: Conditions | None = None  # at the start of its block. None for a backlog.
     rows: list[Row] = []
@@ -91,6 +92,7 @@ class Channel(State):
                 score = max(score, (block.level_db - block.usual_db[0]) / block.usual_db[1])
             result.health = round(256 / (1 + score**2)) / 256  # finer steps would only fill the disk
         result.suspect = bool(judge.watch.drift.level) or (score or 0) > 1
+        result.sensor_failing = judge.sensor_failing
         result.normal = track.normal and not result.suspect
         result.keep_features = self.sampler.wants_features(window.start_us, result.suspect)
         result.conditions = None if judge.late else block.conditions

@@ -46,6 +46,7 @@ class Judge(State):
     verdict: Verdict = msgspec.field(default_factory=Verdict)
     stood_us: int | None = None  # when the engine was last seen standing
     speed_is_zero: bool = False  # though the engine shakes
+    sensor_failing: bool = False  # in the latest block
 
     def stop(self, time_us: int) -> None:
         self.stood_us, self.duty.stood, self.verdict.block = time_us, True, {}
@@ -68,8 +69,9 @@ class Judge(State):
         found = deviation(reference.baselines, at, values, blocks, math.hypot(doubt, unsteady))
         trouble = self.sensor.inspect(block) or badly_mounted(found.values - found.normal - found.drift)
         updates = self.sensor.update([cause for cause in (trouble, lost) if cause], blocks, at.time_us)
+        self.sensor_failing = trouble not in (None, "clipped")
         votes = self.verdict.close_block(trusted=not trouble)
-        if trouble not in (None, "clipped") or math.isnan(values[LEVEL]):
+        if self.sensor_failing or math.isnan(values[LEVEL]):
             return Judgement(Condition("learning", reason="The sensor's signal can't be used"), updates)
 
         now, news, drift_updates = self.watch.add(

@@ -70,9 +70,9 @@ class Monitor(State):
             assessment.rows += self._report(window.start_us)
         return assessment
 
-    def tell(self, channel: str | None, time_us: int, updates: list[AlertUpdate]) -> None:
-        """Take another operator's updates, before the window or cycle that they come from."""
-        self.merge.notes += [Note(time_us, channel, update) for update in updates]
+    def tell(self, notes: list[Note]) -> None:
+        """Take another operator's notes, before the next `settle`."""
+        self.merge.notes += notes
 
     def add_cycles(self, cycles: list[CycleRow], engine_type: EngineType) -> list[Row]:
         """Take cycles before the windows that were cut from them."""
@@ -82,7 +82,9 @@ class Monitor(State):
                 continue
             late = cycle.start < self.cycle_us - LATE_US
             misfires = self.late_misfires if late else self.misfires
-            self.merge.notes += [Note(cycle.start, None, news, late) for news in misfires.add(cycle)]
+            self.merge.notes += [
+                Note(cycle.start, None, news, late) for news in misfires.add(cycle, engine_type)
+            ]
             if not late:
                 self.cycle_us = cycle.start
                 self.merge.advance(None, cycle.end)

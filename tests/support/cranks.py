@@ -1,10 +1,14 @@
 """Crank messages, and the cycles that a tracker finds in them."""
 
 import numpy as np
+from msgspec.structs import replace
 
+from crankwatch.lab.recordings.inputs import open_recordings
 from crankwatch.lab.simulator.designs import DIESEL
 from crankwatch.lab.simulator.engine import SimulatedEngine
 from crankwatch.operators.crank.tracker import CrankTracker
+from crankwatch.schemas.config.engine import EngineType
+from crankwatch.schemas.config.fleet_file import Fleet
 from crankwatch.schemas.signals import SECOND, Crank
 
 
@@ -26,3 +30,17 @@ def messages(teeth, cam=(), every_s=0.1, rpm=None):
 def simulate(steps, design=DIESEL, seed=3, **settings):
     engine = SimulatedEngine("e", design=design, seed=seed, sensors=[], start_us=0, **settings)
     return [crank for seconds, duty in steps for crank in engine.run(seconds, **duty)], list(engine.misfires)
+
+
+def single_cylinder_cycles(paths):
+    """The cycles in clips of the real single-cylinder engine, taken as bursts 10 minutes apart."""
+    recordings = (
+        open_recordings([path], fleet=Fleet(), channel=["1"], tacho="2", pulses=60)[0] for path in paths
+    )
+    cranks = [
+        replace(message, t_us=message.t_us + 600 * n * SECOND)
+        for n, recording in enumerate(recordings)
+        for message in recording.messages()
+        if isinstance(message, Crank)
+    ]
+    return track(cranks, EngineType(cylinders=1))

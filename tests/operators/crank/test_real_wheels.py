@@ -1,17 +1,11 @@
 """Wheels as real engines have them, and a real single-cylinder engine."""
 
-from itertools import count
-
 import numpy as np
 import pytest
-from msgspec.structs import replace
 
-from crankwatch.lab.recordings.inputs import open_recordings
 from crankwatch.operators.crank.tracker import CrankTracker
 from crankwatch.schemas.config.engine import EngineType, Wheel
-from crankwatch.schemas.config.fleet_file import Fleet
-from crankwatch.schemas.signals import SECOND, Crank
-from tests.support.cranks import messages, track
+from tests.support.cranks import messages, single_cylinder_cycles, track
 
 SIXTY = Wheel(60, (58, 59))
 
@@ -71,17 +65,8 @@ def test_the_tooth_after_a_gap_may_be_far_off_or_missing(off_deg):
 
 
 def clips(data, *patterns):
-    """The cycles of the clips, as bursts of one engine."""
-    paths = [path for pattern in patterns for path in sorted((data / "single-cylinder").glob(pattern))[:4]]
-    cranks = [
-        replace(message, t_us=message.t_us + after_s * SECOND)
-        for path, after_s in zip(paths, count(0, 600), strict=False)
-        for message in open_recordings([path], fleet=Fleet(), channel=["1"], tacho="2", pulses=60)[
-            0
-        ].messages()
-        if isinstance(message, Crank)
-    ]
-    return track(cranks, EngineType(cylinders=1))
+    folder = data / "single-cylinder"
+    return single_cylinder_cycles([path for pattern in patterns for path in sorted(folder.glob(pattern))[:4]])
 
 
 @pytest.mark.parametrize("year", ["2021a", "2024"])

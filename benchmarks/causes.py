@@ -1,0 +1,161 @@
+"""How often the pipeline names the right cylinder and part, with default settings and no model.
+
+    python -m benchmarks.causes [faults] [gensets] [healthy] [real]
+
+All but `real` are simulated. The real recordings are read from the folder that CRANKWATCH_DATA names.
+"""
+
+import csv
+import os
+import sys
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+
+from crankwatch.lab.simulator.conditions import Condition
+from crankwatch.lab.simulator.designs import DIESEL, GENSETS, PETROL, V12, V16
+from crankwatch.lab.simulator.engine import SimulatedEngine
+from crankwatch.schemas.signals import SECOND
+from tests.support.causes import Watched, changed_impacts, halves
+from tests.support.cranks import single_cylinder_cycles
+
+FIRST_SEED = 70_000  # none of these engines was used in development
+ENGINES, RPM_ENGINES, GENSET_ENGINES, HEALTHY_ENGINES = 18, 6, 60, 12
+PARTS = {
+    "valve": {"intake_valve", "exhaust_valve", "valve"},
+    "fuel": {"combustion"},
+    "misfire": {"combustion"},
+    "injection": {"timing"},
+    "rail": {"fuel_pressure"},
+}
+
+
+def run(watched, bursts, seconds, count, **duty):
+    return watched.bursts(count, **duty) if bursts else watched.stream(seconds, **duty)
+
+
+def score(watched, cylinder, parts):
+    """Whether a cause is right, whether such a one is certain, and whether a wrong one is certain."""
+    causes = watched.causes()
+    right = {cause for cause in causes if cause[0] == cylinder and cause[1] in parts}
+    return np.array([bool(right), any(c[2] for c in right), any(c[2] for c in causes - right)], int)
+
+
+def faults():
+    print("Simulated. Right (of those, certain) / wrong and certain")
+    print("| Fault | Stream | Bursts | Stream, rpm only | Bursts, rpm only |")
+    table = {name: [] for name in DIESEL.faults}
+    for speed, engines in (("cam", ENGINES), ("rpm", RPM_ENGINES)):
+        for bursts in (False, True):
+            counts = Counter()
+            for n in range(engines):
+                seed = FIRST_SEED + 100 * bursts + n
+                rng, cylinder = np.random.default_rng(seed), n % 6 + 1
+                duty = {"rpm": float(rng.choice(DIESEL.speeds_rpm[1:])), "load": rng.uniform(0.5, 1)}
+                healthy = run(Watched(SimulatedEngine("e", seed=seed, speed=speed)), bursts, 90, 18, **duty)
+                counts["healthy"] += len(healthy.alerts())
+                for name, fault in DIESEL.faults.items():
+                    kind = name.split("_")[0]
+                    watched = run(
+                        healthy.fork(), bursts, 60, 12, condition=replace(fault, cylinder=cylinder), **duty
+                    )
+                    own = speed == "cam" and kind not in ("injection", "rail")
+                    counts[name] += score(watched.finish(), str(cylinder) if own else None, PARTS[kind])
+            for name, cells in table.items():
+                cells.append("{} ({}) / {}".format(*counts[name]))
+            print(f"  {engines} engines, {counts['healthy']} alerts before the fault", flush=True)
+    for name, cells in table.items():
+        print(f"| `{name}` | {' | '.join(cells)} |")
+
+
+def gensets():
+    print("Simulated. Named and certain / among several / wrong and certain")
+    print("| Engine | rpm | Dead from the start | Dies later | Alerts while healthy |")
+    for design in GENSETS.values():
+        names = design.engine_type.cylinder_names
+        for rpm in design.speeds_rpm:
+            counts = Counter()
+            for n in range(GENSET_ENGINES):
+                seed, cylinder = FIRST_SEED + round(rpm) + n, n % len(names) + 1
+                duty = {"rpm": rpm, "load": np.random.default_rng(seed).uniform(0.5, 1)}
+                for healthy_s in (0, 8):
+                    watched = Watched(SimulatedEngine("e", design=design, seed=seed, sensors=[]))
+                    counts["healthy"] += len(watched.stream(healthy_s, **duty).alerts())
+                    watched.stream(12, condition=Condition(cylinder=cylinder, misfire_rate=1), **duty)
+                    right, certain, wrong = score(watched.finish(), names[cylinder - 1], {"combustion"})
+                    counts[healthy_s] += np.array([certain, right - certain, wrong])
+            cells = " | ".join("{} / {} / {}".format(*counts[healthy_s]) for healthy_s in (0, 8))
+            print(f"| {design.name} | {rpm} | {cells} | {counts['healthy']} |", flush=True)
+
+
+def healthy():
+    """Each engine has two runs from cold. Its load changes at random, and that of every third its speed."""
+    print("Simulated\n| Signal | Engines | Running hours | `fault` alerts |")
+    for bursts in (False, True):
+        hours, alerts = 0.0, []
+        for n in range(HEALTHY_ENGINES):
+            design, rng = (
+                (DIESEL, V16, DIESEL, PETROL, DIESEL, V12)[n % 6],
+                np.random.default_rng(FIRST_SEED + n),
+            )
+            sensors, speed = [rng.choice(list(design.sensors))], "rpm" if n % 4 == 2 else "cam"
+            seed = FIRST_SEED + 500 + 100 * bursts + n
+            watched = Watched(
+                SimulatedEngine("e", design=design, seed=seed, sensors=sensors, speed=speed, cold=True)
+            )
+            for _ in range(2):
+                start_us = watched.engine.now_us
+                for _ in range(24 if bursts else 8):
+                    rpm = float(rng.choice([1300, 1500, 1800, 2100])) if n % 3 == 0 else 1500
+                    run(
+                        watched,
+                        bursts,
+                        rng.uniform(20, 130),
+                        rng.integers(1, 12),
+                        rpm=rpm,
+                        load=rng.uniform(0.1, 1),
+                    )
+                    alerts += watched.alerts()
+                    watched.rows = []
+                hours += (watched.engine.now_us - start_us) / SECOND / 3600
+                watched.stream(6, rpm=0, load=0).engine.skip(8 * 3600)
+        print(
+            f"| {'bursts' if bursts else 'stream'} | {HEALTHY_ENGINES} | {hours:.1f} | {len(alerts)} |",
+            flush=True,
+        )
+        for alert in alerts:
+            print(" ", alert.message)
+
+
+def real():
+    print("Real diesel: events that repeat in both halves, of 12, and the RMS difference of all")
+    for rpm in (1500, 1800, 2300):
+        cells = []
+        for first, second in (halves(rpm, channel) for channel in range(5)):
+            angle, _, strength, _ = np.sqrt(np.mean((np.array(first) - second) ** 2, axis=1))
+            cells.append(f"{(first.repeats & second.repeats).sum()}: {angle:.1f}°, {strength:.1f} dB")
+        print(f"| {rpm} | {' | '.join(cells)} |")
+    for change, row in (((3, 0), 0), ((-3, 0), 0), ((0, 3), 1)):
+        found = np.concatenate([changed_impacts(rpm, *change)[row] for rpm in (1500, 1800, 2300)])
+        within = np.sum(np.abs(found - change[row]) <= 1)
+        print(
+            f"{change[0]}°, {change[1]} dB: median {np.median(found):.1f}, {within} of {len(found)} within 1"
+        )
+    print("Real single\n| Year | Clips | Cycles | Judged | Marked as misfires |")
+    data = Path(os.environ["CRANKWATCH_DATA"])
+    with (data / "single-cylinder" / "cycles.csv").open() as file:
+        listed = [row["path"] for row in csv.DictReader(file)]
+    for year in ("2021a", "2024"):
+        for label in ("full_load", "half_load", "no_load", "ignition_cut"):
+            if count := sum(path.startswith(f"{year}_{label}") for path in listed):
+                rows = single_cylinder_cycles(sorted(data.glob(f"single-cylinder/{year}_{label}*")))
+                judged = sum(row.contributions is not None for row in rows)
+                print(f"| {year} | {label} | {count} | {judged} | {sum(row.misfire for row in rows)} |")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (faults, gensets, healthy, real)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

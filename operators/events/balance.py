@@ -1,0 +1,94 @@
+"""Watches how evenly an engine's cylinders work."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Mapping
+
+import msgspec
+import numpy as np
+
+from ...schemas.config.engine import EngineType
+from ...schemas.packing import State
+from ...schemas.signals import SECOND
+from ...schemas.tables.crank import CycleRow
+from ..alerts.updates import AlertUpdate
+from ..conditions import Conditions
+from ..monitor.baseline import Baseline
+from .balance_causes import changed_cylinder, uneven_cylinder
+from .expected import FAMILIAR, compare, learn
+from .findings import Finding, Persistence
+from .gates import angles_of
+
+CYCLES, FEWEST_CYCLES = 40, 10  # in a look
+STEADY = 0.03  # of the speed
+BY_LOAD = 0.15  # how far the range of load may move a contribution, through the wheel's errors
+MOST_SWITCHES = 32
+
+
+class BalanceWatch(State):
+    cycles: list[CycleRow] = []  # since the last look
+    newest_us: int = 0
+    angles: list[float] = []  # of the engine's type, for which the baseline holds
+    baseline: Baseline | None = None
+    persistence: Persistence = msgspec.field(default_factory=Persistence)
+    switches_us: list[int] = []  # the last times at which firing turned uneven, and even again, in turn
+
+    def uneven_at(self, time_us: int) -> bool:
+        return bisect_right(self.switches_us, time_us) % 2 == 1
+
+    def set_back(self) -> None:
+        """The crank's clock was set back."""
+        self.cycles, self.newest_us, self.switches_us = [], 0, []
+
+    def add(
+        self, cycle: CycleRow, engine_type: EngineType, exhaust_c: Mapping[str, float]
+    ) -> list[AlertUpdate]:
+        if cycle.start < self.newest_us - SECOND:  # a backlog
+            return []
+        updates, self.newest_us = [], cycle.start
+        if self.cycles and (cycle.start != self.cycles[-1].end or len(self.cycles) == CYCLES):
+            updates = self._look(cycle.start, engine_type, exhaust_c)
+        elif self.cycles and abs(cycle.rpm / self.cycles[0].rpm - 1) > STEADY:
+            self.cycles = []
+        self.cycles.append(cycle)
+        return updates
+
+    def _look(
+        self, time_us: int, engine_type: EngineType, exhaust_c: Mapping[str, float]
+    ) -> list[AlertUpdate]:
+        cycles, self.cycles = [cycle for cycle in self.cycles if cycle.contributions is not None], []
+        if len(cycles) < FEWEST_CYCLES:
+            return []
+        count, found, can_clear = len(engine_type.firing_order), None, False
+        misfiring = sum(cycle.misfire for cycle in cycles) > len(cycles) / 10  # which has an alert of its own
+        if (
+            not misfiring
+            and count > 2
+            and all(
+                c.phased and c.contributions is not None and len(c.contributions) == count for c in cycles
+            )
+        ):
+            found, can_clear = self._judge(cycles, engine_type, exhaust_c)
+        if bool(misfiring or found) != len(self.switches_us) % 2:
+            self.switches_us = [*self.switches_us[2 * (len(self.switches_us) > MOST_SWITCHES) :], time_us]
+        return self.persistence.update([found] if found else [], time_us, can_clear=can_clear)
+
+    def _judge(
+        self, cycles: list[CycleRow], engine_type: EngineType, exhaust_c: Mapping[str, float]
+    ) -> tuple[Finding | None, bool]:
+        """The finding, and whether the conditions are familiar enough to clear an alert."""
+        contributions = np.median(np.array([cycle.contributions for cycle in cycles], float), axis=0)
+        if self.baseline is None or self.angles != angles_of(engine_type):
+            self.baseline, self.angles = (
+                Baseline.new(np.full(len(contributions), 0.01)),
+                angles_of(engine_type),
+            )
+        # The firing ripple stands in for the load, which need not be known.
+        ripple = sum(cycle.ripple or 0 for cycle in cycles) / len(cycles)
+        at = Conditions(cycles[-1].end, cycles[-1].rpm, math.log(ripple + 2))
+        change, doubt = compare(self.baseline, at, contributions, BY_LOAD)
+        ready, error = math.isfinite(doubt), np.hypot(self.baseline.scatter, BY_LOAD * doubt)
+        found = changed_cylinder(change, error, engine_type, exhaust_c) if ready else None
+        if not (ready and (found or self.persistence.counts)):
+            learn(self.baseline, at, contributions, doubt)
+        return found or uneven_cylinder(contributions, engine_type, exhaust_c), doubt < 2 * FAMILIAR

@@ -1,0 +1,64 @@
+"""Weak and hard-firing cylinders, from the crank's contributions and from exhaust temperatures."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from ...schemas.config.engine import EngineType
+from .exhaust import describe_exhaust, odd_exhausts
+from .findings import Finding, cause, finding
+from .gates import apart
+
+SIGNIFICANT = 4  # standard deviations
+LEAST_CHANGE, LEAST_UNEVEN = 0.12, 0.2  # of an even share
+
+
+def changed_cylinder(
+    change: np.ndarray, error: np.ndarray, engine_type: EngineType, exhaust_c: Mapping[str, float]
+) -> Finding | None:
+    """A cylinder whose contribution has left its baseline. The others make up for it, and so move too."""
+    change = change - np.median(change)
+    sign = -1 if -change.min() > 0.7 * change.max() else 1
+    size = (sign * change).max()
+    alike = np.flatnonzero(sign * change > 0.9 * size).tolist()
+    if not alike or not size > max(LEAST_CHANGE, SIGNIFICANT * error[alike[0]]):
+        return None
+    evidence = f"its push on the crank {'fell' if sign < 0 else 'rose'} by {size:.0%} of an even share"
+    return _finding([(cylinder, sign) for cylinder in alike], evidence, engine_type, exhaust_c)
+
+
+def uneven_cylinder(
+    contributions: np.ndarray, engine_type: EngineType, exhaust_c: Mapping[str, float]
+) -> Finding | None:
+    """A cylinder that differs from its companion, which fires a turn later on the same teeth of the wheel."""
+    firing_deg = np.array(engine_type.firing_deg)
+    distances = np.abs(apart(firing_deg[:, None] + 360, firing_deg, 720))
+    if engine_type.strokes == 2 or distances.min(axis=1).max() > 1:
+        return None
+    companions = distances.argmin(axis=1)
+    lacks = contributions[companions] - contributions
+    if not lacks.max() > LEAST_UNEVEN:
+        return None
+    fits = [(int(weak), -1) for weak in np.flatnonzero(lacks > 0.9 * lacks.max())]
+    strong = int(companions[fits[0][0]])
+    # The wheel's errors move both alike, so the companion may be firing hard instead, within reason.
+    if lacks.max() < 0.4 and contributions[strong] > np.median(contributions):
+        fits.append((strong, 1))
+    evidence = (
+        f"the pushes of two cylinders that fire a turn apart differ by {lacks.max():.0%} of an even share"
+    )
+    return _finding(fits, evidence, engine_type, exhaust_c)
+
+
+def _finding(
+    fits: list[tuple[int, int]], evidence: str, engine_type: EngineType, exhaust_c: Mapping[str, float]
+) -> Finding:
+    """`fits` are cylinders with a sign: -1 for a weak one. An exhaust temperature may choose among them."""
+    named = [(engine_type.cylinder_names[cylinder], sign) for cylinder, sign in fits]
+    odd = odd_exhausts(exhaust_c)
+    if len(agreeing := [(name, sign) for name, sign in named if sign * odd.get(name, 0) > 0]) == 1:
+        named, evidence = agreeing, f"{evidence}, and its {describe_exhaust(odd[agreeing[0][0]])}"
+    what = ", or ".join(f"cylinder {name} {'is weak' if sign < 0 else 'fires hard'}" for name, sign in named)
+    sentence = evidence[0].upper() + evidence[1:]
+    causes = [cause(name, "combustion", sentence, "weak" if sign < 0 else "hard") for name, sign in named]
+    return finding(f"cylinder {named[0][0]} combustion", f"C{what[1:]}: {evidence}", causes)

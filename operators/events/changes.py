@@ -1,0 +1,37 @@
+"""A channel's events beside their baseline."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .measuring import MOST_ERROR_DEG, Events, Gate
+
+SIGNIFICANT = 3.5  # standard deviations of one look, and over 5 of the median of three
+
+
+class Changes(NamedTuple):
+    """A value for each gate. Changes are NaN without a baseline, and the error includes the baseline's."""
+
+    gates: list[Gate]
+    events: Events
+    angle_error: np.ndarray
+    angle_deg: np.ndarray
+    strength_db: np.ndarray
+
+    def usable(self, *events: str) -> np.ndarray:
+        """Which gates are of these events and can be timed."""
+        wanted = np.array([gate.event in events for gate in self.gates], bool)
+        return wanted & (self.events.angle_error < MOST_ERROR_DEG)
+
+    def stand_out(self) -> bool:
+        """Whether one event, or the combustion of all cylinders, has moved by more than chance."""
+        scores = np.where(self.events.angle_error < MOST_ERROR_DEG, self.angle_deg / self.angle_error, 0)
+        weights = self.usable("combustion") / self.angle_error
+        moved = (np.abs(scores) > SIGNIFICANT) & (np.abs(self.angle_deg) > 0.5)
+        return bool(moved.any() or abs(scores @ weights) > 2.2 * np.linalg.norm(weights))
+
+
+def describe(angle_deg: float, strength_db: float) -> str:
+    """Such as "1.2° earlier and 1.0 dB louder"."""
+    when, how = "earlier" if angle_deg < 0 else "later", "louder" if strength_db > 0 else "quieter"
+    return f"{abs(angle_deg):.1f}° {when} and {abs(strength_db):.1f} dB {how}"

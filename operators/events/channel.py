@@ -1,0 +1,105 @@
+"""Measures one channel's events, and looks for the causes of their changes."""
+
+import numpy as np
+
+from ...schemas.config.engine import EngineType
+from ...schemas.packing import State
+from ..alerts.updates import AlertUpdate
+from ..monitor.baseline import Baseline
+from .alignment import align, from_strongest
+from .changes import Changes
+from .expected import FAMILIAR, READY_AFTER, compare, learn
+from .findings import Finding, Persistence
+from .gates import angles_of, find_gates
+from .lines import line_finding, strongest_line
+from .look import Look
+from .measuring import Gate, measure
+from .timing_causes import cylinder_timing, engine_timing, follows_warmth
+from .valve_causes import VALVES, impact_finding, uneven_valves, valve_findings
+
+VALVE_BY_LOAD_DEG, OTHER_BY_LOAD_DEG = 0.4, 1.0  # how far the range of load may move an event
+DB_PER_DEG = 2
+MOST_ODD_LOOKS = 4
+SAME_RATE = 0.02
+
+
+class ChannelEvents(State):
+    """Holds for one sample rate, and either with crank angle or without."""
+
+    rate_hz: float
+    angles: list[float]  # of the engine's type
+    gates: list[Gate]
+    template: np.ndarray | None  # that cycles are aligned to, where there is no crank angle
+    baseline: Baseline  # of the gates' angles, and then their strengths
+    first_line_db: float = 0.0  # the highest line while the baseline was learned
+    recent: list[np.ndarray] = []  # the changes in the last three looks, whose median is judged
+    odd_looks: int = 0  # in a row, in which something stood out
+
+    @property
+    def suspicious(self) -> bool:
+        """A fault may have begun, so the next look should come soon, and this one should not be learned."""
+        return 0 < self.odd_looks <= MOST_ODD_LOOKS
+
+    @classmethod
+    def found_in(cls, look: Look, engine_type: EngineType) -> "ChannelEvents":
+        envelopes = look.envelopes()
+        if not look.phased:
+            envelopes = from_strongest(align(envelopes), engine_type.cycle_deg)
+        gates = find_gates(envelopes, engine_type, phased=look.phased)
+        template = None if look.phased else envelopes.mean(axis=0)
+        baseline = Baseline.new(np.repeat([0.2, 0.6], len(gates)))
+        return cls(look.rate_hz, angles_of(engine_type), gates, template, baseline)
+
+    def suit(self, look: Look, engine_type: EngineType) -> bool:
+        same_rate = abs(look.rate_hz / self.rate_hz - 1) < SAME_RATE
+        return bool(self.gates) and same_rate and self.angles == angles_of(engine_type)
+
+    def judge(
+        self, look: Look, engine_type: EngineType, persistence: Persistence, *, uneven: bool
+    ) -> tuple[Changes, list[AlertUpdate]]:
+        """`uneven` says that the crank shows a weak cylinder, which moves all events by a degree or more."""
+        envelopes, at, ready = look.envelopes(), look.conditions(), self.baseline.count >= READY_AFTER
+        aligned = envelopes if self.template is None else align(envelopes, self.template)
+        events = measure(aligned, self.gates, engine_type.cycle_deg)
+        values = np.concatenate([events.angle_deg, events.strength_db])
+        by_load = np.array(
+            [VALVE_BY_LOAD_DEG if g.event in VALVES else OTHER_BY_LOAD_DEG for g in self.gates]
+        )
+        change, doubt = compare(self.baseline, at, values, np.concatenate([by_load, DB_PER_DEG * by_load]))
+        scatter_deg = np.maximum(self.baseline.scatter[: len(self.gates)], events.angle_error)
+        error_deg = np.hypot(scatter_deg, doubt * by_load)
+        latest = Changes(self.gates, events, error_deg, *change.reshape(2, -1))
+        if uneven:
+            self.recent, self.odd_looks = [], 0
+            return latest, persistence.update([], look.end_us, can_clear=False)
+
+        findings, (per_cycle, line_db) = [], strongest_line(envelopes)
+        if ready:
+            self.recent = [*(self.recent or [np.zeros_like(change)] * 2)[-2:], change]
+            self.odd_looks = self.odd_looks + 1 if latest.stand_out() else 0
+            if self.odd_looks or persistence.counts:
+                lasting = Changes(
+                    self.gates, events, error_deg, *np.sort(self.recent, axis=0)[1].reshape(2, -1)
+                )
+                findings = _changed(lasting, engine_type, familiar=doubt < FAMILIAR and at.load is not None)
+        findings = findings or uneven_valves(latest, engine_type)
+        if not ready:
+            self.first_line_db = max(self.first_line_db, line_db)
+        elif line := line_finding(per_cycle, line_db, self.first_line_db, look.rpm, engine_type.turns):
+            findings.append(line)
+        updates = persistence.update(findings, look.end_us, can_clear=doubt < 2 * FAMILIAR)
+        if not (ready and (self.suspicious or persistence.counts)):
+            learn(self.baseline, at, values, doubt)
+        return latest, updates
+
+
+def _changed(changes: Changes, engine_type: EngineType, *, familiar: bool) -> list[Finding]:
+    """Load and warmth move all that combustion is heard in, so that is judged only at familiar conditions."""
+    if not familiar or follows_warmth(changes):
+        return valve_findings(changes, engine_type, mixed=False)
+    timing = engine_timing(changes)
+    valves = valve_findings(changes, engine_type, mixed=not timing)
+    found = timing or (
+        None if valves else cylinder_timing(changes, engine_type) or impact_finding(changes, engine_type)
+    )
+    return [found, *valves] if found else valves

@@ -1,0 +1,48 @@
+"""Compares measures with a baseline, and teaches it the healthy ones."""
+
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from ...schemas.signals import SECOND
+from ..conditions import Conditions
+from ..monitor.baseline import Baseline
+
+RECENT_US = 75 * SECOND
+READY_AFTER = 6  # looks
+FAMILIAR = 0.16  # the baseline's doubt at a speed, load and warmth that it has seen a few times
+
+
+class Comparison(NamedTuple):
+    change: np.ndarray  # NaN while there is no baseline
+    doubt: float
+
+
+def compare(
+    baseline: Baseline, at: Conditions, values: np.ndarray, by_load: np.ndarray | float
+) -> Comparison:
+    """`by_load` is how far the range of load may move each measure."""
+    if baseline.count < READY_AFTER or not baseline.last:
+        return Comparison(np.full_like(values, np.nan), np.inf)
+    expected = baseline.expect(at)
+    if expected.recent_doubt > FAMILIAR / 2 and abs(at.time_us - baseline.last.time_us) < RECENT_US:
+        # The first warm-up has nothing to be compared with, but it is slow, and a step still shows.
+        as_before = baseline.expect(msgspec.structs.replace(baseline.last, rpm=at.rpm, load=at.load))
+        expected = min(expected, as_before, key=lambda one: one.recent_doubt)
+    # Drift is wear only where it is more than the doubt about what is normal.
+    settling = 2 * expected.normal_doubt * by_load
+    return Comparison(
+        values - expected.normal - np.clip(baseline.drift, -settling, settling), expected.recent_doubt
+    )
+
+
+def learn(baseline: Baseline, at: Conditions, values: np.ndarray, doubt: float) -> None:
+    """`doubt` is the comparison's. At familiar conditions, the first look at a fault teaches little."""
+    if baseline.count:
+        expected = baseline.expect(at)
+        errors = values - expected.normal - baseline.drift
+        if doubt < FAMILIAR:
+            values = values - errors + np.clip(errors, -3 * baseline.scatter, 3 * baseline.scatter)
+        baseline.learn_scatter(errors, min(doubt, expected.recent_doubt))
+    baseline.learn(at, values)

@@ -1,0 +1,46 @@
+"""Impacts that repeat at a rate of their own, as from a bearing, a pump or a loose part."""
+
+import numpy as np
+from numpy.fft import rfft
+
+from ..crank.angles import BINS
+from .findings import Finding, cause, finding
+
+MOST_PER_CYCLE = 60
+LEAST_CYCLES = 16  # in a row: with fewer, a line can't be told from the cycle's own harmonics
+LEAST_DB, LEAST_RISE_DB = 19, 5  # noise alone reaches about 13 dB
+
+
+def strongest_line(envelopes: np.ndarray) -> tuple[float, float]:
+    """The rate, in impacts a cycle, and the height in dB over the noise, of the clearest such line.
+
+    `envelopes` are by cycle, mode and angle, and the cycles follow one another.
+    """
+    cycles = len(envelopes)
+    if cycles < LEAST_CYCLES:
+        return 0.0, 0.0
+    levels = np.log(envelopes + 1e-20)
+    levels = (levels - levels.mean(axis=0)).swapaxes(0, 1).reshape(-1, cycles * BINS)
+    power = np.abs(rfft(levels))[:, cycles : (MOST_PER_CYCLE + 1) * cycles] ** 2
+    # What is tied to the cycle but drifts lies beside its harmonics, so only the places between them count.
+    power = power.reshape(len(levels), MOST_PER_CYCLE // 5, 5, cycles)[..., 3:-2]
+    # A load that swings gives lines on both sides of each harmonic, so a line must top its mirror too.
+    noise = np.maximum(np.median(power, axis=(2, 3), keepdims=True), power[..., ::-1])
+    heights = (power / (noise + 1e-20)).max(axis=0)
+    heights = heights.reshape(MOST_PER_CYCLE, -1)
+    # A train of impacts has harmonics, and the lowest is its rate.
+    harmonic, place = np.argwhere(heights >= heights.max() / 2)[0]
+    return float(1 + harmonic + (place + 3) / cycles), float(10 * np.log10(heights.max() + 1e-9))
+
+
+def line_finding(
+    per_cycle: float, height_db: float, first_db: float, rpm: float, turns: int
+) -> Finding | None:
+    """Many healthy engines drive a pump that knocks, so only a line above the first ones counts."""
+    if height_db < max(LEAST_DB, first_db + LEAST_RISE_DB):
+        return None
+    order = per_cycle / turns
+    rate = f"{order:.2f} times a turn ({order * rpm / 60:.0f} Hz)"
+    evidence = f"An impact repeats about {rate}, {height_db:.0f} dB above the noise"
+    message = f"{evidence}. It is not tied to the working cycle"
+    return finding("impact", message, [cause(None, "impact", evidence, "impact")])
