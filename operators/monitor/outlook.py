@@ -13,7 +13,7 @@ MOST_POINTS, FEWEST_POINTS = 24, 6
 BEGAN = 0.3  # a rise is counted from when it was last this share of its present size
 SURE = 4.0  # standard errors of a slope
 STEADY = 3.0  # the most that the two halves of a rise may differ in slope, for a forecast
-SPARE = 2.0  # a forecast allows for growth this much faster or slower than either half's
+FASTER, SLOWER = 4.0, 2.0  # than either half's growth, that a forecast allows for. Wear tends to speed up.
 
 
 class Growth(NamedTuple):
@@ -24,7 +24,7 @@ class Growth(NamedTuple):
         """The range of running hours in which the measure should grow by this much."""
         if self.halves is None or more_db <= 0:
             return None
-        return more_db / self.halves[1] / SPARE, more_db / self.halves[0] * SPARE
+        return more_db / self.halves[1] / FASTER, more_db / self.halves[0] * SLOWER
 
 
 class History(State):

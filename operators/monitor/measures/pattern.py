@@ -42,16 +42,21 @@ def _outline(totals: NDArray[np.float64], turn: float, out: Pattern) -> None:
 
 
 @numba.njit(cache=True, fastmath=True)
-def add_cycle(samples: Samples, template: Pattern, sums: Pattern) -> float:
-    """Add the pattern of a cycle's high frequencies to `sums`, turned to match `template`. Give the turn."""
+def add_cycle(samples: Samples, before: Samples, template: Pattern, sums: Pattern) -> float:
+    """Add the pattern of a cycle's high frequencies to `sums`, turned to match `template`. Give the turn.
+
+    `before` holds the three samples that precede the cycle, so that an impact at the cut is not lost. It is
+    then set to the cycle's own last three.
+    """
     size = len(samples)
     totals = np.zeros(size + 1)
-    total = 0.0
-    for index in range(size - 3):
-        jolt = np.float64(samples[index + 3] - samples[index] - 3 * (samples[index + 2] - samples[index + 1]))
+    total, third, second, first = 0.0, before[0], before[1], before[2]
+    for index in range(size):
+        jolt = np.float64(samples[index] - third - 3 * (first - second))
+        third, second, first = second, first, samples[index]
         total += jolt * jolt
-        totals[index + 2] = total
-    totals[size - 1] = totals[size] = total
+        totals[index + 1] = total
+    before[0], before[1], before[2] = third, second, first
     twice, fits = np.empty(2 * BINS, np.float32), np.empty(BINS, np.float32)
     _outline(totals, 0.0, twice)
     for index in range(BINS):
@@ -63,9 +68,9 @@ def add_cycle(samples: Samples, template: Pattern, sums: Pattern) -> float:
             fit += template[index] * turned[index]
         fits[turn] = fit
         best = turn if fit > fits[best] else best
-    before, after = fits[best - 1], fits[(best + 1) % BINS]
-    bend = before - 2 * fits[best] + after
-    exact = BINS + best + (0.5 * (before - after) / bend if bend < 0 else 0.0)
+    left, right = fits[best - 1], fits[(best + 1) % BINS]
+    bend = left - 2 * fits[best] + right
+    exact = BINS + best + (0.5 * (left - right) / bend if bend < 0 else 0.0)
     _outline(totals, exact, twice)
     for index in range(BINS):
         sums[index] += twice[index]
@@ -78,12 +83,13 @@ class PatternSum(State):
     template: Pattern | None  # without one, the cycles are matched to each other
     sums: Pattern = msgspec.field(default_factory=lambda: np.zeros(BINS, np.float32))
     turns: list[float] = []
+    before: Samples | None = None
 
     def add(self, samples: Samples) -> None:
         if len(self.turns) < MOST_CYCLES and len(samples) >= BINS / 2:
-            self.turns.append(
-                add_cycle(samples, self.sums if self.template is None else self.template, self.sums)
-            )
+            self.before = np.full(3, samples[0]) if self.before is None else self.before
+            template = self.sums if self.template is None else self.template
+            self.turns.append(add_cycle(samples, self.before, template, self.sums))
 
     def mean(self) -> Pattern | None:
         """None unless it stood still from cycle to cycle: a wrong speed, such as a nominal one, smears it."""

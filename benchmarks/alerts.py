@@ -1,0 +1,258 @@
+"""False alerts and misses with default settings, beside two simple rules.
+
+`splices`, `failures` and `wear` need CRANKWATCH_DATA. The other parts simulate engines, on every core.
+SCALE in the environment multiplies their number, and SEED moves them to other engines.
+"""
+
+import copy
+import os
+import re
+from collections import Counter, defaultdict
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import asdict
+from scipy.stats import chi2
+from sklearn.covariance import LedoitWolf
+
+from crankwatch.lab.simulator.designs import DIESEL
+from crankwatch.operators.pipeline import Pipeline
+from crankwatch.schemas.config.fleet_file import Engine, Fleet, TypeSettings
+from crankwatch.schemas.signals import SECOND, Frame
+from crankwatch.schemas.tables.alerts import AlertRow
+from tests.support import real_faults
+from tests.support.duty import HOUR, MODES, Life
+from tests.support.harness import run_parts
+
+DATA = Path(os.environ.get("CRANKWATCH_DATA", "."))
+SCALE, SEED = float(os.environ.get("SCALE", 1)), int(os.environ.get("SEED", 10_000))
+RULES = "Crankwatch", "twice the early RMS", "Mahalanobis"
+HEALTHY = {"stream": (40, 5), "2 s every 10 minutes": (40, 200), "1 s an hour": (30, 800), "standby": (12, 2)}
+# Running hours before a fault begins, and in which it must be found.
+FAULTY = {
+    "stream": (0.25, 1 / 60),
+    "2 s every 10 minutes": (24, 2),
+    "1 s an hour": (168, 12),
+    "standby": (0.6, 0.1),
+}
+FAULTS = [
+    "misfire",
+    "fuel_supply_25",
+    "fuel_supply_75",
+    "valve_clearance_tight",
+    "valve_clearance_wide",
+    "valve_clearance_widest",
+    "injection_late_1",
+    "injection_late_2",
+    "rail_pressure_lowest",
+]
+
+
+class SimpleRules:
+    """Each judges the median of five pieces against the first thirty. A piece is a burst, or 2 s."""
+
+    EARLY, MEDIAN, BANDS = 30, 5, 24
+
+    def __init__(self):
+        self.pieces, self.open, self.early = [], [], None
+        self.states = []  # the time of each piece, and whether each rule then alerts
+
+    def add(self, frame):
+        if self.open and abs(frame.t_us - self.open[-1].t_us - _length_us(self.open[-1])) > 1000:
+            self.close()
+        self.open.append(frame)
+        if frame.t_us + _length_us(frame) - self.open[0].t_us >= 2 * SECOND:
+            self.close()
+
+    def close(self):
+        frames, self.open = self.open, []
+        if not frames:
+            return
+        samples = np.concatenate([frame.samples for frame in frames])
+        energy = np.abs(np.fft.rfft(samples - samples.mean())).astype(float) ** 2 / len(samples) ** 2
+        edges = (np.geomspace(0.004, 0.9, self.BANDS + 1) * len(energy)).astype(int)
+        self.pieces.append([samples.std(), *np.log(np.add.reduceat(energy, edges)[:-1] + 1e-30)])
+        if len(self.pieces) == self.EARLY:
+            early = np.array(self.pieces)
+            self.early = np.median(early[:, 0]), LedoitWolf().fit(early[:, 1:])
+        if self.early:
+            (rms, bands), typical = self.early, np.median(self.pieces[-self.MEDIAN :], axis=0)
+            away = typical[1:] - bands.location_
+            far = away @ bands.precision_ @ away > chi2.isf(1e-6, self.BANDS)
+            self.states.append((frames[0].t_us, typical[0] > 2 * rms, far))
+
+    def raised_us(self, rule):
+        states = [(state[0], state[rule]) for state in self.states]
+        return [
+            t_us for (t_us, now), (_, last) in zip(states, [(0, False), *states], strict=False) if now > last
+        ]
+
+
+def _length_us(frame):
+    return len(frame.samples) / frame.rate_hz * SECOND
+
+
+class Watchers:
+    """One engine's messages go to the pipeline, and those from a running engine to the simple rules too."""
+
+    def __init__(self, design=None, engines=None):
+        kind = TypeSettings(**asdict(design.engine_type)) if design else TypeSettings()
+        self.pipeline = Pipeline(Fleet(types={"t": kind}, engines={"e": Engine("t")}), engines=engines)
+        self.alerts, self.simple, self.windows = [], defaultdict(SimpleRules), Counter()
+
+    def feed(self, messages):
+        running = True
+        for count, message in enumerate(messages):
+            self.pipeline.push(message)
+            running = running if message.rpm is None else message.rpm > 0
+            if isinstance(message, Frame) and running:
+                self.simple[message.channel].add(message)
+            if count % 200 == 0:
+                self._take(self.pipeline.process())
+        self._take(self.pipeline.finish())
+        for rules in self.simple.values():
+            rules.close()
+        return self
+
+    def _take(self, rows):
+        self.alerts += [row for row in rows if type(row) is AlertRow]
+        self.windows.update(row.health is not None for row in rows if row.table == "windows")
+
+    def raised_us(self):
+        """For each of RULES, when it raised an alert."""
+        simple = [sorted(t for own in self.simple.values() for t in own.raised_us(rule)) for rule in (1, 2)]
+        return [[row.time for row in self.alerts if row.event == "raised"], *simple]
+
+
+def row(*cells):
+    print("|", " | ".join(map(str, cells)), "|")
+
+
+def splices():
+    row("Levels", "Rule", "petrol-sound, of 9", "bearing-speeds, of 12", "compressor, of 7", "False alerts")
+    for matched in False, True:
+        found, false = [Counter() for _ in RULES], [0] * len(RULES)
+        for source, _, frames, onset_us in real_faults.splices(DATA, matched):
+            for rule, times_us in enumerate(Watchers().feed(frames).raised_us()):
+                found[rule][source] += any(t_us >= onset_us for t_us in times_us)
+                false[rule] += any(t_us < onset_us for t_us in times_us)
+        for rule, name in enumerate(RULES):
+            row("matched" if matched else "as recorded", name, *found[rule].values(), false[rule])
+
+
+def failures():
+    row(
+        "Run", "Snapshots", "Alerts", "Last critical from", *(f"Open in first half: {name}" for name in RULES)
+    )
+    for name, frames, times_us in real_faults.runs_to_failure(DATA):
+        seen, half = Watchers().feed(frames), len(times_us) // 2
+        levels = real_faults.severities(seen.alerts, times_us)
+        shares = [np.mean(levels[:half] > 0)]
+        for rule in 1, 2:
+            alerting = {state[0] for own in seen.simple.values() for state in own.states if state[rule]}
+            shares.append(np.mean([t_us in alerting for t_us in times_us[:half]]))
+        critical = np.flatnonzero(levels < 2)[-1] + 1
+        row(name, len(levels), len(seen.raised_us()[0]), critical, *(f"{share:.0%}" for share in shares))
+
+
+def _slow_wear():
+    """The data hold levels and no waveforms, so each level is played as noise."""
+    rng = np.random.default_rng(0)
+    for path in sorted((DATA / "slow-wear").glob("*.npy")):
+        times_s, *channels = np.load(path).T
+        for levels in channels:
+            noise = rng.standard_normal((len(levels), 2560), np.float32) * np.float32(12 * levels[:, None])
+            yield [
+                Frame("e", "x", round(t * SECOND), 25_600, x, rpm=2000)
+                for t, x in zip(times_s, noise, strict=True)
+            ]
+
+
+def wear():
+    row("Runs", "Warnings", "With a range", "Held", "Critical sooner", "Later or never")
+    runs = {
+        "slow-wear": _slow_wear(),
+        "runs to failure": (run[1] for run in real_faults.runs_to_failure(DATA)),
+    }
+    for name, streams in runs.items():
+        counts = Counter()
+        for frames in streams:
+            alerts, times_us = real_faults.alerts_of(frames), np.unique([frame.t_us for frame in frames])
+            hours = np.cumsum(np.diff(times_us, prepend=times_us[0]).clip(max=HOUR * SECOND)) / SECOND / HOUR
+            for one in (one for one in alerts if one.severity == "warning" and one.event != "cleared"):
+                counts["warnings"] += 1
+                if found := re.search(r"critical in ([\d.]+) to ([\d.]+)", one.message):
+                    later = [a.time for a in alerts if a.severity == "critical" and a.time > one.time]
+                    took = np.diff(np.interp([one.time, later[0]], times_us, hours))[0] if later else np.inf
+                    counts["given"] += 1
+                    counts[
+                        "sooner" if took < float(found[1]) else "later" if took > float(found[2]) else "held"
+                    ] += 1
+        row(name, *(counts[key] for key in ("warnings", "given", "held", "sooner", "later")))
+
+
+def _healthy(mode, hours, seed):
+    life = Life(seed, mode)
+    seen = Watchers(life.design).feed(life.run(hours))
+    for alert in seen.alerts:
+        if alert.event == "raised":
+            print(f"  {mode}, engine {seed} ({life}): {alert.kind}: {alert.message}", flush=True)
+    return [*map(len, seen.raised_us()), seen.windows[True], seen.windows.total()]
+
+
+def _faulty(mode, speed, seed):
+    """For each fault, whether each rule raised a new alert in time."""
+    life, (before, within) = Life(seed, mode, DIESEL, speed, sends_load=True), FAULTY[mode]
+    healthy, found = Watchers(DIESEL).feed(life.run(before)), []
+    for fault in FAULTS:
+        seen = Watchers(DIESEL, copy.deepcopy(healthy.pipeline.engines))
+        seen.simple = copy.deepcopy(healthy.simple)
+        seen.feed(copy.deepcopy(life).run(within, fault))
+        found.append([any(t_us >= life.engine.now_us for t_us in own) for own in seen.raised_us()])
+    return found
+
+
+def _on_engines(work, count, first=0):
+    with ProcessPoolExecutor() as pool:
+        return list(pool.map(work, range(SEED + first, SEED + first + max(1, round(count * SCALE)))))
+
+
+def _false_alerts(modes):
+    for mode in modes:
+        engines, hours = HEALTHY[mode]
+        results = _on_engines(partial(_healthy, mode, hours), engines, 100 * list(MODES).index(mode))
+        *alerts, judged, windows = np.sum(results, axis=0)
+        row(
+            mode,
+            f"{len(results)} engines",
+            f"{len(results) * hours:,} hours",
+            f"{judged / windows:.0%} judged",
+            *alerts,
+        )
+
+
+def bursts():
+    _false_alerts(["2 s every 10 minutes", "1 s an hour"])
+
+
+def standby():
+    _false_alerts(["standby"])
+
+
+def streams():
+    _false_alerts(["stream"])
+
+
+def faults():
+    row("Sensor", "Speed", "Engines", "Rule", *FAULTS)
+    for mode in MODES:
+        for speed in "rpm", "cam":
+            results = _on_engines(partial(_faulty, mode, speed), 6, 1000)
+            for rule, found in enumerate(np.sum(results, axis=0).T[: 3 if speed == "rpm" else 1]):
+                row(mode, speed, len(results), RULES[rule], *found)
+
+
+if __name__ == "__main__":
+    run_parts(__doc__, splices, failures, wear, faults, bursts, standby, streams)
