@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...common.batches import grouped
-from ...common.errors import InputError
 from ...common.parallel import Parallel
 from ...common.progress import OnProgress, silent
 from ...operators.pipeline import Pipeline
 from ...schemas.config.fleet_file import Engine, Fleet
-from ...schemas.signals import SECOND, Frame, Message, Window
+from ...schemas.signals import Frame, Message, Window
 from ...schemas.tables import Row
 from ...schemas.tables.alerts import ActionRow
 from ...schemas.tables.signal import EngineRow, WindowRow
@@ -29,6 +28,7 @@ from ...storage.model_files import ModelFiles
 from ..recordings.parts import Source, duration_s, in_parts, in_time_order
 from ..recordings.recording import Recording
 from .overview import Overview
+from .repeats import refuse_repeats, spans_of
 
 _STEP = "Analysing"
 _FRAME_S = 2.0
@@ -57,11 +57,11 @@ def analyze(
     Engines go on from their saved states, which are committed with the rows.
     """
     parquet.make_folder(results)
-    job = hashlib.sha256(repr(_spans(recordings)).encode()).hexdigest()
+    job = hashlib.sha256(repr(spans_of(recordings)).encode()).hexdigest()
     progress("Opening the results folder", 0)  # which waits for any other analysis
     with only_one("analyze", results), closing(analysis_store(results)) as store:
         if not (store.interrupted and store.checkpoint.job == job):  # else it was killed after its commit
-            _refuse_repeats(recordings, results)
+            refuse_repeats(recordings, results)
             store.checkpoint.job = job
             _commit(recordings, store, fleet, model, parallel, progress)
         return store.checkpoint.overview
@@ -156,26 +156,3 @@ def _apply(action: ActionRow, pipeline: Pipeline) -> list[Row]:
         listed = pipeline.fleet.engines.get(action.engine, Engine())
         rows.append(EngineRow(action.engine, action.time, listed.type, listed.site))
     return rows
-
-
-def _spans(recordings: Sequence[Source]) -> list[tuple[str, str, int, int]]:
-    return [(r.engine, r.channel, r.start_us, r.start_us + round(r.duration_s * SECOND)) for r in recordings]
-
-
-def _refuse_repeats(recordings: Sequence[Source], results: Path) -> None:
-    if not any((results / "minutes").glob("*/*.parquet")):
-        return
-    import polars as pl  # a third of a second, which most runs and every worker can do without
-
-    spans = pl.LazyFrame(_spans(recordings), schema=["engine", "channel", "from", "to"], orient="row")
-    windows = pl.scan_parquet(sorted((results / "windows").glob("*/*.parquet")), glob=False)
-    repeats = windows.join(spans, on=["engine", "channel"]).filter(
-        pl.col("start").dt.epoch("us").is_between(pl.col("from"), pl.col("to"), closed="left")
-    )
-    for engine, channel in (
-        repeats.select("engine", "channel").head(1).collect(engine="streaming").iter_rows()
-    ):
-        raise InputError(
-            f"{results} already has results for engine {engine!r}, channel {channel!r} at that time, "
-            "and they would be counted twice: choose another --out"
-        )

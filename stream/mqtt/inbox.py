@@ -8,9 +8,9 @@ from contextlib import suppress
 from ...schemas.broker import Broker
 from ...schemas.receipts import HELLO, MARK
 from . import rabbitmq
-from .access import Access, probe
+from .access import NOTHING_COMES, SESSION_LOST, Access, probe, report_limits
 from .address import address_of
-from .client import SESSION_EXPIRY_S, BrokerError, Client
+from .client import BrokerError, Client
 from .connection import connect
 from .delivery import Delivery
 from .inflight import InFlight
@@ -24,7 +24,6 @@ _BATCH, _BATCH_BYTES, _BATCH_S = 256, 8 * 2**20, 0.25
 _LONGEST_SLEEP_S = 0.08  # the socket holds only so much
 _SLOW_LINK_S = 0.25
 _SIGNALS = (f"/{HELLO}", f"/{MARK}")
-_NOTHING_COMES = "the broker delivers nothing to us: check that its ACL lets this user read crankwatch/#"
 
 
 class Inbox:
@@ -49,7 +48,7 @@ class Inbox:
         self.access: Access = probe(broker)
         self.replies = Replies()
         self.client: Client | None = None
-        self.connections = 0
+        self._has_connected = False
         self.drained = False  # the last `receive` had to wait for messages
         self.marked = False  # a mark has come round, so all has come that was queued before it
         self._in_flight = InFlight()
@@ -69,13 +68,9 @@ class Inbox:
 
     @property
     def trouble(self) -> str | None:
-        return (
-            "not connected to the broker"
-            if not self.subscribed
-            else None
-            if self.can_read
-            else _NOTHING_COMES
-        )
+        if not self.subscribed:
+            return "not connected to the broker"
+        return None if self.can_read else NOTHING_COMES
 
     @property
     def blocked(self) -> bool:
@@ -84,12 +79,15 @@ class Inbox:
 
     def open(self) -> None:
         self._before_connecting()
-        if self.connections and not (self.access.can_write and self.access.can_read):
+        if self._has_connected and not (self.access.can_write and self.access.can_read):
             self.access = probe(self._broker)
         client = self.client = connect(self._broker, self._on_delivery, session=self._session)
         self._in_flight.expect(mqtt5=client.mqtt5)
-        self._warn(client)
-        self.connections += 1
+        if self.subscriptions and not client.terms.session_present:
+            log.warning(SESSION_LOST)
+        if not self._has_connected:
+            report_limits(self.access, client.terms)
+        self._has_connected = True
         self._current = rabbitmq.widened(self._filters) if self.access.splits_at_dots else self._filters
         client.subscribe(self._current)
         client.unsubscribe(stale := sorted(set(self.subscriptions) - set(self._current)))
@@ -179,23 +177,3 @@ class Inbox:
         if self._complaint:
             log.info("connected to the broker at %s again", address_of(self._broker))
         self._complaint = None
-
-    def _warn(self, client: Client) -> None:
-        if self.subscriptions and not client.terms.session_present:
-            log.warning(
-                "the broker has lost our session, and any messages that were sent while we were away: check "
-                "that it keeps sessions (`persistence` and `persistent_client_expiration` in mosquitto)"
-            )
-        if self.connections:
-            return
-        if client.terms.session_expiry_s < SESSION_EXPIRY_S:
-            hours = client.terms.session_expiry_s / 3600
-            log.warning(
-                "the broker keeps messages for a stopped worker for only %.3g h (session expiry)", hours
-            )
-        if not self.access.can_write:
-            log.warning(
-                "the broker won't let us publish receipts, so we can't test that we may read: check its ACL"
-            )
-        elif not self.access.can_read:
-            log.error(_NOTHING_COMES)

@@ -46,7 +46,7 @@ def reshard(shards: list[Shard], count: int, drain: Drain, stop: threading.Event
 
 
 def _begin(sharding: Sharding, following: Sharding, new: list[Shard], stop: threading.Event) -> None:
-    if not all(probe(new[0].fleet.broker)[:2]):
+    if not probe(new[0].fleet.broker).can_read:  # which needs both
         raise Refused(
             "to change the number of workers, the broker's ACL must let us read and write crankwatch/#"
         )
