@@ -17,6 +17,7 @@ from .context_log import ContextLog
 from .diagnosis.diagnosers import Diagnosed
 from .events.watch import CylinderWatch
 from .monitor.monitor import Monitor
+from .records import Recorder
 from .summary import Summary
 from .windowing.windowed import Windowed
 from .windowing.windower import Windower
@@ -44,6 +45,7 @@ class EngineState(State):
     listing: tuple[str | None, str | None] | None = None  # its type and site, as last written to the results
     context_log: ContextLog = msgspec.field(default_factory=ContextLog)
     cylinders: CylinderWatch = msgspec.field(default_factory=CylinderWatch)
+    recorders: dict[str, Recorder] = {}  # by channel
 
     @classmethod
     def new(cls, name: str) -> Self:
@@ -92,6 +94,8 @@ class EngineState(State):
             windows.append(row := _row(window, diagnosis, result.health))
             out.rows.append(row)
             out.rows += result.rows
+            if record := self._recorder(window.channel).add(window, result.health):
+                out.rows.append(record)
             if result.conditions and not result.sensor_failing:
                 measured, notes = self.cylinders.add_window(window, result.conditions, settings.type)
                 out.rows += measured
@@ -104,12 +108,16 @@ class EngineState(State):
     def apply(self, action: ActionRow) -> list[Row]:
         if action.action == "reset" and action.label:
             self.cylinders.channels.pop(action.label, None)
+            self.recorders.pop(action.label, None)
         elif action.action == "reset":
-            self.cylinders = CylinderWatch()
+            self.cylinders, self.recorders = CylinderWatch(), {}
         return self.monitor.apply(action)
 
     def finish(self) -> list[Row]:
         return [*self.monitor.flush(), *self.summary.flush()]
+
+    def _recorder(self, channel: str) -> Recorder:
+        return self.recorders.get(channel) or self.recorders.setdefault(channel, Recorder())
 
     def _interrupt(self, event: Event) -> list[Row]:
         if isinstance(event, ClockStep):

@@ -32,10 +32,13 @@ def _rows(fleet: Fleet, name: str, time_us: int) -> Iterator[Row]:
     firing_deg = [(at - START_DEG) % kind.cycle_deg for at in kind.firing_deg if kind.tdc_deg is not None]
     zone = fleet.time_zones.get(engine.site or "", fleet.time_zone)
     about = engine.type, engine.site, zone, _topics(fleet, name)
-    yield ListingRow(name, time_us, *about, kind.cycle_deg, cylinders, firing_deg)
-    for measure, limit in zip(_LIMITED, msgspec.structs.astuple(kind.limits), strict=True):
-        if limit:
-            yield LimitRow(name, None, time_us, measure, limit.warning, limit.critical)
+    has_vibration = fleet.watch_settings(name).alerts.has_vibration
+    yield ListingRow(name, time_us, *about, kind.cycle_deg, cylinders, firing_deg, has_vibration)
+    for channel in (None, *(kind.by_channel | engine.by_channel)):
+        limits = msgspec.structs.astuple(fleet.watch_settings(name, channel).limits)
+        for measure, limit in zip(_LIMITED, limits, strict=True):
+            if limit:
+                yield LimitRow(name, channel, time_us, measure, limit.warning, limit.critical)
 
 
 def write_listings(results: Path, fleet: Fleet, engines: Iterable[str]) -> None:

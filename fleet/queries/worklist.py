@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from ..results import Results, remembered
+from ..results import Results, listings, remembered
 from ..times import HOUR
 from .alerts import SENSOR_KINDS, open_alerts
 from .buckets import buckets
@@ -75,7 +75,7 @@ def _doubts(results: Results) -> pl.DataFrame:
 
 
 def _why_unjudged(results: Results) -> pl.Expr:
-    """Null unless the engine has run for long with no comparison to a baseline."""
+    """Null unless the engine has run for long with no comparison to a baseline that it should have."""
     state, long_ago = pl.col("state"), period(results).end - HOUR
     no_vibration = pl.when(pl.col("last_window").is_null()).then(
         ~state.is_in(["stopped", "offline"]) & (pl.col("first_heard") < long_ago)
@@ -83,9 +83,12 @@ def _why_unjudged(results: Results) -> pl.Expr:
     stalled = state.is_in(["starting", "learning"]) & (
         pl.max_horizontal("state_time", "last_window") < long_ago
     )
+    crank_only = listings(results).filter(~pl.col("has_vibration"))["engine"].implode()
     hours = (pl.col("unjudged_s") // 3600).cast(pl.Int64)
     return (
-        pl.when(pl.col("unjudged_s") >= UNJUDGED_S)
+        pl.when(pl.col("engine").is_in(crank_only))
+        .then(None)
+        .when(pl.col("unjudged_s") >= UNJUDGED_S)
         .then(pl.format("Has run for over {} h with no comparison to a baseline", hours))
         .when(no_vibration)
         .then(pl.lit("Runs, but no vibration has been analysed"))

@@ -13,6 +13,7 @@ Expiring = Literal[
     "events",
     "broadband",
     "waveforms",
+    "records",
     "minutes",
     "context",
     "gaps",

@@ -19,6 +19,7 @@ class ListingRow(Row):
     cycle_deg: int
     cylinders: list[str]  # their names, where the firing order is known
     firing_deg: list[float]  # of each, after the start of a window that is cut by angle
+    has_vibration: bool = True  # false for an engine with only a crank sensor
 
 
 class LimitRow(Row):

@@ -75,3 +75,6 @@ def test_an_engine_with_only_a_crank_has_running_hours_and_is_watched(plant):
     assert fleet.worst_engines(plant.results()).select("running_hours", "need", "reason").rows() == [
         (pytest.approx(90 * 0.08 / 3600), "watch", "Runs, but no vibration has been analysed")
     ]
+    plant.listing("crank")
+    plant.rows[-1].has_vibration = False
+    assert fleet.worst_engines(plant.results())["need"].item() == "none"

@@ -14,6 +14,7 @@ engines = { a = { type = "twin", site = "South" }, b = {} }
 firing_order = [1, 2]
 tdc_deg = 10
 limits.velocity_mm_s = { critical = 28 }
+by_channel.block.limits.velocity_mm_s = { warning = 9 }
 
 [[mappings]]
 topic = "plant/{engine}/{channel}"
@@ -30,10 +31,13 @@ def test_the_results_get_what_their_readers_need_of_the_fleet_file(tmp_path):
     write_listings(tmp_path, loaded(tmp_path, FLEET), ["a", "b", "unlisted"])
     listings, limits = (pl.read_parquet(tmp_path / f"{name}/*/*.parquet") for name in ("listings", "limits"))
     assert listings.sort("engine").drop("time").rows() == [
-        ("a", "twin", "South", "Africa/Lagos", ["plant/a/+"], 720, ["1", "2"], [30, 390]),
-        ("b", None, None, "Europe/Berlin", ["plant/b/+"], 720, [], []),
+        ("a", "twin", "South", "Africa/Lagos", ["plant/a/+"], 720, ["1", "2"], [30, 390], True),
+        ("b", None, None, "Europe/Berlin", ["plant/b/+"], 720, [], [], True),
     ]
-    assert limits.drop("time").rows() == [("a", None, "velocity", None, 28)]
+    assert limits.drop("time").rows() == [
+        ("a", None, "velocity", None, 28),
+        ("a", "block", "velocity", 9, None),
+    ]
 
 
 @pytest.mark.parametrize(
