@@ -18,6 +18,7 @@ from .state_files import damaged, load, save_pieces
 CHECKPOINT, CHANGES = "checkpoint", "changes"
 _WHOLE_AFTER = 8  # once the changes have taken this many times the bytes of a whole one
 _KEPT_BYTES = 128 * 1024  # a larger state holds much waiting signal, which a copy in memory would double
+_LEVEL = -3  # level 1 takes twice the time, and saves 3% more
 _MAP32 = struct.Struct(">BI")  # the head of a MessagePack map
 
 
@@ -45,7 +46,7 @@ def _dictionary(before: bytes) -> zstandard.ZstdCompressionDict:
 
 
 def _difference(before: bytes, after: bytes) -> bytes:
-    return zstandard.ZstdCompressor(1, _dictionary(before)).compress(after)
+    return zstandard.ZstdCompressor(_LEVEL, _dictionary(before)).compress(after)
 
 
 def _patched(before: bytes, difference: bytes) -> bytes:
