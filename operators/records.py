@@ -14,7 +14,8 @@ from ..schemas.tables.records import RecordRow
 EVERY_US = 6 * 3600 * SECOND
 LENGTH_US = 2 * SECOND
 _ALERT_HEALTH, _LOW_HEALTH = 0.5, 0.25
-_REMEMBERED = 8  # enough for live signal and a backlog that arrive in turns
+_TRIES = 2  # a record that begins at the end of a burst is short, so the next burst gets another try
+_REMEMBERED = 16  # enough for live signal and a backlog that arrive in turns
 _DROPPED_BITS = 12  # of a sample's 23, which halves its size on disk
 
 
@@ -38,11 +39,15 @@ class Recorder(State):
             # The 6 hours start at another time for each engine, so that a fleet does not record all at once.
             hours = (start_us + zlib.crc32(w.engine.encode()) * SECOND) // EVERY_US
             grade = -1 if health is None else 2 if health < _LOW_HEALTH else int(health < _ALERT_HEALTH)
-            if (turn := (hours, grade)) in self.taken:
+            if self.taken.count(turn := (hours, grade)) >= _TRIES:
                 return None
-            self.taken = [*self.taken[1 - _REMEMBERED :], turn]
+            self.taken = [*self.taken[-_REMEMBERED:], turn]
             self.record_us, self.is_alert = start_us, grade > 0
         record_us, self.next_us = self.record_us, start_us + round(w.duration_s * SECOND)
+        if (
+            start_us - record_us < LENGTH_US // 2 <= self.next_us - record_us
+        ):  # long enough to need no more tries
+            self.taken.append(self.taken[-1])
         if self.next_us - record_us >= LENGTH_US:
             self.record_us = None
         about = start_us, record_us, "alert" if self.is_alert else "routine", w.rate_hz, w.rpm, w.load, w.cut

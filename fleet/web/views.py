@@ -147,6 +147,9 @@ def signal_view(engine: Results, entry: records.Entry | None, alert: View | None
         (dict(zip(*row, strict=False)) for row in listings(engine)["cylinders", "firing_deg"].rows()), {}
     )
     events = events_near(engine, record.channel, record.start).to_dicts()
+    events = [
+        row | {"angle": signals.as_drawn(record, row["angle"])} if row["cylinder"] else row for row in events
+    ]
     return {
         "record": record,
         "baseline": baseline,

@@ -49,6 +49,15 @@ def test_an_alert_comes_with_its_own_baseline_and_the_largest_shift_first(busy):
     assert (entry["start"], baseline["start"]) == (busy.time(100), busy.time(1))
 
 
+def test_a_fault_alert_with_no_shifts_shows_what_moved_while_it_was_open(busy):
+    busy.alert("worn", 90, kind="fault")
+    busy.alert("worn", 10, kind="limit")
+    busy.alert("worn", 20, "cleared", kind="limit")
+    worn = busy.results(engine="worn")
+    counts = {alert["kind"]: shifts(worn, alert).height for alert in fleet.alert_history(worn).to_dicts()}
+    assert counts == {"drift": 2, "fault": 2, "limit": 0}
+
+
 def test_cylinders_are_named_only_with_a_cam_mark(plant):
     plant.cycle("cam", 0, [0, 2], cylinder=1)  # too long ago
     plant.cycle("cam", 5, [2, 0], cylinder=2)

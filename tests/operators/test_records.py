@@ -30,9 +30,14 @@ def test_two_seconds_are_kept_every_six_hours_and_when_health_falls():
     assert not lengths(falling, np.arange(30, 40, 0.5), 0.4)
 
 
-def test_a_gap_ends_a_record_and_a_backlog_between_live_windows_adds_only_one():
+def test_a_gap_ends_a_record_and_a_backlog_between_live_windows_adds_few():
     live = np.arange(0, 50, 0.5) + 100 * HOUR_S
-    assert list(lengths(Recorder(), np.column_stack([live, live - 48 * HOUR_S]).ravel()).values()) == [1, 1]
+    assert list(lengths(Recorder(), np.column_stack([live, live - 48 * HOUR_S]).ravel()).values()) == [1] * 4
+
+
+def test_a_record_that_a_bursts_end_cuts_short_is_taken_again():
+    bursts = [600 * burst + step / 2 for burst in range(5) for step in range(3)]
+    assert lengths(Recorder(), bursts[2:]) == {(1, "routine"): 1, (600, "routine"): 3}
 
 
 def test_a_checkpoint_in_mid_record_holds_no_signal_and_goes_on():

@@ -58,6 +58,12 @@ def spectrum_charts(record: Record, baseline: Record | None, cylinders: int) -> 
     return [*charts, _chart(title, "envelope", x, _lines(record, baseline, spectra.envelope_spectrum), marks)]
 
 
+def as_drawn(record: Record, angle_deg: float) -> float:
+    """An angle after firing, within the cylinder charts' range, which starts a quarter cycle before it."""
+    cycle_deg = 360 * spectra.turns(record)
+    return (angle_deg + cycle_deg / 4) % cycle_deg - cycle_deg / 4 if cycle_deg else angle_deg
+
+
 def angle_charts(
     record: Record, baseline: Record | None, firing_deg: dict[str, float], events: list[dict[str, Any]]
 ) -> list[Chart]:
@@ -78,11 +84,7 @@ def angle_charts(
     for name, at in firing_deg.items():
         shift = round(2 * (before - at))
         own = [line._replace(xs=np.asarray(line.xs) - before, ys=np.roll(line.ys, shift)) for line in lines]
-        marks = [
-            Mark((event["angle"] + before) % cycle_deg - before, words(event["event"]))
-            for event in events
-            if event["cylinder"] == name
-        ]
+        marks = [Mark(event["angle"], words(event["event"])) for event in events if event["cylinder"] == name]
         charts.append(
             _chart(
                 f"Cylinder {name}", "cylinder", Axis(-before, 3 * before, "° after firing TDC"), own, marks
