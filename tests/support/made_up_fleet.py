@@ -115,7 +115,7 @@ def records(engine, start_us, stop_us, rng):
     for first in range(start_us, stop_us, DAY // 4):
         for cycle, samples in enumerate(rng.standard_normal((27, 1920), np.float32)):
             yield RecordRow(
-                engine, "head", first + cycle * CYCLE, first, "routine", 25_600, 1600, 0.5, "angle", samples
+                engine, "head", first + cycle * CYCLE, first, "alert", 25_600, 1600, 0.5, "angle", samples
             )
 
 
