@@ -9,7 +9,7 @@ from aeon.classification.convolution_based import MiniRocketClassifier
 
 arrays = np.load(sys.argv[1])
 train, labels, test = arrays["train"], arrays["labels"], arrays["test"]
-MiniRocketClassifier().fit(train[:4], [0, 0, 1, 1]).predict(test[:2])  # compiles
+MiniRocketClassifier().fit(train[:4], np.arange(4) % 2).predict(test[:2])  # compiles
 started = time.process_time()
 classifier = MiniRocketClassifier(random_state=0).fit(train, labels)
 trained = time.process_time()
