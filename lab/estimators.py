@@ -24,7 +24,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..common.errors import InputError
-from ..operators.diagnosis.diagnoser import Diagnoser, References
+from ..operators.diagnosis.diagnoser import Diagnoser
 from ..operators.diagnosis.features import compute_features, feature_names, levels
 from ..schemas.model import Matrix, Method
 from ..schemas.signals import Diagnosis, Window
@@ -162,12 +162,10 @@ class FaultClassifier(ClassifierMixin, _OnWindows):
                 window.quality = "invalid"
             elif not np.ptp(window.samples):
                 window.quality = "flat"
-        return Diagnoser(self.model_).diagnose(windows, self._references(reference, len(windows)))
-
-    def _references(self, reference: Any, count: int) -> References | None:
-        if reference is None:
-            return None
-        return [reference_features(self.model_, self._windows(reference)).mean(axis=0)] * count
+        mean = (
+            None if reference is None else reference_features(self.model_, self._windows(reference)).mean(0)
+        )
+        return Diagnoser(self.model_).diagnose(windows, lambda _: mean)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

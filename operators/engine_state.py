@@ -1,6 +1,5 @@
 """All that the pipeline knows of one engine, and the steps that it takes for that engine alone."""
 
-from collections.abc import Sequence
 from functools import cache, partial
 from typing import Self
 
@@ -8,13 +7,14 @@ import msgspec
 
 from ..schemas.config.fleet_file import Engine, Fleet
 from ..schemas.packing import State
-from ..schemas.signals import ClockStep, Context, Diagnosis, Event, Message, SensorProblem, Window
+from ..schemas.signals import ClockStep, Context, Diagnosis, Event, Frame, Message, SensorProblem, Window
 from ..schemas.tables import Row
 from ..schemas.tables.alerts import ActionRow
 from ..schemas.tables.crank import CycleRow
-from ..schemas.tables.signal import EngineRow, WindowRow
+from ..schemas.tables.signal import EngineRow, SimulatedRow, WindowRow
 from .context_log import ContextLog
-from .diagnosis.diagnosers import Diagnosed
+from .diagnosis.diagnosers import Diagnosed, Diagnosers, References
+from .diagnosis.verdict import is_warming
 from .events.watch import CylinderWatch
 from .monitor.monitor import Monitor
 from .records import Recorder
@@ -46,6 +46,8 @@ class EngineState(State):
     context_log: ContextLog = msgspec.field(default_factory=ContextLog)
     cylinders: CylinderWatch = msgspec.field(default_factory=CylinderWatch)
     recorders: dict[str, Recorder] = {}  # by channel
+    references: References = {}
+    simulated: bool = False  # as written to the results
 
     @classmethod
     def new(cls, name: str) -> Self:
@@ -58,6 +60,9 @@ class EngineState(State):
             if isinstance(dated, Context):
                 out.rows += self.context_log.add(dated)
                 self.cylinders.exhaust.add(dated)
+            elif not self.simulated and isinstance(dated, Frame) and dated.simulated:
+                self.simulated = True
+                out.rows.append(SimulatedRow(dated.engine, dated.t_us))
         return out
 
     def cut(self, t_us: int, arrival_us: int | None, settings: EngineSettings) -> Windowed:
@@ -72,17 +77,18 @@ class EngineState(State):
 
     def watch(
         self,
-        events: Sequence[tuple[Event, Diagnosis | None]],
+        events: list[tuple[Event, Diagnosis | None]],
         cycles: list[CycleRow],
         problems: list[SensorProblem],
         settings: EngineSettings,
+        diagnosers: Diagnosers | None = None,
     ) -> Watched:
         """The rows of windows, minutes, measures and alerts."""
         monitor, summary, out, windows = self.monitor, self.summary, Watched(), []
         out.rows += [row for problem in problems for row in monitor.note_problem(problem)]
         out.rows += monitor.add_cycles(cycles, settings.type) if cycles else []
         monitor.tell(self.cylinders.add_cycles(cycles, settings.type))
-        for event, diagnosis in events:
+        for following, (event, diagnosis) in enumerate(events, 1):
             window = event if isinstance(event, Window) else monitor.shaking_window(event)
             if window is None:
                 out.rows += summary.add(windows) + self._interrupt(event)
@@ -100,6 +106,11 @@ class EngineState(State):
                 measured, notes = self.cylinders.add_window(window, result.conditions, settings.type)
                 out.rows += measured
                 monitor.tell(notes)
+            warm = result.normal and result.conditions and not is_warming(result.conditions)
+            if warm and diagnosers and diagnosis and diagnosers.learn(self.references, window, diagnosis):
+                # The rest of the batch must see the new reference, as it would have in a later batch.
+                rest = [event for event, _ in events[following:]]
+                events[following:] = diagnosers.diagnose(rest, lambda _: self.references)
             if settings.keep_all_features or result.keep_features:
                 out.kept.append((window, diagnosis))
         out.rows += summary.add(windows) + monitor.settle()
@@ -109,8 +120,9 @@ class EngineState(State):
         if action.action == "reset" and action.label:
             self.cylinders.channels.pop(action.label, None)
             self.recorders.pop(action.label, None)
+            self.references.pop(action.label, None)
         elif action.action == "reset":
-            self.cylinders, self.recorders = CylinderWatch(), {}
+            self.cylinders, self.recorders, self.references = CylinderWatch(), {}, {}
         return self.monitor.apply(action)
 
     def finish(self) -> list[Row]:

@@ -145,14 +145,15 @@ class Pipeline:
         return cut
 
     def _decompose_and_classify(self, events: list[Event]) -> list[tuple[Event, Diagnosis | None]]:
-        return self._failures.for_all(self.diagnosers.diagnose, events, _engine)
+        step = partial(self.diagnosers.diagnose, references_of=lambda name: self.engines[name].references)
+        return self._failures.for_all(step, events, _engine)
 
     def _watch_for_drift(self, diagnosed: list[tuple[Event, Diagnosis | None]], cut: Windowed) -> Watched:
         events, cycles = grouped(diagnosed, _engine_of_pair), grouped(cut.cycles, _engine)
         problems, watched = grouped(cut.problems, _engine), Watched()
         for part in self._failures.for_each(
             lambda name: self.engines[name].watch(
-                events[name], cycles[name], problems[name], self._settings(name)
+                events[name], cycles[name], problems[name], self._settings(name), self.diagnosers
             ),
             list(events | cycles | problems),
         ):

@@ -37,6 +37,7 @@ class _FramePayload(msgspec.Struct, omit_defaults=True, gc=False):
     index: int | None = None
     rpm: Any = UNSET  # readings have no type here, so that a bad one doesn't cost the whole message
     window: float | None = None
+    simulated: Any = False  # anything but true is ignored, as it was before the field had a meaning
 
 
 class _CrankPayload(msgspec.Struct, omit_defaults=True, gc=False):
@@ -81,6 +82,7 @@ def make_frame(
     index: int | None = None,
     rpm: float | None = None,
     window_s: float | None = None,
+    simulated: bool = False,
 ) -> Frame:
     """A checked frame in m/s². Here and below, bad readings pass: the worker leaves only those out."""
     _check_source(t_us, engine, channel)
@@ -95,7 +97,7 @@ def make_frame(
             values *= factor
     if values.ndim != 1 or not len(values):
         raise InputError("`samples` must be a flat list with at least one number")
-    return Frame(engine, channel, t_us, float(rate_hz), values, index, rpm, window_s)
+    return Frame(engine, channel, t_us, float(rate_hz), values, index, rpm, window_s, simulated)
 
 
 def _edges(field: str, offsets_s: ArrayLike | None) -> NDArray[np.float64] | None:
@@ -202,6 +204,7 @@ def decode(topic: str, payload: bytes) -> Message:
         index=frame.index,
         rpm=_reading(frame.rpm),
         window_s=frame.window,
+        simulated=frame.simulated is True,
     )
 
 
@@ -211,7 +214,14 @@ def encode(message: Message) -> tuple[str, bytes]:
     if isinstance(message, Frame):
         samples = message.samples.astype("<f4", copy=False).tobytes()
         payload = _FramePayload(
-            t, message.rate_hz, samples, "float32", index=message.index, rpm=rpm, window=message.window_s
+            t,
+            message.rate_hz,
+            samples,
+            "float32",
+            index=message.index,
+            rpm=rpm,
+            window=message.window_s,
+            simulated=message.simulated,
         )
     elif isinstance(message, Crank):
         payload = _CrankPayload(t, rpm, _field(message.load), message.teeth_s, message.cam_s)  # pyright: ignore[reportArgumentType]

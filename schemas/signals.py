@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from .packing import State
 
 SECOND = 1_000_000
+SIMULATOR = "Crankwatch simulator"  # how its audio files name the software that made them
 GRAVITY = 9.80665  # m/s² in one g
 
 Samples = NDArray[np.float32]
@@ -32,6 +33,7 @@ class Frame(State, tag="frame", gc=False):
     index: int | None = None  # running count of the first sample
     rpm: float | None = None
     window_s: float | None = None  # length of this channel's windows while there is no speed
+    simulated: bool = False
 
 
 class Crank(State, tag="crank", gc=False):

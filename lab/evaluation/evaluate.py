@@ -143,15 +143,15 @@ def _untaught(labels: set[str]) -> list[str]:
 
 
 def _outcomes(model: Model, examples: Examples, reference: bool, progress: OnProgress) -> list[_Outcome]:
-    references = [None] * len(examples.windows)
+    reference_of = None
     if reference:
-        scored, references = set_aside_references(examples, model)
+        scored, reference_of = set_aside_references(examples, model)
         examples = _chosen(examples, scored)
-    diagnoser, guesses, reasons = Diagnoser(model), [], []
-    for first in range(0, len(references), _BATCH):
-        progress("Scoring", first / len(references))
-        rows = slice(first, first + _BATCH)
-        batch = diagnoser.guess(examples.windows[rows], references[rows])
+    windows, diagnoser, guesses, reasons = examples.windows, Diagnoser(model), [], []
+    for first in range(0, len(windows), _BATCH):
+        progress("Scoring", first / len(windows))
+        batch = diagnoser.guess(windows[first : first + _BATCH], reference_of)
         guesses += [model.classes[best] for best in batch.probabilities.argmax(axis=1)]
         reasons += batch.reasons
-    return list(map(_Outcome, examples.labels, guesses, reasons, (own is not None for own in references)))
+    referenced = (reference_of is not None and reference_of(window) is not None for window in windows)
+    return list(map(_Outcome, examples.labels, guesses, reasons, referenced))

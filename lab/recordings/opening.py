@@ -82,7 +82,7 @@ class Opener:
             engine=engine,
             channel=channel,
             label=entry.label,
-            simulated=bool(entry.simulated),
+            simulated=bool(entry.simulated) or series.simulated,
             start_us=UNPLACED if start_us is None else start_us,
             series=series,
             clock=Clock(rate_hz, timing.resumptions or record_gaps(series, rate_hz)),

@@ -56,7 +56,9 @@ class Recording:
         for index, block in self.clock.indexed(self.series, max(1, round(frame_s * rate_hz))):
             samples = np.multiply(block, self.scale, dtype=np.float32, casting="unsafe")
             t_us = self.start_us + round(index * SECOND / rate_hz)
-            yield Frame(self.engine, self.channel, t_us, rate_hz, samples, index, rpm, self.window_s)
+            yield Frame(
+                self.engine, self.channel, t_us, rate_hz, samples, index, rpm, self.window_s, self.simulated
+            )
 
     def cranks(self) -> Iterator[Crank]:
         for crank in self.speed() if self.speed else ():

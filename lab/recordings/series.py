@@ -36,6 +36,7 @@ class Series:
     rpm: float | None = None
     numbered: bool = False  # the file gives it no name
     signal: bool = False  # the format holds nothing but signals
+    simulated: bool = False  # the file says that our simulator made it
     group: str = ""  # a time column serves the series of its group
     time: "Series | None" = None
     unusable: str | None = None  # why it can't be read. It is listed so that no other is taken for it.

@@ -138,7 +138,9 @@ class SimulatedEngine:
             messages.append(crank)
             for sensor, vibration in zip(self.sensors, trace.vibration, strict=True):
                 samples = vibration[places[n] : places[n + 1]].astype(np.float32)
-                messages.append(Frame(self.name, sensor, times_us[n], self.rate_hz, samples, bounds[n]))
+                messages.append(
+                    Frame(self.name, sensor, times_us[n], self.rate_hz, samples, bounds[n], simulated=True)
+                )
         return messages
 
 

@@ -11,7 +11,7 @@ import soundfile
 
 from ...common.errors import InputError
 from ...common.progress import OnProgress, silent
-from ...schemas.signals import SECOND, Crank, Frame
+from ...schemas.signals import SECOND, SIMULATOR, Crank, Frame
 from .engine import SimulatedEngine
 from .fleets import Duty, write_fleet_file
 
@@ -48,6 +48,8 @@ def write_recordings(
                 )
                 for sensor, name in waves.items()
             }
+            for file in files.values():
+                file.software = SIMULATOR
             edges = stack.enter_context((folder / capture).open("w")) if capture else None
             if edges:
                 edges.write("time,crank,cam\n0,0,0\n")

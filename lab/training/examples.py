@@ -41,12 +41,13 @@ def read_examples(
     **reading: Any,
 ) -> Examples:
     """From manifests, folders with a subfolder for each label, and results folders with findings."""
-    windows, labels, sources = [], [], []
+    windows, labels, sources, simulated = [], [], [], False
     results = [path for path in inputs if any(path.glob("actions/date=*"))]
     for folder in results:
-        from .findings import labelled_findings  # polars is slow to import
+        from .findings import labelled_findings, simulated_engines  # polars is slow to import
 
         found, named = labelled_findings(folder)
+        simulated |= not simulated_engines(folder).isdisjoint(window.engine for window in found)
         windows += found
         labels += named
         sources += [f"{folder}: {window.engine}: {label}" for window, label in zip(found, named, strict=True)]
@@ -62,7 +63,9 @@ def read_examples(
         windows += cut
         labels += [recording.label] * len(cut)
         sources += [str(recording.path)] * len(cut)
-    return Examples(windows, labels, sources, any(recording.simulated for recording in recordings))
+    return Examples(
+        windows, labels, sources, simulated or any(recording.simulated for recording in recordings)
+    )
 
 
 def cylinders_of(examples: Examples, fleet: Fleet) -> int | None:

@@ -18,6 +18,12 @@ def _scan(results: Path, table: str) -> pl.LazyFrame:
     return pl.scan_parquet(files, glob=False, hive_partitioning=False)
 
 
+def simulated_engines(results: Path) -> set[str]:
+    if not any(results.glob("simulated/*/*.parquet")):  # a folder of format 1
+        return set()
+    return set(_scan(results, "simulated").collect()["engine"])
+
+
 def labelled_findings(results: Path) -> tuple[list[Window], list[str]]:
     """The kept windows within findings, in time order for each channel, and their labels.
 

@@ -1,30 +1,30 @@
-"""The healthy reference of each labelled window, as the pipeline would have learned it."""
+"""Healthy references for labelled windows, made as the pipeline makes them."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
+from ...operators.diagnosis.diagnoser import ReferenceOf
 from ...operators.diagnosis.reference import Reference
 from ...schemas.model import Mask, Matrix
 from ...schemas.signals import Window
 
 
-def sources(windows: Sequence[Window], healthy: Mask) -> list[tuple[str, str]]:
-    """For each window, the engine and channel whose reference it is judged against.
+def learn_references(windows: Sequence[Window], features: Matrix, healthy: Mask, given: Mask) -> ReferenceOf:
+    """A reference for each engine and channel, from the portable features of the `given` windows.
 
     If no engine has both healthy and faulty windows, the names stand for recordings of one engine.
     """
     engines = np.array([window.engine for window in windows])
-    named = set(engines[healthy]) & set(engines[~healthy])
-    return [(window.engine if named else "", window.channel) for window in windows]
+    named, references = set(engines[healthy]) & set(engines[~healthy]), defaultdict(Reference)
 
+    def own(window: Window) -> Reference:
+        return references[window.engine if named else "", window.channel]
 
-def references_of(
-    windows: Sequence[Window], features: Matrix, healthy: Mask, learned: Mask
-) -> list[Matrix | None]:
-    """`features` are the portable ones. References are made of the `learned` windows."""
-    keys, references = sources(windows, healthy), defaultdict(Reference)
-    for i in np.flatnonzero(learned).tolist():
-        references[keys[i]].learn(windows[i], features[i])
-    return [references[key].at(window) for key, window in zip(keys, windows, strict=True)]
+    for i in np.flatnonzero(given).tolist():
+        if own(windows[i]).wants(windows[i]):
+            own(windows[i]).learn(windows[i], features[i])
+    for reference in references.values():
+        reference.use_all()
+    return lambda window: own(window).at(window)

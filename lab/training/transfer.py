@@ -11,7 +11,7 @@ from ...schemas.signals import Window
 from .coverage import distance_limits
 from .ensemble import TOLERANCE, fit_ensemble
 from .groups import Groups, validation_folds
-from .references import references_of
+from .references import learn_references
 
 LEAST_WINDOWS = 8  # of each class
 MAX_WINDOWS = 1600  # of all classes. What carries over gains from more engines, not from more windows.
@@ -33,7 +33,7 @@ def fit_transfer(
     means, scale, limits = _class_regions(x, y[rows], folds)
     transfer = Transfer(means, scale, limits, limits, absolute, None)
 
-    references = references_of(windows, features, healthy[y], healthy[y])
+    references = list(map(learn_references(windows, features, healthy[y], healthy[y]), windows))
     referenced = np.array([reference is not None for reference in references])
     if steady := [features[i] - references[i] for i in np.flatnonzero(referenced & healthy[y]).tolist()]:
         transfer.change_limits = distance_limits(portable.distances(np.array(steady), scale))

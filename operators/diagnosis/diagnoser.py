@@ -1,6 +1,6 @@
 """From windows to diagnoses."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -30,7 +30,7 @@ _UNLIKE = "the signal is unlike any that the model was trained on"
 _TOO_LARGE = "the signal is too large to analyse"
 _EVIDENCE: dict[str, Evidence] = {NEW_SPEED: ("speeds",), NEW_LOAD: ("loads",)}
 
-References = Sequence[Matrix | None]  # for each window, its channel's healthy reference at its speed and load
+ReferenceOf = Callable[[Window], Matrix | None]  # the healthy reference at its speed and load, if it has one
 
 
 class Guesses(NamedTuple):
@@ -71,7 +71,7 @@ class Diagnoser:
         model, names = self.model, feature_names(self.model.features)
         return ModelRow(self.id, time_us, model.method, model.classes, names, model.training.simulated)
 
-    def guess(self, windows: Sequence[Window], references: References | None = None) -> Guesses:
+    def guess(self, windows: Sequence[Window], reference_of: ReferenceOf | None = None) -> Guesses:
         """Probabilities for windows without a flaw, whether or not the model can be trusted with them."""
         model = self.model
         features = compute_features(model.features, windows)
@@ -86,7 +86,7 @@ class Diagnoser:
         reasons = [doubt.reason if doubt else None for doubt in doubts]
         wanted = {i: doubt.wanted for i, doubt in enumerate(doubts) if doubt and doubt.wanted is not None}
         if model.transfer and (rows := list(wanted)):
-            own = [references[i] if references else None for i in rows]
+            own = [reference_of(windows[i]) if reference_of else None for i in rows]
             carried = carry_over(model.transfer, self._healthy, inputs[rows], list(wanted.values()), own)
             # The main forest's vote fades as a window leaves the region in which it tells the classes apart.
             weights = np.fmin(model.coverage.distance_limits[0] / distances[rows, :1], 1) ** 2
@@ -103,12 +103,10 @@ class Diagnoser:
             reasons[i] = _TOO_LARGE
         return Guesses(features, shares, reasons)
 
-    def diagnose(self, windows: Sequence[Window], references: References | None = None) -> list[Diagnosis]:
+    def diagnose(self, windows: Sequence[Window], reference_of: ReferenceOf | None = None) -> list[Diagnosis]:
         model, flaws = self.model, [flaw(window) for window in windows]
-        usable = [i for i, problem in enumerate(flaws) if not problem]
-        features, shares, reasons = self.guess(
-            [windows[i] for i in usable], references and [references[i] for i in usable]
-        )
+        usable = [window for window, problem in zip(windows, flaws, strict=True) if not problem]
+        features, shares, reasons = self.guess(usable, reference_of)
         confidences = np.round(shares.max(axis=1) * 1024) / 1024  # finer digits would only fill the disk
         guesses = zip(features, shares.argmax(axis=1).tolist(), confidences.tolist(), reasons, strict=True)
         source = self.id, model.training.simulated, model.alerting

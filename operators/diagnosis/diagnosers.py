@@ -1,19 +1,25 @@
 """Gives each window to the model of its engine's type."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from ...common.batches import grouped
 from ...schemas.config.fleet_file import Fleet
-from ...schemas.model import Model
-from ...schemas.signals import Diagnosis, Event, Window
+from ...schemas.model import Matrix, Model
+from ...schemas.signals import SECOND, Diagnosis, Event, Window
 from ...schemas.tables import Row
 from ...schemas.tables.signal import FeatureRow
 from .diagnoser import Diagnoser
+from .features import levels
+from .portable import portable_features
+from .reference import Reference
 from .survey import Survey
 
 Diagnosed = tuple[Window, Diagnosis | None]
+References = dict[str, Reference]  # of one engine, by channel
 
 _BATCH = 512  # windows. More would take memory and save no time.
+_LEARNING_GAP_US = SECOND // 4  # between the windows that a reference is offered
 
 
 class Diagnosers:
@@ -36,17 +42,37 @@ class Diagnosers:
         other._by_file = dict(zip([None], self._by_file.values(), strict=False))
         return other
 
-    def diagnose(self, events: Sequence[Event]) -> list[tuple[Event, Diagnosis | None]]:
+    def diagnose(
+        self, events: Sequence[Event], references_of: Callable[[str], References]
+    ) -> list[tuple[Event, Diagnosis | None]]:
         """Each event with its diagnosis, if it is a window and has a model."""
         diagnoses: dict[int, Diagnosis] = {}
         windows = [event for event in events if isinstance(event, Window)]
         for file, alike in grouped(windows, lambda window: self._fleet.type_of(window.engine).model).items():
             if diagnoser := self._by_file.get(file):
                 self._describe(diagnoser, alike[0])
+                reference_of = partial(_reference, references_of, diagnoser.model)
                 for first in range(0, len(alike), _BATCH):
                     batch = alike[first : first + _BATCH]
-                    diagnoses.update(zip(map(id, batch), diagnoser.diagnose(batch), strict=True))
+                    diagnoses.update(
+                        zip(map(id, batch), diagnoser.diagnose(batch, reference_of), strict=True)
+                    )
         return [(event, diagnoses.get(id(event))) for event in events]
+
+    def learn(self, references: References, window: Window, diagnosis: Diagnosis) -> bool:
+        """Offer a healthy window to its reference, and tell whether that changes later diagnoses."""
+        reference = references.get(window.channel)
+        if reference and abs(window.start_us - reference.learned_us) < _LEARNING_GAP_US:
+            return False
+        model = self._by_file[self._fleet.type_of(window.engine).model].model
+        if not model.transfer or diagnosis.features is None or window.quality != "ok":
+            return False
+        if not (reference and _suits(reference, model)):
+            reference = references[window.channel] = Reference(model.features.rate_hz)
+        reference.learned_us = window.start_us
+        return reference.wants(window) and reference.learn(
+            window, portable_features(levels(diagnosis.features[None]))[0]
+        )
 
     def feature_rows(self, kept: Sequence[Diagnosed]) -> list[Row]:
         features = [(window, diagnosis.model, diagnosis.features) for window, diagnosis in kept if diagnosis]
@@ -68,3 +94,13 @@ class Diagnosers:
         if diagnoser.id not in self.described:
             self.described.add(diagnoser.id)
             self._new.append(diagnoser.describe(first.start_us))
+
+
+def _reference(references_of: Callable[[str], References], model: Model, window: Window) -> Matrix | None:
+    reference = references_of(window.engine).get(window.channel)
+    return reference.at(window) if reference and _suits(reference, model) else None
+
+
+def _suits(reference: Reference, model: Model) -> bool:
+    """A model's bands follow from its sample rate."""
+    return abs(reference.rate_hz / model.features.rate_hz - 1) < 0.01

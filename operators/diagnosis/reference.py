@@ -9,16 +9,17 @@ from ...schemas.packing import State
 from ...schemas.signals import Window
 from .coverage import LOAD_MARGIN, SPEED_MARGIN
 
-LEAST_WINDOWS = 8
-FULL_WINDOWS = 256  # after these a mean is frozen, so that a slow fault can't become part of it
-MAX_MEANS = 32
+# A mean is put to use at these numbers of windows. At the last it is frozen, so that it can't follow a fault.
+MILESTONES = (8, 32, 256)
+MAX_MEANS = 64
 
 
 class Mean(State):
     duration_s: float  # of its first window. It follows the speed, even where that isn't given.
     load: float | None
     windows: int
-    features: Matrix
+    running: Matrix
+    in_use: Matrix | None = None
 
     def offset(self, window: Window) -> float:
         """How far the window's speed and load are from ours. Up to 1 they count as the same."""
@@ -28,24 +29,39 @@ class Mean(State):
 
 
 class Reference(State):
+    rate_hz: float = 0  # of the models whose features it holds
+    learned_us: int = 0  # the start of the latest window that was offered
     means: list[Mean] = []
 
-    def learn(self, window: Window, features: Matrix) -> None:
-        """Add the portable features of a healthy window."""
-        if (mean := self._nearest(window)) is None:
+    def wants(self, window: Window) -> bool:
+        mean = _nearest(self.means, window)
+        return mean is None or mean.windows < MILESTONES[-1]
+
+    def learn(self, window: Window, features: Matrix) -> bool:
+        """Add the portable features of a healthy window, and tell whether that changed what is in use."""
+        if (mean := _nearest(self.means, window)) is None:
             if len(self.means) == MAX_MEANS:
-                self.means.sort(key=lambda mean: -mean.windows)
-                self.means.pop()
-            self.means.append(Mean(window.duration_s, window.load, 1, features.copy()))
-        elif mean.windows < FULL_WINDOWS:
-            mean.windows += 1
-            mean.features = (mean.features + (features - mean.features) / mean.windows).astype(np.float32)
+                self.means = [mean for mean in self.means if mean.in_use is not None]
+            if len(self.means) < MAX_MEANS:
+                self.means.append(Mean(window.duration_s, window.load, 1, features))
+            return False
+        mean.windows += 1
+        mean.running = (mean.running + (features - mean.running) / mean.windows).astype(np.float32)
+        if mean.windows in MILESTONES:
+            mean.in_use = mean.running
+        return mean.windows in MILESTONES
+
+    def use_all(self) -> None:
+        """Put what was learned since the last milestones to use, as no more is to come."""
+        for mean in self.means:
+            mean.in_use = None if mean.in_use is None else mean.running
 
     def at(self, window: Window) -> Matrix | None:
         """The healthy features at this window's speed and load, if they are known."""
-        mean = self._nearest(window)
-        return mean.features if mean and mean.windows >= LEAST_WINDOWS else None
+        mean = _nearest([mean for mean in self.means if mean.in_use is not None], window)
+        return mean.in_use if mean else None
 
-    def _nearest(self, window: Window) -> Mean | None:
-        mean = min(self.means, key=lambda mean: mean.offset(window), default=None)
-        return mean if mean and mean.offset(window) <= 1 else None
+
+def _nearest(means: list[Mean], window: Window) -> Mean | None:
+    mean = min(means, key=lambda mean: mean.offset(window), default=None)
+    return mean if mean and mean.offset(window) <= 1 else None

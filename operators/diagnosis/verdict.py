@@ -23,6 +23,11 @@ NEAR_SPEED, NEAR_LOAD = 0.045, 0.09
 LabelCounts = dict[str, tuple[int, float]]  # by label: windows, and the sum of their confidences
 
 
+def is_warming(now: Conditions) -> bool:
+    """To a model, an engine that is known to be cold looks faulty: it fires late and it rattles."""
+    return now.start_seen and now.cold_head > WARMING
+
+
 class Votes:
     """Recent windows by the parts of their labels."""
 
@@ -69,11 +74,16 @@ class Verdict(State):
     trusted: bool = True  # whether they came from a working sensor
     healthy: FoundHealthy | None = None
     faults: dict[str, Latch] = {}
+    alerting: bool = True  # false for a model that may be calling healthy engines by a name we don't know
 
     def add(self, diagnosis: Diagnosis) -> None:
         self.reason = diagnosis.reason or self.reason
         if diagnosis.model != self.model:
-            self.model, self.simulated = diagnosis.model, diagnosis.simulated
+            self.model, self.simulated, self.alerting = (
+                diagnosis.model,
+                diagnosis.simulated,
+                diagnosis.alerting,
+            )
             self.block, self.blocks, self.healthy = {}, [], None
         count, confidence = self.block.get(diagnosis.label, (0, 0.0))
         self.block[diagnosis.label] = count + 1, confidence + (diagnosis.confidence or 0.0)
@@ -95,8 +105,7 @@ class Verdict(State):
         if self.healthy and not self.healthy.applies(now):
             self.healthy, self.blocks = None, []  # the earlier votes were cast in other conditions
             return []
-        # To a model, an engine that is known to be cold looks faulty: it fires late and it rattles.
-        warming = now.start_seen and now.cold_head > WARMING
+        warming = is_warming(now)
         named = [part for part in votes.counts if is_fault(part)]
         if not self.healthy and any(part not in named for part in votes.majority):
             self.healthy = FoundHealthy(now, [p for p in named if votes.counts[p] > RARE * votes.total])
@@ -106,7 +115,7 @@ class Verdict(State):
             new = self.healthy and part not in self.healthy.suspected and count >= OF_KNOWN * votes.known
             shown = part in votes.majority and (new or drifted or (votes.overwhelm(part) and not warming))
             gone = votes.known >= votes.total / 4 and count <= RARE * votes.known
-            if latch.update(WARNING if shown else QUIET, gone, now.time_us, rise_after=2):
+            if latch.update(WARNING if shown and self.alerting else QUIET, gone, now.time_us, rise_after=2):
                 message = self._says(f"{part} in {count}", votes)
                 updates.append(AlertUpdate("fault", part, latch.level, message, latch.since_us))
             if not (latch.level or latch.above):
@@ -123,7 +132,11 @@ class Verdict(State):
             *filter(is_fault, votes.majority),
         }
         verdict = "+".join(sorted(faults) or votes.majority) or UNKNOWN
-        return verdict, self._says(", ".join(counts) or "no one condition in most", votes)
+        evidence = self._says(", ".join(counts) or "no one condition in most", votes)
+        return (
+            verdict,
+            evidence if self.alerting else f"{evidence}. It has no healthy label, so it raises no alert",
+        )
 
     def _says(self, finding: str, votes: Votes) -> str:
         model = "The model, trained on simulated engines," if self.simulated else "The model"

@@ -59,6 +59,15 @@ class EngineRow(Row):
     site: str | None
 
 
+class SimulatedRow(Row):
+    """An engine first sent signal that is marked as simulated."""
+
+    table: ClassVar[str] = "simulated"
+
+    engine: str
+    time: Time
+
+
 class GapRow(Row):
     """No signal arrived for this span."""
 

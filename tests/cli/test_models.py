@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 
+import numpy as np
 import polars as pl
 import pytest
 from typer.testing import CliRunner
@@ -108,6 +109,20 @@ def test_train_learns_from_the_findings_in_a_results_folder(folder, tmp_path):
 
     training = load_model(tmp_path / "found.model").training
     assert (training.windows, training.simulated) == (Counter(labels[::4]), True)
+
+
+def test_results_know_that_a_file_was_simulated_and_so_does_a_model_from_their_findings(folder, tmp_path):
+    results = tmp_path / "results"
+    run("analyze", *sorted(folder.glob("*001/*.wav")), "--rpm", 1600, "--out", results)
+    engines = pl.read_parquet(results / "simulated/**/*.parquet")["engine"].sort()
+    samples = np.random.default_rng(0).standard_normal((2, 500), np.float32)
+    for engine, label, own in zip(engines, ("healthy", "valve"), samples, strict=True):
+        finding = ActionRow(engine, 1, label, "finding", start=0, end=9, label=label)
+        append(results, [WaveformRow(engine, "1", 5, "sample", None, 6400.0, 1600.0, None, own), finding])
+
+    run("train", results, "--out", tmp_path / "found.model")
+
+    assert load_model(tmp_path / "found.model").training.simulated
 
 
 def test_calibrate_finds_what_train_uses(folder, tmp_path):

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
+from ....schemas.signals import SIMULATOR
 from ....schemas.times import to_microseconds
 from ..series import BLOCK, Series
 
@@ -23,6 +24,8 @@ _ORIGINATION = slice(320, 338)  # date and time in a `bext` chunk (EBU Tech 3285
 
 def read_audio(path: Path) -> list[Series]:
     info, start_us = soundfile.info(path), _origination(path)
+    with soundfile.SoundFile(path) as file:
+        simulated = file.software.startswith(SIMULATOR)
     sizes = re.search(r"^data : (\d+) \(should be (\d+)\)", info.extra_info, re.MULTILINE)
     if sizes and (held := int(sizes[2])) < (promised := int(sizes[1])) < _UNKNOWN_SIZE:
         log.warning(f"{path} is cut short, and holds {held:,} of its {promised:,} bytes of samples")
@@ -35,6 +38,7 @@ def read_audio(path: Path) -> list[Series]:
             start_us=start_us,
             numbered=True,
             signal=True,
+            simulated=simulated,
         )
         for channel in range(info.channels)
     ]

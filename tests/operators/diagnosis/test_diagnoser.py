@@ -117,11 +117,13 @@ def mixed():
 @given(st.integers(0, 1000), st.integers(0, 70))
 def test_a_diagnosis_does_not_depend_on_its_batch(diagnosers, mixed, seed, size):
     batch = [mixed[i] for i in np.random.default_rng(seed).integers(len(mixed), size=size)]
-    healthy = diagnosers[0].model.transfer.means[0]
-    references = [healthy if i % 3 else None for i in range(size)]
+
+    def reference_of(window):
+        return diagnosers[0].model.transfer.means[0] if len(window.samples) % 2 else None
+
     for diagnoser in diagnosers:
-        alone = [diagnoser.diagnose([w], [own])[0] for w, own in zip(batch, references, strict=True)]
-        assert pack(diagnoser.diagnose(batch, references)) == pack(alone)
+        alone = [diagnoser.diagnose([window], reference_of)[0] for window in batch]
+        assert pack(diagnoser.diagnose(batch, reference_of)) == pack(alone)
 
 
 def test_windows_are_left_as_they_were(diagnosers, mixed):
