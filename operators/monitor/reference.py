@@ -46,9 +46,9 @@ class Reference(State):
         return at, lost, doubt
 
     def template(self, at: Conditions) -> Pattern | None:
-        """The pattern to turn a block's cycles to."""
+        """The pattern to turn a block's cycles to. It leaves out the drift, with which it would slowly turn."""
         baseline = self.baselines[-1]
-        return (baseline.expect(at).normal + baseline.drift).astype(np.float32) if baseline.count else None
+        return baseline.expect(at).normal.astype(np.float32) if baseline.count else None
 
     def level_and_margin(self, at: Conditions, settings: AlertSettings) -> tuple[float, float] | None:
         if not self.levels.count:
