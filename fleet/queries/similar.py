@@ -71,12 +71,14 @@ def _explained_alerts(fleet: Results, engine: str) -> pl.DataFrame:
 
 
 def _changes(shifts: pl.LazyFrame) -> pl.DataFrame:
-    """How far each measure of the signal last stood from its baseline under each alert, in dB."""
-    value, baseline, unit = pl.col("value"), pl.col("baseline"), pl.col("unit")
-    decibels = (value / baseline).log10() * pl.when(unit == "kurtosis").then(10).otherwise(20)
+    """How far each level last stood from its baseline under each alert, in dB.
+
+    Measures in dB or % are left out. They have a size but no direction, so they rise with any fault.
+    """
+    unit, ratio = pl.col("unit"), pl.col("value") / pl.col("baseline")
     return (
-        shifts.filter(pl.col("time") == pl.max("time").over(_ALERT), unit != "%")
-        .select(*_ALERT, "measure", change=pl.when(unit == "dB").then(value - baseline).otherwise(decibels))
+        shifts.filter(pl.col("time") == pl.max("time").over(_ALERT), ~unit.is_in(["dB", "%"]))
+        .select(*_ALERT, "measure", change=ratio.log10() * pl.when(unit == "kurtosis").then(10).otherwise(20))
         .filter(pl.col("change").is_finite())
         .collect()
     )
