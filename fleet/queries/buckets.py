@@ -12,7 +12,7 @@ from ...storage.tables import is_merged, scan_files
 from ..results import Results, remembered
 from ..times import EPOCH, HOUR, MINUTE, floor
 from .period import Span, cutoff, period
-from .summaries import Day, as_summaries, days, scan_days, spread_pauses, totals
+from .summaries import Files, as_summaries, days, scan_summaries, spread_pauses, totals
 
 Step = timedelta | str  # or an interval of the calendar, such as 1mo
 STEPS = [
@@ -49,31 +49,41 @@ def _merge(rows: pl.LazyFrame, step: Step, zone: str = "UTC") -> pl.DataFrame:
     return keyed.group_by(_KEY).agg(totals()).collect()
 
 
+def _within(rows: pl.LazyFrame, span: Span, step: Step, zone: str) -> pl.DataFrame:
+    minute = pl.col("minute")
+    rows = spread_pauses(rows.filter(minute >= span.start, minute < span.end + LONGEST_PAUSE).collect())
+    return _merge(rows.filter(minute >= span.start, minute < span.end), step, zone)
+
+
 @lru_cache(maxsize=512)
-def _whole_day(day: Day, step: Step, zone: str) -> pl.DataFrame:
-    """Files never change, so a day with the same files has the same buckets."""
-    return _merge(spread_pauses(scan_days(day).collect()), step, zone)
+def _whole_day(minutes: Files, step: Step, zone: str) -> pl.DataFrame:
+    """Files never change, so the same files give the same buckets."""
+    return _merge(spread_pauses(scan_summaries(minutes).collect()), step, zone)
+
+
+@lru_cache(maxsize=32)
+def _part(minutes: Files, engine: str | None, span: Span, step: Step, zone: str) -> pl.DataFrame:
+    """One engine's rows, or a day at the period's edge. A live period moves on only once a minute."""
+    rows = scan_summaries(minutes).filter(engine is None or pl.col("engine") == engine)
+    return _within(rows, span, step, zone)
 
 
 def bucketed(results: Results, step: Step, zone: str = "UTC", progress: OnProgress = silent) -> pl.DataFrame:
     """A row for each engine, channel, label, model, operating `point` and `time`."""
-    since, until = results.since or EPOCH, cutoff(results)
-
-    def read(*among: Day) -> pl.DataFrame:
-        minute, rows = pl.col("minute"), scan_days(*among).filter(results.chosen)
-        rows = spread_pauses(rows.filter(minute >= since, minute < until + LONGEST_PAUSE).collect())
-        return _merge(rows.filter(minute >= since, minute < until), step, zone)
-
+    span = Span(results.since or EPOCH, cutoff(results))
     with results.reading():
-        every = days(results, since, until + LONGEST_PAUSE)
+        every = days(results, span.start, span.end + LONGEST_PAUSE)
+        parts = [_within(scan_summaries(open_in=every), span, step, zone)]
         if results.engine is not None:  # few enough rows to take at once
-            return read(*every)
-        parts = [read()]
-        for index, day in enumerate(every):
-            progress("Reading summaries", index / len(every))
-            inside = (since + LONGEST_PAUSE).date() < day.date < until.date() and not day.recent
-            parts.append(_whole_day(day, step, zone).filter(results.chosen) if inside else read(day))
-    return pl.concat(parts, how="vertical_relaxed").group_by(_KEY).agg(totals())
+            parts.append(_part(sum((day.minutes for day in every), ()), results.engine, span, step, zone))
+        else:
+            for index, (date, minutes, _) in enumerate(every):
+                progress("Reading summaries", index / len(every))
+                whole = (span.start + LONGEST_PAUSE).date() < date < span.end.date()
+                parts.append(
+                    _whole_day(minutes, step, zone) if whole else _part(minutes, None, span, step, zone)
+                )
+    return pl.concat(parts, how="vertical_relaxed").filter(results.chosen).group_by(_KEY).agg(totals())
 
 
 def series(results: Results, count: int, progress: OnProgress = silent) -> tuple[pl.DataFrame, timedelta]:

@@ -10,7 +10,7 @@ from ..results import Results, remembered, settings
 from ..times import HOUR
 from .buckets import buckets
 from .period import cutoff
-from .summaries import Day, days, scan_days
+from .summaries import Day, days, scan_day, scan_summaries
 
 UNJUDGED_S = 3600  # after this much running with no comparison to a baseline, the last health is void
 _CHANNEL = ["engine", "channel"]
@@ -37,13 +37,13 @@ def _ends(rows: pl.LazyFrame) -> pl.DataFrame:
 
 @lru_cache(maxsize=512)
 def _ends_of(day: Day, until: datetime | None) -> pl.DataFrame:
-    return _ends(scan_days(day).filter(pl.col("minute") < until) if until else scan_days(day))
+    return _ends(scan_day(day, until))
 
 
 @remembered
 def _days_back(results: Results) -> pl.DataFrame:
     """Read back until each engine has shown a health, or has run too long without one."""
-    until, parts, seen = cutoff(results), [_ends(scan_days())], set()
+    until, parts, seen = cutoff(results), [_ends(scan_summaries())], set()
     first_heard = dict(settings(results).drop_nulls("first_heard").select("engine", "first_heard").rows())
     wanted = {*first_heard, *buckets(results)["engine"].unique()}
     for day in reversed(days(results, None, until)):

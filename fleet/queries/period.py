@@ -10,7 +10,7 @@ import polars as pl
 from ...storage.tables import scan_files
 from ..results import Results, remembered
 from ..times import MINUTE, ceil, latest_credible, now, to_length
-from .summaries import Day, days, scan_days
+from .summaries import Day, days, scan_day
 
 _FIRST_CREDIBLE = datetime(1990, 1, 1, tzinfo=UTC)  # a clock that was never set says 1970 or 1980
 
@@ -22,8 +22,7 @@ class Span(NamedTuple):
 
 @lru_cache(maxsize=64)
 def _bounds(day: Day, until: datetime | None) -> Span | None:
-    rows = scan_days(day).filter(pl.col("minute") < until) if until else scan_days(day)
-    start, end = rows.select(pl.min("start"), pl.max("end")).collect().row(0)
+    start, end = scan_day(day, until).select(pl.min("start"), pl.max("end")).collect().row(0)
     return Span(start, end) if start else None
 
 

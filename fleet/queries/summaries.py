@@ -1,5 +1,6 @@
 """The `minutes` table, completed by the windows whose minute is still open, and read a day at a time."""
 
+from collections.abc import Sequence
 from datetime import date, datetime
 from functools import lru_cache
 from pathlib import Path
@@ -71,10 +72,15 @@ class Day(NamedTuple):
     recent: Files  # of windows, which may not be summarised yet
 
 
-def scan_days(*days: Day) -> pl.LazyFrame:
-    closed = scan_files("minutes", [file for day in days for file in day.minutes])
-    still_open = [_open_minutes(day.recent, day.minutes).lazy() for day in days if day.recent]
-    return pl.concat([closed, *still_open], how="diagonal_relaxed").with_columns(health_min="health")
+def scan_summaries(minutes: Sequence[Path] = (), open_in: Sequence[Day] = ()) -> pl.LazyFrame:
+    """The rows of these files of `minutes`, and the minutes of these days that are still open."""
+    still_open = [_open_minutes(day.recent, day.minutes).lazy() for day in open_in if day.recent]
+    rows = pl.concat([scan_files("minutes", minutes), *still_open], how="diagonal_relaxed")
+    return rows.with_columns(health_min="health")
+
+
+def scan_day(day: Day, until: datetime | None) -> pl.LazyFrame:
+    return scan_summaries(day.minutes, [day]).filter(until is None or pl.col("minute") < until)
 
 
 def spread_pauses(rows: pl.DataFrame) -> pl.LazyFrame:

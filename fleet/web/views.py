@@ -13,6 +13,7 @@ from ..queries import records
 from ..queries.alerts import alert_history
 from ..queries.buckets import load
 from ..queries.changes import changes, fleet_changes
+from ..queries.engines import engines
 from ..queries.evidence import causes, cylinders, events_near, shifts
 from ..queries.history import history
 from ..queries.period import period
@@ -74,8 +75,8 @@ def overview(results: Results) -> View:
 
 def alert_views(results: Results, alerts: pl.DataFrame) -> list[View]:
     """Alerts with their site and causes, and whether they rest on a model trained on simulation."""
-    engines = worklist(results).select("engine", "site", "simulated")
-    rows = alerts.join(engines, on="engine", how="left", maintain_order="left")
+    known = engines(results).select("engine", "site", "simulated")
+    rows = alerts.join(known, on="engine", how="left", maintain_order="left")
     rows = rows.with_columns(pl.col("simulated") & pl.col("message").str.contains(r"\bmodel\b"))
     found = causes(results).join(alerts, left_on="alert", right_on="id", how="semi", maintain_order="left")
     by_alert = found.rows_by_key("alert", named=True)
