@@ -18,8 +18,8 @@ from .simulator.engine import SimulatedEngine
 from .training.train import train
 
 FAULT = "valve_clearance_widest"
-HISTORY_S = 55  # sent at once, so that the baselines are learned when the live part starts
-_FAULT_S = 12  # of signal with the fault, at least
+HISTORY_S = 80  # sent at once, so that the baselines are learned when the live part starts
+_FAULT_S = 35  # of signal with the fault, at least: enough to name its cylinder and part
 _RPM, _LOAD = 1500, 0.8
 _CONDITIONS = ("healthy", FAULT, "fuel_supply_25", "misfire")
 _TRAINING_SEEDS = range(1000, 1012)  # other engines than the fleet's
