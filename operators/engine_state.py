@@ -16,6 +16,7 @@ from .context_log import ContextLog
 from .diagnosis.diagnosers import Diagnosed, Diagnosers, References
 from .diagnosis.verdict import is_warming
 from .events.watch import CylinderWatch
+from .monitor.board import Board
 from .monitor.monitor import Monitor
 from .records import Recorder
 from .summary import Summary
@@ -51,7 +52,7 @@ class EngineState(State):
 
     @classmethod
     def new(cls, name: str) -> Self:
-        return cls(Windower(name), Monitor(name), Summary(name))
+        return cls(Windower(name), Monitor(Board(name)), Summary(name))
 
     def push(self, message: Message, arrival_us: int | None, settings: EngineSettings) -> Windowed:
         out = self.windower.push(message, settings.type, arrival_us)
@@ -70,7 +71,7 @@ class EngineState(State):
         out = self.windower.cut(settings.type)
         if self.listing != settings.listing:
             self.listing = settings.listing
-            out.rows.append(EngineRow(self.monitor.engine, arrival_us or t_us, *self.listing))
+            out.rows.append(EngineRow(self.windower.engine, arrival_us or t_us, *self.listing))
         if arrival_us:
             out.rows += self.monitor.hear_gateway(t_us, arrival_us)
         return out

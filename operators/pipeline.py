@@ -133,7 +133,11 @@ class Pipeline:
     def _forget(self, action: ActionRow) -> list[Row]:
         rows = self.process() if action.engine in self._fresh else []
         state = self.engines.pop(action.engine)
-        return rows + state.finish() + state.monitor.alerts.clear_all(action.time, "The engine was forgotten")
+        return (
+            rows
+            + state.finish()
+            + state.monitor.board.alerts.clear_all(action.time, "The engine was forgotten")
+        )
 
     def _cut_into_cycles(self) -> Windowed:
         cut, fresh, self._pushed, self._fresh = self._pushed, self._fresh, Windowed(), {}

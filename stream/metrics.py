@@ -89,7 +89,7 @@ class Metrics:
         self._gaps.inc(sum(isinstance(row, GapRow) and row.lost_samples != 0 for row in tables[GapRow.table]))
         self._commit_s.observe(seconds)
         self._engines.set(len(engines))
-        self._open_alerts.set(sum(state.monitor.open_alerts for state in engines))
+        self._open_alerts.set(sum(len(state.monitor.board.alerts.open) for state in engines))
 
     def answer(self, path: str) -> tuple[int, bytes]:
         match path:

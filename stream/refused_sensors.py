@@ -36,7 +36,7 @@ class RefusedSensors:
         self._refusals = {
             Source(engine, kind, view.channel): _Refusals(_LEAST_REFUSALS, alert.row.since, is_raised=True)
             for engine, state in engines.items()
-            for alert in state.monitor.alerts.open.values()
+            for alert in state.monitor.board.alerts.open.values()
             for kind, cause in _CAUSES.items()
             if (alert.row.kind, alert.row.cause) == ("sensor", cause)
             for view in alert.views

@@ -88,7 +88,7 @@ class Alerts(State):
             return (
                 channel in (None, view.channel)
                 and kind != "offline"
-                and (kind != "sensor" or cause in sensor_causes)
+                and (kind != "sensor" or cause.split()[0] in sensor_causes)
             )
 
         rows = self._drop(is_reset, time_us, "The baseline was reset")

@@ -8,10 +8,13 @@ from ...schemas.config.monitoring import WatchSettings
 from ...schemas.packing import State
 from ...schemas.signals import SECOND, Diagnosis, Window
 from ...schemas.tables import Row
+from ...schemas.tables.alerts import MeasureRow
 from ..alerts.updates import Condition, Note
 from ..conditions import Conditions
 from .blocks import Block, Meter
-from .judge import Judge
+from .custom import CustomWatch
+from .judge import Judge, Judgement
+from .margins import blocks_to_confirm
 from .reference import Reference
 from .sampler import Sampler, waveform
 from .trends import Trends
@@ -50,6 +53,7 @@ class Channel(State):
     condition: Condition = msgspec.field(default_factory=Condition)
     newest_us: int = 0
     blocks: int = 0  # of live signal
+    custom: dict[str, CustomWatch] = {}
 
     @classmethod
     def new(cls, engine: str, name: str) -> "Channel":
@@ -130,11 +134,13 @@ class Channel(State):
         reference, time_us = self.references[block.reference], window.start_us
         judgement = track.judge.judge(block, reference, settings, self.sampler.spacing_us(time_us))
         track.score, track.normal = judgement.score, judgement.normal
+        if settings.measures and judgement.conditions and not track.judge.late:
+            self._add_custom(judgement, judgement.conditions, window, settings)
         result.rows += judgement.rows
         if len(reference.waveforms_us) < len(reference.levels.anchors):
             reference.waveforms_us.append(time_us)
             result.rows.append(waveform(window, "baseline"))
-        elif (judgement.normal or judgement.score is not None) and self.sampler.wants_waveform(time_us):
+        elif judgement.conditions and self.sampler.wants_waveform(time_us):
             result.rows.append(waveform(window, "sample"))
         for update in judgement.updates:
             if update.level:
@@ -145,6 +151,16 @@ class Channel(State):
             return notes
         self.blocks += 1
         return notes + self._tell(judgement.condition, window)
+
+    def _add_custom(
+        self, judgement: Judgement, at: Conditions, window: Window, settings: WatchSettings
+    ) -> None:
+        blocks = blocks_to_confirm(self.live.judge.duty.interval_s)
+        is_due = any(type(row) is MeasureRow for row in judgement.rows)
+        for name, measure in settings.measures.items():
+            watch = self.custom.setdefault(name, CustomWatch())
+            judgement.updates += watch.add(name, measure, window, at, blocks, judgement.normal)
+            judgement.rows += [watch.latest] if is_due and watch.latest else []
 
     def _tell(self, now: Condition, window: Window) -> list[Note]:
         last = self.condition

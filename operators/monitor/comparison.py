@@ -73,10 +73,10 @@ def deviation(
             normal[group] = np.nan
     doubts = np.hypot([(one.normal_doubt, one.recent_doubt) for one in expected], doubt)
     if at.load is None:
-        # A step in load would show in the levels. Without one, the finer measures may stay sharp.
+        # A large step in load would show in the levels. Without one, the finer measures stay sharper.
         step = abs(errors[LEVEL]) / 4 + abs(errors[FIRING_BANDS].mean()) / 6
         unknown = np.full(doubts.shape, UNKNOWN_LOAD)
-        unknown[2:, SUDDEN] *= min(1, 0.1 + step)
+        unknown[2:, SUDDEN] *= min(1, 0.5 + step)
         unknown[2] *= 0.4  # load hardly changes the detail
         doubts = np.hypot(doubts, unknown)
     judged = np.isfinite(values - normal)[_NAMED_BY]

@@ -20,7 +20,7 @@ from .limits import LimitCheck
 from .margins import blocks_to_confirm
 from .measures.catalog import DETAIL, LEVEL, Array
 from .reference import Reference
-from .sensor import Sensor, badly_mounted, is_only_noise
+from .sensor import Sensor, badly_mounted
 from .trends import Trends
 from .watch import Watch
 
@@ -34,6 +34,7 @@ class Judgement(msgspec.Struct):
     rows: list[Row] = []
     score: float | None = None  # in margins, if the block was compared with a baseline
     normal: bool = False  # it was fit to be learned
+    conditions: Conditions | None = None  # if the engine ran and the sensor worked
 
 
 class Judge(State):
@@ -78,7 +79,7 @@ class Judge(State):
             found, at.time_us, self.duty, settings, clipped=bool(trouble)
         )
         result, drifted = _outcome(found, now), bool(self.watch.drift.level)
-        result.updates = updates + drift_updates
+        result.updates, result.conditions = updates + drift_updates, at
         result.rows = self.trends.add_measures(at, found, now, block.end_us, spacing_us)
         if block.squares.count:
             result.rows += self.trends.add_broadband(block)
@@ -87,10 +88,8 @@ class Judge(State):
             result.updates += [] if trouble else self.verdict.updates(votes, at, drifted)
             result.condition.verdict, result.condition.evidence = self.verdict.view(votes)
         for update in result.updates:
-            update.shifts, update.baseline_us = (
-                list(wording.shifts(found, now).values()),
-                reference.waveform_us(at),
-            )
+            update.shifts = list(wording.shifts(found, now).values())
+            update.baseline_us = reference.waveform_us(at)
 
         if news == "settled" and not self.late:
             reference.learn(at, values, jump=True)
@@ -107,11 +106,9 @@ class Judge(State):
         if self.speed_is_zero:
             return None
         # With no speed signal, only the vibration tells a standing engine from a running one.
-        if at.rpm is None and math.isfinite(values[LEVEL]):
-            known = reference.running_db is not None
-            if not reference.runs_at(values[LEVEL]) if known else is_only_noise(values):
-                self.stop(at.time_us)
-                return Condition("stopped", reason="No speed arrives, and the sensor feels no running engine")
+        if at.rpm is None and math.isfinite(values[LEVEL]) and reference.is_standing(values):
+            self.stop(at.time_us)
+            return Condition("stopped", reason="No speed arrives, and the sensor feels no running engine")
         if self.stood_us is not None and abs(at.time_us - self.stood_us) < start_s * SECOND:
             self.verdict.block = {}
             return Condition("starting")

@@ -1,4 +1,4 @@
-"""One engine's state and alerts, from all its channels and its crank."""
+"""Hands one engine's windows, cycles and messages to their judges, and their notes to its board."""
 
 import math
 
@@ -12,24 +12,23 @@ from ...schemas.tables import Row
 from ...schemas.tables.alerts import ActionRow
 from ...schemas.tables.crank import CycleRow
 from ..alerts.latch import QUIET, WARNING
-from ..alerts.lifecycle import Alerts
 from ..alerts.updates import AlertUpdate, Condition, Note
 from ..crank.misfire_alerts import Misfires
+from .board import Board
 from .channel import LATE_US, Assessment, Channel
 from .merge import Merge
 from .presence.gateway import Gateway
 from .presence.senders import Senders, SettingsOf
 from .reference import Reference
 from .sensor import MESSAGES
-from .status import StatusLog, overall_state, overall_verdict
 
 UNHEARD_US = 10 * SECOND  # of running with no vibration, after which an engine no longer counts as stopped
 QUEUED_US = 30 * 86_400 * SECOND  # signal from longer before a reset is a replay, and was not waiting for us
-_RELEARNED = {*MESSAGES, "silent"}  # the causes of sensor alerts that a reset clears
+_RELEARNED = {*MESSAGES, "silent", "measure"}  # the causes of sensor alerts that a reset clears
 
 
 class Monitor(State):
-    engine: str
+    board: Board
     channels: dict[str, Channel] = {}
     misfires: Misfires = msgspec.field(default_factory=Misfires)
     late_misfires: Misfires = msgspec.field(default_factory=Misfires)  # of a backlog
@@ -37,16 +36,7 @@ class Monitor(State):
     merge: Merge = msgspec.field(default_factory=Merge)
     senders: Senders = msgspec.field(default_factory=Senders)
     gateway: Gateway | None = None  # None for recordings
-    alerts: Alerts = msgspec.field(default_factory=Alerts)
-    conditions: dict[str, Condition] = {}  # by channel, as far as the notes have been acted on
-    crank: Condition = msgspec.field(default_factory=Condition)
-    stopped_us: tuple[int, int] | None = None  # the first and last time it was seen standing
     resets_us: dict[str, int] = {}  # by channel, or "" for all
-    status: StatusLog = msgspec.field(default_factory=StatusLog)
-
-    @property
-    def open_alerts(self) -> int:
-        return len(self.alerts.open)
 
     def add(
         self,
@@ -65,9 +55,9 @@ class Monitor(State):
         self.merge.notes += notes
         if assessment.conditions:
             self.merge.advance(window.channel, (window.start_us + channel.live.meter.end_us) // 2)
-        if channel.blocks > blocks and self.alerts.has_late:
-            assessment.rows += self.settle() + self.alerts.note_live_block(window.start_us)
-            assessment.rows += self._report(window.start_us)
+        if channel.blocks > blocks and self.board.alerts.has_late:
+            assessment.rows += self.settle() + self.board.alerts.note_live_block(window.start_us)
+            assessment.rows += self.board.report(window.start_us)
         return assessment
 
     def tell(self, notes: list[Note]) -> None:
@@ -109,11 +99,11 @@ class Monitor(State):
                     channel.backlog.judge.stop(time_us)
             return []
         rows = self.settle(time_us)
-        self.stopped_us = self.stopped_us[0] if self.stopped_us else time_us, time_us
+        self.board.stop(time_us)
         for key, channel in own.items():
             rows += channel.stop(time_us)
-            self.conditions[key] = channel.condition
-        return rows + self._report(time_us)
+            self.board.channels[key] = channel.condition
+        return rows + self.board.report(time_us)
 
     def step_clock(self, step: ClockStep) -> list[Row]:
         rows = self.flush()
@@ -122,59 +112,51 @@ class Monitor(State):
         elif channel := self.channels.get(step.channel):
             channel.newest_us = 0
         self.senders.reached_us, self.resets_us = step.t_us, {}
-        self.status.set_back(step.t_us)
+        self.board.log.set_back(step.t_us)
         return rows
 
     def note_problem(self, problem: SensorProblem) -> list[Row]:
         level = WARNING if problem.message else QUIET
         update = AlertUpdate("sensor", problem.cause, level, problem.message or "", problem.t_us)
-        return self._act([Note(problem.t_us, problem.channel, update)])
+        return self.board.act([Note(problem.t_us, problem.channel, update)])
 
     def hear(self, message: Message, arrival_us: int | None, settings_of: SettingsOf) -> list[Row]:
         """Take each message as it comes."""
         notes = self.senders.hear(message, arrival_us, settings_of)
-        if not notes and self.stopped_us and self.senders.all_missed_us > UNHEARD_US:
-            return self._report(message.t_us)
-        return self._act(notes) if notes else []
+        rows, unheard = self.board.act(notes) if notes else [], self.board.unheard
+        self.board.unheard = bool(self.board.stopped_us) and self.senders.all_missed_us > UNHEARD_US
+        return rows + self.board.report(message.t_us) if self.board.unheard > unheard else rows
 
     def hear_gateway(self, time_us: int, arrival_us: int) -> list[Row]:
         """Take the time and the arrival of a batch's last live message."""
-        gateway = self.gateway = self.gateway or Gateway(arrival_us)
-        was_offline, standing_us = (
-            gateway.offline,
-            self.stopped_us and self.stopped_us[1] - self.stopped_us[0],
+        board, self.gateway = self.board, self.gateway or Gateway(arrival_us)
+        updates = self.gateway.hear(
+            time_us, arrival_us, board.stopped_us and board.stopped_us[1] - board.stopped_us[0]
         )
-        updates = gateway.hear(time_us, arrival_us, standing_us)
-        rows = [
-            row for update in updates for row in self.alerts.update(self.engine, update, None, arrival_us)
-        ]
-        return rows + self._report(time_us) if updates or was_offline else rows
+        return board.note_gateway(False, updates, arrival_us, time_us) if updates or board.offline else []
 
     def tick(self, now_us: int, settings_of: SettingsOf) -> list[Row]:
-        rows = self.alerts.unshelve(now_us) if self.alerts.shelved else []
-        if (gateway := self.gateway) is None:
+        board, gateway = self.board, self.gateway
+        rows = board.alerts.unshelve(now_us) if board.alerts.shelved else []
+        if gateway is None:
             return rows
-        rows += self._act(self.senders.check(now_us, settings_of))
+        rows += board.act(self.senders.check(now_us, settings_of))
         meters = [channel.live.meter for channel in self.channels.values()]
-        signal_us, was_offline = max((m.end_us - m.burst_us for m in meters), default=0), gateway.offline
+        signal_us = max((meter.end_us - meter.burst_us for meter in meters), default=0)
         minutes = settings_of(None).alerts.max_silence_minutes
-        updates = gateway.tick(now_us, signal_us, bool(self.stopped_us), minutes)
-        if updates or gateway.offline != was_offline:
-            rows += self.flush()
-            rows += [
-                row for update in updates for row in self.alerts.update(self.engine, update, None, now_us)
-            ]
-            rows += self._report(self._latest_us())
+        updates = gateway.tick(now_us, signal_us, bool(board.stopped_us), minutes)
+        if updates or gateway.offline != board.offline:
+            rows += self.flush() + board.note_gateway(gateway.offline, updates, now_us, self._latest_us())
         return rows
 
     def apply(self, action: ActionRow) -> list[Row]:
         if action.action in ("acknowledge", "shelve"):
-            return self.alerts.apply(action)
+            return self.board.alerts.apply(action)
         return self._reset(action.label, action.time) if action.action == "reset" else []
 
     def settle(self, until_us: float = -math.inf) -> list[Row]:
         """Act on what all channels have got past."""
-        return self._act(self.merge.release(until_us)) if self.merge.notes else []
+        return self.board.act(self.merge.release(until_us)) if self.merge.notes else []
 
     def flush(self) -> list[Row]:
         """Stop waiting for the other channels, as when a recording has ended."""
@@ -182,58 +164,31 @@ class Monitor(State):
         return self.settle(math.inf) + trends
 
     def _new_channel(self, name: str) -> Channel:
-        channel = self.channels[name] = Channel.new(self.engine, name)
-        if self.stopped_us:
-            channel.stop(self.stopped_us[1])
+        channel = self.channels[name] = Channel.new(self.board.engine, name)
+        if self.board.stopped_us:
+            channel.stop(self.board.stopped_us[1])
         return channel
 
     def _precedes_reset(self, channel: str, time_us: int) -> bool:
         return 0 < max(self.resets_us.get(channel, 0), self.resets_us.get("", 0)) - time_us < QUEUED_US
 
     def _reset(self, channel: str | None, time_us: int) -> list[Row]:
-        rows, latest_us = self.flush() + self.alerts.reset(channel, time_us, _RELEARNED), self._latest_us()
+        rows, latest_us = (
+            self.flush() + self.board.alerts.reset(channel, time_us, _RELEARNED),
+            self._latest_us(),
+        )
         if channel is None:
-            self.channels, self.conditions, self.senders = {}, {}, Senders()
-            self.misfires, self.late_misfires, self.crank = Misfires(), Misfires(), Condition()
+            self.channels, self.board.channels, self.senders = {}, {}, Senders()
+            self.misfires, self.late_misfires, self.board.crank = Misfires(), Misfires(), Condition()
         else:
-            for by_channel in self.channels, self.conditions, self.senders.channels:
+            for by_channel in self.channels, self.board.channels, self.senders.channels:
                 by_channel.pop(channel, None)
         if self.gateway:  # signal from before the repair may still be on its way
             self.resets_us[channel or ""] = time_us
-        return rows + self._report(latest_us)
+        return rows + self.board.report(latest_us)
 
     def _latest_us(self) -> int:
         ends = [channel.live.meter.end_us for channel in self.channels.values()]
-        return max([*ends, *(self.stopped_us or ()), self.status.time_us, self.senders.reached_us or 0])
-
-    def _act(self, notes: list[Note]) -> list[Row]:
-        rows: list[Row] = []
-        for index, note in enumerate(notes):
-            if isinstance(note.news, AlertUpdate):
-                rows += self.alerts.update(self.engine, note.news, note.channel, note.time_us, late=note.late)
-            elif note.channel is not None:
-                self.conditions[note.channel] = note.news
-                self.stopped_us = None if note.news.state != "stopped" else (note.time_us, note.time_us)
-            elif not note.late:
-                self.crank = note.news
-            if index + 1 == len(notes) or notes[index + 1].time_us != note.time_us:
-                rows += self._report(note.time_us)
-        return rows
-
-    def _state(self) -> Condition:
-        kinds = {alert.row.kind for alert in self.alerts.open.values()}
-        if self.gateway and self.gateway.offline:
-            return Condition("offline")
-        if kinds - {"offline"}:
-            return Condition("alerting" if kinds & {"drift", "fault", "limit"} else "bad_sensor")
-        state = overall_state(self.conditions.values() or [Condition("stopped")] * bool(self.stopped_us))
-        if state.state == "stopped" and not state.reason and self.senders.all_missed_us > UNHEARD_US:
-            return Condition("starting", reason="No vibration has arrived since the start")
-        return state
-
-    def _report(self, time_us: int) -> list[Row]:
-        state = self._state()
-        view = overall_verdict([self.crank, *(self.conditions[name] for name in sorted(self.conditions))])
-        return self.status.report(
-            self.engine, time_us, Condition(state.state, view.verdict, view.evidence, state.reason)
+        return max(
+            [*ends, *(self.board.stopped_us or ()), self.board.log.time_us, self.senders.reached_us or 0]
         )

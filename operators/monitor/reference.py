@@ -13,6 +13,7 @@ from .comparison import Deviation
 from .margins import DOUBTS, SCALES, UNKNOWN_LOAD, new_baselines
 from .measures.catalog import GROUPS, LEVEL, LEVELS, MOTION, Array
 from .measures.pattern import Pattern
+from .sensor import is_only_noise
 
 STANDING_DB = -12.0  # against the running level
 SHAKING_DB = 10.0  # 3 m/s². No standing engine shakes so much.
@@ -33,6 +34,10 @@ class Reference(State):
         """Whether the engine runs at this level, whatever its speed signal says."""
         return level_db > (SHAKING_DB if self.running_db is None else self.running_db + STANDING_DB)
 
+    def is_standing(self, values: Array) -> bool:
+        """Whether a block that has no speed is that of a standing engine."""
+        return is_only_noise(values) if self.running_db is None else not self.runs_at(values[LEVEL])
+
     def complete(self, at: Conditions) -> tuple[Conditions, str | None, float]:
         """Fill in a speed or load that has stopped arriving. Also give its name, and the doubt that adds."""
         last = self.levels.last
@@ -46,7 +51,7 @@ class Reference(State):
         return at, lost, doubt
 
     def template(self, at: Conditions) -> Pattern | None:
-        """The pattern to turn a block's cycles to. It leaves out the drift, with which it would slowly turn."""
+        """The pattern to turn a block's cycles to. With the drift in it, it would slowly turn too."""
         baseline = self.baselines[-1]
         return baseline.expect(at).normal.astype(np.float32) if baseline.count else None
 

@@ -12,7 +12,7 @@ from ...common.errors import InputError
 from ..broker import Broker
 from .engine import EngineType
 from .mapping import Mapping
-from .monitoring import AlertOverrides, Limits, Overrides, WatchSettings
+from .monitoring import AlertOverrides, CustomMeasure, Limits, Overrides, WatchSettings
 from .notify import Notify
 from .storage import Storage
 from .toml_reader import Mistake, convert, parse_toml
@@ -26,6 +26,7 @@ class TypeSettings(EngineType, frozen=True, forbid_unknown_fields=True):
     channels: tuple[str, ...] = ()  # those to watch. With none listed, all are.
     alerts: AlertOverrides | None = None  # pyright: ignore[reportInvalidTypeForm]
     by_channel: dict[str, Overrides] = {}
+    measures: dict[str, CustomMeasure] = {}
 
 
 class Engine(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -64,7 +65,7 @@ class Fleet(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def watch_settings(self, engine: str, channel: str | None = None) -> WatchSettings:
         """An engine's settings go before its type's, and in each a channel's go before the general ones."""
-        settings = WatchSettings(channels=self.channels_of(engine))
+        settings = WatchSettings(channels=self.channels_of(engine), measures=self.type_of(engine).measures)
         for table in self.type_of(engine), self.engines.get(engine, _UNLISTED_ENGINE):
             settings = settings.overridden(Overrides(table.alerts, table.limits))
             settings = settings.overridden(table.by_channel.get(channel or "", Overrides()))
@@ -85,6 +86,8 @@ def load_fleet(path: Path | None) -> Fleet:
             fleet = convert(_anchored(document, path.absolute().parent), Fleet)
             for name, engine in fleet.engines.items():
                 _check_engine(fleet, name, engine)
+            for name, kind in fleet.types.items():
+                _load_measures(name, kind, path.absolute().parent)
         except Mistake as mistake:
             raise mistake.located(text) from None
     if fleet.assets:
@@ -113,6 +116,18 @@ def _check_engine(fleet: Fleet, name: str, engine: Engine) -> None:
     if fleet.sites and engine.site is not None and engine.site not in fleet.sites:
         problem = f"{engine.site!r} is not in `sites`: {suggestion(engine.site, fleet.sites)}"
         raise Mistake(("engines", name, "site"), problem)
+
+
+def _load_measures(type_name: str, kind: TypeSettings, folder: Path) -> None:
+    for name, measure in kind.measures.items():
+        place = "types", type_name, "measures", name, "function"
+        if ":" not in measure.function:
+            raise Mistake(place, 'give the file and the name, such as "measures.py:crest_factor"')
+        kind.measures[name] = msgspec.structs.replace(measure, function=str(folder / measure.function))
+        try:
+            kind.measures[name].load()
+        except Exception as error:
+            raise Mistake(place, f"{measure.function!r} can't be loaded: {error!r}") from None
 
 
 def _check_time_zones(fleet: Fleet) -> None:

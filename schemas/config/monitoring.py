@@ -1,8 +1,13 @@
 """How engines are watched: the settings of the alerts, and the user's limits on vibration."""
 
+import runpy
+from collections.abc import Callable
+from functools import cache
 from typing import Annotated, TypeVar
 
 import msgspec
+
+from ..signals import Samples
 
 T = TypeVar("T", bound=msgspec.Struct)
 
@@ -59,15 +64,32 @@ class Overrides(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     limits: Limits = Limits()
 
 
+class CustomMeasure(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A user's function of a window's samples, its rate in Hz, and the rpm or None."""
+
+    function: str  # FILE:NAME
+    change: Positive  # the smallest that matters
+    unit: str = ""
+
+    def load(self) -> Callable[[Samples, float, float | None], float]:
+        file, _, name = self.function.rpartition(":")
+        return _names_in(file)[name]
+
+
+_names_in = cache(runpy.run_path)
+
+
 class WatchSettings(msgspec.Struct, frozen=True):
     """The settings that apply to one channel of one engine."""
 
     alerts: AlertSettings = AlertSettings()
     limits: Limits = Limits()
     channels: tuple[str, ...] = ()  # that the engine should send
+    measures: dict[str, CustomMeasure] = {}
 
     def overridden(self, by: Overrides) -> "WatchSettings":
-        return WatchSettings(_merged(self.alerts, by.alerts), _merged(self.limits, by.limits), self.channels)
+        alerts, limits = _merged(self.alerts, by.alerts), _merged(self.limits, by.limits)
+        return msgspec.structs.replace(self, alerts=alerts, limits=limits)
 
 
 def _merged(settings: T, overrides: msgspec.Struct | None) -> T:

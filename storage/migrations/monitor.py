@@ -12,6 +12,7 @@ from ...operators.alerts.updates import AlertUpdate, Condition, Note, Shift
 from ...operators.conditions import PAUSE_S, Conditions, Duty
 from ...operators.crank.misfire_alerts import Misfires
 from ...operators.diagnosis.verdict import Verdict
+from ...operators.monitor.board import Board
 from ...operators.monitor.channel import Channel
 from ...operators.monitor.comparison import MOST_BLOCKS
 from ...operators.monitor.measures.catalog import LEVEL, LEVELS
@@ -32,22 +33,21 @@ _MOST_REPEATS = 30  # blocks that one point counts for
 
 
 def monitor_from_1(old: Old) -> Monitor:
-    monitor = Monitor(old["engine"], misfires=_misfires(old["misfires"]), alerts=_alerts(old["alerts"]))
+    board = Board(old["engine"], _alerts(old["alerts"]))
+    monitor = Monitor(board, misfires=_misfires(old["misfires"]))
     monitor.channels = {name: _channel(old["engine"], name, one) for name, one in old["channels"].items()}
-    monitor.conditions = {name: _condition(one) for name, one in old["conditions"].items()}
-    monitor.crank = _condition(old["crank"])
-    monitor.stopped_us = tuple(old["stopped_us"]) if old["stopped_us"] else None
+    board.channels = {name: _condition(one) for name, one in old["conditions"].items()}
+    board.crank = _condition(old["crank"])
+    board.stopped_us = tuple(old["stopped_us"]) if old["stopped_us"] else None
     monitor.merge.notes = [
         Note(one["time_us"], one["channel"], _news(one["news"])) for one in old["merge"]["notes"]
     ]
     if status := old["status"]:
-        monitor.status = StatusLog(_condition(status), status["time"])
+        board.log = StatusLog(_condition(status), status["time"])
     if engine := old["presence"]["engine"]:
         monitor.gateway = Gateway(engine[0], _rhythm(engine), ticked_us=old["presence"]["ticked_us"])
-        monitor.gateway.offline, monitor.gateway.reported = (
-            engine[4],
-            "offline/silence" in monitor.alerts.open,
-        )
+        board.offline = monitor.gateway.offline = engine[4]
+        monitor.gateway.reported = "offline/silence" in board.alerts.open
         monitor.gateway.wrong_clock = old["presence"]["wrong_clock"]
     if senders := old["presence"]["channels"]:
         monitor.senders.channels = {

@@ -1,0 +1,64 @@
+"""An engine's alerts and state, from the notes of its channels and its crank."""
+
+import msgspec
+
+from ...schemas.packing import State
+from ...schemas.tables import Row
+from ..alerts.lifecycle import Alerts
+from ..alerts.updates import AlertUpdate, Condition, Note
+from .status import StatusLog, overall_state, overall_verdict
+
+
+class Board(State):
+    engine: str
+    alerts: Alerts = msgspec.field(default_factory=Alerts)
+    channels: dict[str, Condition] = {}
+    crank: Condition = msgspec.field(default_factory=Condition)
+    stopped_us: tuple[int, int] | None = None  # the first and last time it was seen standing
+    offline: bool = False
+    unheard: bool = False  # it has started, and no vibration has come
+    log: StatusLog = msgspec.field(default_factory=StatusLog)
+
+    def act(self, notes: list[Note]) -> list[Row]:
+        rows: list[Row] = []
+        for index, note in enumerate(notes):
+            if isinstance(note.news, AlertUpdate):
+                rows += self.alerts.update(self.engine, note.news, note.channel, note.time_us, late=note.late)
+            elif note.channel is not None:
+                self.channels[note.channel] = note.news
+                self.stopped_us = (note.time_us, note.time_us) if note.news.state == "stopped" else None
+            elif not note.late:
+                self.crank = note.news
+            if index + 1 == len(notes) or notes[index + 1].time_us != note.time_us:
+                rows += self.report(note.time_us)
+        return rows
+
+    def stop(self, time_us: int) -> None:
+        self.stopped_us = self.stopped_us[0] if self.stopped_us else time_us, time_us
+
+    def note_gateway(
+        self, offline: bool, updates: list[AlertUpdate], now_us: int, signal_us: int
+    ) -> list[Row]:
+        """Its alerts are dated by the wall clock, but its state by the signal's, as all states are."""
+        self.offline = offline
+        rows = [row for update in updates for row in self.alerts.update(self.engine, update, None, now_us)]
+        return rows + self.report(signal_us)
+
+    def report(self, time_us: int) -> list[Row]:
+        """A row of `status`, if the state or the verdict has changed."""
+        state = self._state()
+        view = overall_verdict([self.crank, *(self.channels[name] for name in sorted(self.channels))])
+        return self.log.report(
+            self.engine, time_us, Condition(state.state, view.verdict, view.evidence, state.reason)
+        )
+
+    def _state(self) -> Condition:
+        kinds = {alert.row.kind for alert in self.alerts.open.values()}
+        if self.offline:
+            return Condition("offline")
+        if kinds - {"offline"}:
+            return Condition("alerting" if kinds & {"drift", "fault", "limit"} else "bad_sensor")
+        state = overall_state(self.channels.values() or [Condition("stopped")] * bool(self.stopped_us))
+        if state.state == "stopped" and not state.reason and self.unheard:
+            return Condition("starting", reason="No vibration has arrived since the start")
+        return state
