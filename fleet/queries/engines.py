@@ -39,7 +39,9 @@ def engines(results: Results) -> pl.DataFrame:
     if results.until:
         first = pl.min_horizontal("first_heard", "first_window", "last_window", "state_time")
         known = known.filter((first < results.until).fill_null(True))
+    marked = Results(results.folder).scan("simulated").collect()["engine"]
     return known.with_columns(
+        simulated_signal=pl.col("engine").is_in(marked.implode()),
         first_heard=pl.min_horizontal("first_heard", "first_window", "last_window"),
         verdict=pl.coalesce("verdict", "commonest"),
         simulated=pl.col("simulated").fill_null(bool(simulated_models(results.fleet))),

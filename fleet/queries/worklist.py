@@ -162,7 +162,8 @@ def worklist(results: Results) -> pl.DataFrame:
             "windows",
             "coverage",
             "last_window",
-            unjudged=pl.col("why_unjudged").is_not_null(),
+            pl.col("why_unjudged").is_not_null().alias("unjudged"),
+            "simulated_signal",
         )
     )
 

@@ -70,6 +70,7 @@ def overview(results: Results) -> View:
         "running_hours": rows["running_hours"].sum(),
         "fleet_changes": fleet_changes(results).to_dicts(),
         "simulated": rows["simulated"].any(),
+        "simulated_engines": rows["simulated_signal"].sum(),
     }
 
 

@@ -11,7 +11,7 @@ from crankwatch.fleet import actions
 from crankwatch.fleet.web.report import write_report
 from crankwatch.schemas.config.storage import Storage
 from crankwatch.schemas.tables.alerts import CauseRow
-from crankwatch.schemas.tables.signal import RejectRow
+from crankwatch.schemas.tables.signal import RejectRow, SimulatedRow
 from crankwatch.storage.compaction import swap
 from crankwatch.storage.compaction.compactor import Compactor
 
@@ -39,6 +39,13 @@ def test_every_verdict_of_a_model_trained_on_simulation_says_so(busy, tmp_path):
     assert set(after) == {' <span class="tag" t'}
     for name in ("engines", "verdicts", "days"):
         assert {row["simulated"] for row in sheet(busy.folder, tmp_path, name)} == {"true"}
+
+
+def test_a_simulated_engine_says_so(busy, tmp_path):
+    busy.rows.append(SimulatedRow("worn", busy.us(0)))
+    html = report(busy.results(), tmp_path / "report.html")
+    assert "This report has 1 simulated engine" in html
+    assert re.findall(r'"name">(\w+)</span> <span class="tag"', html) == ["worn"]
 
 
 def test_a_site_or_an_engine_alone(busy, tmp_path):
