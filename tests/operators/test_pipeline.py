@@ -98,7 +98,7 @@ def test_engines_and_channels_past_their_limits_are_refused(monkeypatch):
     found = tables(sent, 10)
     assert len(found["windows"]) == 2 * 64
     assert {row["reason"] for row in found["rejects"]} == {
-        "over the limit of 2 engines",
+        "over the limit of 2 engines: list it, or `crankwatch forget` others",
         "over the limit of 64 channels",
     }
 

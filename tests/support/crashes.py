@@ -55,9 +55,9 @@ def fleet(seconds, noisy=0):
 
 def _paced(messages, seconds, done, total):
     """Spread the stream over the upsets, so that each one meets messages on their way."""
-    for second, own in groupby(messages, lambda message: (message.t_us - START_US) // 10**6):
+    for tenths, own in groupby(messages, lambda message: (message.t_us - START_US) // 10**5):
         if len(done) < total:
-            time.sleep(0.05 if second / seconds * total - len(done) < 0.5 else 0.7)
+            time.sleep(0.005 if tenths / 10 / seconds * total - len(done) < 0.5 else 0.4)
         yield from own
 
 
