@@ -1,6 +1,5 @@
 """Decoded messages, and the windows cut from them. Times are microseconds since 1970, UTC."""
 
-from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 import msgspec
@@ -16,10 +15,6 @@ GRAVITY = 9.80665  # m/s² in one g
 Samples = NDArray[np.float32]
 Cut = Literal["angle", "cycle", "fixed"]
 Quality = Literal["ok", "clipped", "flat", "invalid"]
-
-
-def format_time(time_us: int) -> str:
-    return f"{datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=time_us):%Y-%m-%d %H:%M:%S} UTC"
 
 
 class Frame(State, tag="frame", gc=False):

@@ -17,6 +17,10 @@ def to_datetime(time_us: int) -> datetime:
     return EPOCH + timedelta(microseconds=time_us)
 
 
+def format_time(time_us: int) -> str:
+    return f"{to_datetime(time_us):%Y-%m-%d %H:%M:%S} UTC"
+
+
 def from_unix(time: float, unit: str | None = None) -> int:
     """A Unix time in `unit`: s, ms, us or ns. With no unit, its size decides."""
     return round(time * (SECONDS[unit or unix_unit(time)] * SECOND))

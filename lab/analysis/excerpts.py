@@ -13,8 +13,8 @@ from ...operators.diagnosis.coverage import operating_point, outside
 from ...operators.diagnosis.features import flaw
 from ...operators.windowing.windower import cut_windows
 from ...schemas.config.fleet_file import Fleet
-from ...schemas.signals import SECOND, Window, format_time
-from ...schemas.times import to_microseconds
+from ...schemas.signals import SECOND, Window
+from ...schemas.times import format_time, to_microseconds
 from ..recordings.inputs import open_recordings
 from ..recordings.saved import open_saved
 

@@ -7,9 +7,9 @@ import msgspec
 from msgspec.structs import astuple, replace
 
 from ...schemas.packing import State
-from ...schemas.signals import format_time
 from ...schemas.tables import Row
 from ...schemas.tables.alerts import ActionRow, AlertEvent, AlertRow, CauseRow, ShiftRow
+from ...schemas.times import format_time
 from .latch import CRITICAL, QUIET, WARNING
 from .updates import AlertUpdate
 

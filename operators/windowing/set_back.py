@@ -3,7 +3,8 @@
 from typing import Literal
 
 from ...schemas.packing import State
-from ...schemas.signals import SECOND, ClockStep, SensorProblem, format_time
+from ...schemas.signals import SECOND, ClockStep, SensorProblem
+from ...schemas.times import format_time
 from .readings import REORDER_US
 from .run import Run, Waiting, duration_us
 from .spans import Span

@@ -3,7 +3,8 @@
 import msgspec
 
 from ...schemas.packing import State
-from ...schemas.signals import SECOND, Frame, Message, SensorProblem, format_time
+from ...schemas.signals import SECOND, Frame, Message, SensorProblem
+from ...schemas.times import format_time
 from .readings import NEAR_US, REORDER_US
 from .repeats import Repeats
 from .run import duration_us

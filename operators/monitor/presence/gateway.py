@@ -3,7 +3,8 @@
 import msgspec
 
 from ....schemas.packing import State
-from ....schemas.signals import SECOND, format_time
+from ....schemas.signals import SECOND
+from ....schemas.times import format_time
 from ...alerts.latch import QUIET, WARNING
 from ...alerts.updates import AlertUpdate
 from .rhythm import MINUTE, PAUSE_US, STREAMING_US, Rhythm
