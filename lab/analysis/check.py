@@ -4,7 +4,6 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import Any
 
 from ...common.error_text import listing
 from ...common.errors import InputError
@@ -14,8 +13,8 @@ from ...schemas.config.fleet_file import Fleet
 from ...schemas.config.mapping import topic_pattern
 from ...schemas.mapping.decoder import Decoder
 from ...schemas.mapping.sparkplug_payload import metric_names
-from ...schemas.messages import parse
 from ...schemas.paths import as_list
+from ...schemas.payloads import parse
 from ...schemas.readings import readings_by_name
 from ...schemas.receipts import COMMITTED, HELLO
 from ...schemas.signals import SECOND, Crank, Frame, Message, Window
@@ -55,12 +54,22 @@ class Survey:
             self._count(windower.flush(self._fleet.type_of(engine)))
 
     def findings(self) -> Iterator[str]:
-        for (engine, name), channel in sorted(self.channels.items()):
-            yield from (f"{engine!r}, channel {name!r}: {finding}" for finding in channel.findings())
-        for (engine, name, _), message in self._problems.items():
+        yield from sorted(self._sensor_findings(), key=lambda finding: finding.partition(": ")[0])
+        yield from self._fleet_findings()
+
+    def _sensor_findings(self) -> Iterator[str]:
+        alerted: dict[tuple[str, str | None], set[str]] = defaultdict(set)
+        for (engine, name, cause), message in self._problems.items():
             if message:
+                alerted[engine, name].add(cause)
                 yield f"{engine!r}{f', channel {name!r}' if name else ''}: {message}"
+        for (engine, name), channel in self.channels.items():
+            for finding in channel.findings(alerted[engine, name] | alerted[engine, None]):
+                yield f"{engine!r}, channel {name!r}: {finding}"
+
+    def _fleet_findings(self) -> Iterator[str]:
         listed, shaking = self._fleet.engines, {engine for engine, _ in self.channels}
+        unlisted = self.engines.keys() - listed if listed else ()
         groups = {
             "Speed or readings, but no vibration": self.engines.keys() - shaking,
             "Power but no load, as their type has no `rated_kw`": [
@@ -69,9 +78,7 @@ class Survey:
                 if "kw" in readings and "load" not in readings and not self._fleet.type_of(engine).rated_kw
             ],
             "In the fleet file, but silent": listed.keys() - self.engines,
-            "Not in the fleet file, so taken for four-strokes": self.engines.keys() - listed
-            if listed
-            else (),
+            "Not in the fleet file, so taken for four-strokes": unlisted,
             "Channels in the fleet file, but silent": [
                 f"{engine}: {name}"
                 for engine in self.engines
@@ -140,7 +147,7 @@ def _shape(topic: str, payload: bytes) -> str:
             return (
                 f"Sparkplug B, metrics {listing(names)}" if names else "Sparkplug B, with aliases for names"
             )
-        document = parse(payload, Any)  # pyright: ignore[reportArgumentType]
+        document = parse(payload)
         return f"fields {listing(_paths(document, 4))}" if isinstance(document, dict) else "a bare value"
     return f"{len(payload):,} bytes, neither JSON nor MessagePack"
 

@@ -22,7 +22,8 @@ _MAX_WAITING = 4096
 _OPEN_RUNS = 3  # late frames and an uploaded backlog grow their own runs beside the newest
 _OVERLAP = (
     "signal for this time has already arrived: an old repeat, another recording with the same start, "
-    "a clock that was set back, or coarse timestamps with no `index`"
+    "a clock that was set back, coarse timestamps with no `index`, or a burst in several messages "
+    "whose number no mapping takes for `fragment`"
 )
 
 

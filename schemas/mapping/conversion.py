@@ -8,8 +8,8 @@ import msgspec
 
 from ...common.errors import InputError
 from .. import limits
+from ..builders import make_context, make_crank, make_frame
 from ..config.mapping import CONTROLLER_ONLY, MAPS, READINGS, Mapping
-from ..messages import make_context, make_crank, make_frame
 from ..readings import is_raw_code, to_reading, to_readings
 from ..signals import SECOND, Frame, Message
 from ..times import from_unix, to_microseconds

@@ -6,10 +6,9 @@ from contextlib import suppress
 from typing import Any
 
 from ...common.errors import InputError
-from .. import limits
 from ..config.mapping import CONTROLLER_ONLY, READINGS, Mapping, Sibling
-from ..messages import parse
 from ..paths import ABSENT, find
+from ..payloads import check_size, parse
 from ..topics import Source
 from .memory import Memory
 
@@ -25,12 +24,12 @@ def payload_fields(mapping: Mapping, payload: bytes) -> Fields:
     if mapping.header is None:
         if mapping.topic.startswith("spBv1.0/") and payload.startswith(b"\x08"):  # the tag of its timestamp
             raise InputError('the payload is Sparkplug B: add format = "sparkplug" to the mapping')
-        return document_fields(mapping, parse(payload, Any))  # pyright: ignore[reportArgumentType]
+        return document_fields(mapping, parse(payload))
     header = "<>"[mapping.byte_order == "big"] + "".join(_CODES[slot.type] for slot in mapping.header)
     size = struct.calcsize(header)
-    if not size <= len(payload) <= limits.MAX_PAYLOAD_BYTES:
-        most = limits.MAX_PAYLOAD_BYTES >> 20
-        raise InputError(f"the payload is shorter than its header of {size} bytes, or over {most} MiB")
+    check_size(payload)
+    if len(payload) < size:
+        raise InputError(f"the payload is shorter than its header of {size} bytes")
     numbers = zip(mapping.header, struct.unpack_from(header, payload), strict=True)
     return {slot.field: number for slot, number in numbers if slot.field} | {"samples": payload[size:]}
 
@@ -63,7 +62,7 @@ def source_of_refused(mapping: Mapping, known: Fields, payload: bytes) -> Source
     others, given = mapping.fields.keys() - {"engine", "channel"}, {*mapping.own_fields, *mapping.siblings}
     if others != mapping.fields.keys():
         with suppress(InputError):
-            known = known | document_fields(mapping, parse(payload, Any), others)  # pyright: ignore[reportArgumentType]
+            known = known | document_fields(mapping, parse(payload), others)
     names = {field: str(value) for field, value in known.items() if isinstance(value, str | int)}
     if "engine" not in names:
         return None
@@ -91,5 +90,5 @@ def _sibling_value(payload: bytes | None, sibling: Sibling) -> Any:
     if payload is None:
         return ABSENT
     if sibling.path:
-        return find(parse(payload, Any), sibling.path)  # pyright: ignore[reportArgumentType]
+        return find(parse(payload), sibling.path)
     return payload.decode(errors="replace").strip().strip('"')

@@ -8,8 +8,8 @@ import numpy as np
 
 from ...common.errors import InputError
 from ..config.mapping import Mapping
-from ..messages import looks_like_hex
 from ..paths import as_list
+from ..payloads import looks_like_hex
 
 
 def samples_by_axis(mapping: Mapping, samples: Any) -> np.ndarray:

@@ -7,7 +7,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
 from ...common.errors import InputError
-from .. import limits
+from ..payloads import check_size
 
 # By the number of the data type. Signed numbers travel as unsigned ones.
 _SIGNED_BITS = {1: 8, 2: 16, 3: 32, 4: 64}
@@ -54,8 +54,7 @@ def metric_names(payload: bytes) -> list[str]:
 
 
 def parse(payload: bytes) -> Any:
-    if len(payload) > limits.MAX_PAYLOAD_BYTES:
-        raise InputError(f"the payload is over the limit of {limits.MAX_PAYLOAD_BYTES >> 20} MiB")
+    check_size(payload)
     try:
         return Payload.FromString(payload)
     except DecodeError:

@@ -6,6 +6,7 @@ from paho.mqtt.publish import multiple
 
 from crankwatch.lab.analysis.check import Survey
 from crankwatch.schemas.config.fleet_file import Engine, Fleet
+from crankwatch.schemas.config.mapping import Mapping
 from crankwatch.schemas.messages import encode, make_crank, make_frame
 from tests.support import sparkplug
 
@@ -23,7 +24,7 @@ def sensor(
         frame = make_frame(
             engine, "x", t_us, 25_600, samples, index=number * 2560 if counter else None, rpm=rpm
         )
-        yield *encode(frame), start_us + 110_000
+        yield *encode(frame), start_us + round(2560e6 / true_hz) + 10_000
 
 
 def survey(messages, fleet=None):
@@ -57,6 +58,9 @@ def test_whole_second_stamps_give_no_rate_rather_than_a_wrong_one():
     ("fault", "finding"),
     [
         ({"true_hz": 26_746}, "timestamps show 26,7"),
+        ({"true_hz": 51_200}, "timestamps show 51,200"),
+        ({"true_hz": 12_800}, "timestamps show 12,800"),
+        ({"behind_s": NOW_US // 10**6 - 100}, "clock is not set"),
         ({"behind_s": -3600}, "3,600 s ahead"),
         ({"limit": 4}, "clipped"),
         ({"limit": 0}, "flat"),
@@ -66,6 +70,14 @@ def test_whole_second_stamps_give_no_rate_rather_than_a_wrong_one():
 def test_each_fault_gives_one_finding(fault, finding):
     [found] = survey(sensor(**fault)).findings()
     assert finding in found
+
+
+def test_fragments_that_share_a_time_are_rejected_with_the_field_that_orders_them():
+    fields, values = {"t": "t", "samples": "v"}, {"channel": "x", "rate": 1000, "rpm": 1500}
+    burst = np.random.default_rng(0).normal(size=(10, 100)).tolist()
+    sent = [("g", json.dumps({"t": NOW_US, "v": part}).encode(), NOW_US + 10**6) for part in burst]
+    [(_, reason)] = survey(sent, Fleet(mappings=(Mapping("{engine}", fields, values),))).rejects
+    assert "`fragment`" in reason
 
 
 def test_engines_are_compared_with_the_fleet_file():

@@ -1,0 +1,93 @@
+"""Builds messages from their fields, and refuses those that are outside the limits."""
+
+import math
+from typing import Any
+
+import numpy as np
+from msgspec import UNSET
+from numpy.typing import ArrayLike, NDArray
+
+from ..common.errors import InputError
+from . import limits
+from .names import check_name
+from .readings import to_reading, to_readings
+from .signals import SECOND, Context, Crank, Frame
+from .units import metres_per_s2
+
+
+def _check_source(t_us: int, *names: str) -> None:
+    if not 0 <= t_us < limits.MAX_TIME_S * SECOND:
+        raise InputError("the time is not between 1970 and 2200")
+    for name in names:
+        check_name(name)
+
+
+def _check_range(field: str, value: float | None, low: float, high: float) -> None:
+    if value is not None and not low <= value <= high:
+        raise InputError(f"`{field}` is {value:g}, outside {low:,} to {high:,}")
+
+
+def make_frame(
+    engine: str,
+    channel: str,
+    t_us: int,
+    rate_hz: float,
+    samples: ArrayLike,
+    *,
+    unit: str = "m/s2",
+    scale: float = 1.0,
+    index: int | None = None,
+    rpm: float | None = None,
+    window_s: float | None = None,
+    simulated: bool = False,
+) -> Frame:
+    """A checked frame in m/s². Here and below, bad readings pass: the worker leaves only those out."""
+    _check_source(t_us, engine, channel)
+    _check_range("rate", rate_hz, limits.MIN_RATE_HZ, limits.MAX_RATE_HZ)
+    _check_range("index", index, 0, 2**62)
+    _check_range("window", window_s, limits.MIN_WINDOW_S, limits.MAX_WINDOW_S)
+    if not math.isfinite(scale) or scale == 0:
+        raise InputError(f"`scale` is {scale:g}: it must be finite and not zero")
+    with np.errstate(all="ignore"):  # what overflows is flagged with its window
+        values = np.array(samples, np.float32)
+        if (factor := scale * metres_per_s2(unit[:30])) != 1:
+            values *= factor
+    if values.ndim != 1 or not len(values):
+        raise InputError("`samples` must be a flat list with at least one number")
+    return Frame(engine, channel, t_us, float(rate_hz), values, index, rpm, window_s, simulated)
+
+
+def _edges(field: str, offsets_s: ArrayLike | None) -> NDArray[np.float64] | None:
+    if offsets_s is None:
+        return None
+    edges, most_s = np.asarray(offsets_s, np.float64), limits.MAX_EDGE_OFFSET_S
+    if edges.ndim != 1 or len(edges) > limits.MAX_EDGES:
+        raise InputError(f"`{field}` must be a flat list of at most {limits.MAX_EDGES:,} times")
+    if len(edges) and not (-most_s <= edges[0] <= edges[-1] <= most_s and (edges[1:] >= edges[:-1]).all()):
+        raise InputError(f"`{field}` must ascend, in seconds after `t` and within {most_s} s of it")
+    return edges
+
+
+def make_crank(
+    engine: str,
+    t_us: int,
+    *,
+    rpm: float | None = None,
+    load: float | None = None,
+    teeth_s: ArrayLike | None = None,
+    cam_s: ArrayLike | None = None,
+) -> Crank:
+    _check_source(t_us, engine)
+    if rpm is None and load is None and teeth_s is None:
+        raise InputError("a crank message needs `rpm` or `teeth`")
+    return Crank(engine, t_us, rpm, load, _edges("teeth", teeth_s), _edges("cam", cam_s))
+
+
+def make_context(engine: str, t_us: int, **readings: Any) -> Context:
+    """The readings are any of `rpm`, `load`, `kw`, `coolant_c`, and the maps `exhaust_c` and `values`."""
+    _check_source(t_us, engine)
+    maps = {name: to_readings(readings.pop(name, None)) for name in ("exhaust_c", "values")}
+    numbers = {name: to_reading(value) for name, value in readings.items() if value is not UNSET}
+    if not numbers and not any(maps.values()):
+        raise InputError("a context message needs `rpm`, `load`, `kw`, `coolant_c`, `exhaust_c` or `values`")
+    return Context(engine, t_us, **numbers, **maps)  # pyright: ignore[reportArgumentType]

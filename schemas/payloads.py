@@ -1,0 +1,44 @@
+"""What reading our own payloads and those of other gateways have in common."""
+
+import re
+from typing import Any, TypeVar
+
+import msgspec
+
+from ..common.errors import InputError
+from . import limits
+
+T = TypeVar("T")
+
+_MSGPACK_MAP = frozenset([*range(0x80, 0x90), 0xDE, 0xDF])
+_HEX = re.compile(r"(?=[A-Fa-f]*[0-9])[0-9A-Fa-f]{32,}")
+
+
+def check_size(payload: bytes) -> None:
+    if len(payload) > limits.MAX_PAYLOAD_BYTES:
+        raise InputError(f"the payload is over the limit of {limits.MAX_PAYLOAD_BYTES >> 20} MiB")
+
+
+def is_msgpack(payload: bytes) -> bool:
+    return bool(payload) and payload[0] in _MSGPACK_MAP
+
+
+def parse(payload: bytes, kind: type[T] = Any) -> T:
+    """JSON or MessagePack, whichever `payload` is, as a `kind`."""
+    check_size(payload)
+    codec = msgspec.msgpack if is_msgpack(payload) else msgspec.json
+    try:
+        return codec.decode(payload, type=kind)
+    except msgspec.ValidationError as error:
+        raise InputError(str(error)) from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        if codec is msgspec.json and (b"NaN" in payload or b"Infinity" in payload):
+            raise InputError("JSON has no NaN or Infinity: send null for such a sample") from None
+        raise InputError(f"not a whole JSON object or MessagePack map: {error}") from None
+    except RecursionError:
+        raise InputError("the payload is nested too deeply") from None
+
+
+def looks_like_hex(text: str) -> bool:
+    """Hex is valid base64 too. Base64 of a signal has only its characters when flat, and then no digit."""
+    return bool(_HEX.fullmatch(text))
