@@ -5,7 +5,7 @@ from functools import partial
 
 from ...common.batches import grouped
 from ...schemas.config.fleet_file import Fleet
-from ...schemas.model import Matrix, Model
+from ...schemas.model import Matrix, Model, is_fault
 from ...schemas.signals import SECOND, Diagnosis, Event, Window
 from ...schemas.tables import Row
 from ...schemas.tables.signal import FeatureRow
@@ -60,12 +60,17 @@ class Diagnosers:
         return [(event, diagnoses.get(id(event))) for event in events]
 
     def learn(self, references: References, window: Window, diagnosis: Diagnosis) -> bool:
-        """Offer a healthy window to its reference, and tell whether that changes later diagnoses."""
+        """Offer a window that the monitor found normal, and tell whether that changes later diagnoses."""
         reference = references.get(window.channel)
         if reference and abs(window.start_us - reference.learned_us) < _LEARNING_GAP_US:
             return False
         model = self._by_file[self._fleet.type_of(window.engine).model].model
-        if not model.transfer or diagnosis.features is None or window.quality != "ok":
+        if (
+            not model.transfer
+            or diagnosis.features is None
+            or window.quality != "ok"
+            or is_fault(diagnosis.label)
+        ):
             return False
         if not (reference and _suits(reference, model)):
             reference = references[window.channel] = Reference(model.features.rate_hz)

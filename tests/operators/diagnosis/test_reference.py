@@ -63,6 +63,11 @@ def test_labels_come_once_the_reference_is_learned_whatever_the_batches():
     assert windows[0] == windows[1] == windows[2]
 
 
+def test_a_fault_that_the_model_names_is_not_learned_while_the_monitor_has_no_baseline():
+    said = labels(play(Pipeline(Fleet(), model()), [*cycles(2, 35, 0), *cycles(3, 100, 0.8)]))
+    assert said[-50:].count("knock") > 45
+
+
 def test_a_reference_outlives_a_restart_and_its_model(learned):
     engines = {"new": unpack(pack(learned.engines["new"]), EngineState)}
     later = Pipeline(Fleet(), model((500, 2000, 4000)), engines)
