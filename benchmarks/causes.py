@@ -6,6 +6,7 @@ All but `real` are simulated. The real recordings are read from the folder that 
 """
 
 import csv
+import logging
 import os
 import sys
 from collections import Counter
@@ -21,7 +22,7 @@ from crankwatch.schemas.signals import SECOND
 from tests.support.causes import Watched, changed_impacts, halves
 from tests.support.cranks import single_cylinder_cycles
 
-FIRST_SEED = 70_000  # none of these engines was used in development
+FIRST_SEED = 80_000  # none of these engines was used in development
 ENGINES, RPM_ENGINES, GENSET_ENGINES, HEALTHY_ENGINES = 18, 6, 60, 12
 PARTS = {
     "valve": {"intake_valve", "exhaust_valve", "valve"},
@@ -143,6 +144,7 @@ def real():
         print(
             f"{change[0]}°, {change[1]} dB: median {np.median(found):.1f}, {within} of {len(found)} within 1"
         )
+    logging.disable(logging.WARNING)  # each clip would be noted for having no unit
     print("Real single\n| Year | Clips | Cycles | Judged | Marked as misfires |")
     data = Path(os.environ["CRANKWATCH_DATA"])
     with (data / "single-cylinder" / "cycles.csv").open() as file:

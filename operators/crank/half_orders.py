@@ -22,6 +22,7 @@ WHOLE_IN_SCATTERS = 32  # a whole push, in standard deviations of order 0.5 from
 MOST_STORED_S = 8  # no flywheel stores more than this many seconds of the engine's work
 WEAK, DEAD = 0.55, 0.45  # of a whole push
 SAME_SPEED = 0.03
+LOCATE_EVERY = 20  # cycles
 
 
 def suits(geometry: CycleGeometry) -> bool:
@@ -30,6 +31,10 @@ def suits(geometry: CycleGeometry) -> bool:
     return geometry.cycle_deg == 720 > geometry.pattern_deg and (
         uneven or geometry.segments >= MANY_CYLINDERS
     )
+
+
+def _same_speed(first_s: float, second_s: float) -> bool:
+    return abs(first_s / second_s - 1) < SAME_SPEED
 
 
 def _phasors() -> np.ndarray:
@@ -45,6 +50,9 @@ class HalfOrders(State):
     healthy_s: float = 0.0  # the length of those cycles
     steps: list[float] = []  # how far order 0.5 moved over a few cycles, the last STEPS times
     recent: list[float] = []  # order 0.5 of the last cycles: real and imaginary part
+    faulty: np.ndarray = msgspec.field(default_factory=_phasors)  # the mean since a cylinder turned weak
+    faulty_s: float = 0.0
+    faulty_cycles: int = 0
     weak: list[int] = []  # the cylinders that fit, counted from 0
 
     def resume(self, *, phased: bool) -> None:
@@ -52,7 +60,7 @@ class HalfOrders(State):
         self.recent, self.cycles = [], min(self.cycles, RECENT) if phased else 0
 
     def contributions(self, cycle: Cycle, firing_deg: tuple[float, ...] | None) -> np.ndarray | None:
-        """By cylinder number, with each cylinder low that may be the weak one. None while learning.
+        """By cylinder number, with each cylinder low that may be the weak one. None until that is known.
 
         Without `firing_deg`, the first stands for whichever is weak.
         """
@@ -68,19 +76,38 @@ class HalfOrders(State):
         whole = max(WHOLE_IN_SCATTERS * scatter, cycle_s / count / MOST_STORED_S)
         # The lesser of the two, so that one jolt of the load is no fault, and a fault's end shows at once.
         share = max(1 - min(abs(self.mean[0]), abs(phasors[0])) / whole, 0)
-        same_speed = abs(self.healthy_s / cycle_s - 1) < SAME_SPEED
         contributions = np.ones(count, np.float32)
         if share > WEAK:
-            self.weak = []
-            if abs(phasors[0]) < (1 - WEAK) * whole:
-                self.healthy += (phasors - self.healthy) / MEMORY if same_speed else self.mean - self.healthy
-                self.healthy_s = self.healthy_s if same_speed else cycle_s
-            return contributions
-        if firing_deg and (not self.weak or self.cycles % RECENT == 0):
-            was_healthy = same_speed and abs(self.healthy[0]) < abs(self.mean[0]) / 3
-            self.weak = fitting_cylinders(self.mean - self.healthy * was_healthy, firing_deg)
-        contributions[self.weak or [0]] = np.rint(share * 128) / 128
+            self._learn_healthy(phasors, cycle_s, whole)
+        elif weak := self._locate(phasors, cycle_s, firing_deg) if firing_deg else [0]:
+            contributions[weak] = np.rint(share * 128) / 128
+        else:
+            return None
         return contributions
+
+    def _learn_healthy(self, phasors: np.ndarray, cycle_s: float, whole: float) -> None:
+        if abs(phasors[0]) >= (1 - WEAK) * whole:
+            return  # a fault may be starting
+        if abs(self.mean[0]) < (1 - WEAK) * whole:
+            self.weak, self.faulty_cycles = [], 0
+        if _same_speed(self.healthy_s, cycle_s):
+            self.healthy += (phasors - self.healthy) / MEMORY
+        else:
+            self.healthy, self.healthy_s = self.mean.copy(), cycle_s
+
+    def _locate(self, phasors: np.ndarray, cycle_s: float, firing_deg: tuple[float, ...]) -> list[int]:
+        """The higher orders are noisy, so they are averaged over the fault before a cylinder is named."""
+        if not _same_speed(self.faulty_s, cycle_s):
+            self.faulty_cycles, self.faulty_s = 0, cycle_s
+        self.faulty_cycles += 1
+        self.faulty += (phasors - self.faulty) / min(self.faulty_cycles, STEPS)
+        if self.faulty_cycles % LOCATE_EVERY == 0:
+            was_healthy = abs(self.healthy[0]) < abs(self.faulty[0]) / 3
+            before = self.healthy * (was_healthy and _same_speed(self.healthy_s, cycle_s))
+            weak = fitting_cylinders(self.faulty, before, firing_deg)
+            if not set(weak) < set(self.weak):  # noise would rule out one of two rivals now and then
+                self.weak = weak
+        return self.weak
 
     def _learn(self, phasors: np.ndarray) -> None:
         half = complex(phasors[0])

@@ -74,7 +74,7 @@ class Misfires(State):
         span = self.cycles - self.recent[0][0] + 1
         evidence = f"The crank shows a misfire{where} in {len(self.recent)} of the last {span} cycles"
         causes = [Cause(name, "combustion", bool(named), evidence, ADVICE["weak"]) for name in cylinders]
-        causes = causes or [Cause(None, "combustion", True, evidence, ADVICE["some_cylinder"])]
+        causes = causes or [Cause(None, "combustion", not cycle.phased, evidence, ADVICE["some_cylinder"])]
         update = AlertUpdate(
             "fault", "misfire", self.latch.level, evidence, self.latch.since_us, causes=causes
         )

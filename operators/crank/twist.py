@@ -22,17 +22,22 @@ MODEL_ERROR = 0.12  # of each order's size
 LIKELY = 0.1  # a cylinder that fits at least this well, against the best, can't be ruled out
 
 
-def fitting_cylinders(phasors: np.ndarray, firing_deg: tuple[float, ...]) -> list[int]:
-    """The cylinders that fit, counted from 0. There are several where the phasors can't tell them apart."""
+def fitting_cylinders(phasors: np.ndarray, before: np.ndarray, firing_deg: tuple[float, ...]) -> list[int]:
+    """The cylinders that fit, counted from 0. There are several where the phasors can't tell them apart.
+
+    `before` are the engine's phasors while it was healthy, perhaps at a higher load, or zeros.
+    """
     own, healthy = _models(firing_deg)
-    errors = MODEL_ERROR * np.hypot(np.abs(phasors[1:]), 0.5 * abs(phasors[0]))
+    phasors = phasors - before
+    errors = MODEL_ERROR * np.hypot(np.abs(phasors[1:]), 0.5 * np.hypot(abs(phasors[0]), np.abs(before[1:])))
     seen, own, healthy = phasors[1:] / errors, own / errors, healthy / errors
     # Least squares for the sizes of the missing push and of the healthy pattern.
     overlap, healthy_size = _dot(own, healthy), _dot(healthy, healthy) + 1e-30
     missing = _dot(own, seen) - overlap * _dot(healthy, seen) / healthy_size
     missing = np.maximum(missing / (_dot(own, own) - overlap**2 / healthy_size + 1e-30), abs(phasors[0]) / 4)
     rest = seen - missing[..., None] * own
-    misfit = _dot(rest, rest) - _dot(healthy, rest) ** 2 / healthy_size
+    pattern = _dot(healthy, rest) if before.any() else np.maximum(_dot(healthy, rest), 0)
+    misfit = _dot(rest, rest) - pattern**2 / healthy_size
     # A coupling near resonance can only advance order 0.5, by up to half a turn.
     lead_deg = np.angle(-phasors[0] * np.exp(0.5j * np.radians(firing_deg)), deg=True)
     outside_deg = np.maximum(np.abs((lead_deg - 75 + 180) % 360 - 180) - 80, 0)

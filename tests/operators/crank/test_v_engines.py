@@ -11,7 +11,7 @@ from tests.support.cranks import simulate, track
 
 def run(design, cylinder, dead, **settings):
     duty = {"rpm": 1500, "load": 0.5, "condition": Condition(cylinder=cylinder, misfire_rate=dead)}
-    return track(simulate([(4, duty)], design, seed=cylinder, **settings)[0], design.engine_type)
+    return track(simulate([(5, duty)], design, seed=cylinder, **settings)[0], design.engine_type)
 
 
 @pytest.mark.parametrize("design", GENSETS.values(), ids=GENSETS)
