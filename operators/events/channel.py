@@ -13,13 +13,14 @@ from .findings import Finding, Persistence
 from .gates import angles_of, find_gates
 from .lines import line_finding, strongest_line
 from .look import Look
-from .measuring import Gate, measure
+from .measuring import MOST_ERROR_DEG, Gate, measure
 from .timing_causes import cylinder_timing, engine_timing, follows_warmth
 from .valve_causes import VALVES, impact_finding, uneven_valves, valve_findings
 
 VALVE_BY_LOAD_DEG, OTHER_BY_LOAD_DEG = 0.4, 1.0  # how far the range of load may move an event
 DB_PER_DEG = 2
 MOST_ODD_LOOKS = 4
+MOST_UNTIMED = 0.25
 SAME_RATE = 0.02
 
 
@@ -31,6 +32,7 @@ class ChannelEvents(State):
     gates: list[Gate]
     template: np.ndarray | None  # that cycles are aligned to, where there is no crank angle
     baseline: Baseline  # of the gates' angles, and then their strengths
+    untimed: np.ndarray  # for each gate, the share of the learned looks in which its event could not be timed
     first_line_db: float = 0.0  # the highest line while the baseline was learned
     recent: list[np.ndarray] = []  # the changes in the last three looks, whose median is judged
     odd_looks: int = 0  # in a row, in which something stood out
@@ -48,7 +50,7 @@ class ChannelEvents(State):
         gates = find_gates(envelopes, engine_type, phased=look.phased)
         template = None if look.phased else envelopes.mean(axis=0)
         baseline = Baseline.new(np.repeat([0.2, 0.6], len(gates)))
-        return cls(look.rate_hz, angles_of(engine_type), gates, template, baseline)
+        return cls(look.rate_hz, angles_of(engine_type), gates, template, baseline, np.zeros(len(gates)))
 
     def suit(self, look: Look, engine_type: EngineType) -> bool:
         same_rate = abs(look.rate_hz / self.rate_hz - 1) < SAME_RATE
@@ -67,7 +69,7 @@ class ChannelEvents(State):
         )
         change, doubt = compare(self.baseline, at, values, np.concatenate([by_load, DB_PER_DEG * by_load]))
         scatter_deg = np.maximum(self.baseline.scatter[: len(self.gates)], events.angle_error)
-        error_deg = np.hypot(scatter_deg, doubt * by_load)
+        error_deg = np.where(self.untimed > MOST_UNTIMED, 99.0, np.hypot(scatter_deg, doubt * by_load))
         latest = Changes(self.gates, events, error_deg, *change.reshape(2, -1))
         if uneven:
             self.recent, self.odd_looks = [], 0
@@ -90,6 +92,9 @@ class ChannelEvents(State):
         updates = persistence.update(findings, look.end_us, can_clear=doubt < 2 * FAMILIAR)
         if not (ready and (self.suspicious or persistence.counts)):
             learn(self.baseline, at, values, doubt)
+            self.untimed += ((events.angle_error > MOST_ERROR_DEG) - self.untimed) / min(
+                self.baseline.count, 50
+            )
         return latest, updates
 
 

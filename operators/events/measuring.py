@@ -15,6 +15,7 @@ from ..crank.angles import BINS
 from ..crank.geometry import START_DEG
 
 MOST_ERROR_DEG, MOST_ERROR_DB = 0.7, 1.0  # of an event that repeats
+LEAST_RISE = 0.03  # of the envelope in a gate
 FOLLOW_DEG = 6  # an impact of unknown source may rise slowly and fill its gate, so the gate moves with it
 _STEP = np.array([-0.1, -0.4, -0.5, 0, 0.5, 0.4, 0.1], np.float32)  # the mean after a bin less that before
 _STEP_GAIN = 2.5  # the sum of the squared rises at a step of 1
@@ -55,7 +56,8 @@ def measure(envelopes: np.ndarray, gates: Sequence[Gate], cycle_deg: int) -> Eve
     side = int((reaches + follows).max() / bin_deg) + len(_STEP) // 2 + 1
     bins = np.floor((middles - START_DEG) / bin_deg).astype(int) + np.arange(-side, side + 1)
     offsets_deg = START_DEG + (bins + 0.5) * bin_deg - middles
-    rises = rise(envelopes[:, modes.astype(int), bins % BINS]).astype(float)
+    gated = envelopes[:, modes.astype(int), bins % BINS]
+    rises, least = rise(gated).astype(float), (LEAST_RISE * gated.mean(axis=(0, 2), dtype=float)) ** 2 + 1e-29
     total = rises.sum(axis=0, keepdims=True)
     squares = np.maximum(np.concatenate([total / cycles, (total - rises) / (cycles - 1)]), 0) ** 2
 
@@ -67,10 +69,10 @@ def measure(envelopes: np.ndarray, gates: Sequence[Gate], cycle_deg: int) -> Eve
     angles, energy = within(0.0)
     for _ in range(3 if follows.any() else 0):
         angles, energy = within(np.clip(angles[..., None], -follows, follows))
-    strengths = 10 * np.log10(energy / _STEP_GAIN)
+    strengths = 10 * np.log10(np.maximum(energy, least) / _STEP_GAIN)
     angle_error, strength_error = (
         np.sqrt(cycles - 1) * values[1:].std(axis=0) for values in (angles, strengths)
     )
-    # Where the envelope only falls there is no event, however well the cycles agree on that.
-    absent = 99.0 * (energy.min(axis=0) < 1e-20)
+    # Where the envelope hardly rises there is no event, however well the cycles agree on that.
+    absent = 99.0 * (energy.min(axis=0) < least)
     return Events(angles[0], angle_error + absent, strengths[0], strength_error + absent)

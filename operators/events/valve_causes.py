@@ -20,7 +20,7 @@ LEAST_UNEVEN_DEG = 2.5
 DB_PER_DEG = 0.25  # the least change of strength that goes with a valve's change of timing
 NEIGHBOURS = 4
 BURNING_DEG = (-20, 60)  # around top dead centre, where combustion and piston slap are heard
-RINGING_DEG = (-22, 45)  # around a valve's movement, where it shows in other gates
+RINGING_DEG = (-22, 70)  # around a valve's movement, where it shows in other gates
 TOGETHER_DEG = 10
 
 
