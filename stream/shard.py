@@ -47,8 +47,8 @@ class Shard(msgspec.Struct, frozen=True):
 
     @property
     def overloaded_file(self) -> Path:
-        """The worker makes this file to ask that its engines are divided again."""
-        return self.folder / "overloaded"
+        """The first shard's worker makes this file, to ask that the engines are divided anew."""
+        return self.folder.with_name(f"{self.session.rpartition('-')[0]}-0") / "overloaded"
 
     @property
     def mark_topic(self) -> str:

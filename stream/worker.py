@@ -84,7 +84,8 @@ class Worker:
             self._step_or_await_disk(stop)
         # Streams that have ended emit their last cycles. The others go on from the checkpoint.
         deadline = time.monotonic() + _STOPPING_S
-        while self._inbox.client and not self._shard.retiring and time.monotonic() < deadline:
+        is_handing_over = self._shard.retiring or self._shard.overloaded_file.exists()
+        while self._inbox.client and not is_handing_over and time.monotonic() < deadline:
             self._step(_STOPPING_IDLE_S)
             if self._inbox.drained and not self._pipeline.silence:
                 break

@@ -76,9 +76,9 @@ class Compactor:
         self._scratch.mkdir(exist_ok=True)
         with suppress(BlockingIOError), lock_folder(self._scratch, exclusive=True):
             # A folder that was swapped out stays a while, as a reader may be half way through listing it.
-            for leftover in self._scratch.iterdir():
-                if now_ns - leftover.stat().st_ctime_ns > _GRACE_NS:
-                    recovery.clear(leftover / _FOLDER, self._results)
+            for swapped_out in self._scratch.iterdir():
+                if now_ns - swapped_out.stat().st_ctime_ns > _GRACE_NS:
+                    recovery.clear(swapped_out / _FOLDER, self._results)
             for table in TABLES.keys() - {"actions"}:  # few, and the worker knows them by file
                 for day, partition in partitions(self._results, table).items():
                     if not self._stopping.is_set() and now_ns - self._failed_ns.get(partition, 0) > _RETRY_NS:

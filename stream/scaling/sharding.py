@@ -81,7 +81,7 @@ def shards_of(
         if not (results / STATE).exists():
             _create(Sharding(os.urandom(4).hex(), 0, count, assignable(fleet, results, count)), results)
         if (sharding := load_sharding(results)).assigned is None:
-            discovered = load(results / STATE / _DISCOVERED, dict[str, object])
+            discovered = load(results / STATE / _DISCOVERED, dict[str, msgspec.Raw])
             assigned = assignable(fleet, results, sharding.count).union(discovered)
             sharding = save_sharding(msgspec.structs.replace(sharding, assigned=assigned), results)
         shards = sharding.shards(fleet, results, model)

@@ -1,18 +1,21 @@
 import itertools
 import os
+import socket
 from contextlib import suppress
 
 import pytest
+from msgspec.structs import replace
 
 from crankwatch.common.errors import InputError
 from crankwatch.schemas.broker import Broker
-from crankwatch.schemas.config.fleet_file import Fleet
+from crankwatch.schemas.config.fleet_file import Engine, Fleet
 from crankwatch.schemas.tables import TABLES
 from crankwatch.schemas.tables.signal import RejectRow
 from crankwatch.storage import parquet
 from crankwatch.storage.commits import Replaced, Store
+from crankwatch.storage.state_files import STATE, save
 from crankwatch.stream.rejects import OVERFLOW, Rejects
-from crankwatch.stream.scaling.sharding import shards_of
+from crankwatch.stream.scaling.sharding import load_sharding, shards_of
 from crankwatch.stream.state.checkpoint import Checkpoint
 from crankwatch.stream.state.journal import Delivery, Journal
 from tests.support.harness import table
@@ -70,6 +73,18 @@ def test_a_worker_that_is_replaced_at_any_step_commits_whole_or_not_at_all(shard
     successors[0].commit([])
     engines = Store(shard.results, shard.folder, Checkpoint).checkpoint.engines
     assert table(shard.results, "rejects").height == 2 * len(engines) == (2 if syncs > 4 else 0)
+
+
+def test_engines_stay_with_the_workers_that_had_them_in_format_1(tmp_path):
+    """Every engine went by its hash then, and the file `discovered` named the unlisted ones."""
+    fleet = replace(FLEET, engines={"genset-4": Engine()})
+    with shards_of(fleet, tmp_path, count=2):
+        state = tmp_path / STATE
+    save({"name": load_sharding(tmp_path).name, "epoch": 0, "count": 2}, state / "layout")
+    save({"Süd 1": {"x": 10**15}}, state / "discovered")
+    (state / "home").write_bytes(f"{socket.gethostname()}:{tmp_path.resolve()}".encode())
+    with shards_of(fleet, tmp_path, count=2) as (_, second):
+        assert second.filters() == ["crankwatch/Süd 1/#", "crankwatch/genset-4/#"]
 
 
 def test_a_second_run_on_the_folder_is_refused(shard):
