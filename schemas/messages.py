@@ -84,10 +84,10 @@ def decode(topic: str, payload: bytes) -> Message:
         readings = msgspec.structs.asdict(parse(payload, _ContextPayload))
         return make_context(source.engine, _time_us(readings.pop("t")), **readings)
     if source.channel is None:
-        crank = parse(payload, _CrankPayload)
+        crank: _CrankPayload = parse(payload, _CrankPayload)
         t_us, rpm, load = _time_us(crank.t), _reading(crank.rpm), _reading(crank.load)
         return make_crank(source.engine, t_us, rpm=rpm, load=load, teeth_s=crank.teeth, cam_s=crank.cam)
-    frame = parse(payload, _FramePayload)
+    frame: _FramePayload = parse(payload, _FramePayload)
     return make_frame(
         source.engine,
         source.channel,

@@ -1,14 +1,12 @@
 """What reading our own payloads and those of other gateways have in common."""
 
 import re
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
 from ..common.errors import InputError
 from . import limits
-
-T = TypeVar("T")
 
 _MSGPACK_MAP = frozenset([*range(0x80, 0x90), 0xDE, 0xDF])
 _HEX = re.compile(r"(?=[A-Fa-f]*[0-9])[0-9A-Fa-f]{32,}")
@@ -23,7 +21,7 @@ def is_msgpack(payload: bytes) -> bool:
     return bool(payload) and payload[0] in _MSGPACK_MAP
 
 
-def parse(payload: bytes, kind: type[T] = Any) -> T:
+def parse(payload: bytes, kind: Any = Any) -> Any:
     """JSON or MessagePack, whichever `payload` is, as a `kind`."""
     check_size(payload)
     codec = msgspec.msgpack if is_msgpack(payload) else msgspec.json

@@ -40,7 +40,7 @@ _NOT_AVAILABLE = {
     "exhaust_c": _RAW | _J1939_C | _NMEA_C,
     "values": _RAW | {code for code in _J1939_C if code % 1} | _NMEA_C,
 }
-_NOT_AVAILABLE_TEXT = ("", "n/a", "na", "null", "none")
+_NOT_AVAILABLE_TEXT = ("", "n/a", "na", "null", "none", "unavailable", "unknown")
 
 
 def to_reading(value: Any) -> float:

@@ -1,7 +1,7 @@
 """What a few seconds of one channel show: its true rate, clock, level and faults."""
 
 from collections import Counter
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -28,16 +28,12 @@ class Channel:
     def true_hz(self) -> float | None:
         return measure_rate(self.frames, self.stated_hz, _RATE_DOUBT)
 
-    def findings(self, alerted: Container[str]) -> Iterator[str]:
+    def findings(self, alerted: set[str]) -> Iterator[str]:
         """`alerted` holds the causes of its sensor alerts, whose own messages are shown instead."""
         true_hz = None if "rate" in alerted else self.true_hz
         if true_hz and abs(true_hz / self.stated_hz - 1) > _RATE_OFF:
             yield f"states {self.stated_hz:,.0f} Hz, but its timestamps show {true_hz:,.0f} Hz"
-        if (
-            abs(self.behind_s) > _CLOCK_OFF_S
-            and "clock_unset" not in alerted
-            and "clock_set_back" not in alerted
-        ):
+        if abs(self.behind_s) > _CLOCK_OFF_S and not alerted & {"clock_unset", "clock_set_back"}:
             way = "behind" if self.behind_s > 0 else "ahead of"
             yield f"its clock is {abs(self.behind_s):,.0f} s {way} this computer's: check its time and zone"
         advice = {
@@ -52,7 +48,5 @@ class Channel:
                 "has no speed, so its windows are not working cycles: send `rpm` with it or crank messages, "
                 "or check the path that a mapping gives for `rpm`"
             )
-        if (
-            self.gaps and "rate" not in alerted
-        ):  # a stated rate that is too high leaves a gap after each frame
+        if self.gaps and "rate" not in alerted:  # too high a `rate` leaves a gap after each frame
             yield f"has gaps: {self.gaps}. Unless it sends bursts, frames are lost or wrongly dated"

@@ -48,7 +48,7 @@ class Mapping(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     axes: tuple[str, ...] = ()  # interleaved in the samples
     time_unit: Literal["s", "ms", "us", "ns"] | None = None  # else told from the size of `t`
     stamped: Literal["first", "last"] = "first"  # the sample that `t` dates
-    encoding: Literal["base64", "hex"] | None = None  # of samples that come as text and have a `dtype`
+    encoding: Literal["base64", "hex", "byte_list"] | None = None  # how the bytes of `dtype` are written
     offsets: dict[Scaled, float | dict[str, float]] = {}  # added after `factors`
     not_available: tuple[float, ...] = ()  # the controller's own codes for "no reading", before `factors`
     format: Literal["sparkplug"] | None = None
@@ -64,6 +64,8 @@ class Mapping(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
                 )
         if self.dtype and not (self.header or self.fields or self.format or "samples" in self.siblings):
             msgspec.structs.force_setattr(self, "header", ())  # the whole payload is the samples
+        if self.encoding and self.header is not None and (self.header or self.encoding == "byte_list"):
+            raise ValueError("a binary payload is read as it is: remove `encoding`")
         if self.header is not None and (self.fields or not self.dtype):
             raise ValueError("a binary payload has `header` and `dtype`, and no `fields`")
         if len(set(self.axes)) < len(self.axes):
@@ -86,6 +88,12 @@ class Mapping(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             own += ["samples", *(slot.field for slot in self.header if slot.field)]
         return own
 
+    @property
+    def paths(self) -> list[str]:
+        """The paths of all `fields`."""
+        tables = (paths.values() if isinstance(paths, dict) else [paths] for paths in self.fields.values())
+        return [path for table in tables for path in table]
+
     def channel_names(self, channel: object | None) -> list[str]:
         prefix = "" if channel is None else f"{channel}."
         return [prefix + axis for axis in self.axes] or [str(channel)]
@@ -94,9 +102,8 @@ class Mapping(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         for field, value in [*self.fields.items(), *self.factors.items(), *self.offsets.items()]:
             if isinstance(value, dict) and field not in MAPS:
                 raise ValueError(f"`{field}` is one value: only `exhaust_c` and `values` take a table")
-        for paths in [*self.fields.values(), *(sibling.path or "" for sibling in self.siblings.values())]:
-            for path in paths.values() if isinstance(paths, dict) else [paths]:
-                check_path(path)
+        for path in [*self.paths, *(sibling.path or "" for sibling in self.siblings.values())]:
+            check_path(path)
 
     def _check_sources(self) -> None:
         own = self.own_fields

@@ -21,17 +21,27 @@ _CODES |= {f"u{name}": code.upper() for name, code in _CODES.items() if name.sta
 
 
 def payload_fields(mapping: Mapping, payload: bytes) -> Fields:
+    check_size(payload)
     if mapping.header is None:
         if mapping.topic.startswith("spBv1.0/") and payload.startswith(b"\x08"):  # the tag of its timestamp
             raise InputError('the payload is Sparkplug B: add format = "sparkplug" to the mapping')
-        return document_fields(mapping, parse(payload))
+        return document_fields(mapping, _document(mapping, payload))
     header = "<>"[mapping.byte_order == "big"] + "".join(_CODES[slot.type] for slot in mapping.header)
     size = struct.calcsize(header)
-    check_size(payload)
     if len(payload) < size:
         raise InputError(f"the payload is shorter than its header of {size} bytes")
     numbers = zip(mapping.header, struct.unpack_from(header, payload), strict=True)
     return {slot.field: number for slot, number in numbers if slot.field} | {"samples": payload[size:]}
+
+
+def _document(mapping: Mapping, payload: bytes) -> Any:
+    """Where the mapping takes the whole payload, it may be bare text, such as `N/A` or `0.1,-0.4`."""
+    try:
+        return parse(payload)
+    except InputError:
+        if set(mapping.paths) != {"$"}:
+            raise
+    return payload.decode(errors="replace").strip()
 
 
 def document_fields(mapping: Mapping, document: Any, skipped: Container[str] = ()) -> Fields:

@@ -1,4 +1,4 @@
-"""Samples as gateways send them: a list, a map by number, bytes, base64, hex or numbers in text."""
+"""Samples as gateways send them: a list, a map by number, numbers in text, or bytes in some encoding."""
 
 import base64
 from contextlib import suppress
@@ -14,7 +14,10 @@ from ..payloads import looks_like_hex
 
 def samples_by_axis(mapping: Mapping, samples: Any) -> np.ndarray:
     """The samples, with a row for each axis."""
-    count, is_packed = len(mapping.axes) or 1, bool(mapping.dtype) and isinstance(samples, str | bytes)
+    if mapping.header == () and _is_text(mapping, samples):
+        samples = samples.decode("latin-1").strip()
+    count = len(mapping.axes) or 1
+    is_packed = bool(mapping.encoding or (mapping.dtype and isinstance(samples, str | bytes)))
     is_hex = isinstance(samples, str) and not mapping.encoding and looks_like_hex(samples)
     if is_hex and is_packed:
         raise InputError('the samples look like hex: add encoding = "hex" to the mapping, or else "base64"')
@@ -30,12 +33,21 @@ def samples_by_axis(mapping: Mapping, samples: Any) -> np.ndarray:
     kind = f"whole {mapping.dtype} values" if is_packed else "a list of numbers"
     groups = f", in groups of {count} axes" if count > 1 else ""
     hint = ": base64 or hex needs `dtype`" if isinstance(samples, str) and not is_packed else ""
+    hint = f", with the encoding {mapping.encoding!r}" if mapping.encoding else hint
     raise InputError(f"the samples are not {kind}{groups}{hint}")
 
 
-def _unpack(mapping: Mapping, samples: str | bytes) -> np.ndarray:
+def _is_text(mapping: Mapping, payload: bytes) -> bool:
+    """Whether a whole payload is hex or base64. A quiet signal of 8 bits could look like hex by chance."""
+    is_wide = mapping.dtype not in ("int8", "uint8")
+    return bool(mapping.encoding) or (is_wide and looks_like_hex(payload[:96].decode("latin-1")))
+
+
+def _unpack(mapping: Mapping, samples: Any) -> np.ndarray:
+    if isinstance(samples, list):
+        samples = bytes(samples) if mapping.encoding == "byte_list" else " ".join(samples)
     if isinstance(samples, str) and mapping.encoding == "hex":
-        samples = bytes.fromhex(samples.removeprefix("0x"))
+        samples = bytes.fromhex(samples.replace("0x", " ").replace(",", " ").replace(":", " "))
     elif isinstance(samples, str):
         samples = base64.b64decode(samples, validate=True)
     return np.frombuffer(samples, np.dtype(mapping.dtype).newbyteorder(mapping.byte_order))

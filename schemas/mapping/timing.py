@@ -5,9 +5,7 @@ import msgspec
 from ...common.errors import InputError
 from ..signals import SECOND
 
-_BURST_PAUSE_US = (
-    60 * SECOND
-)  # the longest time between two fragments of a burst that each have their own `t`
+_BURST_PAUSE_US = 60 * SECOND  # the longest time between two fragments that each have their own `t`
 _DELAY_US = SECOND  # a frame that arrives up to this late still continues the one before
 _MAX_AHEAD_S = 30
 _CORRECTION = 0.05

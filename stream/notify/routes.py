@@ -23,6 +23,7 @@ from .template import BodyTemplate
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}(?=(@?))")
 _HEADER = re.compile(r"[\w-]+:([!-~][ -~]*)?", re.ASCII)
+_as_json = attrgetter("body")
 
 
 class Route(msgspec.Struct):
@@ -123,6 +124,3 @@ def _is_shelved(alert: AlertRow) -> bool:
 
 def _plain_webhook_wants(alert: AlertRow, _: str | None) -> bool:
     return alert.event in get_args(Event) and not _is_shelved(alert)
-
-
-_as_json = attrgetter("body")

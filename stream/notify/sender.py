@@ -150,6 +150,5 @@ def try_sending(route: Route, notifications: list[Notification]) -> Undelivered 
     except Undelivered as error:
         return error
     except Exception as error:  # the thread must go on, and another library's message may hold the address
-        return Undelivered(
-            str(error) if isinstance(error, InputError) else type(error).__name__, refused=True
-        )
+        reason = str(error) if isinstance(error, InputError) else type(error).__name__
+        return Undelivered(reason, refused=True)

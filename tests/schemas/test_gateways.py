@@ -34,6 +34,52 @@ def test_hex_is_read_when_the_mapping_says_so_and_is_never_taken_for_base64():
 
 
 @pytest.mark.parametrize(
+    ("encoding", "data"),
+    [
+        ("hex", COUNTS.tobytes().hex(":")),
+        ("hex", ", ".join(f"0x{byte:02X}" for byte in COUNTS.tobytes())),
+        ("hex", [f"{byte:02x}" for byte in COUNTS.tobytes()]),
+        ("byte_list", list(COUNTS.tobytes())),
+    ],
+)
+def test_bytes_one_by_one(encoding, data):
+    assert samples(reading("d", f'dtype = "int16"\nencoding = "{encoding}"'), data) == [COUNTS.tolist()]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "data"), [("hex", [1, 2]), ("hex", 12), ("base64", {}), ("byte_list", [300, 1])]
+)
+def test_samples_that_are_not_in_the_stated_encoding_are_refused(encoding, data):
+    decoder = reading("d", f'dtype = "int16"\nencoding = "{encoding}"')
+    assert encoding in refused(decoder, "g", {"t": T, "d": data}).reason
+
+
+@pytest.mark.parametrize(
+    ("keys", "payload"),
+    [
+        ('dtype = "int16"\nencoding = "hex"', COUNTS.tobytes().hex().encode() + b"\r\n"),
+        ('dtype = "int16"\nencoding = "base64"', base64.b64encode(COUNTS.tobytes())),
+        ('fields.samples = "$"', ",".join(map(str, COUNTS)).encode()),
+    ],
+)
+def test_a_whole_payload_of_text(keys, payload):
+    assert accepted(decoder_of(BASE + keys), "g", payload, T_US)[0].samples.tolist() == COUNTS.tolist()
+
+
+def test_a_whole_payload_of_hex_is_never_taken_for_binary():
+    payload = COUNTS.tobytes().hex().encode()
+    assert 'encoding = "hex"' in refused(decoder_of(BASE + 'dtype = "int16"'), "g", payload).reason
+
+
+@pytest.mark.parametrize("payload", [b"N/A", b"---", b"unavailable", b"nan", b""])
+def test_a_bare_reading_may_be_not_available(payload):
+    decoder = decoder_of('topic = "{engine}"\nfields.coolant_c = "$"')
+    decoded = decoder.decode("g", payload, T_US)
+    assert (decoded.messages, decoded.refusals) == ([], [])
+    assert "not a number" in refused(decoder, "g", b"81,5").reason
+
+
+@pytest.mark.parametrize(
     "text", ["0.5,-1,2", "0.5, -1, 2,", "0.5;-1;2", "0.5 -1\t2", "0.5\r\n-1\r\n2\r\n", "[0.5,-1,2]"]
 )
 def test_samples_as_text(text):
