@@ -7,7 +7,6 @@ import tracemalloc
 from pathlib import Path
 
 import asammdf
-import lvm_read
 import nptdms
 import numpy as np
 import polars as pl
@@ -52,7 +51,7 @@ FORMATS = {
     "wav": (lambda path, x: soundfile.write(path, x, RATE), soundfile.read),
     "flac": (lambda path, x: soundfile.write(path, x, RATE), soundfile.read),
     "csv": (lambda path, x: timed(x).write_csv(path, float_precision=6), pl.read_csv),
-    "lvm": (write_lvm, lambda path: lvm_read.read(path, read_from_pickle=False, dump_file=False)),
+    "lvm": (write_lvm, lambda path: pl.read_csv(path, separator="\t", skip_lines=5, has_header=False)),
     "parquet": (lambda path, x: timed(x).write_parquet(path), pl.read_parquet),
     "npy": (np.save, np.load),
     "npz": (lambda path, x: np.savez(path, x=x, fs=RATE), lambda path: np.load(path)["x"]),
@@ -74,11 +73,10 @@ def readers():
     print("Format: times real time at 25.6 kHz for 10 s, for 600 s, the library alone for 600 s; MB held")
     for suffix, (write, load) in FORMATS.items():
         path, figures = folder / f"a.{suffix}", []
-        long_s = 60 if suffix == "lvm" else 600  # its library is slow
-        for seconds in (10, long_s):
+        for seconds in (10, 600):
             write(path, noise(seconds))
             figures.append(seconds / least_s(lambda path=path: read_through(path)))
-        figures.append(long_s / least_s(lambda load=load, path=path: load(path)))
+        figures.append(600 / least_s(lambda load=load, path=path: load(path)))
         tracemalloc.start()
         read_through(path)
         figures.append(tracemalloc.get_traced_memory()[1] / 1e6)

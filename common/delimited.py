@@ -1,5 +1,6 @@
 """Delimited text as spreadsheets save it, and lists with named columns: manifests and asset lists."""
 
+import codecs
 import csv
 import re
 import unicodedata
@@ -14,13 +15,30 @@ from .errors import InputError
 
 _DELIMITERS = "\t;|,"
 _HEADER_WITHIN = 50  # lines
+_ENCODING_WITHIN = 1 << 16  # bytes
 SUMMARY = r"(?i)^((grand )?totals?:?|sum|mean|average|```.*)$"
 
 
-@contextmanager
-def open_text(path: Path) -> Iterator[TextIO]:
+def encoding_of(path: Path) -> str:
+    """Instruments write UTF-8 or, on Windows, UTF-16 or code page 1252.
+
+    Guessing libraries take some valid UTF-8 for code page 1252, which would spoil a unit such as m/s².
+    """
+    with path.open("rb") as file:
+        top = file.read(_ENCODING_WITHIN)
+    if top.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
     try:
-        with path.open(encoding="utf-8-sig") as file:
+        codecs.getincrementaldecoder("utf-8")().decode(top)  # the last character may be cut
+    except UnicodeDecodeError:
+        return "cp1252"
+    return "utf-8-sig"
+
+
+@contextmanager
+def open_text(path: Path, encoding: str | None = None) -> Iterator[TextIO]:
+    try:
+        with path.open(encoding=encoding or encoding_of(path)) as file:
             yield file
     except UnicodeDecodeError:
         raise InputError("this is not UTF-8 text: save it as UTF-8 (in Excel, 'CSV UTF-8')") from None
@@ -75,7 +93,7 @@ def read_records(path: Path, key: str, columns: Collection[str]) -> list[Record]
     if header is None:
         raise InputError(f"no header with a column {key!r}")
     above, delimiter = header
-    with open_text(path) as file:
+    with open_text(path, "utf-8-sig") as file:  # another code page would silently change an engine's name
         reader = csv.reader(file.readlines()[above:], delimiter=delimiter, skipinitialspace=True)
     try:
         rows = [(above + reader.line_num, [cell.strip() for cell in cells]) for cells in reader]

@@ -1,9 +1,8 @@
 """Joins what a file says with what the user says. A manifest overrules a file; an option may not."""
 
-import functools
 import math
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -34,9 +33,9 @@ class Opener:
     def __init__(self, options: Entry, fleet: Fleet, progress: OnProgress) -> None:
         self._options, self._fleet, self._progress = options, fleet, progress
         # Consecutive rows often take further channels from one file.
-        self._read = functools.lru_cache(1)(lambda path: split_by_device(read_series(path, progress)))
-        self._measure = functools.lru_cache(8)(partial(measure, progress=progress))
-        self._captured = functools.lru_cache(1)(read_capture)
+        self._read = lru_cache(1)(lambda path: split_by_device(read_series(path, progress)))
+        self._measure = lru_cache(8)(partial(measure, progress=progress))
+        self._captured = lru_cache(1)(read_capture)
 
     def open(self, listed: ListedFile) -> list[Recording]:
         """A recording for each channel."""

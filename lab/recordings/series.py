@@ -40,9 +40,7 @@ class Series:
     group: str = ""  # a time column serves the series of its group
     time: "Series | None" = None
     unusable: str | None = None  # why it can't be read. It is listed so that no other is taken for it.
-    records: tuple[
-        tuple[int, float], ...
-    ] = ()  # the first row of each, and its seconds since the first record
+    records: tuple[tuple[int, float], ...] = ()  # the first row of each, and its seconds since the first
     rate_error: float = 0.0  # how far rounding may have moved the stated rate, as a fraction
     possible_rates: tuple[str, ...] = ()  # where the file states several
     device_names: tuple[str, ...] = ()  # its numbers are indices of these, and tell whose row it is

@@ -112,8 +112,9 @@ def _thin(time: Series, progress: OnProgress) -> tuple[np.ndarray, np.ndarray, l
             usual, unit_s = float(np.median(steps[steps > 0])), seconds_in(time, block[0])
             longest = max(_GAP_STEPS * usual, CLOCK_JITTER_S / unit_s * (block[0] * unit_s > UNIX_FROM_S))
         after = np.flatnonzero(steps > longest)
-        kept = np.r_[0 : len(block) : _STRIDE if count else 1, after, after[after > 0] - 1, len(block) - 1]
-        kept = np.unique(kept)
+        is_kept = np.zeros(len(block), bool)
+        is_kept[:: _STRIDE if count else 1] = is_kept[after] = is_kept[after - 1] = is_kept[-1] = True
+        kept = np.flatnonzero(is_kept)
         rows.append(count + kept)
         times.append(block[kept])
         gaps += (count + after).tolist()

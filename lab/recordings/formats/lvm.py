@@ -2,24 +2,28 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
-from itertools import accumulate, groupby, islice
+from itertools import accumulate, groupby
+from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 
+from ....common.delimited import encoding_of
 from ....common.errors import InputError
 from ....schemas.signals import SECOND
 from ....schemas.times import to_microseconds
 from ..series import Series, rate_from
 
-_IS_DATA = re.compile(r"[\t,]*[-+]?(\d|NaN\b|Inf\b)")
-_BATCH_ROWS = 20_000  # lvm_read holds each number as a Python object
+# A row of samples starts with a number or an empty cell.
+_HEADER_LINES = re.compile(r"(\n[*A-Za-z].*(?:\n[*A-Za-z].*)*)")
+_NUMBER = re.compile(r"\d|NaN|Inf")
+_CHUNK = 1 << 21  # characters parsed at a time
 _ROUNDING_S = 5e-7  # Delta_X has six decimals
 
 
@@ -41,55 +45,74 @@ def is_lvm(path: Path) -> bool:
 
 def read_lvm(path: Path) -> list[Series]:
     channels: dict[tuple[int, str], list[_Segment]] = defaultdict(list)
-    for header, rows in _segments(path):
-        names, times = header["Channel names"], np.empty(0)
-        skipped = names[0] != "X_Value"  # lvm_read leaves out an empty first column
-        for place, (name, column) in enumerate(zip(names, rows.T, strict=False)):
+    for header, columns in _segments(path):
+        times = np.empty(0)
+        for place, (name, column) in enumerate(zip(header["Channel names"], columns, strict=True)):
             length = len(np.trim_zeros(~np.isnan(column), "b"))  # shorter channels end in empty cells
             if name == "X_Value":
                 times = column
             elif name != "Comment" and length:
-                channels[place, name].append(
-                    _segment(header, place + skipped - 1, column[:length], times[:length])
-                )
+                channels[place, name].append(_segment(header, place - 1, column[:length], times[:length]))
     if not channels:
         raise InputError("it holds no samples")
     return [_series(name, segments) for (_, name), segments in channels.items()]
 
 
-def _segments(path: Path) -> Iterator[tuple[dict[str, Any], np.ndarray]]:
-    """Each header, with the rows below it."""
-    from charset_normalizer import from_bytes
+def _segments(path: Path) -> Iterator[tuple[dict[str, Any], list[np.ndarray]]]:
+    """Each header, with the columns below it."""
+    with path.open(encoding=encoding_of(path), errors="replace") as file:
+        separator, header = "," if "," in file.readline() else "\t", None
+        for is_header, group in groupby(_parts(file), itemgetter(0)):
+            texts = map(itemgetter(1), group)
+            if is_header:
+                header = _read_header("".join(texts), separator) or header
+            elif header:
+                yield header, _read_rows(texts, separator, header["Channel names"])
+
+
+def _parts(file: TextIO) -> Iterator[tuple[bool, str]]:
+    """Runs of whole lines, and whether each belongs to a header."""
+    while chunk := file.read(_CHUNK) + file.readline():
+        for place, text in enumerate(_HEADER_LINES.split("\n" + chunk)):
+            if place % 2 or _NUMBER.search(text):
+                yield bool(place % 2), text
+
+
+def _read_header(text: str, separator: str) -> dict[str, Any] | None:
+    """The last segment header in the text. There is none in a special block between rows."""
     from lvm_read import read_lines
 
-    with path.open("rb") as file:  # LabVIEW writes the code page of the computer that it runs on
-        top = from_bytes(b"".join(islice(file, 50)), cp_isolation=["utf_8", "cp1252"]).best()
-    with path.open(encoding=top and top.encoding, errors="replace") as file:
-        separator = "," if "," in file.readline() else "\t"
-        lines = (_tidy(line, separator) for line in file if line.strip("\t, \n"))
-        file_header, header = [], []
-        for is_data, group in groupby(lines, lambda line: bool(_IS_DATA.match(line))):
-            if not is_data:
-                header = list(group)
-                file_header = file_header or header
-                continue
-            batches, segment = [], {}
-            while batch := list(islice(group, _BATCH_ROWS)):
-                text = "".join(file_header + header + batch).splitlines(keepends=True)
-                parsed = read_lines(text, separator)
-                segment = parsed[parsed["Segments"] - 1]
-                missing = len(segment["Channel names"]) - segment["data"].shape[1]
-                batches.append(
-                    np.pad(segment["data"], [(0, 0), (0, max(missing, 0))], constant_values=np.nan)
-                )
-            yield segment, np.concatenate(batches)
+    _, channels, segment = text.rpartition(f"\nChannels{separator}")
+    settings, x_value, names = segment.partition("\nX_Value")
+    if not (channels and x_value):
+        return None
+    settings, names = settings.partition("\n")[2], "X_Value" + names.partition("\n")[0]
+    settings = settings.replace(",", ".") if separator == "\t" else settings
+    # lvm_read needs a blank line before `Channels`, and reads only as many columns as that line states.
+    lines = ["\n", f"Channels{separator}{names.count(separator)}", *filter(None, settings.split("\n")), names]
+    return read_lines(lines, separator)[0]
 
 
-def _tidy(line: str, separator: str) -> str:
-    """lvm_read needs a blank line before `Channels`, and reads only as many columns as that line has."""
-    if line.startswith("Channels" + separator):
-        return f"\n{line.rstrip()}{separator * 1000}\n"
-    return line if separator == "," or line.startswith("X_Value") else line.replace(",", ".")
+def _read_rows(texts: Iterable[str], separator: str, names: list[str]) -> list[np.ndarray]:
+    """polars reads the numbers, as lvm_read is far slower. A cell with no number becomes NaN."""
+    import polars as pl
+
+    chunks = [
+        pl.read_csv(
+            (text.replace(",", ".") if separator == "\t" else text).encode(),
+            has_header=False,
+            separator=separator,
+            quote_char=None,
+            schema={str(place): pl.Float64 for place in range(len(names))},
+            ignore_errors=True,
+            truncate_ragged_lines=True,
+            missing_columns="insert",
+            extra_columns="ignore",
+        )
+        for text in texts
+    ]
+    rows = pl.concat(chunks).filter(pl.any_horizontal(pl.all().is_not_null()))
+    return [column.to_numpy() for column in rows]
 
 
 def _segment(header: dict[str, Any], place: int, samples: np.ndarray, times: np.ndarray) -> _Segment:
@@ -101,10 +124,8 @@ def _segment(header: dict[str, Any], place: int, samples: np.ndarray, times: np.
         )
     step_s = stated.get("Delta_X", 0)
     known = 0 < step_s != 1  # LabVIEW writes 1 if it knows none
-    times = times.copy() if step_s != 1 or np.any(times % 1) else np.empty(0)
-    return _Segment(
-        samples.copy(), times, stated.get("Y_Unit_Label") or None, step_s if known else None, start_us
-    )
+    times = times if step_s != 1 or np.any(times % 1) else np.empty(0)
+    return _Segment(samples, times, stated.get("Y_Unit_Label") or None, step_s if known else None, start_us)
 
 
 def _series(name: str, segments: list[_Segment]) -> Series:

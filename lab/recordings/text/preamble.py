@@ -43,7 +43,14 @@ def _settings(table: Table) -> Iterator[str]:
 
 
 def stated_start(table: Table) -> int | None:
-    for match in filter(None, map(_START.match, table.preamble)):
-        if seconds := as_seconds(pl.Series([match[1]]))[0]:
+    """From a line such as `Start time: ...`, or from a column of dates before a column of times of day."""
+    starts = [match[1] for match in map(_START.match, table.preamble) if match]
+    starts += [
+        f"{date.first_cell} {time.first_cell}"
+        for date, time in pairwise(table.columns)
+        if (date.kind, time.kind) == ("unreadable", "time")
+    ]
+    for start in starts:
+        if seconds := as_seconds(pl.Series([start]))[0]:
             return from_unix(seconds, "s")
     return None

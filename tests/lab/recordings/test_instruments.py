@@ -46,7 +46,7 @@ def timed(values=VALUES, first_s=0):
 
 @pytest.fixture
 def read_lvm(tmp_path, monkeypatch):
-    monkeypatch.setattr(lvm, "_BATCH_ROWS", 250)
+    monkeypatch.setattr(lvm, "_CHUNK", 4000)
 
     def read_lvm(*segments, x_columns="One", encoding="utf-8", rewrite=str, **options):
         top = f"LabVIEW Measurement\t\nSeparator\tTab\nDecimal_Separator\t.\nX_Columns\t{x_columns}\n"
@@ -100,6 +100,17 @@ def test_three_labview_rows_with_times_for_each_channel(read_lvm):
         ("a0", 2000, GRAVITY),
         ("a1", 2000, GRAVITY / 1000),
     ]
+
+
+@pytest.mark.parametrize("chunk", [30, 4000])
+def test_comments_blank_lines_and_special_blocks_are_no_samples(read_lvm, samples, monkeypatch, chunk):
+    monkeypatch.setattr(lvm, "_CHUNK", chunk)
+    rows = [f"\t{value}" for value in VALUES[:40]]
+    rows[0] += '\t2" pipe, cold'
+    rows[5], expected = "\tNaN", np.where(np.arange(40) == 5, np.nan, VALUES[:40])
+    rows[20:20] = ["\t", "", "***Start_Special***", "Packet_Notes\t7", "***End_Special***", "\t\tstep 2"]
+    [recording] = read_lvm(lvm_segment(rows), x_columns="No")
+    assert samples(recording) == pytest.approx(expected * GRAVITY, nan_ok=True)
 
 
 def test_x_value_is_never_the_signal(read_lvm):

@@ -103,10 +103,27 @@ def test_what_is_damaged_or_ambiguous_is_refused_with_its_cause(read, cause):
         read(REFUSED[cause])
 
 
-def test_other_encodings_are_refused_with_the_fix(tmp_path):
-    (tmp_path / "a.csv").write_text(CLEAN, encoding="utf-16")
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("name", ["Köpfe [mm/s²]", "acc [mm/s²]"])
+def test_windows_text_is_read_as_utf_8_is(tmp_path, samples, encoding, name):
+    (tmp_path / "a.csv").write_text(f"t [s],{name}\n{ROWS}", encoding=encoding)
+    (tmp_path / "log.csv").write_text("t [s],Öl [°C]\n0,80.1\n1,80.4\n2,80.2\n", encoding=encoding)
+    [recording] = open_recordings([tmp_path])
+    assert recording.channel == name and samples(recording) == pytest.approx(VALUES / 1000)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1250"])
+def test_a_manifest_in_another_encoding_is_refused_with_the_fix(tmp_path, encoding):
+    (tmp_path / "a.csv").write_text("path,engine\nb.wav,Łódź\n", encoding=encoding)
     with pytest.raises(InputError, match="save it as UTF-8"):
         open_recordings([tmp_path / "a.csv"])
+
+
+@pytest.mark.parametrize("date", ["01.03.2026", "2026-03-01"])
+def test_a_column_of_dates_beside_the_times_of_day_gives_the_start(read, date):
+    rows = "".join(f"{date};08:00:00,{n:03};{value:.0f}\n" for n, value in enumerate(VALUES))
+    [recording] = read(f"Datum;Uhrzeit;a [g]\n{rows}")
+    assert (recording.start_us, recording.rate_hz) == (1_772_352_000 * 10**6, 1000)
 
 
 @pytest.mark.parametrize("missing", ["", "n/a", "NaN"])
