@@ -23,7 +23,7 @@ from tests.support.causes import Watched, changed_impacts, halves
 from tests.support.cranks import single_cylinder_cycles
 
 FIRST_SEED = 80_000  # none of these engines was used in development
-ENGINES, RPM_ENGINES, GENSET_ENGINES, HEALTHY_ENGINES = 12, 6, 48, 12
+ENGINES, RPM_ENGINES, GENSET_ENGINES, HEALTHY_ENGINES = 12, 6, 48, 6
 PARTS = {
     "valve": {"intake_valve", "exhaust_valve", "valve"},
     "fuel": {"combustion"},

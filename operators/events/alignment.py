@@ -13,7 +13,12 @@ _LEAST_ORDER = 4  # slower changes of level say little about angle
 
 def align(envelopes: np.ndarray, template: np.ndarray | None = None) -> np.ndarray:
     """Envelopes by cycle, mode and angle, each shifted to fit `template` or, without one, each other."""
-    return irfft(rfft(envelopes) * _turns(lags(envelopes, template)), BINS)
+    return shift(envelopes, lags(envelopes, template))
+
+
+def shift(envelopes: np.ndarray, bins: np.ndarray) -> np.ndarray:
+    """Move each cycle earlier."""
+    return irfft(rfft(envelopes) * _turns(bins), BINS)
 
 
 def lags(envelopes: np.ndarray, template: np.ndarray | None) -> np.ndarray:

@@ -6,7 +6,7 @@ from ...schemas.config.engine import EngineType
 from ...schemas.packing import State
 from ..alerts.updates import AlertUpdate
 from ..monitor.baseline import Baseline
-from .alignment import align, from_strongest
+from .alignment import align, from_strongest, lags, shift
 from .changes import Changes
 from .expected import FAMILIAR, READY_AFTER, compare, learn
 from .findings import Finding, Persistence
@@ -61,7 +61,8 @@ class ChannelEvents(State):
     ) -> tuple[Changes, list[AlertUpdate]]:
         """`uneven` says that the crank shows a weak cylinder, which moves all events by a degree or more."""
         envelopes, at, ready = look.envelopes(), look.conditions(), self.baseline.count >= READY_AFTER
-        aligned = envelopes if self.template is None else align(envelopes, self.template)
+        late = None if self.template is None else lags(envelopes, self.template)
+        aligned = envelopes if late is None else shift(envelopes, late)
         events = measure(aligned, self.gates, engine_type.cycle_deg)
         values = np.concatenate([events.angle_deg, events.strength_db])
         by_load = np.array(
@@ -71,11 +72,11 @@ class ChannelEvents(State):
         scatter_deg = np.maximum(self.baseline.scatter[: len(self.gates)], events.angle_error)
         error_deg = np.where(self.untimed > MOST_UNTIMED, 99.0, np.hypot(scatter_deg, doubt * by_load))
         latest = Changes(self.gates, events, error_deg, *change.reshape(2, -1))
-        if uneven:
+        if uneven or (at.load is None and self.baseline.load is not None):
             self.recent, self.odd_looks = [], 0
             return latest, persistence.update([], look.end_us, can_clear=False)
 
-        findings, (per_cycle, line_db) = [], strongest_line(envelopes)
+        findings, (per_cycle, line_db) = [], strongest_line(envelopes, late)
         if ready:
             self.recent = [*(self.recent or [np.zeros_like(change)] * 2)[-2:], change]
             self.odd_looks = self.odd_looks + 1 if latest.stand_out() else 0

@@ -6,27 +6,32 @@ from numpy.fft import rfft
 from ..crank.angles import BINS
 from .findings import Finding, cause, finding
 
-MOST_PER_CYCLE = 60
+MOST_PER_CYCLE = 30
+MOST_SLIP_BINS = 16  # over all cycles: more, and the speed is too far out to tell the cycle's own harmonics
 LEAST_CYCLES = 16  # in a row: with fewer, a line can't be told from the cycle's own harmonics
-LEAST_DB, LEAST_RISE_DB = 19, 5  # noise alone reaches about 13 dB
+LEAST_DB, LEAST_RISE_DB = 17, 5  # real healthy signal reaches 11 dB
 
 
-def strongest_line(envelopes: np.ndarray) -> tuple[float, float]:
+def strongest_line(envelopes: np.ndarray, lags: np.ndarray | None = None) -> tuple[float, float]:
     """The rate, in impacts a cycle, and the height in dB over the noise, of the clearest such line.
 
-    `envelopes` are by cycle, mode and angle, and the cycles follow one another.
+    `envelopes` are by cycle, mode and angle, and the cycles follow one another. `lags` align them.
     """
     cycles = len(envelopes)
-    if cycles < LEAST_CYCLES:
+    slip = 0 if lags is None else np.ptp(np.unwrap(lags, period=BINS))
+    if cycles < LEAST_CYCLES or slip > MOST_SLIP_BINS:
         return 0.0, 0.0
     levels = np.log(envelopes + 1e-20)
     levels = (levels - levels.mean(axis=0)).swapaxes(0, 1).reshape(-1, cycles * BINS)
-    power = np.abs(rfft(levels))[:, cycles : (MOST_PER_CYCLE + 1) * cycles] ** 2
+    spectrum = np.abs(rfft(levels)) ** 2
     # What is tied to the cycle but drifts lies beside its harmonics, so only the places between them count.
-    power = power.reshape(len(levels), MOST_PER_CYCLE // 5, 5, cycles)[..., 3:-2]
-    # A load that swings gives lines on both sides of each harmonic, so a line must top its mirror too.
-    noise = np.maximum(np.median(power, axis=(2, 3), keepdims=True), power[..., ::-1])
-    heights = (power / (noise + 1e-20)).max(axis=0)
+    places = np.arange(cycles, (MOST_PER_CYCLE + 1) * cycles).reshape(-1, 5, cycles)[..., 3:-2]
+    power = spectrum[:, places]
+    # A load that swings gives lines on both sides of a harmonic, so a line must top its mirror image too.
+    mirrored = spectrum[:, 2 * cycles * np.rint(places / cycles).astype(int) - places]
+    noise = np.maximum(np.median(power, axis=(2, 3), keepdims=True), mirrored)
+    # An impact is heard in at least two modes, and the beat of a tone in one.
+    heights = np.sort(power / (noise + 1e-20), axis=0)[-2]
     heights = heights.reshape(MOST_PER_CYCLE, -1)
     # A train of impacts has harmonics, and the lowest is its rate.
     harmonic, place = np.argwhere(heights >= heights.max() / 2)[0]

@@ -16,6 +16,7 @@ VALVES = ("intake_valve", "exhaust_valve")
 LEAST_DEG = 0.7  # about 0.03 mm of clearance
 LEAST_MIXED_DEG = 1.5  # where the impact may not be a valve's alone
 MOST_MIXED_ERROR_DEG = 0.4  # a gate that scatters more holds two impacts of about the same strength
+LEAST_UNNAMED_DEG = 2.3  # where it may be any impact
 LEAST_UNEVEN_DEG = 2.5
 DB_PER_DEG = 0.25  # the least change of strength that goes with a valve's change of timing
 NEIGHBOURS = 4
@@ -113,7 +114,7 @@ def _moved(changes: Changes, engine_type: EngineType, *events: str) -> list[_Sea
         mixed = gate.cylinder is None or _burning(gate, engine_type)
         if mixed and changes.angle_error[index] > MOST_MIXED_ERROR_DEG:
             continue
-        least = LEAST_MIXED_DEG if mixed else LEAST_DEG
+        least = LEAST_UNNAMED_DEG if gate.cylinder is None else LEAST_MIXED_DEG if mixed else LEAST_DEG
         score = abs(angle_deg) / float(changes.angle_error[index])
         expected_db = DB_PER_DEG * abs(angle_deg) - changes.events.strength_error[index] / 2
         if abs(angle_deg) > least and score > SIGNIFICANT and -np.sign(angle_deg) * strength_db > expected_db:

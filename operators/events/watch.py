@@ -88,9 +88,9 @@ class CylinderWatch(State):
         channel.last_us, channel.rest_us = look.end_us, REST_US
         if not events.gates:
             return [], []
-        uneven = self.balance.uneven_at(look.end_us)
+        uneven, learned = self.balance.uneven_at(look.end_us), events.baseline.count
         changes, updates = events.judge(look, engine_type, persistence, uneven=uneven)
-        if not uneven and events.baseline.count < FIRST_LOOKS and not persistence.counts:
+        if learned < events.baseline.count < FIRST_LOOKS:
             channel.rest_us = 0
         elif persistence.unconfirmed or (events.suspicious and not persistence.counts):
             channel.rest_us = SHORT_REST_US

@@ -110,10 +110,21 @@ def test_an_impact_that_is_not_tied_to_the_cycle():
         messages = list(watched.engine.run(2, **DUTY))
         for frame in (message for message in messages if isinstance(message, Frame)):
             since_s = (frame.index + np.arange(len(frame.samples))) / frame.rate_hz % (1 / 91)
-            frame.samples += 15 * np.sin(2 * np.pi * 8000 * since_s) * np.exp(-since_s / 5e-4)
+            frame.samples += (
+                25 * np.sin(2 * np.pi * np.outer([5000, 8000], since_s)).sum(axis=0) * np.exp(-since_s / 5e-4)
+            )
         watched.feed(messages).engine.skip(598)
     assert watched.causes() == {(None, "impact", True)}
     assert "(91 Hz)" in watched.alerts()[0].message
+
+
+@pytest.mark.parametrize("change", [{"rpm": 1470}, {"load": None}])
+def test_a_wrong_speed_or_a_lost_load_is_no_fault(change):
+    watched = learned("rpm").fork()
+    for _ in range(6):
+        messages = watched.engine.run(2, rpm=1500, load=0.75 if "rpm" in change else 0.2)
+        watched.feed(m if isinstance(m, Frame) else replace(m, **change) for m in messages).engine.skip(598)
+    assert not watched.alerts()
 
 
 @pytest.mark.parametrize(

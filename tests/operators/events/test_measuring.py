@@ -54,6 +54,13 @@ def test_a_train_of_impacts_gives_its_rate_and_a_swinging_level_gives_none():
     assert height_db > LEAST_DB > strongest_line(noise ** (1 + 0.5 * np.sin(2 * np.pi * 0.25 * along)))[1]
 
 
+def test_the_beat_of_two_tones_is_no_train_of_impacts():
+    time_s = np.arange(20 * 2048) / 25_600
+    tones = np.sin(2 * np.pi * 1500 * time_s) + np.sin(2 * np.pi * 1591 * time_s)
+    signal = tones + np.random.default_rng(0).normal(0, 0.3, len(time_s))
+    assert strongest_line(envelopes_of(signal.astype("f4").reshape(20, -1), 25_600))[1] < LEAST_DB
+
+
 @pytest.mark.usefixtures("data")
 @pytest.mark.parametrize("rpm", [1500, 1800, 2300])
 def test_the_halves_of_a_real_recording_agree_where_its_events_repeat(rpm):
