@@ -30,10 +30,10 @@ BY_SPEED = 6.0  # the doubt for each factor of e in speed
 _PRIOR = np.array([0, 0, 0, 10, BY_SPEED, 1, 3, 1.5, 0.5, 0.5]) ** 2
 _RUN = slice(RUN_HEAD, CONSTANT)  # how one warm-up differs from the usual one
 _RUN_SEEN, _RUN_UNSEEN = 0.2**2, 0.35**2
-_BEND, _SPEED_REACH, _LOAD_REACH = 0.6, 0.08, 0.4
+_SPEED_REACH, _LOAD_REACH = 0.08, 0.4  # of an anchor
 _NEW_ANCHOR, _MAX_ANCHORS = 0.1, 48  # an anchor is added where the others leave this share of the bend open
 _NOISE = 0.2**2
-_DRIFT_A_BLOCK, _DRIFT_A_DAY, _DRIFT_WARMING = _NOISE / 30**2, 0.3**2, 0.2**2
+_DRIFT_A_BLOCK, _DRIFT_A_DAY, _DRIFT_WARMING = _NOISE / 20**2, 0.3**2, 0.2**2
 _DAY_US = 86_400 * SECOND
 _SCATTER_BLOCKS = 60
 
@@ -50,17 +50,22 @@ class Baseline(State):
     scatter: Weights  # the standard deviation of a block about normal plus drift
     anchors: Array  # speed and load
     whitening: Array  # the inverse of the Cholesky factor of the anchors' correlations
+    bend: float  # the doubt about how far the surface bends away from its slopes
     count: int = 0  # blocks learned
     last: Conditions | None = None
     rpm: float | None = None  # the first that was known, from which speed is counted
     load: float | None = None
 
     @classmethod
-    def new(cls, scatter: Array, by_load: Array | float = 0.0, by_speed: Array | float = 0.0) -> Self:
+    def new(
+        cls, scatter: Array, by_load: Array | float = 0.0, by_speed: Array | float = 0.0, bend: float = 0.6
+    ) -> Self:
         """Give first guesses: of the scatter, and of the change with load and with a factor of e in speed."""
         weights = np.zeros((TERMS, len(scatter)), np.float32)
         weights[CONSTANT], weights[LOAD], weights[SPEED] = np.nan, by_load, by_speed
-        return cls(weights, np.diag(_PRIOR), scatter.astype(np.float32), np.empty((0, 2)), np.empty((0, 0)))
+        return cls(
+            weights, np.diag(_PRIOR), scatter.astype(np.float32), np.empty((0, 2)), np.empty((0, 0)), bend
+        )
 
     @property
     def drift(self) -> Weights:
@@ -84,8 +89,8 @@ class Baseline(State):
             self.covariance[_RUN, _RUN] = np.eye(2) * _run_variance(at)
         self.covariance[DRIFT, DRIFT] += self._drift_variance(at) + 100 * jump
         terms, unexplained = self._terms(at)
-        if unexplained > _NEW_ANCHOR * _BEND**2 and len(self.anchors) < _MAX_ANCHORS:
-            self._add_anchor(at, terms[TERMS:] / _BEND, math.sqrt(unexplained) / _BEND)
+        if unexplained > _NEW_ANCHOR * self.bend**2 and len(self.anchors) < _MAX_ANCHORS:
+            self._add_anchor(at, terms[TERMS:] / self.bend, math.sqrt(unexplained) / self.bend)
             terms, unexplained = self._terms(at)
         _update(self.weights, self.covariance, terms, _NOISE + unexplained, values)
         self.count, self.last = self.count + 1, at
@@ -110,7 +115,7 @@ class Baseline(State):
         return speed, 0.0 if at.load is None or self.load is None else at.load - self.load
 
     def _terms(self, at: Conditions) -> tuple[Array, float]:
-        return _terms(*self._point(at), at.cold_head, at.cold_oil, self.anchors, self.whitening)
+        return _terms(*self._point(at), at.cold_head, at.cold_oil, self.bend, self.anchors, self.whitening)
 
     def _drift_variance(self, at: Conditions) -> float:
         if self.last is None:
@@ -150,17 +155,17 @@ def _run_variance(at: Conditions) -> float:
 
 @numba.njit(cache=True)
 def _terms(
-    speed: float, load: float, head: float, oil: float, anchors: Array, whitening: Array
+    speed: float, load: float, head: float, oil: float, bend: float, anchors: Array, whitening: Array
 ) -> tuple[Array, float]:
     """Each term's factor, and the variance of the bend that no anchor explains."""
-    terms, unexplained = np.zeros(TERMS + len(anchors)), _BEND**2
+    terms, unexplained = np.zeros(TERMS + len(anchors)), bend**2
     for index, factor in enumerate((1.0, head, oil, 1.0, speed, load, speed**2, speed * load, head, oil)):
         terms[index] = factor
     for one in range(len(anchors)):
         apart = math.hypot((speed - anchors[one, 0]) / _SPEED_REACH, (load - anchors[one, 1]) / _LOAD_REACH)
         correlation = (1 + math.sqrt(3) * apart) * math.exp(-math.sqrt(3) * apart)  # Matérn 3/2
         for other in range(one, len(anchors)):
-            terms[TERMS + other] += _BEND * whitening[other, one] * correlation
+            terms[TERMS + other] += bend * whitening[other, one] * correlation
         unexplained -= terms[TERMS + one] ** 2
     return terms, max(unexplained, 0.0)
 

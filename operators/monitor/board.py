@@ -53,11 +53,13 @@ class Board(State):
         )
 
     def _state(self) -> Condition:
-        kinds = {alert.row.kind for alert in self.alerts.open.values()}
+        rows = [alert.row for alert in self.alerts.open.values()]
         if self.offline:
-            return Condition("offline")
-        if kinds - {"offline"}:
-            return Condition("alerting" if kinds & {"drift", "fault", "limit"} else "bad_sensor")
+            return Condition("offline", reason="No message arrives")
+        if any(row.kind in ("drift", "fault", "limit") for row in rows):
+            return Condition("alerting")
+        if causes := sorted(row.cause for row in rows if row.kind == "sensor"):
+            return Condition("bad_sensor", reason=f"Sensor alert: {', '.join(causes)}")
         state = overall_state(self.channels.values() or [Condition("stopped")] * bool(self.stopped_us))
         if state.state == "stopped" and not state.reason and self.unheard:
             return Condition("starting", reason="No vibration has arrived since the start")

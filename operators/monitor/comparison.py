@@ -73,11 +73,10 @@ def deviation(
             normal[group] = np.nan
     doubts = np.hypot([(one.normal_doubt, one.recent_doubt) for one in expected], doubt)
     if at.load is None:
-        # A large step in load would show in the levels. Without one, the finer measures stay sharper.
+        # A step in load shows in the levels. Without one, the finer measures stay sharper.
         step = abs(errors[LEVEL]) / 4 + abs(errors[FIRING_BANDS].mean()) / 6
         unknown = np.full(doubts.shape, UNKNOWN_LOAD)
-        unknown[2:, SUDDEN] *= min(1, 0.5 + step)
-        unknown[2] *= 0.4  # load hardly changes the detail
+        unknown[2:, SUDDEN] *= min(1, 0.2 + step), min(1, 0.5 + step)
         doubts = np.hypot(doubts, unknown)
     judged = np.isfinite(values - normal)[_NAMED_BY]
     return Deviation(
@@ -175,7 +174,7 @@ def is_outlier(block: Deviation, settings: AlertSettings) -> bool:
 _GROUP_SIZES = [group.stop - group.start for group in GROUPS]
 _SHAPE_AT, _PATTERN_AT = SINGLE.stop, PATTERN.start
 # The shape is an RMS over many bands, which scatter moves far less than it moves the worst of them.
-_NOISE_SHARES = np.repeat([1, 1, 0.4, 1], _GROUP_SIZES)
+_NOISE_SHARES = np.repeat([1, 1, 0.3, 1], _GROUP_SIZES)
 _IMPACT_BINS = 12  # about as long as an impact rings
 
 

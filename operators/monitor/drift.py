@@ -52,6 +52,8 @@ class Drift(State):
                 return None
             self.since_us, news = self.detector.onset_us - lag_us, "raised"
             self.sudden, self.doubts = bool(max(now.sudden.max(), now.fall) >= 1), now.doubts
+            if self.sudden and blocks > 1:
+                self.since_us = max(self.since_us, time_us - 3 * lag_us)
         elif (cause == "fall" and self.cause != cause and self.measure < SHAPE) or (
             self.cause == "fall" and rose
         ):

@@ -78,7 +78,8 @@ class Judge(State):
         now, news, drift_updates = self.watch.add(
             found, at.time_us, self.duty, settings, clipped=bool(trouble)
         )
-        result, drifted = _outcome(found, now), bool(self.watch.drift.level)
+        surging = self.watch.surges.surging
+        result, drifted = _outcome(found, now, surging), bool(self.watch.drift.level)
         result.updates, result.conditions = updates + drift_updates, at
         result.rows = self.trends.add_measures(at, found, now, block.end_us, spacing_us)
         if block.squares.count:
@@ -93,11 +94,14 @@ class Judge(State):
 
         if news == "settled" and not self.late:
             reference.learn(at, values, jump=True)
-        elif not (trouble or lost or drifted or self.late) and unsteady < UNSTEADY and now.score < 1:
-            reference.learn_scatter(found)
-            if not is_outlier(found, settings.alerts):
-                reference.learn(at, values)
-                result.normal = True
+        elif (
+            not (trouble or lost or drifted or surging or self.late) and unsteady < UNSTEADY and now.score < 1
+        ):
+            result.normal = not is_outlier(found, settings.alerts)
+            if not reference.has_just_learned(at, found):
+                reference.learn_scatter(found)
+                if result.normal:
+                    reference.learn(at, values)
         return result
 
     def _not_running(
@@ -109,15 +113,24 @@ class Judge(State):
         if at.rpm is None and math.isfinite(values[LEVEL]) and reference.is_standing(values):
             self.stop(at.time_us)
             return Condition("stopped", reason="No speed arrives, and the sensor feels no running engine")
+        if at.rpm is None and reference.may_idle_at(values[LEVEL]):
+            return Condition(
+                "learning", reason="No speed arrives, and the level is so low that the engine may be idling"
+            )
         if self.stood_us is not None and abs(at.time_us - self.stood_us) < start_s * SECOND:
             self.verdict.block = {}
             return Condition("starting")
         return None
 
 
-def _outcome(block: Deviation, now: Comparison) -> Judgement:
+def _outcome(block: Deviation, now: Comparison, surging: bool) -> Judgement:
     if not block.judged[LEVEL]:
         return Judgement(Condition("learning", reason="There is not yet enough signal for a baseline"))
     if block.doubts[0, SUDDEN] > BLIND:
         return Judgement(Condition("learning", reason="The baseline does not cover this speed and load"))
+    if surging:
+        unusual = Condition(
+            "learning", reason="The latest level is far too high, and it is not yet known if that lasts"
+        )
+        return Judgement(unusual, score=max(now.score, 1.5))
     return Judgement(Condition("healthy"), score=now.score)

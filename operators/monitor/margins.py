@@ -43,12 +43,16 @@ UNKNOWN_LOAD = 0.72  # the doubt that covers any load
 
 _RISING = np.zeros(SIZE)  # the measures that are likely to rise with load and speed
 _RISING[LEVEL] = _RISING[BANDS] = _RISING[VELOCITY] = 0.7
+_BENDS = 0.3, 0.4, 0.6, 0.6  # by group: the finer a measure, the less straight its course with speed and load
 
 
 def new_baselines() -> list[Baseline]:
     """One for each of GROUPS."""
     by_load = _RISING * SCALES
-    return [Baseline.new(0.35 * SCALES[group], by_load[group], BY_SPEED * by_load[group]) for group in GROUPS]
+    return [
+        Baseline.new(0.35 * SCALES[group], by_load[group], BY_SPEED * by_load[group], bend)
+        for group, bend in zip(GROUPS, _BENDS, strict=True)
+    ]
 
 
 class Thresholds(NamedTuple):

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...schemas.config.monitoring import AlertSettings
 from ...schemas.packing import State
+from ...schemas.signals import SECOND
 from ..conditions import Conditions
 from .baseline import BY_SPEED, Baseline
 from .comparison import Deviation
@@ -15,9 +16,10 @@ from .measures.catalog import GROUPS, LEVEL, LEVELS, MOTION, Array
 from .measures.pattern import Pattern
 from .sensor import is_only_noise
 
-STANDING_DB = -12.0  # against the running level
+STANDING_DB, IDLING_DB = -12.0, -6.0  # against the running level
 SHAKING_DB = 10.0  # 3 m/s². No standing engine shakes so much.
 LOST_SPEED = 0.08  # the least doubt about a speed that no longer arrives, as a share of it
+LESSON_US, SURE, YOUNG = 15 * SECOND, 0.1, 60  # between lessons, once the doubt is small and so many were had
 
 
 class Reference(State):
@@ -37,6 +39,9 @@ class Reference(State):
     def is_standing(self, values: Array) -> bool:
         """Whether a block that has no speed is that of a standing engine."""
         return is_only_noise(values) if self.running_db is None else not self.runs_at(values[LEVEL])
+
+    def may_idle_at(self, level_db: float) -> bool:
+        return self.running_db is not None and level_db < self.running_db + IDLING_DB
 
     def complete(self, at: Conditions) -> tuple[Conditions, str | None, float]:
         """Fill in a speed or load that has stopped arriving. Also give its name, and the doubt that adds."""
@@ -62,6 +67,16 @@ class Reference(State):
         doubt_db = DOUBTS * SCALES[LEVEL] * math.hypot(doubt, UNKNOWN_LOAD * (at.load is None))
         margin = math.hypot(settings.level_db, DOUBTS * self.levels.scatter[LEVEL], doubt_db)
         return float(normal[LEVEL]), margin / settings.sensitivity
+
+    def has_just_learned(self, at: Conditions, block: Deviation) -> bool:
+        """A steady stream teaches little from block to block, and each lesson must be written to disk."""
+        last, doubt = self.levels.last, block.own_doubts[0]
+        return (
+            bool(last)
+            and abs(at.time_us - last.time_us) < LESSON_US
+            and doubt < SURE
+            and self.levels.count > YOUNG
+        )
 
     def learn_scatter(self, block: Deviation) -> None:
         for baseline, group, doubt in zip(self.baselines, GROUPS, block.own_doubts, strict=True):

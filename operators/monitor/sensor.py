@@ -10,7 +10,7 @@ from .measures.catalog import BANDS, BANDS_HZ, IMPULSIVENESS, LEVEL, Array
 
 DETACHED_DB = -20.0
 LOOSE_DB, UNMOVED_DB = -9.0, -3.0
-NOISE_DB, NOISE_IMPULSIVENESS_DB, NOISE_RANGE_DB = -12.0, 5.3, 20.0  # 0.25 m/s², a kurtosis of 3.4
+NOISE_DB, NOISE_IMPULSIVENESS_DB, NOISE_RANGE_DB = -22.0, 5.3, 20.0  # 0.08 m/s², a kurtosis of 3.4
 REMEMBERED_BLOCKS = 16
 _STILL_JUDGED = "Vibration is still judged, with wider margins"
 MESSAGES = {

@@ -2,18 +2,19 @@
 
 import msgspec
 
-from ...schemas.config.monitoring import WatchSettings
+from ...schemas.config.monitoring import AlertSettings, WatchSettings
 from ...schemas.packing import State
 from ...schemas.signals import SECOND
 from ..alerts.latch import QUIET
 from ..alerts.updates import AlertUpdate
-from ..conditions import Duty
+from ..conditions import LONGEST_PAUSE_S, Duty
 from . import wording
 from .comparison import Comparison, Deviation, RecentBlocks
 from .drift import Drift, News
 from .margins import blocks_to_confirm
-from .measures.catalog import LEVEL
+from .measures.catalog import IMPULSIVENESS, LEVEL
 from .outlook import History
+from .surges import Surges
 
 SETTLED = "Nothing has risen since, so this is taken as the machine running in"
 
@@ -22,6 +23,7 @@ class Watch(State):
     recent: RecentBlocks = msgspec.field(default_factory=RecentBlocks)
     drift: Drift = msgspec.field(default_factory=Drift)
     history: History = msgspec.field(default_factory=History)
+    surges: Surges = msgspec.field(default_factory=Surges)
 
     def add(
         self, block: Deviation, time_us: int, duty: Duty, settings: WatchSettings, *, clipped: bool
@@ -33,9 +35,12 @@ class Watch(State):
             return now, None, []
         hours = duty.running_s / 3600
         self.history.add(hours, now.change, blocks)
+        surge = self._surge(block, settings.alerts)
+        self.surges.add(surge is not None)
+        now = surge if surge and self.surges.repeat else now
         # A median shows a change when half of its blocks do.
         news = drift.add(now, blocks, time_us, lag_us=round(blocks // 2 * min(duty.interval_s, 1e7) * SECOND))
-        if drift.level and not news and not clipped:
+        if drift.level and not news and not clipped and self.surges.are_over:
             now = self.recent.compare(block, blocks, settings.alerts, drift.doubts)
             news = drift.review(now, block, blocks, time_us, hours < settings.alerts.run_in_hours)
         ended = AlertUpdate("drift", cause, QUIET, "", drift.since_us)
@@ -43,15 +48,25 @@ class Watch(State):
             ended.cleared_by = SETTLED
         updates = [ended] if news in ("turned", "cleared", "settled") else []
         if news and drift.level:
-            updates.append(self._announce(block, now, settings, worse=news == "worse"))
+            updates.append(self._announce(block, now, settings, duty.interval_s, worse=news == "worse"))
         return now, news, updates
 
+    def _surge(self, block: Deviation, settings: AlertSettings) -> Comparison | None:
+        """The latest block by itself, if its level is critical, and not because of a stray shock."""
+        if block.errors[LEVEL] < settings.level_db or block.errors[IMPULSIVENESS] > settings.impulsiveness_db:
+            return None
+        alone = self.recent.compare(block, 1, settings)
+        return alone if alone.critical[LEVEL] >= 1 else None
+
     def _announce(
-        self, block: Deviation, now: Comparison, settings: WatchSettings, *, worse: bool
+        self, block: Deviation, now: Comparison, settings: WatchSettings, interval_s: float, *, worse: bool
     ) -> AlertUpdate:
         drift, figures = self.drift, wording.shifts(block, now)
         message = wording.describe(drift, now, figures)
-        message += wording.outlook(drift, now, figures, self.history, settings.limits.velocity_mm_s)
+        if self.surges.repeat:
+            message += ". It comes and goes"
+        elif interval_s < 2 * LONGEST_PAUSE_S:  # or the running hours are unknown
+            message += wording.outlook(drift, now, figures, self.history, settings.limits.velocity_mm_s)
         causes = wording.causes(now, figures)
         return AlertUpdate(
             "drift", drift.cause, drift.level, message, drift.since_us, causes=causes, worse=worse

@@ -9,7 +9,19 @@ from ..alerts.latch import CRITICAL
 from ..alerts.updates import Cause, Shift
 from .comparison import Comparison, Deviation
 from .drift import CALM, Drift
-from .measures.catalog import BANDS, LEVEL, NAMED, NAMES, ORDERS, SHAPE, SINGLE, UNITS, VELOCITY, in_units
+from .measures.catalog import (
+    BANDS,
+    LEVEL,
+    NAMED,
+    NAMES,
+    ORDERS,
+    SHAPE,
+    SINGLE,
+    TIMING,
+    UNITS,
+    VELOCITY,
+    in_units,
+)
 from .outlook import History
 
 HALF_ORDER, FIRST_ORDER, SECOND_ORDER = range(ORDERS.start, ORDERS.stop)
@@ -47,6 +59,8 @@ def describe(drift: Drift, now: Comparison, figures: dict[int, Shift]) -> str:
 
 
 def _phrase(shift: Shift) -> str:
+    if shift.measure == NAMES[TIMING]:
+        return f"an impact has moved or grown, by {shift.value:.1f} dB at one angle of the cycle"
     if shift.unit == "dB":
         return f"the {shift.measure} changed by {shift.value:.1f} dB"
     ratio = shift.value / shift.baseline

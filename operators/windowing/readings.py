@@ -10,6 +10,7 @@ from .outliers import WIDTH, WITHIN_US, find_outliers, is_in_doubt, is_jump
 REORDER_US = 3 * SECOND  # how much more of a stream may arrive before a missing message counts as lost
 NEAR_US = 5 * SECOND  # readings this close are interpolated, and one this soon after a run's start covers it
 HOLD_US = 300 * SECOND
+REGULAR_US, REGULAR_HOLD_US = 30 * SECOND, 8 * SECOND  # a source that was regular so long is missed sooner
 HISTORY_US = 60 * SECOND  # how far vibration may lag
 _MAX_READINGS = 8192
 _RHYTHM_FROM = 16  # readings
@@ -40,6 +41,8 @@ class Readings(State, gc=False):
     added: int = 0
     doubt_until_us: int = -1  # of `received_us`: until then, a jump in speed may prove to be an outlier
     overdue: bool = False  # windows don't wait for it until its next reading
+    regular_us: int = 0  # how long the readings have come with no pause
+    lapsed_us: int | None = None  # the last reading before the latest pause of a regular source
 
     def add(self, t_us: int, value: float) -> int:
         """Store a reading, and return its position."""
@@ -51,6 +54,9 @@ class Readings(State, gc=False):
         if at and (at == len(times) or times[at] - times[at - 1] > REORDER_US):
             step_us = t_us - times[at - 1]
             self.received_us += step_us if step_us < REORDER_US else REORDER_US
+            if step_us > REORDER_US and self.regular_us >= REGULAR_US:
+                self.lapsed_us = times[at - 1]
+            self.regular_us = self.regular_us + step_us if step_us <= REORDER_US else 0
         times.insert(at, t_us)
         self.values.insert(at, value)
         self.arrivals_us.insert(at, self.received_us)
@@ -83,7 +89,12 @@ class Readings(State, gc=False):
         is_recent = at and times[at - 1] >= since_us - NEAR_US
         if not is_recent and at < len(times) and times[at] <= since_us + NEAR_US:
             return self.values[at]
-        return self.values[at - 1] if at and t_us - times[at - 1] <= HOLD_US else None
+        if not at:
+            return None
+        # Some controllers send only changes, and so fall silent at rest.
+        lapsed = times[at - 1] == self.lapsed_us or (at == len(times) and self.regular_us >= REGULAR_US)
+        hold_us = REGULAR_HOLD_US if lapsed and self.values[at - 1] else HOLD_US
+        return self.values[at - 1] if t_us - times[at - 1] <= hold_us else None
 
     def interpolated_at(self, t_us: float) -> float | None:
         times, values = self.times_us, self.values

@@ -94,6 +94,23 @@ def test_a_passing_disturbance_is_no_change(rig):
     assert rig.events == []
 
 
+def test_a_fault_that_comes_and_goes_is_critical_and_stays_so(rig):
+    rig.run(5 * HOUR, every_s=600)
+    for _ in range(4):
+        rig.run(600, 10, every_s=600)
+        assert rig.status.state != "healthy"
+        rig.run(3 * HOUR, every_s=600)
+    assert rig.events == [("drift", "raised", "critical")] and "comes and goes" in rig.alerts[0].message
+    rig.run(20 * HOUR, every_s=600)
+    assert rig.open == {}
+
+
+def test_without_a_speed_an_idling_engine_is_neither_judged_nor_learned(rig):
+    for gain, state in (1, "healthy"), (0.35, "learning"), (1, "healthy"):
+        rig.run(60, gain, rpm=None, load=None)
+        assert (rig.events, rig.status.state) == ([], state)
+
+
 def test_wear_that_takes_weeks_is_not_learned_away_and_its_end_is_foretold(rig):
     start_us = rig.now_us
     for gain in np.geomspace(1, 2.2, 42):
@@ -119,7 +136,7 @@ def test_a_fault_that_comes_with_a_new_speed_or_load_is_critical(rig, change):
     assert rig.open == CRITICAL
 
 
-@pytest.mark.parametrize(("growth", "alerts"), [(3, True), (1, False)])
+@pytest.mark.parametrize(("growth", "alerts"), [(2, True), (1, False)])
 def test_a_fault_is_told_from_a_load_that_climbs_for_weeks(rig, growth, alerts):
     rig.run(42 * DAY, (1, 1.6 * growth), load=(0.3, 0.95), every_s=HOUR, cycles=2)
     assert bool(rig.open) == bool(rig.alerts) == alerts

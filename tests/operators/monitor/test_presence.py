@@ -164,6 +164,14 @@ def test_after_a_clock_is_corrected_the_latest_row_has_the_present_state(site):
     assert site.state == "alerting"
 
 
+def test_a_regular_speed_that_stops_arriving_is_missed_within_half_a_minute(site):
+    site.send(60)
+    for _ in range(30):
+        site.pipeline.push(site.messages(site.now_us)[1], site.now_us)
+        site.wait(1, 1)
+    assert site.events == [("speed", "raised")]
+
+
 def test_a_reset_learns_nothing_of_the_signal_that_was_waiting_from_before_it(site):
     site.send(40)
     queued = [m for second in range(100) for m in site.messages(site.now_us + second * SECOND, gain=4)]
