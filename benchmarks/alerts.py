@@ -29,7 +29,13 @@ from tests.support.harness import run_parts
 DATA = Path(os.environ.get("CRANKWATCH_DATA", "."))
 SCALE, SEED = float(os.environ.get("SCALE", 1)), int(os.environ.get("SEED", 10_000))
 RULES = "Crankwatch", "twice the early RMS", "Mahalanobis"
-HEALTHY = {"stream": (40, 5), "2 s every 10 minutes": (40, 200), "1 s an hour": (30, 800), "standby": (12, 2)}
+# Engines, and the running hours of each.
+HEALTHY = {
+    "stream": (80, 2.5),
+    "2 s every 10 minutes": (40, 100),
+    "1 s an hour": (44, 600),
+    "standby": (12, 1),
+}
 # Running hours before a fault begins, and in which it must be found.
 FAULTY = {
     "stream": (0.25, 1 / 60),

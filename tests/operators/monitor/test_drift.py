@@ -272,7 +272,7 @@ def simulate(rig, engine, stages, every_s=0):
 def test_one_simulated_cylinder_is_noticed_with_only_rpm_in_a_stream_and_in_bursts(
     rig, condition, every_s, scale
 ):
-    engine = SimulatedEngine("g1", seed=3, speed="rpm", cold=True)
+    engine = SimulatedEngine("g1", seed=3, speed="rpm", cold=bool(every_s))
     stages = [(90 * scale, {"load": 0.5}), (30 * scale, {"load": 0.5, "condition": condition})]
     onset_us = simulate(rig, engine, stages, every_s)
     assert [row.time > onset_us for row in rig.alerts[:1]] == [True] * (condition != "healthy")
