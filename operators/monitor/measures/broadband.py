@@ -19,9 +19,11 @@ QUANTITIES = (("acceleration", "m/s²"), ("velocity", "mm/s"), ("displacement", 
 # The trapezoid rule reads low near half the sample rate. This much of the acceleration, times the square
 # of half a step, restores velocity to within 3% and displacement to within 6%, up to 0.4 of the rate.
 _TRAPEZOID_LOSS = 0.555
+_STATES, _STRIDE = 7, 8  # of the filters, and the samples that they take at a time
+_INPUTS, _OUTPUTS = _STATES + _STRIDE, 32  # the states and three results for each sample, rounded up
+_FAST = {"contract", "reassoc"}
 
 
-@lru_cache(maxsize=1024)
 def _low_pass(rate_hz: int) -> Array:
     """The two sections of a fourth-order Butterworth filter, or of none if the rate is too low to need it."""
     if rate_hz <= 2.2 * HIGH_HZ:
@@ -32,43 +34,68 @@ def _low_pass(rate_hz: int) -> Array:
     return np.array([np.array([gain, 2 * gain, gain, -2 * math.cos(angle), 1 - w]) / (1 + w) for w in widths])
 
 
-@numba.njit(cache=True, fastmath={"contract"})
-def _integrate(
-    samples: Samples, rate_hz: float, rehearsals: int, low_pass: Array, memory: Array
-) -> tuple[float, float, float]:
-    """Sums of squares. The states of the third-order Butterworth high-pass are the integrals themselves."""
-    if rehearsals:
-        memory[:] = 0
-        for index in range(len(samples)):
-            memory[-1] += samples[index] / len(samples)
-    x1, x2, y1, y2, z1, z2, first, second, third, offset = memory
-    b0, b1, b2, a1, a2 = low_pass[0]
-    d0, d1, d2, c1, c2 = low_pass[1]
-    half = 0.5 / rate_hz
-    warp = math.tan(math.pi * LOW_HZ / rate_hz)
+@lru_cache(maxsize=1024)
+def _matrices(rate_hz: int) -> Samples:
+    """For 1 to _STRIDE samples, the matrix from the states and those samples to the next states and results.
+
+    The filters are linear, so running them on unit vectors gives the matrix. Unlike the filters themselves,
+    it suits vector instructions. The states of the third-order Butterworth high-pass are the integrals.
+    """
+    units, sections = np.eye(_INPUTS), _low_pass(rate_hz)
+    delays, (first, second, third) = units[:4].reshape(2, 2, -1).copy(), units[4:_STATES]
+    half, warp = 0.5 / rate_hz, math.tan(math.pi * LOW_HZ / rate_hz)
     corner, gain = warp / half, 1 / (1 + warp * (2 + warp * (2 + warp)))
     k1, k2, k3 = gain * corner * (2 + warp * (2 + warp)), gain * corner**2 * (2 + warp), gain * corner**3
-    loss = _TRAPEZOID_LOSS * half**2
-    accelerations = velocities = displacements = 0.0
+    matrices, results = np.zeros((_STRIDE, _INPUTS, _OUTPUTS), np.float32), []
+    for matrix, x in zip(matrices, units[_STATES:], strict=True):
+        for (b0, b1, b2, a1, a2), delay in zip(sections, delays, strict=True):
+            y = b0 * x + delay[0]
+            delay[0], delay[1], x = b1 * x - a1 * y + delay[1], b2 * x - a2 * y, y
+        acceleration = gain * x - k1 * first - k2 * second - k3 * third
+        velocity = first + half * acceleration
+        displacement = second + half * velocity
+        first, second = first + 2 * half * acceleration, second + 2 * half * velocity
+        third = third + 2 * half * displacement
+        results += [acceleration, velocity, displacement - _TRAPEZOID_LOSS * half**2 * acceleration]
+        matrix.T[: _STATES + len(results)] = [*delays[0], *delays[1], first, second, third, *results]
+    return matrices
+
+
+@numba.njit(inline="always", fastmath=_FAST)
+def _advance(matrix: Samples, inputs: Samples, outputs: Samples, squares: Array) -> None:
+    for state in range(_STATES):
+        inputs[state] = outputs[state]
+    for column in range(matrix.shape[1]):
+        total = np.float32(0)
+        for row in range(_INPUTS - 1, -1, -1):  # the states come last, as they wait for the step before
+            total += matrix[row, column] * inputs[row]
+        outputs[column] = total
+        squares[column] += total * total
+
+
+@numba.njit(cache=True, fastmath=_FAST)
+def _integrate(samples: Samples, rehearsals: int, matrices: Samples, memory: Array) -> tuple[float, float, float]:
+    """Sums of squares. `memory` holds the states, and last the sensor's offset."""
+    if rehearsals:
+        memory[:] = 0
+        memory[-1] = samples.mean()
+    inputs, outputs = np.zeros(_INPUTS, np.float32), np.zeros(_OUTPUTS, np.float32)
+    squares, offset, rest = np.empty(_OUTPUTS), np.float32(memory[-1]), len(samples) % _STRIDE
+    for state in range(_STATES):
+        outputs[state] = memory[state]
     for _ in range(rehearsals + 1):
-        accelerations = velocities = displacements = 0.0
-        for sample in samples:
-            x = sample - offset
-            y = b0 * x + b1 * x1 + b2 * x2 - a2 * y2 - a1 * y1
-            z = d0 * y + d1 * y1 + d2 * y2 - c2 * z2 - c1 * z1
-            x1, x2, y1, y2, z1, z2 = x, x1, y, y1, z, z1
-            acceleration = gain * z - k1 * first - k2 * second - k3 * third
-            velocity = first + half * acceleration
-            displacement = second + half * velocity
-            first += 2 * half * acceleration
-            second += 2 * half * velocity
-            third += 2 * half * displacement
-            accelerations += acceleration * acceleration
-            velocities += velocity * velocity
-            displacements += (displacement - loss * acceleration) ** 2
-    for index, value in enumerate((x1, x2, y1, y2, z1, z2, first, second, third)):
-        memory[index] = value
-    return accelerations, velocities + loss * accelerations, displacements
+        squares[:] = 0
+        for step in range(rest):
+            inputs[_STATES + step] = samples[step] - offset
+        if rest:
+            _advance(matrices[rest - 1], inputs, outputs, squares)
+        for start in range(rest, len(samples), _STRIDE):
+            for step in range(_STRIDE):
+                inputs[_STATES + step] = samples[np.uint64(start + step)] - offset
+            _advance(matrices[_STRIDE - 1], inputs, outputs, squares)
+    for state in range(_STATES):
+        memory[state] = outputs[state]
+    return squares[_STATES::3].sum(), squares[_STATES + 1 :: 3].sum(), squares[_STATES + 2 :: 3].sum()
 
 
 class Squares(State):
@@ -93,13 +120,17 @@ class Squares(State):
 
 
 class BroadbandFilter(State):
-    memory: Array = msgspec.field(default_factory=lambda: np.zeros(10))
+    memory: Array = msgspec.field(default_factory=lambda: np.zeros(_STATES + 1))
 
     def add(self, window: Window, unbroken_s: float) -> tuple[int, float, float, float]:
         """Take a window that follows `unbroken_s` of signal with no gap, and give what to add to Squares."""
         samples, rate_hz = window.samples, window.rate_hz
         rehearsals = 0 if unbroken_s else math.ceil(SETTLING_S / window.duration_s)
-        sums = _integrate(samples, rate_hz, rehearsals, _low_pass(round(rate_hz)), self.memory)
+        accelerations, velocities, displacements = _integrate(
+            samples, rehearsals, _matrices(round(rate_hz)), self.memory
+        )
         # A cycle repeats, so rehearsing it settles the filters. Any other window must wait for them.
-        settled = window.cut != "fixed" or unbroken_s + window.duration_s > SETTLING_S
-        return (len(samples), *sums) if settled else (0, 0.0, 0.0, 0.0)
+        if window.cut == "fixed" and unbroken_s + window.duration_s <= SETTLING_S:
+            return 0, 0.0, 0.0, 0.0
+        velocities += _TRAPEZOID_LOSS * (0.5 / rate_hz) ** 2 * accelerations
+        return len(samples), accelerations, velocities, displacements

@@ -11,6 +11,7 @@ import msgspec
 import numba
 import numpy as np
 from numpy.typing import NDArray
+from scipy import fft
 
 from ....schemas.packing import State
 from ....schemas.signals import Samples, Window
@@ -82,7 +83,7 @@ class SpectrumSum(State):
             return
         self.windows += 1
         size = 1 << (len(samples) - 1).bit_length()
-        lines = np.fft.rfft(_tapered(samples, size))
+        lines = np.asarray(fft.rfft(_tapered(samples, size)))
         _add_bands(lines, _band_positions(size, round(window.rate_hz)), self.bands)
         if window.rpm and (turns := round(window.duration_s * window.rpm / 60)):
             self.cycles += 1
