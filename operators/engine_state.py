@@ -86,9 +86,11 @@ class EngineState(State):
     ) -> Watched:
         """The rows of windows, minutes, measures and alerts."""
         monitor, summary, out, windows = self.monitor, self.summary, Watched(), []
-        out.rows += [row for problem in problems for row in monitor.note_problem(problem)]
-        out.rows += monitor.add_cycles(cycles, settings.type) if cycles else []
-        monitor.tell(self.cylinders.add_cycles(cycles, settings.type))
+        for problem in problems:
+            out.rows += monitor.note_problem(problem)
+        if cycles:
+            out.rows += monitor.add_cycles(cycles, settings.type)
+            monitor.tell(self.cylinders.add_cycles(cycles, settings.type))
         for following, (event, diagnosis) in enumerate(events, 1):
             window = event if isinstance(event, Window) else monitor.shaking_window(event)
             if window is None:

@@ -12,7 +12,7 @@ _KEPT = 32
 _start = attrgetter("start_us")
 
 
-class Stretch(State, gc=False):
+class Stretch(State):
     """Time that has been counted: windows, and the pauses between them."""
 
     start_us: int

@@ -16,7 +16,7 @@ _SILENT_US = 10 * SECOND  # a channel this far behind the others can't be truste
 _OPEN_MINUTES = 4  # a backlog has its own beside the newest
 
 
-class Mean(State, gc=False):
+class Mean(State):
     total: float = 0.0
     count: int = 0
 

@@ -11,7 +11,7 @@ from ..common.errors import InputError
 from . import limits
 from .names import check_name
 from .readings import to_reading, to_readings
-from .signals import SECOND, Context, Crank, Frame
+from .signals import SECOND, Context, Crank, Frame, Samples
 from .units import metres_per_s2
 
 
@@ -25,6 +25,14 @@ def _check_source(t_us: int, *names: str) -> None:
 def _check_range(field: str, value: float | None, low: float, high: float) -> None:
     if value is not None and not low <= value <= high:
         raise InputError(f"`{field}` is {value:g}, outside {low:,} to {high:,}")
+
+
+@np.errstate(all="ignore")  # what overflows is flagged with its window
+def _scaled(samples: ArrayLike, factor: float) -> Samples:
+    values = np.array(samples, np.float32)
+    if factor != 1:
+        values *= factor
+    return values
 
 
 def make_frame(
@@ -48,10 +56,7 @@ def make_frame(
     _check_range("window", window_s, limits.MIN_WINDOW_S, limits.MAX_WINDOW_S)
     if not math.isfinite(scale) or scale == 0:
         raise InputError(f"`scale` is {scale:g}: it must be finite and not zero")
-    with np.errstate(all="ignore"):  # what overflows is flagged with its window
-        values = np.array(samples, np.float32)
-        if (factor := scale * metres_per_s2(unit[:30])) != 1:
-            values *= factor
+    values = _scaled(samples, scale * metres_per_s2(unit[:30]))
     if values.ndim != 1 or not len(values):
         raise InputError("`samples` must be a flat list with at least one number")
     return Frame(engine, channel, t_us, float(rate_hz), values, index, rpm, window_s, simulated)
@@ -63,7 +68,8 @@ def _edges(field: str, offsets_s: ArrayLike | None) -> NDArray[np.float64] | Non
     edges, most_s = np.asarray(offsets_s, np.float64), limits.MAX_EDGE_OFFSET_S
     if edges.ndim != 1 or len(edges) > limits.MAX_EDGES:
         raise InputError(f"`{field}` must be a flat list of at most {limits.MAX_EDGES:,} times")
-    if len(edges) and not (-most_s <= edges[0] <= edges[-1] <= most_s and (edges[1:] >= edges[:-1]).all()):
+    rises = len(edges) < 2 or np.count_nonzero(edges[1:] >= edges[:-1]) == len(edges) - 1
+    if len(edges) and not (rises and -most_s <= edges[0] and edges[-1] <= most_s):
         raise InputError(f"`{field}` must ascend, in seconds after `t` and within {most_s} s of it")
     return edges
 

@@ -8,11 +8,12 @@ import numpy as np
 T = TypeVar("T")
 
 
-class State(msgspec.Struct, array_like=True):
+class State(msgspec.Struct, array_like=True, gc=False):
     """The base of all that a checkpoint holds of an engine.
 
     Fields are stored by position, so their names are no part of the format. A new field goes last and has a
     default. Any other change needs a new version and a migration in storage/migrations.
+    A state is a tree, so the garbage collector need not track it. That also makes assignments quicker.
     """
 
 

@@ -17,6 +17,7 @@ _RANGES = {
     "exhaust_c": (limits.MIN_TEMPERATURE_C, limits.MAX_EXHAUST_C),
     "values": (-limits.MAX_VALUE, limits.MAX_VALUE),
 }
+_FIELDS = {Frame: ("rpm",), Crank: ("rpm", "load"), Context: tuple(_RANGES)}
 
 
 def _roundings(*codes: float) -> set[float]:
@@ -77,16 +78,17 @@ def is_raw_code(value: float) -> bool:
 def without_bad_readings(message: Message) -> tuple[Message | None, list[str]]:
     """What is left of a message, and a reason for each impossible reading. A code needs no reason."""
     changes, reasons = {}, []
-    for field in ("rpm",) if isinstance(message, Frame) else _RANGES:
-        value = getattr(message, field, None)
+    for field in _FIELDS[type(message)]:
+        value = getattr(message, field)
         if isinstance(value, dict):
             changes[field], problems = _good_readings(field, value)
             reasons += problems
         elif value is not None and not _is_good(field, value):
             changes[field] = None
             reasons += _reasons(field, field, value)
-    if changes:
-        message = msgspec.structs.replace(message, **changes)
+    if not changes:
+        return message, reasons
+    message = msgspec.structs.replace(message, **changes)
     if isinstance(message, Crank):
         is_empty = message.rpm is None and message.load is None and message.teeth_s is None
     else:

@@ -17,7 +17,7 @@ Cut = Literal["angle", "cycle", "fixed"]
 Quality = Literal["ok", "clipped", "flat", "invalid"]
 
 
-class Frame(State, tag="frame", gc=False):
+class Frame(State, tag="frame"):
     """Consecutive samples of one channel, in m/s²."""
 
     engine: str
@@ -31,7 +31,7 @@ class Frame(State, tag="frame", gc=False):
     simulated: bool = False
 
 
-class Crank(State, tag="crank", gc=False):
+class Crank(State, tag="crank"):
     """A speed reading, the edges that the crank and cam sensors saw since the last one, or both."""
 
     engine: str
@@ -42,7 +42,7 @@ class Crank(State, tag="crank", gc=False):
     cam_s: NDArray[np.float64] | None = None  # cam marks, likewise
 
 
-class Context(State, tag="context", gc=False):
+class Context(State, tag="context"):
     """Readings of the engine's controller."""
 
     engine: str

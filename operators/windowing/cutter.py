@@ -1,8 +1,9 @@
 """Cuts a run into windows, at the best level that the known speed allows."""
 
-from typing import NamedTuple
+import msgspec
 
 from ...schemas.limits import STOPPED_BELOW_RPM
+from ...schemas.packing import State
 from ...schemas.signals import SECOND, Cut, Event, Stopped, Window
 from .conditions import Conditions
 from .frame_speeds import FrameSpeeds
@@ -19,7 +20,7 @@ _TEETH_WAIT_US = SECOND  # for the cycle that tooth times are about to give
 Source = Readings | Teeth | FrameSpeeds  # what a window can wait for
 
 
-class _Plan(NamedTuple):
+class _Plan(msgspec.Struct, gc=False):
     """The next window: positions in the run, and its speed. No `cut` means standstill."""
 
     start: float
@@ -28,7 +29,7 @@ class _Plan(NamedTuple):
     rpm: float | None = None
 
 
-class Cutter(NamedTuple):
+class Cutter(msgspec.Struct, gc=False):
     """`patient` waits for messages that could still change a window."""
 
     engine: str
@@ -47,7 +48,7 @@ class Cutter(NamedTuple):
             plan = self._plan(run, t_us, rate_hz)
             if not isinstance(plan, _Plan):
                 return events, plan
-            start, length, cut, rpm = plan
+            start, length, cut = plan.start, plan.length, plan.cut
             if round(start + length) > run.length:
                 break
             start_us = t_us + round((start - run.cursor) * SECOND / rate_hz)
@@ -62,8 +63,20 @@ class Cutter(NamedTuple):
             load = conditions.load.held_at(start_us, since_us)
             coolant_c = conditions.coolant_c.held_at(start_us, since_us)
             rms, quality = inspect(samples)
-            signal = self.engine, self.channel, start_us, rate_hz, samples
-            window = Window(*signal, rpm, load, cut or "fixed", rms, quality, run.stated_hz, coolant_c)
+            window = Window(
+                self.engine,
+                self.channel,
+                start_us,
+                rate_hz,
+                samples,
+                plan.rpm,
+                load,
+                cut or "fixed",
+                rms,
+                quality,
+                run.stated_hz,
+                coolant_c,
+            )
             events.append(window if cut else Stopped(self.engine, start_us, window))
         run.needs_samples = True
         return events, None
@@ -88,13 +101,13 @@ class Cutter(NamedTuple):
             if self.patient and not is_followed and not teeth.is_settled(t_us + _TEETH_WAIT_US, run.late):
                 return teeth
         rpm = self._rpm_after(run, t_us, 0)
-        if isinstance(rpm, Source):
+        if isinstance(rpm, State):
             return rpm
         if rpm is not None and rpm < STOPPED_BELOW_RPM:
             return _Plan(run.cursor, max(FIXED_WINDOW_S * rate_hz, MIN_SAMPLES), None)
         if rpm is not None:  # the speed at a cycle's middle is its mean, to second order
             middle_rpm = self._rpm_after(run, t_us, 30 * self.turns / rpm)
-            if isinstance(middle_rpm, Source):
+            if isinstance(middle_rpm, State):
                 return middle_rpm
             rpm = middle_rpm if middle_rpm and STOPPED_BELOW_RPM <= middle_rpm < 2 * rpm else rpm
             if (length := 60 * self.turns / rpm * rate_hz) >= MIN_SAMPLES:

@@ -22,7 +22,7 @@ def stream_of(message: Message) -> str:
     return "context"
 
 
-class Dating(State, gc=False):
+class Dating(State):
     strays: dict[str, Strays] = {}  # by stream
     unset: UnsetClocks = msgspec.field(default_factory=UnsetClocks)
 

@@ -9,7 +9,7 @@ from .outliers import WIDTH, find_outliers, is_in_doubt, is_jump
 _HOLD_US = 60 * SECOND
 
 
-class FrameSpeeds(State, gc=False):
+class FrameSpeeds(State):
     times_us: list[int] = []
     values: list[float] = []
     has_jumped: bool = False  # within the last few frames

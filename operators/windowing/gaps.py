@@ -12,13 +12,13 @@ _ROW_US = 60 * SECOND  # a long backlog is written in pieces of this length
 _SLACK_US = 100_000  # pieces this close to other signal reach it, so that jitter leaves no tiny gap
 
 
-class _Filling(State, gc=False):
+class _Filling(State):
     start_us: int
     end_us: int
     received_us: int  # the channel's, when this last grew
 
 
-class Gaps(State, gc=False):
+class Gaps(State):
     end_us: int = 0  # the latest end of any gap
     filling: list[_Filling] = []
 

@@ -44,7 +44,7 @@ def _are_counted(frames: list[FrameStamp]) -> bool:
     return len(indexes) == len(frames) and (np.median(np.diff(indexes)) != 1 or frames[0][2] == 1)
 
 
-class RateCheck(State, gc=False):
+class RateCheck(State):
     """One channel's latest frames. Errors up to `MAX_RATE_ERROR` are left to its runs, which follow them."""
 
     stated_hz: float = 0

@@ -30,7 +30,7 @@ def still_needed(times_us: list[int], is_recent: list[bool], cursors_us: list[in
     return [False] * excess + keep[excess:-1] + [True]
 
 
-class Readings(State, gc=False):
+class Readings(State):
     """`since_us` is always the start of the unbroken signal for which a value is wanted."""
 
     times_us: list[int] = []  # ascending

@@ -20,7 +20,7 @@ def fingerprint(message: Message) -> int:
     return zlib.crc32(content, number & 0xFFFFFFFF)
 
 
-class Repeats(State, gc=False):
+class Repeats(State):
     """Keeps fingerprints of all recent messages, and of ever fewer older ones."""
 
     recent: list[int] = []

@@ -23,7 +23,7 @@ def duration_us(frame: Frame) -> int:
     return round(len(frame.samples) * SECOND / frame.rate_hz)
 
 
-class Waiting(State, gc=False):
+class Waiting(State):
     """A frame that continues no run yet."""
 
     frame: Frame
@@ -31,7 +31,7 @@ class Waiting(State, gc=False):
     arrival_us: int | None = None
 
 
-class Mark(State, gc=False):
+class Mark(State):
     """From `position` on, the run's clock reads `t_us` and counts `rate_hz`."""
 
     position: int
@@ -39,7 +39,7 @@ class Mark(State, gc=False):
     rate_hz: float
 
 
-class Run(State, gc=False):
+class Run(State):
     stated_hz: float
     window_s: float | None
     span: Span

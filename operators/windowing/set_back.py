@@ -49,7 +49,7 @@ def find_evidence(
     return "overlap" if overlap_us and max(overlap_us) - min(overlap_us) >= OVERLAP_US else None
 
 
-class Pace(State, gc=False):
+class Pace(State):
     """A backlog catches up. Stamps of a clock that was set back stay equally far behind their arrival."""
 
     since_us: int | None = None  # when the first older stamp arrived, with no newer one after it
@@ -64,7 +64,7 @@ class Pace(State, gc=False):
         return elapsed_us >= _PACE_US
 
 
-class SetBackAlert(State, gc=False):
+class SetBackAlert(State):
     """Open for an hour after a step that may also have been a backlog, or until the clock is right."""
 
     until_us: int | None = None

@@ -8,7 +8,7 @@ from ...schemas.signals import SECOND
 _MAX_SPANS = 32
 
 
-class Span(State, gc=False):
+class Span(State):
     """Time by the sensor's own stamps, and its sample counter over that time if it has one."""
 
     start_us: int

@@ -11,7 +11,7 @@ _YEAR_US = 365 * 86_400 * SECOND
 Arrived = tuple[Message, int]  # with its time of arrival
 
 
-class Strays(State, gc=False):
+class Strays(State):
     """Holds back a stream's message with a doubtful date until the next one agrees with it."""
 
     last_us: int | None = None
@@ -21,8 +21,8 @@ class Strays(State, gc=False):
 
     def passes(self, t_us: int, arrival_us: int) -> bool:
         """The quick test for the usual case: a true date that follows the last one."""
-        is_next = UNSET_US < self.newest_us < t_us < min(self.newest_us + _YEAR_US, arrival_us + AHEAD_US)
-        if is_next and self.held is None:
+        is_next = UNSET_US < self.newest_us < t_us < self.newest_us + _YEAR_US
+        if is_next and t_us < arrival_us + AHEAD_US and self.held is None:
             self.last_us = self.newest_us = t_us
             return True
         return False

@@ -23,7 +23,7 @@ _MAX_WAITING = 1024
 _start = attrgetter("start_us")
 
 
-class ToothCycle(State, gc=False):
+class ToothCycle(State):
     start_us: int
     end_us: int
     rpm: float
@@ -31,7 +31,7 @@ class ToothCycle(State, gc=False):
     received_us: int  # of `Teeth`, when it was found
 
 
-class ToothRun(State, gc=False):
+class ToothRun(State):
     """The latest messages with none missing, and the tracker that follows them."""
 
     span: Span
@@ -43,7 +43,7 @@ class ToothRun(State, gc=False):
         return 0 <= crank.t_us - self.span.end_us < 1.8 * min(self.intervals_us)
 
 
-class Teeth(State, gc=False):
+class Teeth(State):
     runs: list[ToothRun] = []  # the newest, and one for a backlog
     waiting: list[tuple[Crank, int]] = []  # by arrival, each with `received_us` then
     past: list[Span] = []

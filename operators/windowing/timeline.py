@@ -27,7 +27,7 @@ _OVERLAP = (
 )
 
 
-class Timeline(State, gc=False):
+class Timeline(State):
     runs: list[Run] = []  # the one that grew last comes last
     closed: list[Run] = []  # those of a clock that was then set back, to be cut at once
     waiting: list[Waiting] = []  # by arrival
@@ -165,7 +165,7 @@ class Timeline(State, gc=False):
         self.repeats.resent_us = None
         if (start_us + end_us) / 2 < self.gaps.end_us:
             self.gaps.fill(start_us, end_us, self.received_us)
-        return [reject(frame, outliers.REASON, entry.arrival_us) for _ in range(dropped)] if dropped else []
+        return [reject(frame, outliers.REASON, entry.arrival_us)] * dropped if dropped else []
 
     def _stop_waiting(self) -> Windowed:
         """Settle the frame that has waited longest, or one that belongs before it."""

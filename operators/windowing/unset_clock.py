@@ -13,7 +13,7 @@ _SAME_CLOCK_US = 15 * SECOND  # how far two streams of one gateway may be apart
 _BOOT_US = 60 * SECOND  # how much longer one boot may take than another
 
 
-class _Boot(State, gc=False):
+class _Boot(State):
     """One stream since its clock last started. All but `arrival_us` is by that clock."""
 
     offset_us: int  # to add to its stamps
@@ -29,7 +29,7 @@ class _Boot(State, gc=False):
         return went_back and t_us <= self.first_us + silence_us + _BOOT_US
 
 
-class UnsetClocks(State, gc=False):
+class UnsetClocks(State):
     """An engine's streams that have such a clock. Those of one gateway get one offset, to stay aligned."""
 
     boots: dict[str, _Boot] = {}

@@ -25,7 +25,7 @@ MAX_FRAME_S, MAX_FRAME_WINDOWS = 600, 10_000  # one message must not hold up the
 _FORGET_EVERY = 32  # messages with readings
 
 
-class Windower(State, gc=False):
+class Windower(State):
     """The windows depend on the messages, and not on when `cut` is called."""
 
     engine: str
@@ -95,8 +95,8 @@ class Windower(State, gc=False):
                 self.conditions.add_cycles(out.cycles)
         else:
             out = Windowed()
-        for _ in range(self.conditions.add(message, engine_type)):
-            out.rows.append(reject(message, outliers.REASON, arrival_us))
+        if dropped := self.conditions.add(message, engine_type):
+            out.rows += [reject(message, outliers.REASON, arrival_us)] * dropped
         return out
 
     def _flush_speed(self, engine_type: EngineType) -> Windowed:
@@ -160,7 +160,7 @@ class Windower(State, gc=False):
         out = Windowed()
         while source and _has_waited(run, self.channels[cutter.channel]):
             if run.late:  # the source may be on time for newer signal
-                cutter = cutter._replace(patient=False)
+                cutter.patient = False
             else:
                 out += self._flush_speed(engine_type)
                 source.overdue = True

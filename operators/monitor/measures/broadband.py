@@ -74,7 +74,9 @@ def _advance(matrix: Samples, inputs: Samples, outputs: Samples, squares: Array)
 
 
 @numba.njit(cache=True, fastmath=_FAST)
-def _integrate(samples: Samples, rehearsals: int, matrices: Samples, memory: Array) -> tuple[float, float, float]:
+def _integrate(
+    samples: Samples, rehearsals: int, matrices: Samples, memory: Array
+) -> tuple[float, float, float]:
     """Sums of squares. `memory` holds the states, and last the sensor's offset."""
     if rehearsals:
         memory[:] = 0
