@@ -40,7 +40,7 @@ class Condition(msgspec.Struct, frozen=True, kw_only=True):
                 raise InputError(f"`{cause}` is {getattr(self, cause)}: give {lowest} to {highest}")
 
 
-SOUND = Condition()
+HEALTHY = Condition()
 
 DIESEL_FAULTS = {
     "valve_clearance_tight": Condition(clearance_mm=-0.10),
@@ -80,8 +80,8 @@ def parse_condition(label: str, faults: Mapping[str, Condition]) -> Condition:
                 f"this engine has no fault {name!r}: give healthy, or any of {', '.join(faults)} joined by +"
             )
         causes = msgspec.structs.asdict(faults[name])
-        changed = {cause: value for cause, value in causes.items() if value != getattr(SOUND, cause)}
+        changed = {cause: value for cause, value in causes.items() if value != getattr(HEALTHY, cause)}
         if changed.keys() & changes.keys():
             raise InputError(f"{label!r} sets one cause twice: keep one fault of each kind")
         changes |= changed
-    return msgspec.structs.replace(SOUND, **changes)
+    return msgspec.structs.replace(HEALTHY, **changes)

@@ -6,7 +6,7 @@ A change of load or fuelling moves all later pushes, and so makes no dip.
 import numpy as np
 from numba import njit
 
-SUDDEN = 9  # a dip below the cylinder's usual level, in standard deviations
+SUDDEN = 9  # a dip below the cylinder's baseline, in standard deviations
 RIPPLE_FLOOR = 0.24  # and as a share of the ripple, which follows the load sooner than the scatter does
 STEADY = 0.55  # a dip that counts however long it has lasted, as a share of a whole push
 

@@ -5,6 +5,7 @@ import numpy as np
 from ...schemas.config.engine import EngineType
 from ...schemas.packing import State
 from ..alerts.updates import AlertUpdate
+from ..conditions import Conditions
 from ..monitor.baseline import Baseline
 from .alignment import align, from_strongest, lags, shift
 from .changes import Changes
@@ -13,14 +14,14 @@ from .findings import Finding, Persistence
 from .gates import angles_of, find_gates
 from .lines import line_finding, strongest_line
 from .look import Look
-from .measuring import MOST_ERROR_DEG, Gate, measure
+from .measuring import MOST_ERROR_DEG, Events, Gate, measure
 from .timing_causes import cylinder_timing, engine_timing, follows_warmth
 from .valve_causes import VALVES, impact_finding, uneven_valves, valve_findings
 
 VALVE_BY_LOAD_DEG, OTHER_BY_LOAD_DEG = 0.4, 1.0  # how far the range of load may move an event
 DB_PER_DEG = 2
 MOST_ODD_LOOKS = 4
-MOST_UNTIMED = 0.25
+MOST_UNTIMED, UNTIMED_LOOKS = 0.25, 50
 SAME_RATE = 0.02
 
 
@@ -34,7 +35,7 @@ class ChannelEvents(State):
     baseline: Baseline  # of the gates' angles, and then their strengths
     untimed: np.ndarray  # for each gate, the share of the learned looks in which its event could not be timed
     first_line_db: float = 0.0  # the highest line while the baseline was learned
-    recent: list[np.ndarray] = []  # the changes in the last three looks, whose median is judged
+    recent: list[np.ndarray] = []  # the changes in the last three looks
     odd_looks: int = 0  # in a row, in which something stood out
 
     @property
@@ -64,39 +65,53 @@ class ChannelEvents(State):
         late = None if self.template is None else lags(envelopes, self.template)
         aligned = envelopes if late is None else shift(envelopes, late)
         events = measure(aligned, self.gates, engine_type.cycle_deg)
-        values = np.concatenate([events.angle_deg, events.strength_db])
-        by_load = np.array(
-            [VALVE_BY_LOAD_DEG if g.event in VALVES else OTHER_BY_LOAD_DEG for g in self.gates]
-        )
-        change, doubt = compare(self.baseline, at, values, np.concatenate([by_load, DB_PER_DEG * by_load]))
-        scatter_deg = np.maximum(self.baseline.scatter[: len(self.gates)], events.angle_error)
-        error_deg = np.where(self.untimed > MOST_UNTIMED, 99.0, np.hypot(scatter_deg, doubt * by_load))
-        latest = Changes(self.gates, events, error_deg, *change.reshape(2, -1))
+        changes, doubt = self._compare(events, at)
         if uneven or (at.load is None and self.baseline.load is not None):
             self.recent, self.odd_looks = [], 0
-            return latest, persistence.update([], look.end_us, can_clear=False)
+            return changes, persistence.update([], look.end_us, can_clear=False)
 
-        findings, (per_cycle, line_db) = [], strongest_line(envelopes, late)
+        findings = []
         if ready:
-            self.recent = [*(self.recent or [np.zeros_like(change)] * 2)[-2:], change]
-            self.odd_looks = self.odd_looks + 1 if latest.stand_out() else 0
+            lasting = self._smooth(changes)
             if self.odd_looks or persistence.counts:
-                lasting = Changes(
-                    self.gates, events, error_deg, *np.sort(self.recent, axis=0)[1].reshape(2, -1)
-                )
                 findings = _changed(lasting, engine_type, familiar=doubt < FAMILIAR and at.load is not None)
-        findings = findings or uneven_valves(latest, engine_type)
+        findings = findings or uneven_valves(changes, engine_type)
+        per_cycle, line_db = strongest_line(envelopes, late)
         if not ready:
             self.first_line_db = max(self.first_line_db, line_db)
         elif line := line_finding(per_cycle, line_db, self.first_line_db, look.rpm, engine_type.turns):
             findings.append(line)
         updates = persistence.update(findings, look.end_us, can_clear=doubt < 2 * FAMILIAR)
         if not (ready and (self.suspicious or persistence.counts)):
-            learn(self.baseline, at, values, doubt)
-            self.untimed += ((events.angle_error > MOST_ERROR_DEG) - self.untimed) / min(
-                self.baseline.count, 50
-            )
-        return latest, updates
+            self._learn(events, at, doubt)
+        return changes, updates
+
+    def _compare(self, events: Events, at: Conditions) -> tuple[Changes, float]:
+        """The changes, and the baseline's doubt at these conditions."""
+        is_valve = np.array([gate.event in VALVES for gate in self.gates])
+        by_load = np.where(is_valve, VALVE_BY_LOAD_DEG, OTHER_BY_LOAD_DEG)
+        scales = np.concatenate([by_load, DB_PER_DEG * by_load])
+        change, doubt = compare(self.baseline, at, _values(events), scales)
+        scatter_deg = np.maximum(self.baseline.scatter[: len(self.gates)], events.angle_error)
+        error_deg = np.where(self.untimed > MOST_UNTIMED, 99.0, np.hypot(scatter_deg, doubt * by_load))
+        return Changes(self.gates, events, error_deg, *change.reshape(2, -1)), doubt
+
+    def _smooth(self, changes: Changes) -> Changes:
+        """The median of the last three looks."""
+        latest = np.array([changes.angle_deg, changes.strength_db])
+        self.recent = [*(self.recent or [np.zeros_like(latest)] * 2)[-2:], latest]
+        self.odd_looks = self.odd_looks + 1 if changes.stand_out() else 0
+        angle_deg, strength_db = np.sort(self.recent, axis=0)[1]
+        return changes._replace(angle_deg=angle_deg, strength_db=strength_db)
+
+    def _learn(self, events: Events, at: Conditions, doubt: float) -> None:
+        learn(self.baseline, at, _values(events), doubt)
+        untimed = events.angle_error > MOST_ERROR_DEG
+        self.untimed += (untimed - self.untimed) / min(self.baseline.count, UNTIMED_LOOKS)
+
+
+def _values(events: Events) -> np.ndarray:
+    return np.concatenate([events.angle_deg, events.strength_db])
 
 
 def _changed(changes: Changes, engine_type: EngineType, *, familiar: bool) -> list[Finding]:
