@@ -54,6 +54,7 @@ def test_the_demo_names_the_failing_engine_from_a_read_only_wheel_on_a_plain_pro
         "genset-03 (fault, raised): The model, trained on simulated engines, finds valve_clearance"
         in done.stdout
     )
+    assert "genset-03 (fault, raised): Cylinder 1 has a wide valve clearance" in done.stdout
     assert set(table(tmp_path / "out", "alerts")["engine"]) == {"genset-03"}
     assert "genset-03" in (tmp_path / "out/report.html").read_text()
 
