@@ -17,20 +17,11 @@ from crankwatch.operators import vmd
 from crankwatch.operators.diagnosis.diagnoser import Diagnoser
 from crankwatch.operators.diagnosis.features import compute_features, feature_names
 from crankwatch.schemas.config.fleet_file import Fleet
-from crankwatch.schemas.signals import Window
 from tests.support.harness import run_parts
 from tests.support.labelled_sets import data_path, real, simulated
+from tests.support.tones import tones
 
 LENGTHS = (439, 1336, 1920, 1931, 2053, 4389, 8779)  # 7,000 to 350 rpm at 25.6 kHz; four are prime
-
-
-def tones():
-    """The first paper's equation 10."""
-    t = np.arange(1357) / 25_600
-    parts = zip((27, 64, 100, 57, 13, 8), (150, 1450, 1950, 2450, 4950, 7050), strict=True)
-    signal = sum(size * np.sin(2 * np.pi * hz * t) for size, hz in parts)
-    noise = np.random.default_rng(1).normal(0, 10 ** (-25 / 20), len(t))
-    return [Window("tones", "", 0, 25_600, (signal + noise).astype(np.float32), cut="fixed")]
 
 
 def cost():

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from benchmarks.diagnosis import tones
 from crankwatch.common.errors import InputError
 from crankwatch.lab.calibration.ivmd import aliasing_ratio, calibrate, effect, plain
 from crankwatch.schemas.signals import Window
+from tests.support.tones import tones
 
 
 @pytest.mark.parametrize("scale", [1, 1e-3])

@@ -53,7 +53,7 @@ def model_file(rpm=1600, rate_hz=25_600):
 
 
 def write_wav(path, minutes, seed=0):
-    """A sound diesel at 1600 rpm. Its first ten minutes repeat."""
+    """A healthy diesel at 1600 rpm. Its first ten minutes repeat."""
     messages = SimulatedEngine("e", seed=seed, speed="rpm").run(60 * min(minutes, 10), rpm=1600)
     signal = np.concatenate([message.samples for message in messages if isinstance(message, Frame)])
     soundfile.write(path, np.resize(signal, round(60 * minutes * 25_600)), 25_600, "FLOAT")
