@@ -15,7 +15,7 @@ settings.load_profile("seeded")
 
 
 def absent(reason):
-    """Skip a test that needs something outside the project. CI provides everything, so there it is a failure."""
+    """Skip a test that lacks an outside program. CI provides everything, so there it is a failure."""
     if os.environ.get("CRANKWATCH_NO_SKIPS"):
         pytest.fail(reason)
     pytest.skip(reason)
