@@ -40,9 +40,7 @@ FAINT_DB = 13.0  # a band or an order this far under its whole is too faint for 
 FAINT_VELOCITY_DB = 0.0  # and so is a velocity under 1 mm/s
 FIRING_BANDS = slice(BANDS.start + 2, BANDS.start + 4)  # 63 and 125 Hz
 SLOW, SUDDEN = range(2)
-_NAMED_BY = np.array(
-    [*range(SINGLE.stop + 1), PATTERN.start, PATTERN.start]
-)  # a measure behind each named one
+_NAMED_FROM = np.array([*range(SINGLE.stop), DETAIL.start, PATTERN.start, PATTERN.start + 1])
 
 
 class Deviation(NamedTuple):
@@ -72,13 +70,15 @@ def deviation(
         if baseline.count < (3 * blocks if group == DETAIL else blocks) + 2:
             normal[group] = np.nan
     doubts = np.hypot([(one.normal_doubt, one.recent_doubt) for one in expected], doubt)
+    # Warming moves impacts through the cycle, which changes the pattern in jerks that no surface fits.
+    doubts[-1] = np.hypot(doubts[-1], 0.1 * at.cold_oil)
     if at.load is None:
         # A step in load shows in the levels. Without one, the finer measures stay sharper.
         step = abs(errors[LEVEL]) / 4 + abs(errors[FIRING_BANDS].mean()) / 6
         unknown = np.full(doubts.shape, UNKNOWN_LOAD)
         unknown[2:, SUDDEN] *= min(1, 0.2 + step), min(1, 0.5 + step)
         doubts = np.hypot(doubts, unknown)
-    judged = np.isfinite(values - normal)[_NAMED_BY]
+    judged = np.logical_or.reduceat(np.isfinite(values - normal), _NAMED_FROM)
     return Deviation(
         values,
         normal,

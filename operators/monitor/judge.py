@@ -25,6 +25,7 @@ from .trends import Trends
 from .watch import Watch
 
 UNSTEADY = 0.15  # the doubt from changing speed and load above which a block is not learned
+LAGGING = 0.3  # the score of a sudden change from which a stream's every block is learned
 BLIND = 1.5  # the doubt with which a level of three times normal would pass
 
 
@@ -98,7 +99,7 @@ class Judge(State):
             not (trouble or lost or drifted or surging or self.late) and unsteady < UNSTEADY and now.score < 1
         ):
             result.normal = not is_outlier(found, settings.alerts)
-            if not reference.has_just_learned(at, found):
+            if now.sudden.max() > LAGGING or not reference.has_just_learned(at, found):
                 reference.learn_scatter(found)
                 if result.normal:
                     reference.learn(at, values)

@@ -22,6 +22,7 @@ ENGINE_ORDERS = (0.5, 1.0, 2.0)  # vibrations in each turn of the crank
 DETAIL_HZ = 400 * 2 ** (np.arange(29) / 6)
 MOST_WINDOWS = 8  # of a block. More would cost time and add little.
 _NEIGHBOURS = 4  # bands on each side
+_FEWEST_LINES = 32  # of a window's transform, below a band. A lower band holds single harmonics.
 _STEPS = 64  # that a cycle is reduced to, for its orders
 
 
@@ -40,15 +41,14 @@ def _add_orders(samples: Samples, turns: int, duration_s: float, powers: Array) 
 
 
 @numba.njit(cache=True, fastmath=True)
-def _tapered(samples: Samples, size: int) -> Samples:
-    """The samples about their mean, faded in and out over a sixteenth each, and padded to `size`."""
-    out, mean, fade = np.zeros(size, np.float32), np.float32(samples.mean()), len(samples) // 16
-    for index in range(len(samples)):
-        out[index] = samples[index] - mean
-    for index in range(fade):
-        share = index / fade
-        out[index] *= share * share * (3 - 2 * share)
-        out[len(samples) - 1 - index] *= share * share * (3 - 2 * share)
+def _slopes(samples: Samples, size: int) -> Samples:
+    """The differences of the samples, padded to `size`.
+
+    They keep low frequencies from leaking upward. A taper would too, but it hides an impact at the cut.
+    """
+    out = np.zeros(size, np.float32)
+    for index in range(len(samples) - 1):
+        out[index] = samples[index + 1] - samples[index]
     return out
 
 
@@ -74,6 +74,7 @@ class SpectrumSum(State):
 
     windows: int = 0
     cycles: int = 0
+    lowest_hz: float = 0.0
     orders: Array = msgspec.field(default_factory=lambda: np.zeros(len(ENGINE_ORDERS)))
     bands: Array = msgspec.field(default_factory=lambda: np.zeros(len(DETAIL_HZ) + 2))  # a spare at each end
 
@@ -81,9 +82,9 @@ class SpectrumSum(State):
         samples = window.samples
         if self.windows == MOST_WINDOWS or len(samples) < _STEPS:
             return
-        self.windows += 1
+        self.windows, self.lowest_hz = self.windows + 1, _FEWEST_LINES / window.duration_s
         size = 1 << (len(samples) - 1).bit_length()
-        lines = np.asarray(fft.rfft(_tapered(samples, size)))
+        lines = np.asarray(fft.rfft(_slopes(samples, size)))
         _add_bands(lines, _band_positions(size, round(window.rate_hz)), self.bands)
         if window.rpm and (turns := round(window.duration_s * window.rpm / 60)):
             self.cycles += 1
@@ -98,7 +99,7 @@ class SpectrumSum(State):
         if count > 2 * _NEIGHBOURS and (total := powers.sum()):
             # A band 50 dB under the others holds only leakage and noise.
             detail[:count] = _less_neighbours(count) @ (10 * np.log10(powers + 1e-5 * total))
-        return detail
+        return np.where(self.lowest_hz <= DETAIL_HZ, detail, np.nan)
 
 
 @lru_cache
