@@ -12,7 +12,7 @@ from .misfire import Verdict
 
 STEP_DEG = 10
 MOST_PITCH_DEG = 30
-LEAST_LOSS = 0.004  # of the speed in a turn: a smaller loss is too near the noise to be a measure
+LEAST_LOSS = 0.015  # of the speed in a turn: with less, as at no load, a firing is too weak to be placed
 DEAD = 0.3  # of a whole push
 
 
@@ -27,10 +27,12 @@ def judge_single(cycle: Cycle) -> Verdict | None:
     def speed(at_deg: np.ndarray) -> np.ndarray:
         return 1 / (np.interp(at_deg + 30, angles_deg, times_s) - np.interp(at_deg - 30, angles_deg, times_s))
 
-    # Speed rises most after the compression's top dead centre, whether or not the charge burns.
+    # Speed rises most after the firing top dead centre. If this cycle is dead, the one before may show it.
     grid_deg = START_DEG + np.arange(0, 720, STEP_DEG)
     speeds = speed(grid_deg)
-    tdc_deg = grid_deg[np.argmax(speed(grid_deg + 90) / speeds)]
+    earlier_deg = np.where(grid_deg - 720 > angles_deg[0] + 30, grid_deg - 720, grid_deg)
+    gains = np.maximum(speed(grid_deg + 90) / speeds, speed(earlier_deg + 90) / speed(earlier_deg))
+    tdc_deg = grid_deg[gains.argmax()]
     earlier, before, after = speed(tdc_deg + np.array([-540, -180, 180]))
     loss, gain = 1 - before / earlier, after / before - 1
     share = max(1 + (gain - loss) / (2 * max(loss, LEAST_LOSS)), 0)

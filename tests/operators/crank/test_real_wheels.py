@@ -71,10 +71,10 @@ def clips(data, *patterns):
 
 @pytest.mark.parametrize("year", ["2021a", "2024"])
 def test_short_clips_of_a_real_single_are_judged_and_show_no_misfire(data, year):
-    rows = clips(data, f"{year}_full_load*", f"{year}_half_load*")
-    assert sum(row.contributions is not None for row in rows) > 70
+    rows = clips(data, f"{year}_full_load*", f"{year}_half_load*", f"{year}_no_load*")
+    assert sum(row.contributions is not None for row in rows) > 110
     assert not any(row.misfire for row in rows)
 
 
 def test_a_real_single_misfires_once_its_ignition_is_cut(data):
-    assert [row.misfire for row in clips(data, "2024_ignition_cut*")][-10:] == [False] * 6 + [True] * 4
+    assert [row.misfire for row in clips(data, "2024_ignition_cut*")][-10:] == [False] * 5 + [True] * 5
