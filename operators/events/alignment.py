@@ -1,7 +1,7 @@
 """Without a cam mark a cycle starts at any angle, so cycles are shifted until their impacts line up."""
 
 import numpy as np
-from numpy.fft import irfft, rfft
+from scipy.fft import irfft, rfft
 
 from ..crank.angles import BINS
 from ..crank.geometry import START_DEG

@@ -1,7 +1,7 @@
 """Impacts that repeat at a rate of their own, as from a bearing, a pump or a loose part."""
 
 import numpy as np
-from numpy.fft import rfft
+from scipy.fft import rfft
 
 from ..crank.angles import BINS
 from .findings import Finding, cause, finding

@@ -142,20 +142,18 @@ class RecentBlocks(State):
         if most_doubts is not None:
             doubts = np.minimum(doubts, most_doubts)
         noise = scatters(blocks) * _NOISE_SHARES * block.scatter
-        doubts_db = DOUBTS * np.repeat(doubts.T, _GROUP_SIZES, axis=1) * block.scales
+        unsure = noise**2 + (DOUBTS * doubts.T.repeat(_GROUP_SIZES, axis=1) * block.scales) ** 2
         limits = thresholds(settings)
         steps = changes - changes.clip(np.minimum(block.drift, 0), np.maximum(block.drift, 0))
         steps[np.isnan(block.values - block.normal)] = 0
-        change, margin = _named(changes, np.hypot(noise, doubts_db[SLOW]), limits.slow)
-        step, step_margin = _named(steps, np.hypot(noise, doubts_db[SUDDEN]), limits.sudden)
+        change, margin = _named(changes, unsure[SLOW], limits.slow)
+        step, step_margin = _named(steps, unsure[SUDDEN], limits.sudden)
         margin, step_margin = margin / settings.sensitivity, step_margin / settings.sensitivity
         slow, sudden = change / margin, step / step_margin
         # A step up from a settled level counts in full, once it has passed the margin.
-        grown = np.stack([changes, changes - block.drift])[:, SINGLE]
+        grown = np.array([changes, changes - block.drift])[:, SINGLE]
         critical = np.zeros(NAMED)
-        critical[SINGLE] = (
-            grown / np.sqrt(limits.critical[SINGLE] ** 2 + (noise**2 + doubts_db**2)[:, SINGLE])
-        ).max(0)
+        critical[SINGLE] = (grown / np.sqrt(limits.critical[SINGLE] ** 2 + unsure[:, SINGLE])).max(0)
         critical = np.minimum(critical, np.maximum(slow, sudden))
         change[SHAPE], margin[SHAPE] = step[SHAPE], step_margin[SHAPE]
         return Comparison(change, margin, slow, sudden, critical, float(-sudden[LEVEL]), doubts)
@@ -163,15 +161,14 @@ class RecentBlocks(State):
 
 def is_outlier(block: Deviation, settings: AlertSettings) -> bool:
     """Whether this block alone is too far from the recent past to be learned from."""
-    doubts_db = DOUBTS * block.scales * np.repeat(block.doubts[:, SUDDEN], _GROUP_SIZES)
+    doubts_db = DOUBTS * block.scales * block.doubts[:, SUDDEN].repeat(_GROUP_SIZES)
     errors = np.where(np.isfinite(block.normal + block.errors), block.errors, 0)
-    change, margin = _named(
-        errors, np.hypot(OUTLYING * _NOISE_SHARES * block.scatter, doubts_db), thresholds(settings).sudden
-    )
+    unsure = (OUTLYING * _NOISE_SHARES * block.scatter) ** 2 + doubts_db**2
+    change, margin = _named(errors, unsure, thresholds(settings).sudden)
     return bool((np.abs(change) > margin).any())
 
 
-_GROUP_SIZES = [group.stop - group.start for group in GROUPS]
+_GROUP_SIZES = np.array([group.stop - group.start for group in GROUPS])
 _SHAPE_AT, _PATTERN_AT = SINGLE.stop, PATTERN.start
 # The shape is an RMS over many bands, which scatter moves far less than it moves the worst of them.
 _NOISE_SHARES = np.repeat([1, 1, 0.3, 1], _GROUP_SIZES)
@@ -190,35 +187,34 @@ def _add_steepness(pattern: Array, scales: Array) -> None:
     for one in range(len(pattern)):
         steepest = 0.0
         for other in range(one - 4, one):
-            step = abs(pattern[(other + 3) % len(pattern)] - pattern[(other + 2) % len(pattern)])
+            step = abs(pattern[other + 1] - pattern[other])
             steepest = step if step > steepest else steepest
-        scales[one] += steepest / 2
+        scales[one - 2] += steepest / 2
 
 
 @numba.njit(cache=True, error_model="numpy")
 def _named(changes: Array, unsure: Array, smallest: Array) -> tuple[Array, Array]:
-    """Each named measure's change and margin. `unsure` is the part of a margin from scatter and doubt."""
+    """Each named measure's change and margin. `unsure` is the variance from scatter and doubt."""
     change, margin = np.zeros(len(smallest)), smallest.copy()
     for index in range(_SHAPE_AT):
-        change[index], margin[index] = changes[index], math.hypot(smallest[index], unsure[index])
+        change[index], margin[index] = changes[index], math.sqrt(smallest[index] ** 2 + unsure[index])
     shape, timing, strength = _SHAPE_AT, _SHAPE_AT + 1, _SHAPE_AT + 2
 
     squares = scores = bands = 0.0
     for index in range(_SHAPE_AT, _PATTERN_AT):
         squares, bands = squares + changes[index] ** 2, bands + (changes[index] != 0)
-        scores += changes[index] ** 2 / (smallest[shape] ** 2 + unsure[index] ** 2)
+        scores += changes[index] ** 2 / (smallest[shape] ** 2 + unsure[index])
     if scores:
         bands = max(bands, 9)
         change[shape], margin[shape] = math.sqrt(squares / bands), math.sqrt(squares / scores)
 
-    pattern, bins = changes[_PATTERN_AT:], len(changes) - _PATTERN_AT
-    for one in range(bins):
-        total = doubt = 0.0
-        for other in range(one - _IMPACT_BINS, one):
-            total += pattern[other] / _IMPACT_BINS
-            doubt += 0.6 * unsure[_PATTERN_AT + other % bins] / _IMPACT_BINS
-        for index, size, part in (timing, pattern[one], unsure[_PATTERN_AT + one]), (strength, total, doubt):
-            bound = math.hypot(smallest[index], part)
+    pattern, parts = changes[_PATTERN_AT:], np.sqrt(unsure[_PATTERN_AT:])
+    mean, doubt = pattern[-_IMPACT_BINS:].mean(), parts[-_IMPACT_BINS:].mean()  # of the bins before `one`
+    for one in range(len(pattern)):
+        for index, size, part in (timing, pattern[one], parts[one]), (strength, mean, 0.6 * doubt):
+            bound = math.sqrt(smallest[index] ** 2 + part**2)
             if abs(size) / bound > change[index] / margin[index]:
                 change[index], margin[index] = abs(size), bound
+        mean += (pattern[one] - pattern[one - _IMPACT_BINS]) / _IMPACT_BINS
+        doubt += (parts[one] - parts[one - _IMPACT_BINS]) / _IMPACT_BINS
     return change, margin
