@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 _RETRY_S = 0.5
 # A batch has a fixed cost of about a millisecond, so a quiet worker waits for one to fill.
 _BATCH, _BATCH_BYTES, _BATCH_S = 256, 8 * 2**20, 0.25
+_LARGEST_BATCH = 4096  # a busy worker takes all that waits, as each message then costs less
 _LONGEST_SLEEP_S = 0.08  # the socket holds only so much
 _SLOW_LINK_S = 0.25
 _SIGNALS = (f"/{HELLO}", f"/{MARK}")
@@ -155,8 +156,10 @@ class Inbox:
         while True:
             exhausted, wait_s = not client.read(), due - time.monotonic()
             filled = max(len(self._arrived) / _BATCH, self._arrived_bytes / _BATCH_BYTES)
-            self.drained |= exhausted and not self.blocked
-            if filled >= 1 or wait_s < -_SLOW_LINK_S or (exhausted and (wait_s <= 0 or self.blocked)):
+            self.drained |= exhausted and filled < 1 and not self.blocked
+            is_full = len(self._arrived) >= _LARGEST_BATCH or self._arrived_bytes >= _BATCH_BYTES
+            is_due = filled >= 1 or wait_s <= 0 or self.blocked
+            if is_full or wait_s < -_SLOW_LINK_S or (exhausted and is_due):
                 break
             if exhausted and filled and self._in_flight.roomy:
                 # Waking for each message costs more than reading it, so sleep until the batch should be full.
