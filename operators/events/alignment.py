@@ -18,7 +18,7 @@ def align(envelopes: np.ndarray, template: np.ndarray | None = None) -> np.ndarr
 
 def shift(envelopes: np.ndarray, bins: np.ndarray) -> np.ndarray:
     """Move each cycle earlier."""
-    return irfft(rfft(envelopes) * _turns(bins), BINS)
+    return np.asarray(irfft(rfft(envelopes) * _turns(bins), BINS))
 
 
 def lags(envelopes: np.ndarray, template: np.ndarray | None) -> np.ndarray:
@@ -43,7 +43,7 @@ def from_strongest(envelopes: np.ndarray, cycle_deg: int) -> np.ndarray:
 def _pattern(envelopes: np.ndarray) -> np.ndarray:
     """The spectrum of the envelope's root, in which loud impacts and loud modes don't outvote the rest."""
     roots = np.sqrt(np.maximum(envelopes, 0))
-    return rfft(roots / (roots.mean(axis=-1, keepdims=True) + 1e-20)) * (_ORDERS >= _LEAST_ORDER)
+    return np.asarray(rfft(roots / (roots.mean(axis=-1, keepdims=True) + 1e-20))) * (_ORDERS >= _LEAST_ORDER)
 
 
 def _turns(bins: np.ndarray) -> np.ndarray:
@@ -51,7 +51,7 @@ def _turns(bins: np.ndarray) -> np.ndarray:
 
 
 def _best_lags(patterns: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    fits = irfft((patterns * reference.conj()).sum(axis=1), BINS)
+    fits = np.asarray(irfft((patterns * reference.conj()).sum(axis=1), BINS))
     best = fits.argmax(axis=1)
     before, peak, after = (fits[np.arange(len(fits)), (best + step) % BINS] for step in (-1, 0, 1))
     return best + (after - before) / (2 * (2 * peak - before - after) + 1e-20)

@@ -23,7 +23,7 @@ def strongest_line(envelopes: np.ndarray, lags: np.ndarray | None = None) -> tup
         return 0.0, 0.0
     levels = np.log(envelopes + 1e-20)
     levels = (levels - levels.mean(axis=0)).swapaxes(0, 1).reshape(-1, cycles * BINS)
-    spectrum = np.abs(rfft(levels)) ** 2
+    spectrum = np.abs(np.asarray(rfft(levels))) ** 2
     # What is tied to the cycle but drifts lies beside its harmonics, so only the places between them count.
     places = np.arange(cycles, (MOST_PER_CYCLE + 1) * cycles).reshape(-1, 5, cycles)[..., 3:-2]
     power = spectrum[:, places]
