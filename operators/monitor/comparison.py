@@ -14,12 +14,10 @@ from numpy.typing import NDArray
 
 from ...schemas.config.monitoring import AlertSettings
 from ...schemas.packing import State
-from ..conditions import Conditions
-from .baseline import Baseline
-from .margins import DOUBTS, SCALES, UNKNOWN_LOAD, scatters, thresholds
+from .deviation import SLOW, SUDDEN, Deviation
+from .margins import DOUBTS, scatters, thresholds
 from .measures.catalog import (
     BANDS,
-    DETAIL,
     GROUPS,
     IMPULSIVENESS,
     LEVEL,
@@ -38,58 +36,11 @@ MOST_BLOCKS = 9
 OUTLYING = 3.0  # standard deviations
 FAINT_DB = 13.0  # a band or an order this far under its whole is too faint for its rise to matter
 FAINT_VELOCITY_DB = 0.0  # and so is a velocity under 1 mm/s
-FIRING_BANDS = slice(BANDS.start + 2, BANDS.start + 4)  # 63 and 125 Hz
-SLOW, SUDDEN = range(2)
-_NAMED_FROM = np.array([*range(SINGLE.stop), DETAIL.start, PATTERN.start, PATTERN.start + 1])
-
-
-class Deviation(NamedTuple):
-    """One block against the baselines."""
-
-    values: Array
-    normal: Array  # NaN where a baseline is too young to judge by
-    drift: Array
-    errors: Array  # from normal plus drift, for young baselines too
-    scatter: Array
-    scales: Array
-    own_doubts: list[float]  # of each baseline about the recent past
-    doubts: Array  # by group, for SLOW and SUDDEN, with what is unknown of the conditions
-    judged: NDArray[np.bool_]  # for each named measure: whether it is there, and has a baseline
-
-
-def deviation(
-    baselines: list[Baseline], at: Conditions, values: Array, blocks: int, doubt: float
-) -> Deviation:
-    """`doubt` is about the conditions themselves."""
-    expected = [baseline.expect(at) for baseline in baselines]
-    normal = np.concatenate([one.normal for one in expected])
-    drift = np.concatenate([baseline.drift for baseline in baselines], dtype=float)
-    scatter = np.concatenate([baseline.scatter for baseline in baselines], dtype=float)
-    errors = values - normal - drift
-    for baseline, group in zip(baselines, GROUPS, strict=True):
-        if baseline.count < (3 * blocks if group == DETAIL else blocks) + 2:
-            normal[group] = np.nan
-    doubts = np.hypot([(one.normal_doubt, one.recent_doubt) for one in expected], doubt)
-    # Warming moves impacts through the cycle, which changes the pattern in jerks that no surface fits.
-    doubts[-1] = np.hypot(doubts[-1], 0.1 * at.cold_oil)
-    if at.load is None:
-        # A step in load shows in the levels. Without one, the finer measures stay sharper.
-        step = abs(errors[LEVEL]) / 4 + abs(errors[FIRING_BANDS].mean()) / 6
-        unknown = np.full(doubts.shape, UNKNOWN_LOAD)
-        unknown[2:, SUDDEN] *= min(1, 0.2 + step), min(1, 0.5 + step)
-        doubts = np.hypot(doubts, unknown)
-    judged = np.logical_or.reduceat(np.isfinite(values - normal), _NAMED_FROM)
-    return Deviation(
-        values,
-        normal,
-        drift,
-        errors,
-        scatter,
-        _scales(normal),
-        [one.recent_doubt for one in expected],
-        doubts,
-        judged,
-    )
+_GROUP_SIZES = np.array([group.stop - group.start for group in GROUPS])
+_SHAPE_AT, _PATTERN_AT = SINGLE.stop, PATTERN.start
+# The shape is an RMS over many bands, which scatter moves far less than it moves the worst of them.
+_NOISE_SHARES = np.repeat([1, 1, 0.3, 1], _GROUP_SIZES)
+_IMPACT_BINS = 12  # about as long as an impact rings
 
 
 class Comparison(NamedTuple):
@@ -166,30 +117,6 @@ def is_outlier(block: Deviation, settings: AlertSettings) -> bool:
     unsure = (OUTLYING * _NOISE_SHARES * block.scatter) ** 2 + doubts_db**2
     change, margin = _named(errors, unsure, thresholds(settings).sudden)
     return bool((np.abs(change) > margin).any())
-
-
-_GROUP_SIZES = np.array([group.stop - group.start for group in GROUPS])
-_SHAPE_AT, _PATTERN_AT = SINGLE.stop, PATTERN.start
-# The shape is an RMS over many bands, which scatter moves far less than it moves the worst of them.
-_NOISE_SHARES = np.repeat([1, 1, 0.3, 1], _GROUP_SIZES)
-_IMPACT_BINS = 12  # about as long as an impact rings
-
-
-def _scales(normal: Array) -> Array:
-    """Conditions move impacts in time, which changes the pattern most where it is steep."""
-    scales = SCALES.copy()
-    _add_steepness(normal[PATTERN], scales[PATTERN])
-    return scales
-
-
-@numba.njit(cache=True)
-def _add_steepness(pattern: Array, scales: Array) -> None:
-    for one in range(len(pattern)):
-        steepest = 0.0
-        for other in range(one - 4, one):
-            step = abs(pattern[other + 1] - pattern[other])
-            steepest = step if step > steepest else steepest
-        scales[one - 2] += steepest / 2
 
 
 @numba.njit(cache=True, error_model="numpy")

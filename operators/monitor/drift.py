@@ -8,8 +8,9 @@ import numpy as np
 from ...schemas.packing import State
 from ...schemas.signals import SECOND
 from ..alerts.latch import CRITICAL, QUIET, WARNING
-from .comparison import Comparison, Deviation
+from .comparison import Comparison
 from .detector import ChangeDetector
+from .deviation import Deviation
 from .measures.catalog import LEVEL, SHAPE, Array
 
 CALM = 0.75  # of a margin

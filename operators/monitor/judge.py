@@ -15,7 +15,8 @@ from ..diagnosis.verdict import Verdict
 from . import wording
 from .baseline import BY_SPEED
 from .blocks import Block
-from .comparison import SUDDEN, Comparison, Deviation, deviation, is_outlier
+from .comparison import Comparison, is_outlier
+from .deviation import SUDDEN, Deviation, deviation
 from .limits import LimitCheck
 from .margins import blocks_to_confirm
 from .measures.catalog import DETAIL, LEVEL, Array

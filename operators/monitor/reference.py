@@ -10,7 +10,7 @@ from ...schemas.packing import State
 from ...schemas.signals import SECOND
 from ..conditions import Conditions
 from .baseline import BY_SPEED, Baseline
-from .comparison import Deviation
+from .deviation import Deviation
 from .margins import DOUBTS, SCALES, UNKNOWN_LOAD, new_baselines
 from .measures.catalog import GROUPS, LEVEL, LEVELS, MOTION, Array
 from .measures.pattern import Pattern

@@ -10,7 +10,8 @@ from ...schemas.tables import Row
 from ...schemas.tables.alerts import BroadbandRow, MeasureRow
 from ..conditions import Conditions
 from .blocks import Block
-from .comparison import Comparison, Deviation
+from .comparison import Comparison
+from .deviation import Deviation
 from .measures.broadband import Squares
 from .measures.catalog import NAMED, NAMES, SHAPE, SINGLE, UNITS, Array, in_units
 

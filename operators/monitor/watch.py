@@ -9,7 +9,8 @@ from ..alerts.latch import QUIET
 from ..alerts.updates import AlertUpdate
 from ..conditions import LONGEST_PAUSE_S, Duty
 from . import wording
-from .comparison import Comparison, Deviation, RecentBlocks
+from .comparison import Comparison, RecentBlocks
+from .deviation import Deviation
 from .drift import Drift, News
 from .margins import blocks_to_confirm
 from .measures.catalog import IMPULSIVENESS, LEVEL

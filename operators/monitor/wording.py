@@ -7,7 +7,8 @@ import numpy as np
 from ...schemas.config.monitoring import Limit
 from ..alerts.latch import CRITICAL
 from ..alerts.updates import Cause, Shift
-from .comparison import Comparison, Deviation
+from .comparison import Comparison
+from .deviation import Deviation
 from .drift import CALM, Drift
 from .measures.catalog import (
     BANDS,

@@ -1,0 +1,91 @@
+"""How far one block is from its channel's baselines, and how sure they are."""
+
+from typing import NamedTuple
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from ..conditions import Conditions
+from .baseline import Baseline
+from .margins import SCALES, UNKNOWN_LOAD
+from .measures.catalog import (
+    BANDS,
+    DETAIL,
+    GROUPS,
+    LEVEL,
+    PATTERN,
+    SINGLE,
+    Array,
+)
+
+SLOW, SUDDEN = range(2)
+WARMING_DOUBT = 0.1
+FIRING_BANDS = slice(BANDS.start + 2, BANDS.start + 4)  # 63 and 125 Hz
+FULL_STEP_LEVEL_DB, FULL_STEP_FIRING_DB = 4.0, 6.0  # changes that may each mean any step in load
+HIDDEN_STEPS = np.array(
+    [0.2, 0.5]
+)  # shares of the load that the levels may not show: for detail, for pattern
+_NAMED_FROM = np.array([*range(SINGLE.stop), DETAIL.start, PATTERN.start, PATTERN.start + 1])
+
+
+class Deviation(NamedTuple):
+    """One block against the baselines."""
+
+    values: Array
+    normal: Array  # NaN where a baseline is too young to judge by
+    drift: Array
+    errors: Array  # from normal plus drift, for young baselines too
+    scatter: Array
+    scales: Array
+    own_doubts: list[float]  # of each baseline about the recent past
+    doubts: Array  # by group, for SLOW and SUDDEN, with what is unknown of the conditions
+    judged: NDArray[np.bool_]  # for each named measure: whether it is there, and has a baseline
+
+
+def deviation(
+    baselines: list[Baseline], at: Conditions, values: Array, blocks: int, doubt: float
+) -> Deviation:
+    """`doubt` is about the conditions themselves."""
+    expected = [baseline.expect(at) for baseline in baselines]
+    normal = np.concatenate([one.normal for one in expected])
+    drift = np.concatenate([baseline.drift for baseline in baselines], dtype=float)
+    scatter = np.concatenate([baseline.scatter for baseline in baselines], dtype=float)
+    errors = values - normal - drift
+    for baseline, group in zip(baselines, GROUPS, strict=True):
+        # The shape has many measures, whose scatter takes longer to learn.
+        if baseline.count < (3 * blocks if group == DETAIL else blocks) + 2:
+            normal[group] = np.nan
+    own_doubts = [one.recent_doubt for one in expected]
+    doubts = np.hypot([(one.normal_doubt, one.recent_doubt) for one in expected], doubt)
+    # Warming moves impacts through the cycle, which changes the pattern in jerks that no surface fits.
+    doubts[-1] = np.hypot(doubts[-1], WARMING_DOUBT * at.cold_oil)
+    if at.load is None:
+        doubts = np.hypot(doubts, _load_doubts(errors))
+    judged = np.logical_or.reduceat(np.isfinite(values - normal), _NAMED_FROM)
+    return Deviation(values, normal, drift, errors, scatter, _scales(normal), own_doubts, doubts, judged)
+
+
+def _load_doubts(errors: Array) -> Array:
+    """The doubts from an unknown load. Without a step in the levels, the finer measures stay sharper."""
+    step = abs(errors[LEVEL]) / FULL_STEP_LEVEL_DB + abs(errors[FIRING_BANDS].mean()) / FULL_STEP_FIRING_DB
+    doubts = np.full((len(GROUPS), 2), UNKNOWN_LOAD)
+    doubts[-2:, SUDDEN] *= np.minimum(1, HIDDEN_STEPS + step)
+    return doubts
+
+
+def _scales(normal: Array) -> Array:
+    """Conditions move impacts in time, which changes the pattern most where it is steep."""
+    scales = SCALES.copy()
+    _add_steepness(normal[PATTERN], scales[PATTERN])
+    return scales
+
+
+@numba.njit(cache=True)
+def _add_steepness(pattern: Array, scales: Array) -> None:
+    for one in range(len(pattern)):
+        steepest = 0.0
+        for other in range(one - 4, one):
+            step = abs(pattern[other + 1] - pattern[other])
+            steepest = step if step > steepest else steepest
+        scales[one - 2] += steepest / 2
