@@ -1,6 +1,8 @@
 """Payloads to messages and back. A payload is a JSON object or a MessagePack map."""
 
 import base64
+import struct
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, Literal
 
@@ -65,9 +67,16 @@ def _reading(value: Any) -> float | None:
     return None if value is UNSET else to_reading(value)
 
 
+def _floats(numbers: Sequence[float | None]) -> np.ndarray:
+    try:
+        return np.frombuffer(struct.pack(f"{len(numbers)}d", *numbers))  # twice as fast as numpy
+    except struct.error:  # null, which becomes NaN
+        return np.array(numbers, np.float64)
+
+
 def _samples(frame: _FramePayload, *, is_json: bool) -> np.ndarray:
     if isinstance(frame.samples, list):
-        return np.fromiter(frame.samples, np.float64, len(frame.samples))
+        return _floats(frame.samples)
     if frame.dtype is None:
         raise InputError("`samples` as bytes need `dtype`: 'int16' or 'float32'")
     if is_json and looks_like_hex(base64.b64encode(frame.samples[:96]).decode()):
@@ -86,7 +95,8 @@ def decode(topic: str, payload: bytes) -> Message:
     if source.channel is None:
         crank: _CrankPayload = parse(payload, _CrankPayload)
         t_us, rpm, load = _time_us(crank.t), _reading(crank.rpm), _reading(crank.load)
-        return make_crank(source.engine, t_us, rpm=rpm, load=load, teeth_s=crank.teeth, cam_s=crank.cam)
+        teeth_s = crank.teeth and np.fromiter(crank.teeth, np.float64, len(crank.teeth))
+        return make_crank(source.engine, t_us, rpm=rpm, load=load, teeth_s=teeth_s, cam_s=crank.cam)
     frame: _FramePayload = parse(payload, _FramePayload)
     return make_frame(
         source.engine,
