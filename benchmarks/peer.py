@@ -4,6 +4,7 @@ import threading
 import time
 from collections import defaultdict
 from functools import cache
+from itertools import islice
 from operator import itemgetter
 
 import fast_vmdpy
@@ -54,18 +55,34 @@ def trained(rpm=1600, rate_hz=25_600):
     return package, seconds, RandomForestClassifier(random_state=0).fit(vectors, labels)
 
 
-def engines_a_core(load):
-    """From MQTT to Parquet, by this thread's CPU time. It keeps no state on disk and watches no drift."""
+def analyser(rpm, rate_hz):
+    """A function from a batch's engines and windows to their labels."""
+    package, _, forest = trained(rpm, rate_hz)
+    return lambda _, windows: forest.predict([features(window.astype(float), package) for window in windows])
+
+
+def engines_a_core(load, analyse, batch=BATCH, batches=1):
+    """From MQTT to Parquet, by this thread's CPU time. It keeps no state on disk."""
+    seconds = 2 + batch * batches * 120 / load.rpm / load.engines
     with Mosquitto(folder := scratch(), persistent=False) as broker:
-        playing = threading.Thread(target=load.play, args=(Wire(broker.port), 5, 10))
-        window_s = _cpu_for_each_window(broker.port, playing.start, load, folder / "windows.parquet")
+        playing = threading.Thread(target=load.play, args=(Wire(broker.port), seconds, 10))
+        windows, rows = _windows(broker.port, playing.start, load), []
+        next(windows)
+        began = time.thread_time()
+        for _ in range(batches):
+            engines, times, signals = zip(*islice(windows, batch), strict=True)
+            columns = {"engine": engines, "start": times, "rms": [signal.std() for signal in signals]}
+            rows.append(pa.table(columns | {"label": analyse(engines, signals)}))
+        pq.write_table(pa.concat_tables(rows), folder / "windows.parquet")
+        window_s = (time.thread_time() - began) / (batch * batches)
+        windows.close()
         playing.join()
     return 120 / load.rpm / window_s
 
 
-def _cpu_for_each_window(port, start_load, load, path):
-    package, _, forest = trained(load.rpm, load.rate_hz)
-    buffers, speeds, rows = defaultdict(lambda: np.empty(0)), {}, []
+def _windows(port, start_load, load):
+    """The engine, time and samples of each cycle."""
+    buffers, speeds, cut = defaultdict(lambda: np.empty(0, np.float32)), {}, []
 
     def on_message(_client, _data, message):
         engine, fields = message.topic.split("/")[1], load.codec.decode(message.payload)
@@ -73,26 +90,22 @@ def _cpu_for_each_window(port, start_load, load, path):
             speeds[engine] = fields["rpm"]
             return
         samples = fields["samples"]
-        samples = np.array(samples) if isinstance(samples, list) else np.frombuffer(samples, "<i2")
-        buffers[engine] = np.append(buffers[engine], samples * fields["scale"])
+        samples = np.array(samples, "f4") if isinstance(samples, list) else np.frombuffer(samples, "<i2")
+        buffers[engine] = np.concatenate([buffers[engine], samples * np.float32(fields["scale"])])
         while engine in speeds and len(buffers[engine]) >= (
             length := round(120 / speeds[engine] * fields["rate"])
         ):
-            window, buffers[engine] = np.split(buffers[engine], [length])
-            rows.append((engine, fields["t"], window.std(), features(window, package)))
+            cut.append((engine, fields["t"], buffers[engine][:length]))
+            buffers[engine] = buffers[engine][length:]
 
     client = Client(CallbackAPIVersion.VERSION2)
     client.on_message, client.on_subscribe = on_message, lambda *_: start_load()
     client.connect("127.0.0.1", port)
     client.subscribe("crankwatch/#", 1)
-    while not rows:
-        client.loop()
-    began, before = time.thread_time(), len(rows)
-    while len(rows) < before + BATCH:
-        client.loop()
-    engines, times, levels, vectors = zip(*rows, strict=True)
-    pq.write_table(
-        pa.table({"engine": engines, "start": times, "rms": levels, "label": forest.predict(vectors)}), path
-    )
-    client.disconnect()
-    return (time.thread_time() - began) / (len(rows) - before)
+    try:
+        while True:
+            client.loop()
+            yield from cut
+            cut.clear()
+    finally:
+        client.disconnect()

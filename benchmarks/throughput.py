@@ -1,5 +1,6 @@
-"""What one core does from MQTT to Parquet, beside the peer pipeline. All engines are simulated."""
+"""What one core does from MQTT to Parquet, beside two peer pipelines. All engines are simulated."""
 
+import math
 import multiprocessing
 import threading
 import time
@@ -10,7 +11,7 @@ from unittest.mock import patch
 
 import numpy as np
 
-from benchmarks import peer
+from benchmarks import fair_peer, peer
 from crankwatch.operators.diagnosis.diagnosers import Diagnosers
 from crankwatch.operators.pipeline import Pipeline
 from crankwatch.schemas.broker import Broker
@@ -23,46 +24,79 @@ from crankwatch.stream.worker import Worker
 from tests.support.harness import Mosquitto, Run, count, least_s, run_parts, scratch
 from tests.support.load import Load, Wire, model_file
 
-SETTLE_S, MEASURE_S = 10, 40
+SETTLE_S, MEASURE_S = 20, 40
+SETTLE_PACE = 0.6  # a new engine costs more, as its valves are timed with no rest until they have a baseline
+AIM = 0.9  # of a core
+
+
+def share_of_a_core(engines, seconds, speed=1.0, method="hybrid", **kind):
+    """Play a fleet to `crankwatch run` at `speed` times real time. None if that falls behind."""
+    folder, load = scratch(), Load(engines, **kind)
+    options = ("--model", model_file(load.rpm, load.rate_hz, method)) if method else ()
+    with Mosquitto(folder, persistent=False) as broker, Run(broker.url, folder / "r", *options) as worker:
+        load.play(wire := Wire(broker.port), SETTLE_S, SETTLE_PACE * speed)
+        before_s, began = worker.cpu_s(), time.monotonic()
+        load.play(wire, seconds * speed, speed)
+        cpu_s, played_s = worker.cpu_s() - before_s, time.monotonic() - began
+        assert worker.stop() == 0
+    has_all = (count(folder / "r", "windows") or 0) > 0.995 * load.cycles - 2 * engines
+    return cpu_s / seconds if has_all and played_s < 1.02 * seconds else None
 
 
 @cache
-def engines_a_core(engines, speed=1.0, **kind):
-    """Play a fleet to `crankwatch run`, check that it kept up, and scale by the share of a core it took."""
-    folder, load = scratch(), Load(engines, **kind)
-    with (
-        Mosquitto(folder, persistent=False) as broker,
-        Run(broker.url, folder / "r", "--model", model_file(load.rpm, load.rate_hz)) as worker,
-    ):
-        load.play(wire := Wire(broker.port), SETTLE_S, speed)
-        before_s = worker.cpu_s()
-        load.play(wire, MEASURE_S * speed, speed)
-        share = (worker.cpu_s() - before_s) / MEASURE_S
-        assert worker.stop() == 0
-    assert count(folder / "r", "windows") > 0.995 * load.cycles - 2 * engines, "it fell behind"
-    ours, theirs = engines * speed / share, peer.engines_a_core(Load(8, **kind))
+def capacity(trials=1, seconds=MEASURE_S, **kind):
+    """The largest fleet that kept up in so many trials, and its share of a core. It tries until one does."""
+    pilot = share_of_a_core(10, 4, speed=5, **kind)  # a quick first guess: as much signal as from 50 engines
+    engines, too_many, best = round(AIM * 50 / pilot) if pilot else 25, math.inf, None
+    while engines and (best is None or (trials > 0 and engines > 1.05 * best[0])):
+        share, trials = share_of_a_core(engines, seconds, **kind), trials - 1
+        print(f"  {engines} engines: {f'{share:.0%} of a core' if share else 'fell behind'}")
+        if share:
+            best, engines = (engines, share), round(min(AIM * engines / share, (engines + too_many) / 2))
+        else:
+            too_many, engines = engines, (engines + best[0]) // 2 if best else int(0.7 * engines)
+    if best is None:
+        raise SystemExit("This machine can't keep up with one engine")
+    return best
+
+
+def row(trials=1, seconds=MEASURE_S, method="hybrid", **kind):
+    engines, share = capacity(trials, seconds, method=method, **kind)
+    load, ours = Load(1, **kind), engines / share
     print(
-        f"{engines:>5} engines, {load.rpm} rpm, {load.rate_hz / 1000:g} kHz, "
-        f"{'JSON' if kind.get('json') else 'int16'}{', tooth times' if kind.get('teeth') else ''}"
-        f"{f', at {speed:g} of real time' if speed != 1 else ''}: {share:.1%} of a core, so {ours:.0f} "
-        f"engines a core. The peer pipeline: {theirs:.2f}. Ratio {ours / theirs:.0f}."
+        f"{method or 'No model'}, {load.rpm} rpm, {load.rate_hz / 1000:g} kHz, "
+        f"{'JSON' if kind.get('json') else 'int16'}{', tooth times' if kind.get('teeth') else ''}: "
+        f"{engines} engines kept up on {share:.0%} of a core, which scales to {ours:.0f} on a whole one."
     )
-    return ours
+    if method == "hybrid":
+        theirs = peer.engines_a_core(Load(40, **kind), fair_peer.analyser(load.rpm, load.rate_hz), 256, 16)
+        print(f"  The same work in numpy and scipy: {theirs:.0f} engines a core. Ratio {ours / theirs:.1f}.")
+    elif method == "ivmd-rf":
+        theirs = peer.engines_a_core(Load(8, **kind), peer.analyser(load.rpm, load.rate_hz))
+        print(f"  Full VMD from PyPI: {theirs:.2f} engines a core. Ratio {ours / theirs:.0f}.")
+
+
+def short():
+    """The first row of `headline` in about two minutes, and less exactly."""
+    row(trials=1, seconds=15)
 
 
 def headline():
-    engines_a_core(500)
-    engines_a_core(200, json=True)
+    row(trials=4)
+    row(json=True)
+    row(teeth=True)
+    row(method="ivmd-rf")
+    row(method=None)
 
 
 def others():
-    engines_a_core(1)
-    engines_a_core(100)
-    engines_a_core(2000, speed=0.2)
-    engines_a_core(200, teeth=True)
-    engines_a_core(200, rpm=713, rate_hz=10_000)
-    engines_a_core(200, rpm=2293, rate_hz=51_200)
-    engines_a_core(100, rpm=6997, rate_hz=25_600)
+    row(rpm=713, rate_hz=10_000)
+    row(rpm=2293, rate_hz=51_200)
+    row(rpm=6997, rate_hz=25_600)
+    for engines, speed in (1, 1), (100, 1), (2000, 0.1):
+        share = share_of_a_core(engines, MEASURE_S, speed)
+        result = f"{share:.1%} of a core" if share else "fell behind"
+        print(f"{engines} engines at {speed:g} of real time: {result}")
 
 
 def lengths():
@@ -79,6 +113,12 @@ def lengths():
     for prime, fast in [(439, 432), (1931, 1920), (4391, 4374)]:
         slow_s, fast_s = (least_s(partial(analyse, length), 5) * length for length in (prime, fast))
         print(f"A window of {prime} samples costs {slow_s / fast_s:.2f} times one of {fast}")
+
+
+def busy_fleet():
+    """The number of engines that take 70% of a core."""
+    engines, share = capacity(1, MEASURE_S, method="hybrid")
+    return round(0.7 * engines / share)
 
 
 def run_here(engines, wrappers):
@@ -110,7 +150,7 @@ def latency():
         return timed
 
     delays_s = []
-    for engines in (round(0.7 * engines_a_core(500)), 10):
+    for engines in (busy_fleet(), 10):
         run_here(engines, {(Pipeline, "process"): timing})
         median, worst = np.quantile(delays_s, [0.5, 0.99]) * 1000
         print(f"Last sample to verdict, {engines} engines: median {median:.0f} ms, 99% within {worst:.0f} ms")
@@ -122,7 +162,7 @@ def steps():
     names = {
         (Inbox, "receive"): "reading MQTT",
         (Worker, "_take"): "decoding and ordering",
-        (Pipeline, "_cut"): "cutting",
+        (Pipeline, "_cut_into_cycles"): "cutting",
         (Diagnosers, "diagnose"): "IVMD, features and forest",
         (Pipeline, "process"): "monitor and rows",
         (Worker, "_commit"): "commit",
@@ -142,10 +182,10 @@ def steps():
 
         return timed
 
-    run_here(500, {method: partial(timing, name) for method, name in names.items()})
+    run_here(busy_fleet(), {method: partial(timing, name) for method, name in names.items()})
     each = (f"{name} {1e6 * spent_s[name] / sum(windows):.0f}" for name in names.values())
     print(f"Microseconds a window: {', '.join(each)}; all {1e6 * spent_s.total() / sum(windows):.0f}")
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, headline, latency, steps, others, lengths)
+    run_parts(__doc__, short, headline, latency, steps, others, lengths)

@@ -67,7 +67,7 @@ def agreement():
 
 
 def speed_up(signal):
-    """Print a row, and give the float32 speed-up over the peer that is fastest for an iteration."""
+    """Print a row, and give the speed-ups in float64 and float32 over the peer with the fastest iteration."""
     long = len(signal) in LONG_LENGTHS
     timed = {}
     for name, peer in PEERS.items():
@@ -85,7 +85,7 @@ def speed_up(signal):
         f"{seconds / single:>7.0f}{double * 1e3:>12.3f}{seconds / double:>7.0f}",
         flush=True,
     )
-    return seconds / single
+    return seconds / double, seconds / single
 
 
 def speed():
@@ -95,11 +95,13 @@ def speed():
         print("CRANKWATCH_DATA is not set, so the signal is simulated.")
         signal = soundfile.read(write_wav(scratch() / "a.wav", 0.1))[0]
     print("      N iterations fastest peer       ms  float32 ms  times  float64 ms  times")
-    cycles, long = ([speed_up(signal[:n]) for n in lengths] for lengths in (CYCLE_LENGTHS, LONG_LENGTHS))
-    print(
-        f"float32: {np.median(cycles):.0f} times in the median over cycle lengths, "
-        f"{min(cycles):.0f} at the worst of them, {min(cycles + long):.0f} at the worst of all"
-    )
+    found = np.array([speed_up(signal[:n]) for n in CYCLE_LENGTHS + LONG_LENGTHS])
+    for name, ratios in zip(("float64, as the peers", "float32 against their float64"), found.T, strict=True):
+        cycles = ratios[: len(CYCLE_LENGTHS)]
+        print(
+            f"In {name}: {np.median(cycles):.0f} times in the median over cycle lengths, "
+            f"{cycles.min():.0f} at the worst of them, {ratios.min():.0f} at the worst of all"
+        )
 
 
 @kernel

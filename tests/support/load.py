@@ -42,13 +42,13 @@ def labelled_windows(rpm=1600, rate_hz=25_600, labels=None, engines=8):
     return windows, truth
 
 
-def trained_model(**options):
-    return train(*labelled_windows(**options), simulated=True)
+def trained_model(method="hybrid", **options):
+    return train(*labelled_windows(**options), method=method, simulated=True)
 
 
 @cache
-def model_file(rpm=1600, rate_hz=25_600):
-    save_model(trained_model(rpm=rpm, rate_hz=rate_hz), path := scratch() / "model")
+def model_file(rpm=1600, rate_hz=25_600, method="hybrid"):
+    save_model(trained_model(method, rpm=rpm, rate_hz=rate_hz), path := scratch() / "model")
     return path
 
 
