@@ -38,7 +38,8 @@ def engines(results: Results) -> pl.DataFrame:
     )
     if results.until:
         first = pl.min_horizontal("first_heard", "first_window", "last_window", "state_time")
-        known = known.filter((first < results.until).fill_null(True))
+        listed = results.history("listings").select("engine").unique().collect()["engine"]
+        known = known.filter((first < results.until).fill_null(pl.col("engine").is_in(listed.implode())))
     marked = Results(results.folder).scan("simulated").collect()["engine"]
     return known.with_columns(
         simulated_signal=pl.col("engine").is_in(marked.implode()),
@@ -65,9 +66,10 @@ def check_choice(results: Results) -> None:
         )
 
 
-def natural(column: str) -> pl.Expr:
+def natural(text: str | pl.Expr) -> pl.Expr:
     """A sort key by which `site 2` comes before `site 10`."""
-    padded = pl.col(column).str.to_lowercase().str.replace_all("[0-9]+", "0" * 12 + "${0}")
+    lower = (pl.col(text) if isinstance(text, str) else text).str.to_lowercase()
+    padded = lower.str.replace_all("[0-9]+", "0" * 12 + "${0}")
     return padded.str.replace_all("0*([0-9]{12})", "${1}")
 
 

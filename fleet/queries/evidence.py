@@ -22,12 +22,10 @@ def _distance() -> pl.Expr:
 def shifts(engine: Results, alert: dict[str, Any]) -> pl.DataFrame:
     """How far each measure last stood from its baseline under an alert, the furthest first.
 
-    An alert from the crank or one cylinder has no shifts, and gets those of another alert of its time.
+    An alert from the crank or one cylinder has none. Its evidence is in `causes`.
     """
-    time, own = pl.col("time"), pl.col("alert") == alert["id"]
-    moved = engine.history("shifts", min(alert["since"], alert["raised"]))
-    moved = moved.filter(own | (time <= (alert["cleared"] or time))).filter(own | ~own.any())
-    return moved.filter(time == time.max()).sort(-_distance()).collect()
+    moved = engine.history("shifts", min(alert["since"], alert["raised"])).filter(alert=alert["id"])
+    return moved.filter(pl.col("time") == pl.max("time")).sort(-_distance()).collect()
 
 
 @remembered

@@ -93,10 +93,21 @@ def measure_trends(results: Results, table: str = "measures", every: str = "1d")
 
 
 def trends(results: Results, every: str = "1d") -> pl.DataFrame:
-    """For each engine and span of time: its hours, and its mean speed, load, level, health and velocity."""
+    """For each engine and span of time: its hours, and its mean speed, load, level, health and velocity.
+
+    As in the worklist, level and velocity are the strongest channel's, and health is the worst channel's.
+    """
     step, zone, key = to_interval(every), results.zone.key, ["engine", "time"]
     rows = bucketed(results, step, zone)
-    means = rows.group_by(key).agg(*map(mean, MEANS), pl.max("rms_max"), simulated(results).any())
+    means = (
+        rows.group_by(*key, "channel")
+        .agg(*map(mean, MEANS), pl.sum("windows"), pl.max("rms_max"), simulated(results).any())
+        .group_by(key)
+        .agg(
+            *(mean("rpm"), mean("load"), pl.max("rms"), pl.min("health"), mean("confidence")),
+            *(pl.max("rms_max"), pl.any("simulated")),
+        )
+    )
     with results.reading():
         velocity = (
             results.scan("broadband")

@@ -1,7 +1,8 @@
 """Values as people read them."""
 
+import re
 from contextvars import ContextVar
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -9,6 +10,7 @@ from ..times import now
 
 NOTHING = "–"
 ZONE: ContextVar[ZoneInfo] = ContextVar("zone")  # of the page that is being written
+_TIME_IN_TEXT = re.compile(r"(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d) UTC")  # as `format_time` writes it
 
 
 def when(time: datetime | None, seconds: bool = False) -> str:
@@ -16,6 +18,18 @@ def when(time: datetime | None, seconds: bool = False) -> str:
         return NOTHING
     time = time.astimezone(ZONE.get())
     return f"{time.day} {time:%b %Y %H:%M}{f':{time:%S}' if seconds else ''}"
+
+
+def in_zone(message: str) -> str:
+    """A worker's message, with its times in the page's time zone like all others."""
+
+    def converted(match: re.Match[str]) -> str:
+        try:
+            return when(datetime.fromisoformat(match[1]).replace(tzinfo=UTC), seconds=True)
+        except (ValueError, OverflowError):  # a message may quote a refused payload
+            return match[0]
+
+    return _TIME_IN_TEXT.sub(converted, message)
 
 
 def local(time: datetime | None, precision: str = "seconds") -> str:
@@ -88,5 +102,5 @@ def step(row: dict[str, Any]) -> str:
 
 FILTERS = {
     each.__name__: each
-    for each in (when, local, words, hours, ago, percent, number, size, counted, shift, step)
+    for each in (when, in_zone, local, words, hours, ago, percent, number, size, counted, shift, step)
 }

@@ -127,6 +127,7 @@ def engine_view(engine: Results, alert_id: str | None = None) -> View:
         "alert_count": alerts.height,
         "alert": alert,
         "shifts": moved,
+        "causes": causes(engine).filter(alert=alert["id"]).to_dicts() if alert else [],
         "similar": similar_findings(engine, alert).head(_SIMILAR_SHOWN).to_dicts() if alert else [],
         "timeline": engine_timeline(engine),
         "verdicts": verdict_hours(engine).to_dicts(),

@@ -19,6 +19,13 @@ def test_channels_share_their_hours(plant):
     assert fleet.fault_hours(results).rows() == [("a", "misfire", True, 0.5)]
 
 
+def test_a_day_has_the_level_and_health_of_the_worklist_on_several_channels(plant):
+    plant.run("a", range(10), channel="head", rms=12, health=1)
+    plant.run("a", range(10), channel="block", rms=4, health=0.25)
+    for question in (fleet.trends, fleet.worst_engines):
+        assert question(plant.results()).select("rms", "health").rows() == [(12, 0.25)]
+
+
 @pytest.mark.parametrize(("every", "rows"), [("1d", 5), ("7h", 5), ("30m", 10), ("52w", 1)])
 def test_trends_add_up_at_any_step(plant, every, rows):
     plant.run(

@@ -49,13 +49,11 @@ def test_an_alert_comes_with_its_own_baseline_and_the_largest_shift_first(busy):
     assert (entry["start"], baseline["start"]) == (busy.time(100), busy.time(1))
 
 
-def test_a_fault_alert_with_no_shifts_shows_what_moved_while_it_was_open(busy):
-    busy.alert("worn", 90, kind="fault")
-    busy.alert("worn", 10, kind="limit")
-    busy.alert("worn", 20, "cleared", kind="limit")
-    worn = busy.results(engine="worn")
-    counts = {alert["kind"]: shifts(worn, alert).height for alert in fleet.alert_history(worn).to_dicts()}
-    assert counts == {"drift": 2, "fault": 2, "limit": 0}
+def test_an_engine_that_was_never_heard_is_not_missed_before_it_was_listed(plant):
+    plant.run("old", range(-60, 60))
+    plant.listing("new")
+    before, after = (fleet.worst_engines(plant.results(until=plant.time(minute))) for minute in (-1, 1))
+    assert (before["engine"].to_list(), after["engine"].to_list()) == (["old"], ["new", "old"])
 
 
 def test_cylinders_are_named_only_with_a_cam_mark(plant):

@@ -25,9 +25,10 @@ def measures(engine: Results) -> dict[str, list[str]]:
     start, end = period(engine)
     last_run = min([end, *latest(engine)["last_window"]])
     last_day = engine.replace(since=max(start, last_run - DAY))
+    unit_first = pl.col("measure").str.replace(r"([\d.]+) (k?Hz)", "$2 $1")  # 700 Hz comes before 1 kHz
     with engine.reading():
         names = pl.collect_all(
-            readings(last_day, table).select(pl.col("measure").unique()).sort(natural("measure"))
+            readings(last_day, table).select(pl.col("measure").unique()).sort(natural(unit_first))
             for table in SOURCES
         )
     return {table: own["measure"].to_list() for table, own in zip(SOURCES, names, strict=True) if own.height}
@@ -70,7 +71,7 @@ def _chart(engine: Results, table: str, rows: pl.DataFrame, step: timedelta, by_
             (line("normal from", edges, "low"), line("to", edges, "high")) if edges["low"].count() else None
         )
     y = axis_around(*(each.ys for each in (*lines, *(band or ()))), [limit.at for limit in limits])
-    title = ", ".join(filter(None, (words(measure), unit, channel and f"channel {channel}")))
+    title = ", ".join(filter(None, (words(measure) if table == "events" else measure, unit, channel and f"channel {channel}")))
     if by_load:
         x = Axis(0, axis_around(100 * rows["load"].to_numpy(), [100]).high, "% load")
         return Chart(title, "load", x, y, lines, (), limits, band)

@@ -5,7 +5,7 @@ from crankwatch import fleet
 from crankwatch.fleet.queries import records
 from crankwatch.fleet.web.charts import signals, spectra, svg
 from crankwatch.fleet.web.charts.timelines import engine_timeline
-from crankwatch.fleet.web.charts.trends import trend_charts
+from crankwatch.fleet.web.charts.trends import measures, trend_charts
 from crankwatch.fleet.web.views import leading_alert, signal_view
 
 
@@ -46,6 +46,14 @@ def test_a_trend_has_its_margin_or_its_limits(studied):
         ("cylinder A2", 9.5),
         ("cylinder A2", 30),
     ]
+
+
+def test_bands_are_offered_from_low_to_high(plant):
+    bands = [f"level around {band}" for band in ("63 Hz", "700 Hz", "1 kHz", "1.4 kHz", "11 kHz")]
+    plant.run("a", range(10))
+    for band in reversed(bands):
+        plant.measure("a", [5], band, 1)
+    assert measures(plant.results(engine="a"))["measures"] == bands
 
 
 def test_an_alerts_record_shows_its_impact_at_the_right_angle_above_the_baseline(studied):

@@ -12,9 +12,10 @@ from crankwatch.fleet.times import now
 from crankwatch.fleet.web.api import QUESTIONS
 from crankwatch.fleet.web.guard import read_users
 from crankwatch.fleet.web.server import serving
+from crankwatch.schemas.tables.alerts import CauseRow
 from crankwatch.schemas.tables.notifications import DestinationRow
 from crankwatch.schemas.tables.signal import RejectRow
-from crankwatch.schemas.times import to_microseconds
+from crankwatch.schemas.times import format_time, to_microseconds
 from tests.fleet.web.addresses import PAGES
 
 TOKEN = "a token of some length"
@@ -53,6 +54,38 @@ def test_every_page_and_question_answers(client, request, state):
             "/engine/signal?name=fine",
         ]
     assert {page: client.get(page).status_code for page in pages} == dict.fromkeys(pages, 200)
+
+
+def test_what_moved_is_the_evidence_of_the_alert_itself(client, studied):
+    fault = studied.alert("worn", 90, kind="fault")
+    studied.rows += [
+        CauseRow("worn", fault, studied.us(90), "A1", part, False, "Its exhaust is cold", "Look")
+        for part in ("combustion", "sensor")
+    ]
+    studied.commit()
+
+    def moved(alert):
+        return client.get(f"/engine?name=worn&alert={alert}").text.split('id="evidence"')[1].split("<sec")[0]
+
+    assert "Its exhaust is cold <small>Cylinder A1: combustion or Cylinder A1: sensor" in moved(fault)
+    assert ("overall level" in moved(fault), "overall level" in moved("worn-drift")) == (False, True)
+
+
+@pytest.mark.parametrize("page", ["/?site=North", "/engine?name=worn", "/history?site=North"])
+def test_a_time_within_a_message_is_in_the_zone_of_the_page(client, studied, page):
+    studied.alert("worn", 105, kind="fault")
+    studied.rows[-1].message = f"Seen since {format_time(studied.us(104))}, not 2026-13-01 00:00:00 UTC."
+    studied.commit()
+    text = client.get(page).text
+    assert "Seen since 1 Mar 2026 02:44:00, not 2026-13-01 00:00:00 UTC." in text
+    assert "01:44:00 UTC" not in text
+
+
+def test_the_worklist_tells_how_old_the_health_of_an_idle_engine_is(client, plant):
+    plant.run("idle", [0])
+    plant.run("running", [3000])
+    plant.commit()
+    assert re.findall("last signal (.*?)<", client.get("/").text) == ["1 Mar 2026 00:01"]
 
 
 def test_the_worklist_is_searched_filtered_and_grouped(client, busy):
