@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import date, datetime
-from functools import wraps
+from functools import cached_property, wraps
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -36,6 +36,18 @@ def remembered(query: Callable[["Results"], T]) -> Callable[["Results"], T]:
     return answer
 
 
+def fleet_wide(query: Callable[["Results"], pl.DataFrame]) -> Callable[["Results"], pl.DataFrame]:
+    """Answer once for the whole fleet, and give a site or an engine its own rows of that answer."""
+    of_fleet = remembered(query)
+
+    @wraps(query)
+    def answer(results: "Results") -> pl.DataFrame:
+        rows = of_fleet(results.fleet)
+        return rows if results.fleet is results else rows.filter(results.chosen)
+
+    return answer
+
+
 class Results:
     """The rows from `since` up to `until`, both cut to whole minutes, of one site, one engine or all.
 
@@ -64,6 +76,13 @@ class Results:
             raise InputError("the period is empty: `since` must be at least a minute before `until`")
         narrowed = site is not None or engine is not None
         self.fleet: Results = self.replace(site=None, engine=None) if narrowed else self
+
+    @cached_property
+    def everything(self) -> "Results":
+        """The same folder, for all time and all engines."""
+        if self.fleet is not self:
+            return self.fleet.everything
+        return self.replace(since=None, until=None) if self.since or self.until else self
 
     def replace(self, **changed: Any) -> "Results":
         choice = {"since": self.since, "until": self.until, "site": self.site, "engine": self.engine}
@@ -137,31 +156,27 @@ def newest(rows: pl.LazyFrame) -> pl.LazyFrame:
     return rows.sort(credible, maintain_order=True).group_by("engine").last()
 
 
-@remembered
+@fleet_wide
 def listings(results: Results) -> pl.DataFrame:
     """What the fleet file last said of each engine."""
-    if results.fleet is not results:
-        return listings(results.fleet).filter(results.chosen)
-    return newest(Results(results.folder).scan("listings")).collect()
+    return newest(results.everything.scan("listings")).collect()
 
 
 @remembered
 def forgotten(results: Results) -> list[str]:
     """The engines that a user had forgotten by the end of the period, and that have not been heard since."""
     actions = results.fleet.history("actions").filter(action="forget").group_by("engine").agg(pl.max("time"))
-    heard = Results(results.folder).scan("engines").group_by("engine").agg(heard=pl.max("time"))
+    heard = results.everything.scan("engines").group_by("engine").agg(heard=pl.max("time"))
     gone = actions.join(heard, on="engine", how="left").filter(
         (pl.col("heard") < pl.col("time")).fill_null(True)
     )
     return gone.collect()["engine"].to_list()
 
 
-@remembered
+@fleet_wide
 def settings(results: Results) -> pl.DataFrame:
     """Each engine's type and site today, and when it was first heard: never, for one that is only listed."""
-    if results.fleet is not results:
-        return settings(results.fleet).filter(results.chosen)
-    rows = Results(results.folder).scan("engines").filter(~pl.col("engine").is_in(forgotten(results)))
+    rows = results.everything.scan("engines").filter(~pl.col("engine").is_in(forgotten(results)))
     heard = newest(rows.with_columns(first_heard=pl.min("time").over("engine"))).drop("time").collect()
     listed = listings(results).filter(pl.col("time") == pl.max("time")).select("engine", "type", "site")
     return pl.concat([heard, listed.join(heard, on="engine", how="anti")], how="diagonal")

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from ..results import Results, forgotten, remembered
+from ..results import Results, fleet_wide, forgotten
 from ..times import now
 from .history import user_actions
 
@@ -15,7 +15,7 @@ def _when(event: str) -> pl.Expr:
     return pl.col("time").filter(pl.col("event") == event).max().alias(event)
 
 
-@remembered
+@fleet_wide
 def alert_history(results: Results) -> pl.DataFrame:
     """A row for each alert that was open at some time in the period, the most urgent first.
 

@@ -9,7 +9,7 @@ import polars as pl
 
 from ...common.progress import OnProgress, silent
 from ...storage.tables import is_merged, scan_files
-from ..results import Results, remembered
+from ..results import Results, fleet_wide
 from ..times import EPOCH, HOUR, MINUTE, floor
 from .period import Span, cutoff, period
 from .summaries import Files, as_summaries, days, scan_summaries, spread_pauses, totals
@@ -113,9 +113,9 @@ def load(results: Results, progress: OnProgress = silent) -> tuple[pl.DataFrame,
     return results.fleet.answers[load]
 
 
-@remembered
+@fleet_wide
 def buckets(results: Results) -> pl.DataFrame:
-    return load(results)[0].filter(results.chosen)
+    return load(results)[0]
 
 
 Reduce = Callable[..., pl.LazyFrame]

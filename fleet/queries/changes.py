@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from ..results import Results, remembered
+from ..results import Results, fleet_wide
 from .buckets import buckets
 from .engines import engines
 from .sisters import FEWEST_SISTERS, levels
@@ -63,15 +63,13 @@ def _steps(measures: pl.LazyFrame) -> pl.LazyFrame:
     )
 
 
-@remembered
+@fleet_wide
 def changes(results: Results) -> pl.DataFrame:
     """For each engine and measure that took a lasting step in the period: when, how far, and its `scope`.
 
     The scope is `fleet` where most engines, or most of its type, stepped the same way, which points to a
     stale model, new firmware, fuel or weather. It is `engine` otherwise.
     """
-    if results.fleet is not results:
-        return changes(results.fleet).filter(results.chosen)
     measures = _measures(results).collect().lazy()
     compared = (
         measures.group_by("engine", "measure")

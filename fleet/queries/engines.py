@@ -4,19 +4,19 @@ import polars as pl
 
 from ...common.error_text import suggestion
 from ...common.errors import InputError
-from ..results import Results, forgotten, listings, newest, remembered, settings
+from ..results import Results, fleet_wide, forgotten, listings, newest, settings
 from .buckets import buckets
 from .latest import latest
 from .usage import simulated, simulated_models
 
 
-@remembered
+@fleet_wide
 def states(results: Results) -> pl.DataFrame:
     """Each engine's state and verdict at the end of the period."""
     return newest(results.history("status")).rename({"time": "state_time"}).collect()
 
 
-@remembered
+@fleet_wide
 def engines(results: Results) -> pl.DataFrame:
     """For each engine: its type, site, state and verdict, and when it was first heard and last ran."""
     rows = buckets(results)
@@ -40,12 +40,12 @@ def engines(results: Results) -> pl.DataFrame:
         first = pl.min_horizontal("first_heard", "first_window", "last_window", "state_time")
         listed = results.history("listings").select("engine").unique().collect()["engine"]
         known = known.filter((first < results.until).fill_null(pl.col("engine").is_in(listed.implode())))
-    marked = Results(results.folder).scan("simulated").collect()["engine"]
+    marked = results.everything.scan("simulated").collect()["engine"]
     return known.with_columns(
         simulated_signal=pl.col("engine").is_in(marked.implode()),
         first_heard=pl.min_horizontal("first_heard", "first_window", "last_window"),
         verdict=pl.coalesce("verdict", "commonest"),
-        simulated=pl.col("simulated").fill_null(bool(simulated_models(results.fleet))),
+        simulated=pl.col("simulated").fill_null(bool(simulated_models(results))),
     ).drop("first_window", "commonest")
 
 

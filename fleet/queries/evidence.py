@@ -5,8 +5,8 @@ from typing import Any
 
 import polars as pl
 
-from ..results import Results, remembered
-from ..times import DAY, EPOCH, MINUTE
+from ..results import Results, fleet_wide, remembered
+from ..times import DAY, MINUTE
 from .latest import latest
 from .period import period
 
@@ -28,7 +28,7 @@ def shifts(engine: Results, alert: dict[str, Any]) -> pl.DataFrame:
     return moved.filter(pl.col("time") == pl.max("time")).sort(-_distance()).collect()
 
 
-@remembered
+@fleet_wide
 def causes(results: Results) -> pl.DataFrame:
     """The latest possible causes of each alert, the certain ones first."""
     rows = results.history("causes").filter(pl.col("time") == pl.max("time").over("engine", "alert"))
@@ -52,9 +52,7 @@ def cylinders(engine: Results) -> pl.DataFrame:
     """
     last_window = latest(engine)["last_window"].max()
     since = (last_window if isinstance(last_window, datetime) else period(engine).end) - MINUTE
-    cycles = engine.history("cycles", since)
-    end = cycles.select(pl.max("start")).collect().item() or EPOCH
-    cycles = cycles.filter(pl.col("start") > end - MINUTE).collect()
+    cycles = engine.history("cycles", since).filter(pl.col("start") > pl.max("start") - MINUTE).collect()
     phased = cycles.filter("phased", pl.col("contributions").is_not_null())
     if phased.is_empty():
         total = cycles.select(cylinder=None, contribution=None, misfires=pl.sum("misfire"), cycles=pl.len())

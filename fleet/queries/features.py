@@ -9,7 +9,7 @@ from ..results import Results
 def features(results: Results, model: str | None = None) -> pl.LazyFrame:
     """The features of one model as named columns. Where only one model has any, it need not be named."""
     with results.reading():
-        names = dict(Results(results.folder).scan("models").select("model", "features").collect().iter_rows())
+        names = dict(results.everything.scan("models").select("model", "features").collect().iter_rows())
         used = [model] if model else results.scan("features").select("model").unique().collect()["model"]
     if not len(used):
         raise InputError("there are no features in that period, site and engine: check their spelling")

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
-from ..results import Results, remembered
+from ..results import Results, fleet_wide
 from .alerts import open_alerts
 from .buckets import buckets
 from .engines import engines
@@ -67,9 +67,8 @@ def _losses(results: Results) -> pl.DataFrame:
     start, end, length = pl.col("start"), pl.col("end"), pl.col("length")
     reach = (end - start) * _NEIGHBOURS
     gaps = (
-        Results(results.folder)
-        .scan("gaps")
-        .filter(results.chosen, end + reach > since, start - reach < until)
+        results.everything.scan("gaps")
+        .filter(end + reach > since, start - reach < until)
         .with_columns(length=_seconds(start, end))
     )
     typical = length.median()
@@ -101,7 +100,7 @@ def _losses(results: Results) -> pl.DataFrame:
     )
 
 
-@remembered
+@fleet_wide
 def coverage(results: Results) -> pl.DataFrame:
     """For each engine: the share of the time since it was first heard that its worst channel has no gap.
 

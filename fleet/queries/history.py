@@ -2,15 +2,15 @@
 
 import polars as pl
 
-from ..results import Results, remembered
+from ..results import Results, fleet_wide, remembered
 
 _APPLIED_BY_WORKER = ["acknowledge", "shelve", "reset"]
 
 
-@remembered
+@fleet_wide
 def user_actions(results: Results) -> pl.DataFrame:
     """The rows of `actions` up to the period's end, with `by`, `pending` and `withdrawn`."""
-    everything, own_id = Results(results.folder), pl.col("id")
+    everything, own_id = results.everything, pl.col("id")
     authors = everything.scan("authors").select(id="action", by="name", has_author=True)
     applied = everything.scan("applied").select(id="action", applied=True).unique()
     withdrawals = everything.scan("actions").filter(action="withdraw")

@@ -6,7 +6,7 @@ from functools import lru_cache
 import polars as pl
 
 from ...storage.tables import is_archived
-from ..results import Results, remembered, settings
+from ..results import Results, fleet_wide, remembered, settings
 from ..times import HOUR
 from .buckets import buckets
 from .period import cutoff
@@ -58,11 +58,9 @@ def _days_back(results: Results) -> pl.DataFrame:
     return pl.concat(parts)
 
 
-@remembered
+@fleet_wide
 def latest(results: Results) -> pl.DataFrame:
     """For each engine that ever ran: its `last_window`, its last `health` and when that was `judged`."""
-    if results.fleet is not results:
-        return latest(results.fleet).filter(results.chosen)
     last_window, current = pl.col("last_window"), pl.col("unjudged_s") < UNJUDGED_S
     return (
         _days_back(results)

@@ -22,10 +22,8 @@ def similar_findings(results: Results, alert: dict[str, Any]) -> pl.DataFrame:
     `alert` is a row of `alert_history`. `likeness` is the cosine between the two alerts' changes in dB: it is
     1 if all measures moved in the same proportions. `part` is a cause that both have, on any cylinder.
     """
-    fleet, own = (
-        Results(results.folder),
-        (pl.col("engine") == alert["engine"]) & (pl.col("alert") == alert["id"]),
-    )
+    fleet = results.everything
+    own = (pl.col("engine") == alert["engine"]) & (pl.col("alert") == alert["id"])
     with fleet.reading():
         explained = _explained_alerts(fleet, alert["engine"]).filter(~own, alert["kind"] not in SENSOR_KINDS)
         wanted = pl.col("alert").is_in([alert["id"], *explained["alert"]])

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import polars as pl
 
-from ..results import Results, remembered
+from ..results import Results, fleet_wide
 from ..times import MINUTE
 from .buckets import bucket_of, buckets, load, operating_point, reduced
 from .engines import engines
@@ -20,8 +20,8 @@ _POINT = ["engine", "channel", "point"]
 
 
 def levels(results: Results, *by: str) -> pl.LazyFrame:
-    """The mean acceleration of each of the fleet's channels at each operating point."""
-    rows = buckets(results.fleet).lazy().filter(pl.col("rms") > 0)
+    """The mean acceleration of each channel at each operating point."""
+    rows = buckets(results).lazy().filter(pl.col("rms") > 0)
     return rows.group_by(*_POINT, *by).agg(mean("rms").alias("value"), pl.sum("windows"))
 
 
@@ -60,14 +60,12 @@ def _values(results: Results) -> pl.LazyFrame:
     return pl.concat(parts, how="diagonal_relaxed")
 
 
-@remembered
+@fleet_wide
 def comparisons(results: Results) -> pl.DataFrame:
     """For each engine, channel and measure: its value, and how many dB that is above the median of its type.
 
     The measures are acceleration, velocity and engine orders. Engines with no type are sisters of each other.
     """
-    if results.fleet is not results:
-        return comparisons(results.fleet).filter(results.chosen)
     alike, value, level = ["type", "channel", "measure"], pl.col("value"), pl.col("level_db")
     deviation = _MAD_TO_SD * level.abs().median().over(alike)
     velocity = value.filter(pl.col("measure") == "velocity").median().over("type", "channel")

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from ..results import Results, listings, remembered
+from ..results import Results, fleet_wide, listings
 from ..times import HOUR
 from .alerts import SENSOR_KINDS, open_alerts
 from .buckets import buckets
@@ -97,7 +97,7 @@ def _why_unjudged(results: Results) -> pl.Expr:
     )
 
 
-@remembered
+@fleet_wide
 def worklist(results: Results) -> pl.DataFrame:
     """A row for each engine, the most urgent first, with its `need` and the `reason` for it."""
     rows = engines(results)

@@ -36,7 +36,7 @@ def measures(engine: Results) -> dict[str, list[str]]:
 
 def _limits(engine: Results, measure: str, channel: str | None) -> list[Mark]:
     current = pl.col("time").is_in(listings(engine)["time"].implode())
-    rows = Results(engine.folder).scan("limits").filter(engine.chosen, current, measure=measure)
+    rows = engine.everything.scan("limits").filter(engine.chosen, current, measure=measure)
     own = rows.filter(pl.col("channel").is_null() | pl.col("channel").eq_missing(channel)).sort("channel")
     return [
         Mark(limit[tone], f"{tone} limit", tone)
@@ -71,7 +71,8 @@ def _chart(engine: Results, table: str, rows: pl.DataFrame, step: timedelta, by_
             (line("normal from", edges, "low"), line("to", edges, "high")) if edges["low"].count() else None
         )
     y = axis_around(*(each.ys for each in (*lines, *(band or ()))), [limit.at for limit in limits])
-    title = ", ".join(filter(None, (words(measure) if table == "events" else measure, unit, channel and f"channel {channel}")))
+    shown = words(measure) if table == "events" else measure  # other names are the user's own
+    title = ", ".join(filter(None, (shown, unit, channel and f"channel {channel}")))
     if by_load:
         x = Axis(0, axis_around(100 * rows["load"].to_numpy(), [100]).high, "% load")
         return Chart(title, "load", x, y, lines, (), limits, band)

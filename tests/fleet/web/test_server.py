@@ -82,6 +82,7 @@ def test_a_time_within_a_message_is_in_the_zone_of_the_page(client, studied, pag
 
 
 def test_the_worklist_tells_how_old_the_health_of_an_idle_engine_is(client, plant):
+    plant.engine("idle")
     plant.run("idle", [0])
     plant.run("running", [3000])
     plant.commit()
