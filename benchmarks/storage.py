@@ -18,7 +18,7 @@ from crankwatch.storage.compaction.compactor import Compactor
 from crankwatch.storage.parquet import append, create_tables
 from tests.support.made_up_fleet import DAY, MINUTE, SECOND, commit
 
-DAILY = ("windows", "cycles", "waveforms", "features", "broadband", "minutes")
+DAILY = ("windows", "cycles", "features", "waveforms", "events", "minutes", "broadband", "measures")
 
 
 def compact(results):
