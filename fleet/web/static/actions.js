@@ -46,8 +46,8 @@ function open(button, refresh, onPeriod) {
     if (form.elements.by) localStorage.by = values.by ?? "";
     const engine = values.type ? undefined : given.engine;
     const failure = await send({ action, key, time_zone: zone(), ...given, ...values, engine });
+    await refresh(); // before a refusal shows, so that a second try is made on the alert as it is now
     error.textContent = failure;
-    await refresh();
     if (!failure) dialog.close();
   };
   dialog.showModal();
