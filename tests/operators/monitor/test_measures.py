@@ -32,6 +32,20 @@ def test_measures_match_plain_filters_across_windows(rate, size):
         assert level == pytest.approx(10 * np.log10(np.mean(band**2) + 1e-4 * last.var()), abs=1e-3)
 
 
+@pytest.mark.parametrize(("rate", "size"), [(25_600, 1920), (25_600, 1931), (5_000, 15), (200_000, 15_001)])
+def test_broadband_matches_plain_filters_across_windows(rate, size):
+    samples = np.random.default_rng(size).normal(size=3 * size).astype(np.float32)
+    broadband = BroadbandFilter()
+    for window in samples.reshape(3, size):
+        _, accelerations, velocities, _ = broadband.add(Window("e", "x", 0, rate, window), 1.0)
+    low, high = (signal.butter(*one, fs=rate, output="sos") for one in ((4, 1000, "low"), (3, 2, "high")))
+    acceleration = signal.sosfilt(np.vstack([low, high]), samples.astype(float))
+    velocity = signal.lfilter([0.5 / rate] * 2, [1, -1], acceleration)
+    assert accelerations == pytest.approx(np.sum(acceleration[-size:] ** 2), rel=1e-3)
+    lost = 0.555 * (0.5 / rate) ** 2 * accelerations  # by the trapezoid rule
+    assert velocities == pytest.approx(np.sum(velocity[-size:] ** 2) + lost, rel=1e-3)
+
+
 def broadband_of(hz, rate, size, windows, cut):
     samples = (9.8 + 3 * np.sqrt(2) * np.sin(2 * np.pi * hz * np.arange(size * windows) / rate + 1)).astype(
         np.float32
