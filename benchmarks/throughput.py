@@ -40,16 +40,18 @@ def share_of_a_core(engines, seconds, speed=1.0, method="hybrid", **kind):
         cpu_s, played_s = worker.cpu_s() - before_s, time.monotonic() - began
         assert worker.stop() == 0
     has_all = (count(folder / "r", "windows") or 0) > 0.995 * load.cycles - 2 * engines
-    return cpu_s / seconds if has_all and played_s < 1.02 * seconds else None
+    return cpu_s / seconds if has_all and played_s < seconds + 0.5 else None
 
 
 @cache
 def capacity(trials=1, seconds=MEASURE_S, **kind):
     """The largest fleet that kept up in so many trials, and its share of a core. It tries until one does."""
-    pilot = share_of_a_core(10, 4, speed=5, **kind)  # a quick first guess: as much signal as from 50 engines
-    engines, too_many, best = round(AIM * 50 / pilot) if pilot else 25, math.inf, None
+    # A quick first guess, from as much signal as 50 engines send. Few engines cost less, so it aims low.
+    pilot = share_of_a_core(10, 4, speed=5, **kind)
+    engines, too_many, best = round(0.7 * 50 / pilot) if pilot else 25, math.inf, None
     while engines and (best is None or (trials > 0 and engines > 1.05 * best[0])):
-        share, trials = share_of_a_core(engines, seconds, **kind), trials - 1
+        share = share_of_a_core(engines, seconds, **kind)
+        trials -= not share or share > AIM / 2  # a far smaller fleet says little
         print(f"  {engines} engines: {f'{share:.0%} of a core' if share else 'fell behind'}")
         if share:
             best, engines = (engines, share), round(min(AIM * engines / share, (engines + too_many) / 2))
