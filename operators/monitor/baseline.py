@@ -55,6 +55,9 @@ class Baseline(State):
     last: Conditions | None = None
     rpm: float | None = None  # the first that was known, from which speed is counted
     load: float | None = None
+    # Warming may bend the surface differently at each speed and load, by this much from cold to warm.
+    warm_bend: float = 0.0
+    anchors_cold: dict[int, float] = {}  # how cold the engine was when it was last near each anchor
 
     @classmethod
     def new(
@@ -73,6 +76,7 @@ class Baseline(State):
 
     def expect(self, at: Conditions) -> Expected:
         terms, unexplained = self._terms(at)
+        unexplained += self._warm_bend_variance(at)
         if self.last and at.run != self.last.run:
             unexplained += _run_variance(at) * (at.cold_head**2 + at.cold_oil**2)
             terms[_RUN] = 0
@@ -89,11 +93,16 @@ class Baseline(State):
             self.covariance[_RUN, _RUN] = np.eye(2) * _run_variance(at)
         self.covariance[DRIFT, DRIFT] += self._drift_variance(at) + 100 * jump
         terms, unexplained = self._terms(at)
+        if variance := self._warm_bend_variance(at):
+            near = terms[TERMS:] / self.bend**2
+            self.covariance[TERMS:, TERMS:] += variance * np.outer(near, near)
         if unexplained > _NEW_ANCHOR * self.bend**2 and len(self.anchors) < _MAX_ANCHORS:
             self._add_anchor(at, terms[TERMS:] / self.bend, math.sqrt(unexplained) / self.bend)
             terms, unexplained = self._terms(at)
         _update(self.weights, self.covariance, terms, _NOISE + unexplained, values)
         self.count, self.last = self.count + 1, at
+        if self.warm_bend:
+            self.anchors_cold[self.nearest_anchor(at)] = at.cold_head
 
     def bound_warm_up(self, most: Array) -> None:
         """Warming may raise each measure by at most this much. Any more is a fault that grew meanwhile."""
@@ -123,6 +132,13 @@ class Baseline(State):
         days = min(abs(at.time_us - self.last.time_us) / _DAY_US, 1)
         warmed = max(self.last.cold_head - at.cold_head, 0)
         return _DRIFT_A_BLOCK + _DRIFT_A_DAY * days + _DRIFT_WARMING * warmed
+
+    def _warm_bend_variance(self, at: Conditions) -> float:
+        if not self.anchors_cold:
+            return 0.0
+        return (
+            self.warm_bend * (at.cold_head - self.anchors_cold.get(self.nearest_anchor(at), at.cold_head))
+        ) ** 2
 
     def _has_news(self, at: Conditions, values: Array) -> bool:
         """Whether speed, load or a measure is known for the first time."""

@@ -23,9 +23,7 @@ SLOW, SUDDEN = range(2)
 WARMING_DOUBT = 0.1
 FIRING_BANDS = slice(BANDS.start + 2, BANDS.start + 4)  # 63 and 125 Hz
 FULL_STEP_LEVEL_DB, FULL_STEP_FIRING_DB = 4.0, 6.0  # changes that may each mean any step in load
-HIDDEN_STEPS = np.array(
-    [0.2, 0.5]
-)  # of the load, that the levels may not show: for detail, for pattern
+HIDDEN_STEPS = np.array([0.2, 0.5])  # of the load, that the levels may not show: for detail, for pattern
 _NAMED_FROM = np.array([*range(SINGLE.stop), DETAIL.start, PATTERN.start, PATTERN.start + 1])
 
 

@@ -49,10 +49,12 @@ _BENDS = 0.3, 0.4, 0.6, 0.6  # by group: the finer a measure, the less straight 
 def new_baselines() -> list[Baseline]:
     """One for each of GROUPS."""
     by_load = _RISING * SCALES
-    return [
+    baselines = [
         Baseline.new(0.35 * SCALES[group], by_load[group], BY_SPEED * by_load[group], bend)
         for group, bend in zip(GROUPS, _BENDS, strict=True)
     ]
+    baselines[-1].warm_bend = 0.6  # load and warmth both move combustion, and the pattern shows only the sum
+    return baselines
 
 
 class Thresholds(NamedTuple):
