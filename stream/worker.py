@@ -86,7 +86,7 @@ class Worker:
         deadline = time.monotonic() + _STOPPING_S
         is_handing_over = self._shard.retiring or self._shard.overloaded_file.exists()
         while self._inbox.client and not is_handing_over and time.monotonic() < deadline:
-            self._step(_STOPPING_IDLE_S)
+            self._step(stopping=True)
             if self._inbox.drained and not self._pipeline.silence:
                 break
         self._commit()
@@ -97,10 +97,12 @@ class Worker:
             return inbox.marked
         return inbox.subscribed and (inbox.can_read or not inbox.access.can_write)
 
-    def _step(self, idle_s: float = IDLE_S) -> None:
-        if deliveries := self._inbox.receive():
+    def _step(self, *, stopping: bool = False) -> None:
+        idle_s, deliveries = _STOPPING_IDLE_S if stopping else IDLE_S, self._inbox.receive()
+        if client := self._inbox.client:
+            self._intake.losses.received(len(deliveries), client.terms.session_present, self.metrics.behind_s)
+        if deliveries:
             self._unsaved += deliveries[: _JOURNALED + 1 - len(self._unsaved)]
-            self._intake.losses.received(len(deliveries))
             self._take(deliveries)
         now = time.monotonic()
         if not self._inbox.client or self._shard.retiring:  # the engines' messages are elsewhere
@@ -108,6 +110,8 @@ class Worker:
             self._intake.losses.disconnected()
         elif now - self._ticked_at > idle_s / 6:
             listened_s, self._ticked_at = min(now - self._ticked_at, idle_s / 3), now
+            if not stopping and self._pipeline.silence.has_begun and not self._inbox.check_link():
+                listened_s = 0
             self._intake.keep(self._pipeline.tick(time.time_ns() // 1000, listened_s, idle_s))
             self._intake.alert_on_refused(time.time_ns() // 1000)
         if (

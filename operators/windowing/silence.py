@@ -16,6 +16,11 @@ class Silence:
         """Whether any stream has yet to fall idle."""
         return bool(self._heard_s)
 
+    @property
+    def has_begun(self) -> bool:
+        """Whether any of them has sent nothing since we last counted."""
+        return min(self._heard_s.values(), default=self._clock_s) < self._clock_s
+
     def heard(self, stream: Stream) -> None:
         self._heard_s[stream] = self._clock_s
 

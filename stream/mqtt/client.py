@@ -54,6 +54,7 @@ class Client(ABC):
         self.terms = Terms(False)
         self.accepted = False
         self.refusal: str | None = None  # of the connection
+        self.pings = 0  # that have no answer yet
         self._unsent: deque[tuple[str, bytes, OnAnswer]] = deque()
         self._published: dict[int, OnAnswer] = {}
         self._asked: dict[int, Sequence[str]] = {}  # changes of subscriptions that have no answer yet
@@ -149,6 +150,10 @@ class Client(ABC):
     @abstractmethod
     def write(self) -> None:
         """Send what the socket takes now, and keep the connection alive."""
+
+    @abstractmethod
+    def ping(self) -> None:
+        """Ask for an answer, which comes behind all that the broker has already sent us."""
 
     @abstractmethod
     def acknowledge(self, packet_ids: Sequence[int]) -> None: ...

@@ -15,6 +15,8 @@ from .address import password_of, tls_context
 from .client import KEEP_ALIVE_S, Client, Terms
 from .delivery import Delivery
 
+_UNUSED_TOPIC = "crankwatch/ping"
+
 
 def _refusal(reason: ReasonCode) -> str | None:
     return str(reason).lower() if reason.is_failure else None
@@ -29,7 +31,8 @@ class Client311(Client):
         )
         client.on_connect, client.on_message = self._on_connect, self._on_message
         client.on_publish = lambda _client, _data, packet_id, *_: self._on_published(packet_id, None)
-        client.on_unsubscribe = lambda _client, _data, packet_id, *_: self._on_subscribed(packet_id)
+        client.on_unsubscribe = self._on_unsubscribe
+        self._ping_ids: set[int] = set()
         client.on_subscribe = lambda _client, _data, packet_id, reasons, _: self._on_subscribed(
             packet_id, list(map(_refusal, reasons))
         )
@@ -53,6 +56,11 @@ class Client311(Client):
         self._publish_unsent()
         self._check(self._paho.loop_write() or self._paho.loop_misc())
 
+    def ping(self) -> None:
+        """paho can't be told to ping, but a broker also answers when we leave a topic that we never had."""
+        self._ping_ids.add(self._unsubscribe([_UNUSED_TOPIC]))
+        self.pings = len(self._ping_ids)
+
     def acknowledge(self, packet_ids: Sequence[int]) -> None:
         for packet_id in packet_ids:
             self._paho.ack(packet_id, 1)
@@ -69,6 +77,11 @@ class Client311(Client):
     def _on_connect(self, _: Any, __: Any, flags: paho.ConnectFlags, reason: ReasonCode, ___: Any) -> None:
         self.accepted, self.refusal = not reason.is_failure, _refusal(reason)
         self.terms = Terms(flags.session_present)
+
+    def _on_unsubscribe(self, _: Any, __: Any, packet_id: int, *___: Any) -> None:
+        self._ping_ids.discard(packet_id)
+        self.pings = len(self._ping_ids)
+        self._on_subscribed(packet_id)
 
     def _on_message(self, _: Any, __: Any, message: paho.MQTTMessage) -> None:
         try:

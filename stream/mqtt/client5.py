@@ -90,7 +90,7 @@ class Client5(Client):
 
     def write(self) -> None:
         if self._ping_at < min(self._read_at, time.monotonic() - self._keep_alive_s / 2):
-            self._unwritten += mqtt5.PingReqPacket().write()
+            self.ping()
             self._ping_at = time.monotonic()
         self._publish_unsent()
         with suppress(OSError):  # `read` reports a lost connection, with any reason that the broker gave
@@ -98,6 +98,10 @@ class Client5(Client):
                 del self._unwritten[: self._socket.send(self._unwritten)]
                 if self._unwritten and self._read_at < self._ping_at:  # it waits behind a long message
                     self._ping_at = time.monotonic()
+
+    def ping(self) -> None:
+        self._unwritten += mqtt5.PingReqPacket().write()
+        self.pings += 1
 
     def acknowledge(self, packet_ids: Sequence[int]) -> None:
         self._unwritten += b"".join([mqtt5.PubAckPacket(packet_id).write() for packet_id in packet_ids])
@@ -145,6 +149,8 @@ class Client5(Client):
                 )
             case mqtt5.UnsubAckPacket():
                 self._on_subscribed(packet.packet_id)
+            case mqtt5.PingRespPacket():
+                self.pings -= 1
             case mqtt5.DisconnectPacket():
                 raise self._lost(_words(packet.reason_code, packet.reason_str))
             case mqtt5.ConnAckPacket(reason_code=mqtt5.ConnAckReasonCode.UNSUPPORTED_PROTOCOL_VERSION):

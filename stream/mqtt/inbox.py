@@ -19,6 +19,7 @@ from .replies import Replies
 log = logging.getLogger(__name__)
 
 _RETRY_S = 0.5
+_GATEWAYS_RETRY_S = 5  # after the broker was away, gateways may connect so much later than we do
 # A batch has a fixed cost of about a millisecond, so a quiet worker waits for one to fill.
 _BATCH, _BATCH_BYTES, _BATCH_S = 256, 8 * 2**20, 0.25
 _LARGEST_BATCH = 4096  # a busy worker takes all that waits, as each message then costs less
@@ -55,7 +56,7 @@ class Inbox:
         self._in_flight = InFlight()
         self._arrived: list[Delivery] = []
         self._arrived_bytes = 0
-        self._retry_at = self._read_at = 0.0
+        self._retry_at = self._read_at = self._gateways_due = 0.0
         self._heard = False
         self._complaint: str | None = None
 
@@ -77,6 +78,13 @@ class Inbox:
     def blocked(self) -> bool:
         """The broker will send no more until we acknowledge."""
         return self._in_flight.full
+
+    def check_link(self) -> bool:
+        """Whether messages could reach us since the last check. A stalled link or broker answers no ping."""
+        if not self.client or self.client.pings:
+            return False
+        self.client.ping()
+        return time.monotonic() > self._gateways_due
 
     def open(self) -> None:
         self._before_connecting()
@@ -177,6 +185,7 @@ class Inbox:
             return time.sleep(_LONGEST_SLEEP_S)
         self._retry_at = time.monotonic() + _RETRY_S
         self.open()
+        self._gateways_due = time.monotonic() + _GATEWAYS_RETRY_S
         if self._complaint:
             log.info("connected to the broker at %s again", address_of(self._broker))
         self._complaint = None

@@ -2,11 +2,14 @@
 
 import json
 import shutil
+import signal
+from contextlib import nullcontext
 
 import pytest
 from msgspec.structs import replace
 
 from crankwatch.common.errors import InputError
+from crankwatch.operators.pipeline import Pipeline
 from crankwatch.schemas.broker import Broker
 from crankwatch.schemas.config.fleet_file import Engine, Fleet, load_fleet
 from crankwatch.schemas.messages import encode
@@ -15,7 +18,7 @@ from crankwatch.stream.mqtt.connection import connect, forget_session, subscribe
 from crankwatch.stream.publisher import publish
 from crankwatch.stream.shard import Shard
 from tests.conftest import absent
-from tests.support.harness import Mosquitto, count, table, until
+from tests.support.harness import Mosquitto, count, only_311, table, until
 from tests.support.proxy import Proxy
 from tests.support.rabbitmq import rabbitmq
 from tests.support.working import NOISE, T0, frames, send, working
@@ -116,6 +119,25 @@ def test_the_log_names_why_the_broker_dropped_messages(has_mosquitto, tmp_path, 
             until(lambda: qos == 0 or count(results, "windows") > 100)
             send(broker.url, sent[300:], qos)
             until(lambda: cause in caplog.text)
+
+
+@pytest.mark.parametrize("old", [False, True])
+def test_a_stalled_broker_is_not_taken_for_an_idle_stream(mosquitto, tmp_path, monkeypatch, old):
+    monkeypatch.setattr("crankwatch.stream.worker.IDLE_S", 1.5)
+    idle, tick, ticks = [], Pipeline.tick, []
+    monkeypatch.setattr(Pipeline, "tick", lambda *given: ticks.append(1) or tick(*given))
+    with only_311(mosquitto) if old else nullcontext(mosquitto.url) as url, working(url, tmp_path) as running:
+        monkeypatch.setattr(running._pipeline, "_flush", lambda *stream: idle.append(stream))
+        send(mosquitto.url, map(encode, frames(range(5))))
+        until(lambda: running._pipeline.engines)
+        mosquitto.process.send_signal(signal.SIGSTOP)
+        try:
+            ticks.clear()
+            until(lambda: len(ticks) > 8)
+            assert not idle
+        finally:
+            mosquitto.process.send_signal(signal.SIGCONT)
+        until(lambda: idle)
 
 
 def test_the_log_says_that_the_broker_has_lost_the_session(mosquitto, tmp_path, caplog):

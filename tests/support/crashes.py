@@ -129,6 +129,7 @@ def run(folder, seconds, upsets=(), *, noisy=0, link="direct", seed=0):
     `link` is "direct", "slow" (10 Mbit/s and 20 ms each way) or "old" (MQTT 3.1.1, with 20 in flight).
     """
     folder.mkdir()
+    messages = list(fleet(seconds, noisy))  # a simulator that stalls would look like engines that fall idle
     results, done, acknowledged, finished = folder / "results", [], set(), threading.Event()
 
     def user():
@@ -145,9 +146,7 @@ def run(folder, seconds, upsets=(), *, noisy=0, link="direct", seed=0):
         (folder / "fleet.toml").write_text(f'[notify]\nwebhooks = ["{hook.url}"]\n')
         worker = stack.enter_context(Run(url, results, "--config", folder / "fleet.toml", "--workers", 1))
         trouble, using = _Upsets(broker, worker, results, seed), pool.submit(user)
-        publishing = pool.submit(
-            publish, _paced(fleet(seconds, noisy), seconds, done, len(upsets)), broker.url, 0
-        )
+        publishing = pool.submit(publish, _paced(messages, seconds, done, len(upsets)), broker.url, 0)
         for kind in upsets:
             trouble.cause(kind)
             done.append(kind)
