@@ -5,6 +5,7 @@ from ..schemas.mapping.decoder import Decoded, Decoder
 from ..schemas.mapping.sparkplug import rebirth_request
 from ..schemas.signals import SECOND, SensorProblem
 from ..schemas.tables import Row
+from ..schemas.tables.alerts import ActionRow
 from ..schemas.tables.signal import GapRow, RejectRow
 from .losses import Losses
 from .mqtt.delivery import Delivery
@@ -69,6 +70,11 @@ class Intake:
             self._tell(self._refused.processed(live, rows, deliveries[-1].arrival_us))
         self.messages += len(deliveries)
         return lags_us
+
+    def apply(self, action: ActionRow) -> None:
+        self.keep(self._pipeline.apply(action))
+        if action.action == "forget":
+            self._refused.forget(action.engine)
 
     def alert_on_refused(self, now_us: int) -> None:
         self._tell(self._refused.due(now_us))

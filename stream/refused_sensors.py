@@ -33,6 +33,7 @@ class RefusedSensors:
     """It is not saved, and starts from the alerts that are open."""
 
     def __init__(self, engines: Mapping[str, EngineState]) -> None:
+        self._engines = engines
         self._refusals = {
             Source(engine, kind, view.channel): _Refusals(_LEAST_REFUSALS, alert.row.since, is_raised=True)
             for engine, state in engines.items()
@@ -53,6 +54,9 @@ class RefusedSensors:
             refusals.since_us = now_us
         refusals.count, refusals.reason = refusals.count + 1, reason
 
+    def forget(self, engine: str) -> None:
+        self._refusals = {source: own for source, own in self._refusals.items() if source.engine != engine}
+
     def processed(self, messages: list[Message], rows: list[Row], now_us: int) -> list[SensorProblem]:
         """Take a batch's decoded messages and their rows, and give the alerts to clear."""
         rejected = Counter[Source]()
@@ -60,7 +64,8 @@ class RefusedSensors:
             # The pipeline rejects a frame whole. Of other messages, it may drop a single reading.
             if type(row) is RejectRow and "/accel/" in row.topic and not row.topic.endswith("#"):
                 rejected[source := parse_topic(row.topic)] += 1
-                self.refused(source, row.reason, now_us)
+                if source.engine in self._engines:  # else there was no room for it
+                    self.refused(source, row.reason, now_us)
         if not self._refusals:
             return []
         used = Counter(map(source_of, messages)) - rejected

@@ -137,7 +137,7 @@ class Worker:
             if action.id not in checkpoint.actions and self._shard.owns(action.engine):
                 checkpoint.actions.add(action.id)
                 if action.engine in pipeline.engines:
-                    self._intake.keep(pipeline.apply(action))
+                    self._intake.apply(action)
         rows, subscriptions = self._intake.rows(), self._inbox.subscriptions
         if rows or self._intake.messages or pipeline.changed or checkpoint.topics != subscriptions:
             if self._is_overloaded():

@@ -2,6 +2,7 @@ import json
 
 from crankwatch.schemas.messages import encode, make_frame
 from crankwatch.schemas.signals import SECOND
+from crankwatch.schemas.tables.signal import RejectRow
 from crankwatch.schemas.topics import Source
 from crankwatch.stream import refused_sensors
 from crankwatch.stream.refused_sensors import RefusedSensors
@@ -45,6 +46,27 @@ def test_other_messages_between_bursts_raise_no_second_alert():
 def test_an_alert_for_no_known_channel_is_cleared_by_any():
     history = play(([BLOCK], []), *[([], [Source("g", "accel")])] * 6, ([BLOCK], []))
     assert [list(alerts) for alerts in history[-2:]] == [[None], []]
+
+
+def test_a_name_that_found_no_room_does_not_become_an_engine_by_an_alert():
+    sensors = RefusedSensors({})
+    sensors.processed([frame(HEAD)] * 3, [RejectRow("crankwatch/g/accel/head", 0, "over the limit")] * 3, 0)
+    assert not sensors.due(60 * SECOND)
+
+
+def test_a_forgotten_engine_that_is_still_refused_gets_a_new_alert(
+    mosquitto, tmp_path, monkeypatch, crankwatch
+):
+    monkeypatch.setattr(refused_sensors, "_LEAST_WAIT_US", 0)
+    bad = [("crankwatch/e/accel/x", "{}")] * 3
+    with working(mosquitto.url, tmp_path):
+        send(mosquitto.url, bad)
+        until(lambda: count(tmp_path, "alerts") == 1)
+        crankwatch("forget", tmp_path, "e")
+        until(lambda: count(tmp_path, "applied"))
+        send(mosquitto.url, bad)
+        until(lambda: count(tmp_path, "alerts") == 3)
+    assert list(table(tmp_path, "alerts").sort("time")["event"]) == ["raised", "cleared", "raised"]
 
 
 def test_the_worker_raises_the_alert_and_clears_it_after_a_restart(mosquitto, tmp_path, monkeypatch):
