@@ -25,7 +25,7 @@ class Conditions(State):
     start_seen: bool = False
 
 
-class Duty(State):
+class RunHistory(State):
     """Follows when an engine ran, how often it is heard, and so how cold it is, unless its coolant tells."""
 
     latest: Conditions | None = None

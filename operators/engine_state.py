@@ -7,7 +7,7 @@ import msgspec
 
 from ..schemas.config.fleet_file import Engine, Fleet
 from ..schemas.packing import State
-from ..schemas.signals import ClockStep, Context, Diagnosis, Event, Frame, Message, SensorProblem, Window
+from ..schemas.signals import ClockStep, Context, Diagnosis, Frame, Message, Piece, SensorProblem, Window
 from ..schemas.tables import Row
 from ..schemas.tables.alerts import ActionRow
 from ..schemas.tables.crank import CycleRow
@@ -78,7 +78,7 @@ class EngineState(State):
 
     def watch(
         self,
-        events: list[tuple[Event, Diagnosis | None]],
+        pieces: list[tuple[Piece, Diagnosis | None]],
         cycles: list[CycleRow],
         problems: list[SensorProblem],
         settings: EngineSettings,
@@ -91,14 +91,14 @@ class EngineState(State):
         if cycles:
             out.rows += monitor.add_cycles(cycles, settings.type)
             monitor.tell(self.cylinders.add_cycles(cycles, settings.type))
-        for following, (event, diagnosis) in enumerate(events, 1):
-            window = event if isinstance(event, Window) else monitor.shaking_window(event)
+        for following, (piece, diagnosis) in enumerate(pieces, 1):
+            window = piece if isinstance(piece, Window) else monitor.shaking_window(piece)
             if window is None:
-                out.rows += summary.add(windows) + self._interrupt(event)
+                out.rows += summary.add(windows) + self._interrupt(piece)
                 windows = []
                 continue
             result = monitor.add(
-                window, diagnosis, settings.watch(window.channel), speed_is_zero=window is not event
+                window, diagnosis, settings.watch(window.channel), speed_is_zero=window is not piece
             )
             windows.append(row := _row(window, diagnosis, result.health))
             out.rows.append(row)
@@ -112,8 +112,8 @@ class EngineState(State):
             warm = result.normal and result.conditions and not is_warming(result.conditions)
             if warm and diagnosers and diagnosis and diagnosers.learn(self.references, window, diagnosis):
                 # The rest of the batch must see the new reference, as it would have in a later batch.
-                rest = [event for event, _ in events[following:]]
-                events[following:] = diagnosers.diagnose(rest, lambda _: self.references)
+                rest = [piece for piece, _ in pieces[following:]]
+                pieces[following:] = diagnosers.diagnose(rest, lambda _: self.references)
             if settings.keep_all_features or result.keep_features:
                 out.kept.append((window, diagnosis))
         out.rows += summary.add(windows) + monitor.settle()
@@ -134,13 +134,13 @@ class EngineState(State):
     def _recorder(self, channel: str) -> Recorder:
         return self.recorders.get(channel) or self.recorders.setdefault(channel, Recorder())
 
-    def _interrupt(self, event: Event) -> list[Row]:
-        if isinstance(event, ClockStep):
-            if event.channel is None:
+    def _interrupt(self, piece: Piece) -> list[Row]:
+        if isinstance(piece, ClockStep):
+            if piece.channel is None:
                 self.cylinders.balance.set_back()
-            return [*self.summary.set_back(event), *self.monitor.step_clock(event)]
-        assert not isinstance(event, Window)
-        return [*self.summary.stopped(event.t_us), *self.monitor.stop(event)]
+            return [*self.summary.set_back(piece), *self.monitor.step_clock(piece)]
+        assert not isinstance(piece, Window)
+        return [*self.summary.stopped(piece.t_us), *self.monitor.stop(piece)]
 
 
 def _row(window: Window, diagnosis: Diagnosis | None, health: float | None) -> WindowRow:

@@ -10,7 +10,7 @@ from ..common.batches import grouped
 from ..schemas import limits
 from ..schemas.config.fleet_file import Fleet
 from ..schemas.model import Model
-from ..schemas.signals import Diagnosis, Event, Frame, Message, SensorProblem, Window
+from ..schemas.signals import Diagnosis, Frame, Message, Piece, SensorProblem, Window
 from ..schemas.tables import Row
 from ..schemas.tables.alerts import ActionRow
 from ..schemas.tables.history import AppliedRow
@@ -50,7 +50,7 @@ class Pipeline:
     def process(self) -> list[Row]:
         """The rows that the messages so far have settled."""
         cut = self._cut_into_cycles()
-        diagnosed = self._decompose_and_classify(cut.events)
+        diagnosed = self._decompose_and_classify(cut.pieces)
         watched = self._watch_for_drift(diagnosed, cut)
         features = self._features_of(watched.kept)
         models = self.diagnosers.new_models()
@@ -77,7 +77,7 @@ class Pipeline:
     def push_window(self, window: Window) -> None:
         """Take a window that was cut earlier."""
         self.state_of(window.engine)
-        self._pushed.events.append(window)
+        self._pushed.pieces.append(window)
         self._fresh[window.engine] = window.start_us, None
 
     def push_problem(self, problem: SensorProblem) -> None:
@@ -148,18 +148,18 @@ class Pipeline:
             cut += part
         return cut
 
-    def _decompose_and_classify(self, events: list[Event]) -> list[tuple[Event, Diagnosis | None]]:
+    def _decompose_and_classify(self, pieces: list[Piece]) -> list[tuple[Piece, Diagnosis | None]]:
         step = partial(self.diagnosers.diagnose, references_of=lambda name: self.engines[name].references)
-        return self._failures.for_all(step, events, _engine)
+        return self._failures.for_all(step, pieces, _engine)
 
-    def _watch_for_drift(self, diagnosed: list[tuple[Event, Diagnosis | None]], cut: Windowed) -> Watched:
-        events, cycles = grouped(diagnosed, _engine_of_pair), grouped(cut.cycles, _engine)
+    def _watch_for_drift(self, diagnosed: list[tuple[Piece, Diagnosis | None]], cut: Windowed) -> Watched:
+        pieces, cycles = grouped(diagnosed, _engine_of_pair), grouped(cut.cycles, _engine)
         problems, watched = grouped(cut.problems, _engine), Watched()
         for part in self._failures.for_each(
             lambda name: self.engines[name].watch(
-                events[name], cycles[name], problems[name], self._settings(name), self.diagnosers
+                pieces[name], cycles[name], problems[name], self._settings(name), self.diagnosers
             ),
-            list(events | cycles | problems),
+            list(pieces | cycles | problems),
         ):
             watched.rows += part.rows
             watched.kept += part.kept
@@ -187,5 +187,5 @@ class Pipeline:
         self.changed.add(name)
 
 
-def _engine_of_pair(pair: tuple[Event, Diagnosis | None]) -> str:
+def _engine_of_pair(pair: tuple[Piece, Diagnosis | None]) -> str:
     return pair[0].engine

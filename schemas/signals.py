@@ -103,7 +103,7 @@ class ClockStep(msgspec.Struct, gc=False):
     from_us: int
 
 
-Event = Window | Stopped | ClockStep
+Piece = Window | Stopped | ClockStep  # of an engine's timeline
 
 
 class SensorProblem(msgspec.Struct, gc=False):

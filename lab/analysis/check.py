@@ -115,7 +115,7 @@ class Survey:
         self._count(windower.cut(engine_type))
 
     def _count(self, out: Windowed) -> None:
-        for window in out.events:
+        for window in out.pieces:
             if isinstance(window, Window):
                 channel = self.channels[window.engine, window.channel]
                 channel.qualities[window.quality] += 1

@@ -1,17 +1,17 @@
 """What a channel or the crank tells its engine's monitor."""
 
-from ...schemas import packing
-from ...schemas.tables.alerts import State, WaveformRow
+from ...schemas.packing import State
+from ...schemas.tables.alerts import StateName, WaveformRow
 
 
-class Shift(packing.State):
+class Shift(State):
     measure: str
     unit: str
     baseline: float
     value: float
 
 
-class Cause(packing.State):
+class Cause(State):
     """A possible cause of an alert, which becomes a row of `causes`."""
 
     cylinder: str | None
@@ -21,7 +21,7 @@ class Cause(packing.State):
     advice: str
 
 
-class AlertUpdate(packing.State, tag=0):
+class AlertUpdate(State, tag=0):
     """This source now sees trouble of this kind and cause at this level, which may be none."""
 
     kind: str
@@ -37,17 +37,17 @@ class AlertUpdate(packing.State, tag=0):
     cleared_by: str = "No longer seen"
 
 
-class Condition(packing.State, tag=1):
+class Status(State, tag=1):
     """This source's view of the engine, alerts aside."""
 
-    state: State | None = None
+    state: StateName | None = None
     verdict: str | None = None
     evidence: str | None = None
     reason: str | None = None  # why the state is not `healthy`
 
 
-class Note(packing.State):
+class Note(State):
     time_us: int
     channel: str | None  # None for the crank
-    news: AlertUpdate | Condition
+    news: AlertUpdate | Status
     late: bool = False  # it comes from a backlog

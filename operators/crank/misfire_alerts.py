@@ -10,7 +10,7 @@ from ...schemas.packing import State
 from ...schemas.tables.crank import CycleRow
 from ..alerts.advice import ADVICE
 from ..alerts.latch import CRITICAL, QUIET, WARNING, Latch
-from ..alerts.updates import AlertUpdate, Cause, Condition
+from ..alerts.updates import AlertUpdate, Cause, Status
 from .half_orders import DEAD
 
 RECENT_CYCLES = 200
@@ -27,7 +27,7 @@ class Misfires(State):
     latch: Latch = msgspec.field(default_factory=Latch)
     told: list[int] = []  # the cylinders that the open alert has named
 
-    def add(self, cycle: CycleRow, engine_type: EngineType) -> list[AlertUpdate | Condition]:
+    def add(self, cycle: CycleRow, engine_type: EngineType) -> list[AlertUpdate | Status]:
         mean_rpm = self.mean_rpm or cycle.rpm
         self.mean_rpm = mean_rpm + (cycle.rpm - mean_rpm) / 16
         running_down = (
@@ -50,7 +50,7 @@ class Misfires(State):
         )
         if changed and not level:
             self.told = []
-            return [AlertUpdate("fault", "misfire", QUIET, "", since_us), Condition()]
+            return [AlertUpdate("fault", "misfire", QUIET, "", since_us), Status()]
         # Another cylinder may start to misfire, or the first may be told from its rivals only later.
         if changed or (
             level and count % WARNING_COUNT == 0 and cycle.misfire and set(self._named()) - set(self.told)
@@ -62,9 +62,13 @@ class Misfires(State):
         counts = Counter(cylinder for *_, cylinder in self.recent)
         if counts.pop(None, 0) > len(self.recent) / 4:
             return []
-        return sorted(cylinder for cylinder, count in counts.items() if count > max(len(self.recent) / 4, 2))
+        return sorted(
+            cylinder
+            for cylinder, count in counts.items()
+            if cylinder and count > max(len(self.recent) / 4, 2)
+        )
 
-    def _report(self, cycle: CycleRow, engine_type: EngineType) -> list[AlertUpdate | Condition]:
+    def _report(self, cycle: CycleRow, engine_type: EngineType) -> list[AlertUpdate | Status]:
         named, names = self._named(), dict(enumerate(engine_type.cylinder_names, 1))
         self.told, numbers = [*self.told, *named], named
         if not named and cycle.phased and cycle.contributions is not None:
@@ -78,4 +82,4 @@ class Misfires(State):
         update = AlertUpdate(
             "fault", "misfire", self.latch.level, evidence, self.latch.since_us, causes=causes
         )
-        return [Condition(None, "misfire", evidence), update]
+        return [Status(None, "misfire", evidence), update]

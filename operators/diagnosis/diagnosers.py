@@ -6,7 +6,7 @@ from functools import partial
 from ...common.batches import grouped
 from ...schemas.config.fleet_file import Fleet
 from ...schemas.model import Matrix, Model, is_fault
-from ...schemas.signals import SECOND, Diagnosis, Event, Window
+from ...schemas.signals import SECOND, Diagnosis, Piece, Window
 from ...schemas.tables import Row
 from ...schemas.tables.signal import FeatureRow
 from .diagnoser import Diagnoser
@@ -43,11 +43,11 @@ class Diagnosers:
         return other
 
     def diagnose(
-        self, events: Sequence[Event], references_of: Callable[[str], References]
-    ) -> list[tuple[Event, Diagnosis | None]]:
-        """Each event with its diagnosis, if it is a window and has a model."""
+        self, pieces: Sequence[Piece], references_of: Callable[[str], References]
+    ) -> list[tuple[Piece, Diagnosis | None]]:
+        """Each piece with its diagnosis, if it is a window and has a model."""
         diagnoses: dict[int, Diagnosis] = {}
-        windows = [event for event in events if isinstance(event, Window)]
+        windows = [piece for piece in pieces if isinstance(piece, Window)]
         for file, alike in grouped(windows, lambda window: self._fleet.type_of(window.engine).model).items():
             if diagnoser := self._by_file.get(file):
                 self._describe(diagnoser, alike[0])
@@ -57,7 +57,7 @@ class Diagnosers:
                     diagnoses.update(
                         zip(map(id, batch), diagnoser.diagnose(batch, reference_of), strict=True)
                     )
-        return [(event, diagnoses.get(id(event))) for event in events]
+        return [(piece, diagnoses.get(id(piece))) for piece in pieces]
 
     def learn(self, references: References, window: Window, diagnosis: Diagnosis) -> bool:
         """Offer a window that the monitor found normal, and tell whether that changes later diagnoses."""

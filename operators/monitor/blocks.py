@@ -27,7 +27,7 @@ FEWEST_SAMPLES = 8
 class Block(State):
     conditions: Conditions  # at its start
     rate_hz: float
-    reference: int  # the position of its channel's reference for that rate
+    baseline: int  # the position of its channel's baseline for that rate
     pattern: PatternSum
     end_us: int = 0
     spectrum: SpectrumSum = msgspec.field(default_factory=SpectrumSum)
@@ -82,8 +82,8 @@ class Meter(State):
         self.block, self.burst_us = None, window.start_us
         return block
 
-    def begin(self, window: Window, at: Conditions, reference: int, template: Pattern | None) -> Block:
-        self.block = Block(at, window.stated_rate_hz or window.rate_hz, reference, PatternSum(template))
+    def begin(self, window: Window, at: Conditions, baseline: int, template: Pattern | None) -> Block:
+        self.block = Block(at, window.stated_rate_hz or window.rate_hz, baseline, PatternSum(template))
         return self.block
 
     def add(self, window: Window, block: Block) -> bool:

@@ -5,15 +5,15 @@ import msgspec
 from ...schemas.packing import State
 from ...schemas.tables import Row
 from ..alerts.lifecycle import Alerts
-from ..alerts.updates import AlertUpdate, Condition, Note
+from ..alerts.updates import AlertUpdate, Note, Status
 from .status import StatusLog, overall_state, overall_verdict
 
 
 class Board(State):
     engine: str
     alerts: Alerts = msgspec.field(default_factory=Alerts)
-    channels: dict[str, Condition] = {}
-    crank: Condition = msgspec.field(default_factory=Condition)
+    channels: dict[str, Status] = {}
+    crank: Status = msgspec.field(default_factory=Status)
     stopped_us: tuple[int, int] | None = None  # the first and last time it was seen standing
     offline: bool = False
     unheard: bool = False  # it has started, and no vibration has come
@@ -49,18 +49,18 @@ class Board(State):
         state = self._state()
         view = overall_verdict([self.crank, *(self.channels[name] for name in sorted(self.channels))])
         return self.log.report(
-            self.engine, time_us, Condition(state.state, view.verdict, view.evidence, state.reason)
+            self.engine, time_us, Status(state.state, view.verdict, view.evidence, state.reason)
         )
 
-    def _state(self) -> Condition:
+    def _state(self) -> Status:
         rows = [alert.row for alert in self.alerts.open.values()]
         if self.offline:
-            return Condition("offline", reason="No message arrives")
+            return Status("offline", reason="No message arrives")
         if any(row.kind in ("drift", "fault", "limit") for row in rows):
-            return Condition("alerting")
+            return Status("alerting")
         if causes := sorted(row.cause for row in rows if row.kind == "sensor"):
-            return Condition("bad_sensor", reason=f"Sensor alert: {', '.join(causes)}")
-        state = overall_state(self.channels.values() or [Condition("stopped")] * bool(self.stopped_us))
+            return Status("bad_sensor", reason=f"Sensor alert: {', '.join(causes)}")
+        state = overall_state(self.channels.values() or [Status("stopped")] * bool(self.stopped_us))
         if state.state == "stopped" and not state.reason and self.unheard:
-            return Condition("starting", reason="No vibration has arrived since the start")
+            return Status("starting", reason="No vibration has arrived since the start")
         return state

@@ -9,13 +9,13 @@ from ...schemas.packing import State
 from ...schemas.signals import SECOND, Diagnosis, Window
 from ...schemas.tables import Row
 from ...schemas.tables.alerts import MeasureRow
-from ..alerts.updates import Condition, Note
+from ..alerts.updates import Note, Status
 from ..conditions import Conditions
 from .blocks import Block, Meter
+from .channel_baseline import ChannelBaseline
 from .custom import CustomWatch
 from .judge import Judge, Judgement
 from .margins import blocks_to_confirm
-from .reference import Reference
 from .sampler import Sampler, waveform
 from .trends import Trends
 
@@ -48,9 +48,9 @@ class Track(State):
 class Channel(State):
     live: Track
     backlog: Track | None = None
-    references: list[Reference] = []
+    baselines: list[ChannelBaseline] = []
     sampler: Sampler = msgspec.field(default_factory=Sampler)
-    condition: Condition = msgspec.field(default_factory=Condition)
+    status: Status = msgspec.field(default_factory=Status)
     newest_us: int = 0
     blocks: int = 0  # of live signal
     custom: dict[str, CustomWatch] = {}
@@ -63,10 +63,10 @@ class Channel(State):
         return time_us < self.newest_us - LATE_US
 
     def position(self, rate_hz: float) -> int:
-        """Which reference is this rate's. Another sample rate hears other frequencies, so it has its own."""
-        apart = [max(one.rate_hz / rate_hz, rate_hz / one.rate_hz) for one in self.references]
+        """Which baseline is this rate's. Another sample rate hears other frequencies, so it has its own."""
+        apart = [max(one.rate_hz / rate_hz, rate_hz / one.rate_hz) for one in self.baselines]
         if min(apart, default=math.inf) > SAME_RATE and len(apart) < MAX_RATES:
-            self.references.append(Reference(rate_hz))
+            self.baselines.append(ChannelBaseline(rate_hz))
             return len(apart)
         return apart.index(min(apart))
 
@@ -83,8 +83,8 @@ class Channel(State):
         if short := track.meter.pass_gap(window):
             notes += self._judge(track, short, window, settings, result)
         block = track.meter.block or self._begin(track, window, settings)
-        if track is self.live and self.condition.state in (None, "stopped") and window.rpm:
-            notes += self._tell(Condition("learning" if judge.stood_us is None else "starting"), window)
+        if track is self.live and self.status.state in (None, "stopped") and window.rpm:
+            notes += self._tell(Status("learning" if judge.stood_us is None else "starting"), window)
         if diagnosis:
             judge.verdict.add(diagnosis)
         judge.speed_is_zero = speed_is_zero
@@ -105,8 +105,8 @@ class Channel(State):
     def stop(self, time_us: int) -> list[Row]:
         track = self.live
         track.meter.block, track.score, track.normal = None, None, False
-        self.condition = Condition("stopped", self.condition.verdict, self.condition.evidence)
-        rows = [] if track.judge.duty.stood else track.judge.trends.flush()
+        self.status = Status("stopped", self.status.verdict, self.status.evidence)
+        rows = [] if track.judge.runs.stood else track.judge.trends.flush()
         track.judge.stop(time_us)
         return rows
 
@@ -119,26 +119,26 @@ class Channel(State):
         return self.backlog
 
     def _begin(self, track: Track, window: Window, settings: WatchSettings) -> Block:
-        at = track.judge.duty.begin_block(window, settings.alerts.warm_up_minutes)
+        at = track.judge.runs.begin_block(window, settings.alerts.warm_up_minutes)
         position = self.position(window.stated_rate_hz or window.rate_hz)
-        reference = self.references[position]
-        block = track.meter.begin(window, at, position, reference.template(at))
+        baseline = self.baselines[position]
+        block = track.meter.begin(window, at, position, baseline.template(at))
         if track.score is not None and window.start_us == track.meter.burst_us:
-            block.usual_db = reference.level_and_margin(at, settings.alerts)
+            block.usual_db = baseline.level_and_margin(at, settings.alerts)
         return block
 
     def _judge(
         self, track: Track, block: Block, window: Window, settings: WatchSettings, result: Assessment
     ) -> list[Note]:
         """`window` is the latest, which stands for the block where a waveform is kept."""
-        reference, time_us = self.references[block.reference], window.start_us
-        judgement = track.judge.judge(block, reference, settings, self.sampler.spacing_us(time_us))
+        baseline, time_us = self.baselines[block.baseline], window.start_us
+        judgement = track.judge.judge(block, baseline, settings, self.sampler.spacing_us(time_us))
         track.score, track.normal = judgement.score, judgement.normal
         if settings.measures and judgement.conditions and not track.judge.late:
             self._add_custom(judgement, judgement.conditions, window, settings)
         result.rows += judgement.rows
-        if len(reference.waveforms_us) < len(reference.levels.anchors):
-            reference.waveforms_us.append(time_us)
+        if len(baseline.waveforms_us) < len(baseline.levels.anchors):
+            baseline.waveforms_us.append(time_us)
             result.rows.append(waveform(window, "baseline"))
         elif judgement.conditions and self.sampler.wants_waveform(time_us):
             result.rows.append(waveform(window, "sample"))
@@ -150,23 +150,23 @@ class Channel(State):
         if track.judge.late:
             return notes
         self.blocks += 1
-        return notes + self._tell(judgement.condition, window)
+        return notes + self._tell(judgement.status, window)
 
     def _add_custom(
         self, judgement: Judgement, at: Conditions, window: Window, settings: WatchSettings
     ) -> None:
-        blocks = blocks_to_confirm(self.live.judge.duty.interval_s)
+        blocks = blocks_to_confirm(self.live.judge.runs.interval_s)
         is_due = any(type(row) is MeasureRow for row in judgement.rows)
         for name, measure in settings.measures.items():
             watch = self.custom.setdefault(name, CustomWatch())
             judgement.updates += watch.add(name, measure, window, at, blocks, judgement.normal)
             judgement.rows += [watch.latest] if is_due and watch.latest else []
 
-    def _tell(self, now: Condition, window: Window) -> list[Note]:
-        last = self.condition
+    def _tell(self, now: Status, window: Window) -> list[Note]:
+        last = self.status
         if now.verdict is None:
             now.verdict, now.evidence = last.verdict, last.evidence
         if (now.state, now.verdict, now.reason) == (last.state, last.verdict, last.reason):
             return []
-        self.condition = now
+        self.status = now
         return [Note(window.start_us, window.channel, now)]

@@ -9,18 +9,18 @@ from ...schemas.config.monitoring import WatchSettings
 from ...schemas.packing import State
 from ...schemas.signals import SECOND
 from ...schemas.tables import Row
-from ..alerts.updates import AlertUpdate, Condition
-from ..conditions import Conditions, Duty, mean_conditions
+from ..alerts.updates import AlertUpdate, Status
+from ..conditions import Conditions, RunHistory, mean_conditions
 from ..diagnosis.verdict import Verdict
 from . import wording
 from .baseline import BY_SPEED
 from .blocks import Block
+from .channel_baseline import ChannelBaseline
 from .comparison import Comparison, is_outlier
 from .deviation import SUDDEN, Deviation, deviation
 from .limits import LimitCheck
 from .margins import blocks_to_confirm
 from .measures.catalog import DETAIL, LEVEL, Array
-from .reference import Reference
 from .sensor import Sensor, badly_mounted
 from .trends import Trends
 from .watch import Watch
@@ -31,7 +31,7 @@ BLIND = 1.5  # the doubt with which a level of three times normal would pass
 
 
 class Judgement(msgspec.Struct):
-    condition: Condition
+    status: Status
     updates: list[AlertUpdate] = []
     rows: list[Row] = []
     score: float | None = None  # in margins, if the block was compared with a baseline
@@ -42,7 +42,7 @@ class Judgement(msgspec.Struct):
 class Judge(State):
     trends: Trends
     late: bool = False  # this one judges a backlog, which teaches nothing
-    duty: Duty = msgspec.field(default_factory=Duty)
+    runs: RunHistory = msgspec.field(default_factory=RunHistory)
     sensor: Sensor = msgspec.field(default_factory=Sensor)
     watch: Watch = msgspec.field(default_factory=Watch)
     limits: LimitCheck = msgspec.field(default_factory=LimitCheck)
@@ -52,33 +52,33 @@ class Judge(State):
     sensor_failing: bool = False  # in the latest block
 
     def stop(self, time_us: int) -> None:
-        self.stood_us, self.duty.stood, self.verdict.block = time_us, True, {}
+        self.stood_us, self.runs.stood, self.verdict.block = time_us, True, {}
 
     def judge(
-        self, block: Block, reference: Reference, settings: WatchSettings, spacing_us: float
+        self, block: Block, baseline: ChannelBaseline, settings: WatchSettings, spacing_us: float
     ) -> Judgement:
         """`spacing_us` is the time between rows of `measures`."""
         at, speed_range, load_range = mean_conditions(block.conditions, block.rpms, block.loads)
-        self.duty.end_block(at.time_us)
-        values, blocks = block.values(), blocks_to_confirm(self.duty.interval_s)
-        if not_running := self._not_running(at, values, reference, settings.alerts.start_s):
+        self.runs.end_block(at.time_us)
+        values, blocks = block.values(), blocks_to_confirm(self.runs.interval_s)
+        if not_running := self._not_running(at, values, baseline, settings.alerts.start_s):
             return Judgement(not_running)
 
-        at, lost, doubt = reference.complete(at)
+        at, lost, doubt = baseline.complete(at)
         lost = "speed" if self.speed_is_zero else lost
         if lost == "speed":
             values[DETAIL.start :] = np.nan  # the finer measures move with speed
         unsteady = math.hypot(BY_SPEED * speed_range, load_range) / 2
-        found = deviation(reference.baselines, at, values, blocks, math.hypot(doubt, unsteady))
+        found = deviation(baseline.groups, at, values, blocks, math.hypot(doubt, unsteady))
         trouble = self.sensor.inspect(block) or badly_mounted(found.values - found.normal - found.drift)
         updates = self.sensor.update([cause for cause in (trouble, lost) if cause], blocks, at.time_us)
         self.sensor_failing = trouble not in (None, "clipped")
         votes = self.verdict.close_block(trusted=not trouble)
         if self.sensor_failing or math.isnan(values[LEVEL]):
-            return Judgement(Condition("learning", reason="The sensor's signal can't be used"), updates)
+            return Judgement(Status("learning", reason="The sensor's signal can't be used"), updates)
 
         now, news, drift_updates = self.watch.add(
-            found, at.time_us, self.duty, settings, clipped=bool(trouble)
+            found, at.time_us, self.runs, settings, clipped=bool(trouble)
         )
         surging = self.watch.surges.surging
         result, drifted = _outcome(found, now, surging), bool(self.watch.drift.level)
@@ -89,50 +89,50 @@ class Judge(State):
             result.updates += self.limits.update(block.squares.rms(), settings.limits, blocks, at.time_us)
         if votes and unsteady < UNSTEADY:
             result.updates += [] if trouble else self.verdict.updates(votes, at, drifted)
-            result.condition.verdict, result.condition.evidence = self.verdict.view(votes)
+            result.status.verdict, result.status.evidence = self.verdict.view(votes)
         for update in result.updates:
             update.shifts = list(wording.shifts(found, now).values())
-            update.baseline_us = reference.waveform_us(at)
+            update.baseline_us = baseline.waveform_us(at)
 
         if news == "settled" and not self.late:
-            reference.learn(at, values, jump=True)
+            baseline.learn(at, values, jump=True)
         elif (
             not (trouble or lost or drifted or surging or self.late) and unsteady < UNSTEADY and now.score < 1
         ):
             result.normal = not is_outlier(found, settings.alerts)
-            if now.sudden.max() > LAGGING or not reference.has_just_learned(at, found):
-                reference.learn_scatter(found)
+            if now.sudden.max() > LAGGING or not baseline.has_just_learned(at, found):
+                baseline.learn_scatter(found)
                 if result.normal:
-                    reference.learn(at, values)
+                    baseline.learn(at, values)
         return result
 
     def _not_running(
-        self, at: Conditions, values: Array, reference: Reference, start_s: float
-    ) -> Condition | None:
+        self, at: Conditions, values: Array, baseline: ChannelBaseline, start_s: float
+    ) -> Status | None:
         if self.speed_is_zero:
             return None
         # With no speed signal, only the vibration tells a standing engine from a running one.
-        if at.rpm is None and math.isfinite(values[LEVEL]) and reference.is_standing(values):
+        if at.rpm is None and math.isfinite(values[LEVEL]) and baseline.is_standing(values):
             self.stop(at.time_us)
-            return Condition("stopped", reason="No speed arrives, and the sensor feels no running engine")
-        if at.rpm is None and reference.may_idle_at(values[LEVEL]):
-            return Condition(
+            return Status("stopped", reason="No speed arrives, and the sensor feels no running engine")
+        if at.rpm is None and baseline.may_idle_at(values[LEVEL]):
+            return Status(
                 "learning", reason="No speed arrives, and the level is so low that the engine may be idling"
             )
         if self.stood_us is not None and abs(at.time_us - self.stood_us) < start_s * SECOND:
             self.verdict.block = {}
-            return Condition("starting")
+            return Status("starting")
         return None
 
 
 def _outcome(block: Deviation, now: Comparison, surging: bool) -> Judgement:
     if not block.judged[LEVEL]:
-        return Judgement(Condition("learning", reason="There is not yet enough signal for a baseline"))
+        return Judgement(Status("learning", reason="There is not yet enough signal for a baseline"))
     if block.doubts[0, SUDDEN] > BLIND:
-        return Judgement(Condition("learning", reason="The baseline does not cover this speed and load"))
+        return Judgement(Status("learning", reason="The baseline does not cover this speed and load"))
     if surging:
-        unusual = Condition(
+        unusual = Status(
             "learning", reason="The latest level is far too high, and it is not yet known if that lasts"
         )
         return Judgement(unusual, score=max(now.score, 1.5))
-    return Judgement(Condition("healthy"), score=now.score)
+    return Judgement(Status("healthy"), score=now.score)

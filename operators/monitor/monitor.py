@@ -12,14 +12,14 @@ from ...schemas.tables import Row
 from ...schemas.tables.alerts import ActionRow
 from ...schemas.tables.crank import CycleRow
 from ..alerts.latch import QUIET, WARNING
-from ..alerts.updates import AlertUpdate, Condition, Note
+from ..alerts.updates import AlertUpdate, Note, Status
 from ..crank.misfire_alerts import Misfires
 from .board import Board
 from .channel import LATE_US, Assessment, Channel
+from .channel_baseline import ChannelBaseline
 from .merge import Merge
 from .presence.gateway import Gateway
 from .presence.senders import Senders, SettingsOf
-from .reference import Reference
 from .sensor import MESSAGES
 
 UNHEARD_US = 10 * SECOND  # of running with no vibration, after which an engine no longer counts as stopped
@@ -85,10 +85,12 @@ class Monitor(State):
         if not (isinstance(event, Stopped) and (window := event.window) and window.rms):
             return None
         channel = self.channels.get(window.channel)
-        reference = (
-            channel.references[channel.position(window.rate_hz)] if channel else Reference(window.rate_hz)
+        baseline = (
+            channel.baselines[channel.position(window.rate_hz)]
+            if channel
+            else ChannelBaseline(window.rate_hz)
         )
-        return window if reference.runs_at(20 * math.log10(window.rms)) else None
+        return window if baseline.runs_at(20 * math.log10(window.rms)) else None
 
     def stop(self, event: Stopped) -> list[Row]:
         time_us, name = event.t_us, event.window and event.window.channel
@@ -102,7 +104,7 @@ class Monitor(State):
         self.board.stop(time_us)
         for key, channel in own.items():
             rows += channel.stop(time_us)
-            self.board.channels[key] = channel.condition
+            self.board.channels[key] = channel.status
         return rows + self.board.report(time_us)
 
     def step_clock(self, step: ClockStep) -> list[Row]:
@@ -179,7 +181,7 @@ class Monitor(State):
         )
         if channel is None:
             self.channels, self.board.channels, self.senders = {}, {}, Senders()
-            self.misfires, self.late_misfires, self.board.crank = Misfires(), Misfires(), Condition()
+            self.misfires, self.late_misfires, self.board.crank = Misfires(), Misfires(), Status()
         else:
             for by_channel in self.channels, self.board.channels, self.senders.channels:
                 by_channel.pop(channel, None)

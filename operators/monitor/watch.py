@@ -7,7 +7,7 @@ from ...schemas.packing import State
 from ...schemas.signals import SECOND
 from ..alerts.latch import QUIET
 from ..alerts.updates import AlertUpdate
-from ..conditions import LONGEST_PAUSE_S, Duty
+from ..conditions import LONGEST_PAUSE_S, RunHistory
 from . import wording
 from .comparison import Comparison, RecentBlocks
 from .deviation import Deviation
@@ -27,20 +27,20 @@ class Watch(State):
     surges: Surges = msgspec.field(default_factory=Surges)
 
     def add(
-        self, block: Deviation, time_us: int, duty: Duty, settings: WatchSettings, *, clipped: bool
+        self, block: Deviation, time_us: int, runs: RunHistory, settings: WatchSettings, *, clipped: bool
     ) -> tuple[Comparison, News | None, list[AlertUpdate]]:
-        drift, blocks, cause = self.drift, blocks_to_confirm(duty.interval_s), self.drift.cause
+        drift, blocks, cause = self.drift, blocks_to_confirm(runs.interval_s), self.drift.cause
         self.recent.add(block, clipped)
         now = self.recent.compare(block, blocks, settings.alerts)
         if not block.judged[LEVEL]:
             return now, None, []
-        hours = duty.running_s / 3600
+        hours = runs.running_s / 3600
         self.history.add(hours, now.change, blocks)
         surge = self._surge(block, settings.alerts)
         self.surges.add(surge is not None)
         now = surge if surge and self.surges.repeat else now
         # A median shows a change when half of its blocks do.
-        news = drift.add(now, blocks, time_us, lag_us=round(blocks // 2 * min(duty.interval_s, 1e7) * SECOND))
+        news = drift.add(now, blocks, time_us, lag_us=round(blocks // 2 * min(runs.interval_s, 1e7) * SECOND))
         if drift.level and not news and not clipped and self.surges.are_over:
             now = self.recent.compare(block, blocks, settings.alerts, drift.doubts)
             news = drift.review(now, block, blocks, time_us, hours < settings.alerts.run_in_hours)
@@ -49,7 +49,7 @@ class Watch(State):
             ended.cleared_by = SETTLED
         updates = [ended] if news in ("turned", "cleared", "settled") else []
         if news and drift.level:
-            updates.append(self._announce(block, now, settings, duty.interval_s, worse=news == "worse"))
+            updates.append(self._announce(block, now, settings, runs.interval_s, worse=news == "worse"))
         return now, news, updates
 
     def _surge(self, block: Deviation, settings: AlertSettings) -> Comparison | None:

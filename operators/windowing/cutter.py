@@ -4,8 +4,8 @@ import msgspec
 
 from ...schemas.limits import STOPPED_BELOW_RPM
 from ...schemas.packing import State
-from ...schemas.signals import SECOND, Cut, Event, Stopped, Window
-from .conditions import Conditions
+from ...schemas.signals import SECOND, Cut, Piece, Stopped, Window
+from .engine_readings import EngineReadings
 from .frame_speeds import FrameSpeeds
 from .quality import inspect
 from .readings import Readings
@@ -35,27 +35,27 @@ class Cutter(msgspec.Struct, gc=False):
     engine: str
     channel: str
     turns: int
-    conditions: Conditions
+    conditions: EngineReadings
     teeth: Teeth
     patient: bool
 
-    def cut(self, run: Run) -> tuple[list[Event], Source | None]:
+    def cut(self, run: Run) -> tuple[list[Piece], Source | None]:
         """The run's finished windows, and the source that its next window waits for, if any."""
-        events: list[Event] = []
+        pieces: list[Piece] = []
         conditions, since_us = self.conditions, run.span.start_us
         while round(run.cursor) < run.length:
             t_us, rate_hz = run.clock()
             plan = self._plan(run, t_us, rate_hz)
             if not isinstance(plan, _Plan):
-                return events, plan
+                return pieces, plan
             start, length, cut = plan.start, plan.length, plan.cut
             if round(start + length) > run.length:
                 break
             start_us = t_us + round((start - run.cursor) * SECOND / rate_hz)
             if self.patient and (source := conditions.awaited_context(start_us, since_us, run.late)):
-                return events, source
+                return pieces, source
             if run.cursor == 0:  # it may have stood still during the gap
-                events += self.stops([t for t in conditions.stops_us if run.after_us < t <= t_us])
+                pieces += self.stops([t for t in conditions.stops_us if run.after_us < t <= t_us])
             samples = run.take(start, start + length)
             if not cut and run.stopped_us is not None and start_us - run.stopped_us < SECOND:
                 continue
@@ -77,9 +77,9 @@ class Cutter(msgspec.Struct, gc=False):
                 run.stated_hz,
                 coolant_c,
             )
-            events.append(window if cut else Stopped(self.engine, start_us, window))
+            pieces.append(window if cut else Stopped(self.engine, start_us, window))
         run.needs_samples = True
-        return events, None
+        return pieces, None
 
     def stops(self, times_us: list[int]) -> list[Stopped]:
         """Leaves out a time whose reading proved to be an outlier, or that a better source contradicts."""

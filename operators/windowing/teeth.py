@@ -72,7 +72,7 @@ class Teeth(State):
             and self.repeats.resent_us is None
         ):
             out += self.flush(crank.engine, engine_type)
-            out.events.append(self._set_back(crank))
+            out.pieces.append(self._set_back(crank))
         self.waiting.append((crank, self.received_us))
         out += self._join(engine_type)
         while self.waiting and (
@@ -144,7 +144,7 @@ class Teeth(State):
             if self.repeats.is_resent(t_us) or old_clock_goes_on or overlap_us < OVERLAP_US:
                 self.waiting = [other for other in self.waiting if other is not entry]
                 return out
-            out.events.append(self._set_back(crank))
+            out.pieces.append(self._set_back(crank))
         if not runs:
             runs.append(ToothRun(Span(t_us, t_us), CrankTracker()))
         elif t_us < runs[0].span.end_us and len(runs) == 1:

@@ -4,7 +4,7 @@ from typing import Self
 
 import msgspec
 
-from ...schemas.signals import Event, Message, SensorProblem
+from ...schemas.signals import Message, Piece, SensorProblem
 from ...schemas.tables import Row
 from ...schemas.tables.crank import CycleRow
 from ...schemas.tables.signal import RejectRow
@@ -12,14 +12,14 @@ from ...schemas.topics import topic_of
 
 
 class Windowed(msgspec.Struct, gc=False):
-    events: list[Event] = []  # in the order that the monitor must take them
+    pieces: list[Piece] = []  # in the order that the monitor must take them
     cycles: list[CycleRow] = []
     rows: list[Row] = []  # gaps, filled gaps and rejects
     problems: list[SensorProblem] = []
     dated: list[Message] | None = None  # what a `push` took in place of a message with a doubtful date
 
     def __iadd__(self, other: "Windowed") -> Self:
-        self.events += other.events
+        self.pieces += other.pieces
         self.cycles += other.cycles
         self.rows += other.rows
         self.problems += other.problems

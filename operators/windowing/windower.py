@@ -8,11 +8,11 @@ from ...schemas import limits
 from ...schemas.config.engine import EngineType
 from ...schemas.config.fleet_file import Fleet
 from ...schemas.packing import State
-from ...schemas.signals import SECOND, ClockStep, Crank, Event, Frame, Message, Window
+from ...schemas.signals import SECOND, ClockStep, Crank, Frame, Message, Piece, Window
 from . import outliers
-from .conditions import Conditions
 from .cutter import Cutter, Source
 from .dating import Dating, channel_stream
+from .engine_readings import EngineReadings
 from .readings import REORDER_US
 from .run import Run
 from .strays import Arrived
@@ -30,7 +30,7 @@ class Windower(State):
 
     engine: str
     channels: dict[str, Timeline] = {}
-    conditions: Conditions = msgspec.field(default_factory=Conditions)
+    conditions: EngineReadings = msgspec.field(default_factory=EngineReadings)
     teeth: Teeth = msgspec.field(default_factory=Teeth)
     dating: Dating = msgspec.field(default_factory=Dating)
     stopped_us: int = 0  # the time of the last `Stopped` that had no signal
@@ -84,7 +84,7 @@ class Windower(State):
         if isinstance(message, Frame):
             if message.rpm is None or 0 <= message.rpm <= limits.MAX_RPM:
                 out = self.channels[message.channel].push(message, arrival_us)
-                return self._after_steps(message.channel, out, engine_type) if out.events else out
+                return self._after_steps(message.channel, out, engine_type) if out.pieces else out
             out = self._place(msgspec.structs.replace(message, rpm=None), engine_type, arrival_us)
             reason = f"`rpm` is outside 0 to {limits.MAX_RPM:,}: only the samples were used"
             out.rows.append(reject(message, reason, arrival_us))
@@ -108,16 +108,16 @@ class Windower(State):
 
     def _after_steps(self, name: str, out: Windowed, engine_type: EngineType) -> Windowed:
         """Where a channel's clock was set back, cut the old clock's signal first and forget its readings."""
-        if not out.events:
+        if not out.pieces:
             return out
         stepped, old = self.channels[name], []
         for channel, timeline in self.channels.items():
             for run in timeline.closed if timeline is stepped else timeline.runs:
                 old += self._cutter(channel, engine_type, patient=False).cut(run)[0]
-        for step in (event for event in out.events if isinstance(event, ClockStep)):
+        for step in (piece for piece in out.pieces if isinstance(piece, ClockStep)):
             for source in (*self.conditions.readings, self.teeth):
                 source.forget_clock(step)
-        stepped.closed, out.events = [], old + out.events
+        stepped.closed, out.pieces = [], old + out.pieces
         return out
 
     def _cutter(self, channel: str, engine_type: EngineType, *, patient: bool) -> Cutter:
@@ -131,26 +131,26 @@ class Windower(State):
             for run in timeline.runs:
                 if not run.needs_samples:
                     cutter = self._cutter(name, engine_type, patient=patient)
-                    events, source = cutter.cut(run)
-                    out.events += events
+                    pieces, source = cutter.cut(run)
+                    out.pieces += pieces
                     if source and _has_waited(run, timeline):
                         out += self._stop_waiting(run, source, cutter, engine_type)
             timeline.retire()
         if len(self.channels) > 1:
-            out.events.sort(key=_time)
+            out.pieces.sort(key=_time)
         is_new_stop = conditions.is_stopped and abs(conditions.stops_us[-1] - self.stopped_us) >= SECOND
         if conditions.added >= _FORGET_EVERY or is_new_stop:
             cursors_us = [t_us for timeline in self.channels.values() for t_us in timeline.cursors_us()]
             if is_new_stop and not cursors_us and not (patient and conditions.doubts_stop()):
                 self.stopped_us = conditions.stops_us[-1]  # many sensors send nothing from a standing engine
-                out.events += self._cutter("", engine_type, patient=patient).stops([self.stopped_us])
+                out.pieces += self._cutter("", engine_type, patient=patient).stops([self.stopped_us])
             if conditions.added >= _FORGET_EVERY:
                 conditions.forget(cursors_us)
                 self.teeth.forget(cursors_us)
         return out
 
     def _is_starting(self) -> bool:
-        """Whether a channel's first frames still wait. Channels start together, to keep events in order."""
+        """Whether a channel's first frames still wait. Channels start together, to keep pieces in order."""
         return any(timeline.waiting and not timeline.runs for timeline in self.channels.values())
 
     def _stop_waiting(
@@ -164,8 +164,8 @@ class Windower(State):
             else:
                 out += self._flush_speed(engine_type)
                 source.overdue = True
-            events, source = cutter.cut(run)
-            out.events += events
+            pieces, source = cutter.cut(run)
+            out.pieces += pieces
         return out
 
 
@@ -173,8 +173,8 @@ def _has_waited(run: Run, timeline: Timeline) -> bool:
     return run.counted_us(run.length - run.cursor) + timeline.placed_us - run.placed_us > WAIT_US
 
 
-def _time(event: Event) -> int:
-    return event.start_us if isinstance(event, Window) else event.t_us
+def _time(piece: Piece) -> int:
+    return piece.start_us if isinstance(piece, Window) else piece.t_us
 
 
 def cut_windows(messages: Iterable[Message], fleet: Fleet) -> Iterator[Window]:
@@ -186,7 +186,7 @@ def cut_windows(messages: Iterable[Message], fleet: Fleet) -> Iterator[Window]:
         windower, engine_type = windowers[message.engine], fleet.type_of(message.engine)
         out = windower.push(message, engine_type)
         out += windower.cut(engine_type)
-        yield from (event for event in out.events if isinstance(event, Window))
+        yield from (piece for piece in out.pieces if isinstance(piece, Window))
     for windower in windowers.values():
         out = windower.flush(fleet.type_of(windower.engine))
-        yield from (event for event in out.events if isinstance(event, Window))
+        yield from (piece for piece in out.pieces if isinstance(piece, Window))

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 Kind = Literal["drift", "fault", "limit", "sensor", "offline"]
-Event = Literal["raised", "escalated", "acknowledged", "shelved", "unshelved", "cleared"]
+NotifiedEvent = Literal["raised", "escalated", "acknowledged", "shelved", "unshelved", "cleared"]
 
 
 class Destination(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -20,7 +20,7 @@ class Destination(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     sites: tuple[str, ...] = ()  # with none listed, all sites. So too for `kinds`.
     kinds: tuple[Kind, ...] = ()
     severity: Literal["warning", "critical"] = "warning"  # the lowest that is sent
-    events: tuple[Event, ...] = ("raised", "escalated", "cleared")
+    events: tuple[NotifiedEvent, ...] = ("raised", "escalated", "cleared")
 
     def __post_init__(self) -> None:
         if (self.url is None) == (self.webhook is None):

@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 from ..signals import Cut
 from .row import Float32, Floats, Row, Time
 
-State = Literal["stopped", "starting", "learning", "healthy", "alerting", "offline", "bad_sensor"]
+StateName = Literal["stopped", "starting", "learning", "healthy", "alerting", "offline", "bad_sensor"]
 Severity = Literal["warning", "critical"]
 AlertEvent = Literal["raised", "escalated", "updated", "acknowledged", "shelved", "unshelved", "cleared"]
 
@@ -68,7 +68,7 @@ class StatusRow(Row):
 
     engine: str
     time: Time
-    state: State
+    state: StateName
     verdict: str | None
     evidence: str | None
 

@@ -8,19 +8,19 @@ import numpy as np
 
 from ...operators.alerts.latch import CRITICAL, Latch
 from ...operators.alerts.lifecycle import Alert, Alerts, View
-from ...operators.alerts.updates import AlertUpdate, Condition, Note, Shift
-from ...operators.conditions import PAUSE_S, Conditions, Duty
+from ...operators.alerts.updates import AlertUpdate, Note, Shift, Status
+from ...operators.conditions import PAUSE_S, Conditions, RunHistory
 from ...operators.crank.misfire_alerts import Misfires
 from ...operators.diagnosis.verdict import Verdict
 from ...operators.monitor.board import Board
 from ...operators.monitor.channel import Channel
+from ...operators.monitor.channel_baseline import ChannelBaseline
 from ...operators.monitor.comparison import MOST_BLOCKS
 from ...operators.monitor.measures.catalog import LEVEL, LEVELS
 from ...operators.monitor.monitor import Monitor
 from ...operators.monitor.presence.gateway import Gateway
 from ...operators.monitor.presence.rhythm import Rhythm
-from ...operators.monitor.presence.senders import Sender
-from ...operators.monitor.reference import Reference
+from ...operators.monitor.presence.senders import ChannelSilence
 from ...operators.monitor.sampler import Sampler
 from ...operators.monitor.status import StatusLog
 from ...schemas.packing import unpack_array
@@ -36,14 +36,14 @@ def monitor_from_1(old: Old) -> Monitor:
     board = Board(old["engine"], _alerts(old["alerts"]))
     monitor = Monitor(board, misfires=_misfires(old["misfires"]))
     monitor.channels = {name: _channel(old["engine"], name, one) for name, one in old["channels"].items()}
-    board.channels = {name: _condition(one) for name, one in old["conditions"].items()}
-    board.crank = _condition(old["crank"])
+    board.channels = {name: _status(one) for name, one in old["conditions"].items()}
+    board.crank = _status(old["crank"])
     board.stopped_us = tuple(old["stopped_us"]) if old["stopped_us"] else None
     monitor.merge.notes = [
         Note(one["time_us"], one["channel"], _news(one["news"])) for one in old["merge"]["notes"]
     ]
     if status := old["status"]:
-        board.log = StatusLog(_condition(status), status["time"])
+        board.log = StatusLog(_status(status), status["time"])
     if engine := old["presence"]["engine"]:
         monitor.gateway = Gateway(engine[0], _rhythm(engine), ticked_us=old["presence"]["ticked_us"])
         board.offline = monitor.gateway.offline = engine[4]
@@ -51,7 +51,7 @@ def monitor_from_1(old: Old) -> Monitor:
         monitor.gateway.wrong_clock = old["presence"]["wrong_clock"]
     if senders := old["presence"]["channels"]:
         monitor.senders.channels = {
-            name: Sender(_rhythm(one), silent=one[4]) for name, (_, one) in senders.items()
+            name: ChannelSilence(_rhythm(one), silent=one[4]) for name, (_, one) in senders.items()
         }
     return monitor
 
@@ -61,13 +61,13 @@ def _rhythm(old: list[Any]) -> Rhythm:
     return Rhythm(pauses_us, heard_us - burst_us)
 
 
-def _condition(old: Old) -> Condition:
-    return Condition(old["state"], old["verdict"], old["evidence"])
+def _status(old: Old) -> Status:
+    return Status(old["state"], old["verdict"], old["evidence"])
 
 
-def _news(old: Old) -> AlertUpdate | Condition:
-    if old["type"] == "Condition":
-        return _condition(old)
+def _news(old: Old) -> AlertUpdate | Status:
+    if old["type"] == "Status":
+        return _status(old)
     figures = [Shift(*shift) for shift in old["shifts"]]
     return AlertUpdate(
         old["kind"], old["cause"], min(old["level"], CRITICAL), old["message"], old["since_us"], figures
@@ -98,15 +98,15 @@ def _alerts(old: Old) -> Alerts:
 def _channel(engine: str, name: str, old: Old) -> Channel:
     channel, watch = Channel.new(engine, name), old["watch"]
     track, judge = channel.live, channel.live.judge
-    channel.sampler, channel.condition = Sampler(*old["sampler"]), _condition(old["condition"])
+    channel.sampler, channel.status = Sampler(*old["sampler"]), _status(old["condition"])
     channel.newest_us = track.meter.end_us = old["end_us"]
     track.meter.burst_us, track.score = old["burst_us"], 0.0 if watch["place"] else None
     (cold, _), _, stood, interval_s = watch["warmth"]
-    judge.duty = Duty(
+    judge.runs = RunHistory(
         Conditions(old["end_us"], None, None, cold, cold), stood, intervals_s=(interval_s, interval_s)
     )
-    judge.duty.pause_s = 0.0 if interval_s < PAUSE_S else interval_s
-    judge.duty.running_s = sum(point[3] for point in watch["baselines"]["points"])
+    judge.runs.pause_s = 0.0 if interval_s < PAUSE_S else interval_s
+    judge.runs.running_s = sum(point[3] for point in watch["baselines"]["points"])
     judge.sensor.latches = {cause: _latch(latch) for cause, latch in old["sensor"]["latches"].items()}
     judge.limits.latches = [_latch(latch) for latch in old["broadband"]["latches"]]
     verdict = old["verdict"]
@@ -133,8 +133,8 @@ def _learn_point(channel: Channel, point: list[Any], place: list[float], time_us
     rpm = None if speed == _ABSENT else math.exp(speed * _SPEED_STEP)
     at = Conditions(time_us, rpm, None if load == _ABSENT else load * _LOAD_STEP, cold, cold)
     position = channel.position(math.exp(rate * _RATE_STEP))
-    reference: Reference = channel.references[position]
-    levels, pattern = reference.baselines[0], reference.baselines[-1]
+    baseline: ChannelBaseline = channel.baselines[position]
+    levels, pattern = baseline.groups[0], baseline.groups[-1]
     levels.scatter[:] = np.maximum(levels.scatter * bool(levels.count), 1.25 * deviations)
     # Each point's template starts at another angle, so only that of the most used one is kept.
     keeps_template = template is not None and not pattern.count
@@ -143,6 +143,6 @@ def _learn_point(channel: Channel, point: list[Any], place: list[float], time_us
         if keeps_template:
             then = msgspec.structs.replace(at, cold_head=template_cold, cold_oil=template_cold)
             pattern.learn(then, unpack_array(np.ndarray, template).astype(float))
-    reference.running_db = reference.running_db or float(means[LEVEL])
+    baseline.running_db = baseline.running_db or float(means[LEVEL])
     if waveform_us is not None:
-        reference.waveforms_us += [waveform_us] * (len(levels.anchors) - len(reference.waveforms_us))
+        baseline.waveforms_us += [waveform_us] * (len(levels.anchors) - len(baseline.waveforms_us))

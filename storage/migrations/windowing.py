@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ...operators.windowing.conditions import Conditions
 from ...operators.windowing.dating import Dating, channel_stream, stream_of
+from ...operators.windowing.engine_readings import EngineReadings
 from ...operators.windowing.frame_speeds import FrameSpeeds
 from ...operators.windowing.readings import REORDER_US
 from ...operators.windowing.repeats import Repeats
@@ -91,8 +91,8 @@ def _run(old: Old, received_us: int) -> Run:
     )
 
 
-def _conditions(engine: str, speed: Old) -> Conditions:
-    conditions = Conditions()
+def _conditions(engine: str, speed: Old) -> EngineReadings:
+    conditions = EngineReadings()
     for crank in [
         *(Crank(engine, *reading) for reading in speed["readings"]),
         *map(_crank, speed["waiting"]),

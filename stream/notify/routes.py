@@ -15,7 +15,7 @@ import msgspec
 from ...common.error_text import at, suggestion
 from ...common.errors import InputError
 from ...schemas.config.fleet_file import Engine, Fleet
-from ...schemas.config.notify import Destination, Event, require_web_address
+from ...schemas.config.notify import Destination, NotifiedEvent, require_web_address
 from ...schemas.tables.alerts import AlertRow, CauseRow
 from .outbox import Notification, notification_of
 from .receivers import AppriseReceiver, BrokerReceiver, Receiver, WebhookReceiver
@@ -123,4 +123,4 @@ def _is_shelved(alert: AlertRow) -> bool:
 
 
 def _plain_webhook_wants(alert: AlertRow, _: str | None) -> bool:
-    return alert.event in get_args(Event) and not _is_shelved(alert)
+    return alert.event in get_args(NotifiedEvent) and not _is_shelved(alert)

@@ -26,5 +26,5 @@ def test_signal_and_speed_that_wait_in_format_1_are_analysed():
     }
     windower, found = windower_from_1(msgspec.msgpack.decode(pack(old))), []
     for message in merged(vibration[10:], speed[10:]):
-        found += windower.push(message, FOUR_STROKE, T0).events
-    assert keys(found + windower.flush(FOUR_STROKE).events) == keys(windows(merged(vibration, speed)))
+        found += windower.push(message, FOUR_STROKE, T0).pieces
+    assert keys(found + windower.flush(FOUR_STROKE).pieces) == keys(windows(merged(vibration, speed)))

@@ -215,7 +215,7 @@ def test_one_off_names_lock_no_listed_engine_out_and_can_be_forgotten(
     fleet = Fleet(engines={"listed": Engine()})
     with working(mosquitto.url, tmp_path, fleet=fleet):
         for name in ("test-1", "test-2", "test-3", "listed", "real"):
-            send(mosquitto.url, map(encode, frames(range(3), name)))
+            send(mosquitto.url, map(encode, frames(range(2), name)))
         until(lambda: count(tmp_path, "rejects"))
         assert heard() == {"test-1", "test-2", "test-3", "listed"}
         assert "crankwatch forget" in table(tmp_path, "rejects")["reason"][0]

@@ -61,7 +61,7 @@ def run(messages, engine_type=FOUR_STROKE, *, every=1, flush=True, saved=False):
 
 
 def windows(messages, *arguments, **options):
-    return [event for event in run(messages, *arguments, **options)[0].events if isinstance(event, Window)]
+    return [event for event in run(messages, *arguments, **options)[0].pieces if isinstance(event, Window)]
 
 
 def keys(found):

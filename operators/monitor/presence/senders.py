@@ -19,7 +19,7 @@ ANY = ""  # stands for the channels of an engine that lists none, until one is h
 SettingsOf = Callable[[str | None], WatchSettings]  # by channel
 
 
-class Sender(State):
+class ChannelSilence(State):
     rhythm: Rhythm | None = None  # None until it is heard
     missed_us: int = 0  # of running time, by the signal's clock
     since_us: int = 0
@@ -31,7 +31,7 @@ class Sender(State):
 
 
 class Senders(State):
-    channels: dict[str, Sender] = msgspec.field(default_factory=lambda: {ANY: Sender()})
+    channels: dict[str, ChannelSilence] = msgspec.field(default_factory=lambda: {ANY: ChannelSilence()})
     reached_us: int | None = None  # by the signal's clock
     running: bool = True
 
@@ -84,7 +84,7 @@ class Senders(State):
         notes = []
         sender = self.channels.get(frame.channel)
         if sender is None or sender.rhythm is None:
-            if self.channels.pop(ANY, Sender()).silent:
+            if self.channels.pop(ANY, ChannelSilence()).silent:
                 notes.append(Note(frame.t_us, None, AlertUpdate("sensor", "silent", QUIET, "", frame.t_us)))
             sender = self._sender(frame.channel)
             sender.rhythm, sender.missed_us = Rhythm(), 0
@@ -97,9 +97,13 @@ class Senders(State):
         sender.missed_us, sender.silent = -lasted_us, False
         return notes
 
-    def _sender(self, name: str) -> Sender:
+    def _sender(self, name: str) -> ChannelSilence:
         room = len(self.channels) < MAX_CHANNELS
-        return self.channels.setdefault(name, Sender()) if room or name in self.channels else Sender()
+        return (
+            self.channels.setdefault(name, ChannelSilence())
+            if room or name in self.channels
+            else ChannelSilence()
+        )
 
 
 def _runs(message: Message) -> bool | None:

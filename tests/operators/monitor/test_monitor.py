@@ -53,7 +53,7 @@ def test_any_signal_gives_a_health_from_0_to_1_and_state_that_can_be_saved(stage
         assert all(row.health is None or 0 <= row.health <= 1 for row in windows)
     assert pack(unpack(pack(rig.state), EngineState)) == pack(rig.state)
     for channel in rig.monitor.channels.values():
-        for baseline in channel.references[0].baselines:
+        for baseline in channel.baselines[0].groups:
             assert np.isfinite(baseline.covariance).all() and not np.isinf(baseline.weights).any()
 
 

@@ -19,7 +19,7 @@ def is_in_gap(out, t_us):
 
 
 def analysed_numbers(out):
-    return np.concatenate([w.samples for w in out.events if isinstance(w, Window)]).astype(int)
+    return np.concatenate([w.samples for w in out.pieces if isinstance(w, Window)]).astype(int)
 
 
 @pytest.mark.parametrize("seed", range(24))
@@ -34,7 +34,7 @@ def test_each_frame_is_analysed_or_rejected_once(seed):
     analysed = set(np.flatnonzero(times_analysed.any(axis=1)))
     assert {number for number, _ in sent} - analysed == rejected, delivered.troubles
     assert len(rejected) < len(sent) / 10, delivered.troubles  # short overlaps in time
-    assert {w.rpm for w in out.events if isinstance(w, Window)} == {1200}, delivered.troubles
+    assert {w.rpm for w in out.pieces if isinstance(w, Window)} == {1200}, delivered.troubles
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -48,7 +48,7 @@ def test_skew_disorder_repeats_and_batching_change_nothing(lag_s, every, seed, c
     for at in sorted(chance.sample(range(len(sent)), 20), reverse=True):
         sent.insert(at + chance.randint(1, 60), sent[at])
     out, _ = run(sent, every=every, saved=every > 50)
-    assert keys(out.events) == keys(windows(merged(vibration, speed)))
+    assert keys(out.pieces) == keys(windows(merged(vibration, speed)))
     assert out.rows == []
 
 
@@ -57,8 +57,8 @@ def test_no_window_spans_a_lost_frame_and_the_gap_is_recorded(counted):
     sent = frames(10, rpm=1600, counted=counted)
     del sent[50]
     out, _ = run(sent)
-    assert unbroken(out.events)
-    assert len(out.events) == 66 + 65
+    assert unbroken(out.pieces)
+    assert len(out.pieces) == 66 + 65
     (gap,) = out.rows
     assert (gap.start - T0, gap.end - T0, gap.lost_samples) == (
         5_000_000,
@@ -114,14 +114,14 @@ def test_slow_context_does_not_delay_windows():
 
 
 def test_signal_of_a_standing_engine_is_sampled_once_a_second():
-    events = run(frames(10, rpm=0))[0].events
+    events = run(frames(10, rpm=0))[0].pieces
     assert [(e.t_us - T0, e.window.cut, e.window.rpm, len(e.window.samples)) for e in events] == [
         (s * SECOND, "fixed", None, 256) for s in range(10)
     ]
 
 
 def test_a_standing_engine_that_sends_only_speed_is_reported_once_a_second():
-    assert [event.t_us - T0 for event in run(cranks(6, 0))[0].events] == [s * SECOND for s in (3, 4, 5, 6)]
+    assert [event.t_us - T0 for event in run(cranks(6, 0))[0].pieces] == [s * SECOND for s in (3, 4, 5, 6)]
 
 
 def test_channels_are_cut_apart():
@@ -149,7 +149,7 @@ def test_rough_timestamps_give_one_continuous_signal(stamps):
     for frame in sent:
         frame.t_us += chance.randint(-2000, 2000) if "jitter" in stamps else -(frame.t_us % SECOND)
     out, _ = run(sent)
-    assert [len(window.samples) for window in out.events] == [192] * 800
+    assert [len(window.samples) for window in out.pieces] == [192] * 800
     assert out.rows == []
 
 
@@ -171,8 +171,8 @@ def test_one_wildly_dated_message_costs_only_itself(year, at):
     sent = merged(frames(10), cranks(10, 1200))
     sent[at].t_us = (year - 1970) * 365 * 86_400 * SECOND
     out, _ = run(sent)
-    assert len(out.events) == 100 - isinstance(sent[at], Frame)
-    assert all(0 <= window.start_us - T0 < 10 * SECOND and window.rpm == 1200 for window in out.events)
+    assert len(out.pieces) == 100 - isinstance(sent[at], Frame)
+    assert all(0 <= window.start_us - T0 < 10 * SECOND and window.rpm == 1200 for window in out.pieces)
     assert ["year" in reject.reason for reject in rows(out, "rejects")] == [True]
 
 
@@ -189,7 +189,7 @@ def test_new_signal_for_a_time_already_analysed_is_refused_aloud():
     for frame in again:
         frame.samples = -frame.samples
     out, _ = run(frames(5, rpm=1200, counted=False) + again)
-    assert len(out.events) == 50
+    assert len(out.pieces) == 50
     assert ["set back" in reject.reason for reject in out.rows] == [True] * 10
 
 
@@ -201,15 +201,15 @@ def test_old_bursts_sent_again_give_no_second_rows():
 @pytest.mark.parametrize(("rpm", "cuts"), [(0, set()), (0.3, set()), (90_000, {"fixed"})])
 def test_absurd_speeds_are_a_standstill_or_a_bad_reading(rpm, cuts):
     out, windower = run(frames(120, rpm=rpm), flush=False)
-    assert {event.cut for event in out.events if isinstance(event, Window)} == cuts
-    assert any(isinstance(event, Stopped) for event in out.events) == (rpm < 1)
+    assert {event.cut for event in out.pieces if isinstance(event, Window)} == cuts
+    assert any(isinstance(event, Stopped) for event in out.pieces) == (rpm < 1)
     assert bool(out.rows) == (rpm > 1)
     assert len(pack(windower)) < 10_000
 
 
 def test_a_stop_between_bursts_is_told_even_in_a_backlog():
     speed = cranks(30, lambda t: 0 if 10 < t < 15 else 1200)
-    events = run(merged(frames(5) + frames(5, start_s=20), speed), every=10_000)[0].events
+    events = run(merged(frames(5) + frames(5, start_s=20), speed), every=10_000)[0].pieces
     assert [at for at, event in enumerate(events) if isinstance(event, Stopped)] == [50]
 
 

@@ -19,7 +19,7 @@ def signal(seconds, start_s=0, rpm=1200, **options):
 
 
 def of_kind(out, kind):
-    return [event for event in out.events if isinstance(event, kind)]
+    return [event for event in out.pieces if isinstance(event, kind)]
 
 
 def spans_s(out, table):
@@ -39,8 +39,8 @@ def simulated(seconds, start_s=0, rpm=1500):
 def test_a_backlog_fills_its_gap(counted):
     parts = [(60, 0, 1200), (120, 180, 1200), (120, 60, 2400)]
     out, _ = run(chain(*(signal(*part, counted=counted) for part in parts)))
-    assert sum(window.duration_s for window in out.events) == pytest.approx(300, abs=0.11)
-    assert {w.rpm for w in out.events if 60.2 < (w.start_us - T0) / SECOND < 179.8} == {2400}
+    assert sum(window.duration_s for window in out.pieces) == pytest.approx(300, abs=0.11)
+    assert {w.rpm for w in out.pieces if 60.2 < (w.start_us - T0) / SECOND < 179.8} == {2400}
     assert spans_s(out, "gaps") == [(60, 180)]
     filled = spans_s(out, "filled_gaps")
     assert len(filled) == 2
@@ -55,8 +55,8 @@ def test_a_backlog_between_live_messages_keeps_its_times_and_teeth(per_live_mess
     for message in new[90:]:
         sent += [message, *(m for _, m in zip(range(per_live_message), backlog, strict=False))]
     out, _ = run([*sent, *backlog], engine_type)
-    assert keys(w for w in out.events if w.start_us >= T0) == keys(windows(new, engine_type))
-    late = [window for window in out.events if window.start_us < T0]
+    assert keys(w for w in out.pieces if w.start_us >= T0) == keys(windows(new, engine_type))
+    late = [window for window in out.pieces if window.start_us < T0]
     assert sum(window.duration_s for window in late if window.cut == "angle") > 7.5
     assert all(window.rpm == pytest.approx(1800, rel=0.02) for window in late)
     assert len({cycle.start for cycle in out.cycles}) == len(out.cycles) > 12 * 12.5 + 8 * 15 - 6
@@ -67,9 +67,9 @@ def test_a_backlog_between_live_messages_keeps_its_times_and_teeth(per_live_mess
 def test_signal_and_speed_go_on_after_a_clock_is_set_back(counted, step_s):
     out, _ = run(live(signal(250, counted=counted)) + live(signal(30, 250, 1320, counted=counted), -step_s))
     (step,) = of_kind(out, ClockStep)
-    assert (step.from_us - step.t_us, out.events.index(step)) == (round(step_s * SECOND), 2500)
-    assert sum(w.duration_s for w in out.events[2501:]) == pytest.approx(30, abs=0.15)
-    assert {window.rpm for window in out.events[2501 + 40 :]} == {1320}
+    assert (step.from_us - step.t_us, out.pieces.index(step)) == (round(step_s * SECOND), 2500)
+    assert sum(w.duration_s for w in out.pieces[2501:]) == pytest.approx(30, abs=0.15)
+    assert {window.rpm for window in out.pieces[2501 + 40 :]} == {1320}
     assert alerts(out) == ([] if counted else [("clock_set_back", True)])
     assert out.rows == []
 
@@ -86,8 +86,8 @@ def test_teeth_go_on_after_a_clock_is_set_back():
 @pytest.mark.parametrize("counted", [True, False])
 def test_a_clock_that_was_ahead_is_corrected_without_an_alert(counted):
     out, _ = run(live(signal(20, counted=counted), 9 * 3600) + live(signal(10, 20, counted=counted)))
-    assert out.events[200] == ClockStep("e", "x", T0 + 20 * SECOND, T0 + (9 * 3600 + 20) * SECOND)
-    assert (len(out.events), out.rows, out.problems) == (301, [], [])
+    assert out.pieces[200] == ClockStep("e", "x", T0 + 20 * SECOND, T0 + (9 * 3600 + 20) * SECOND)
+    assert (len(out.pieces), out.rows, out.problems) == (301, [], [])
 
 
 def test_older_stamps_that_keep_pace_with_their_arrival_are_a_clock_and_no_backlog():
@@ -107,7 +107,7 @@ def test_older_stamps_that_keep_pace_with_their_arrival_are_a_clock_and_no_backl
 def test_a_long_resend_is_no_clock_step(counted):
     sent = signal(100, counted=counted)
     out, _ = run(sent + sent[200:] + signal(5, 100, counted=counted))
-    assert (len(out.events), out.problems) == (1050, [])
+    assert (len(out.pieces), out.problems) == (1050, [])
 
 
 @pytest.mark.parametrize("counted", [True, False])
@@ -115,7 +115,7 @@ def test_a_long_resend_is_no_clock_step(counted):
 def test_old_repeats_change_no_window_that_waits_for_its_speed(resent, counted):
     sent = merged(frames(60, counted=counted), cranks(60, lambda t: 1500 + 50 * np.sin(9 * t)), 0.2)
     out, _ = run(sent[:1001] + sent[resent] + sent[1001:])
-    assert keys(out.events) == keys(windows(sent))
+    assert keys(out.pieces) == keys(windows(sent))
     assert not (counted and out.rows)
 
 
@@ -123,7 +123,7 @@ def test_resent_teeth_give_no_second_cycles():
     sent, engine_type = simulated(40)
     teeth = [message for message in sent if isinstance(message, Crank)]
     out, _ = run(teeth + teeth, engine_type)
-    assert (len(out.cycles), out.events) == (len(run(teeth, engine_type)[0].cycles), [])
+    assert (len(out.cycles), out.pieces) == (len(run(teeth, engine_type)[0].cycles), [])
 
 
 @pytest.mark.parametrize("at", [0, 1, 50, 99])
@@ -131,7 +131,7 @@ def test_one_frame_dated_tomorrow_is_not_analysed(at):
     sent = live(frames(10, rpm=1200))
     sent[at][0].t_us += DAY_S * SECOND
     out, _ = run(sent)
-    assert (len(out.events), max(w.start_us for w in out.events) < T0 + 10 * SECOND) == (99, True)
+    assert (len(out.pieces), max(w.start_us for w in out.pieces) < T0 + 10 * SECOND) == (99, True)
     assert len(rows(out, "rejects")) == (at < 99)  # the last one waits for the next
 
 
@@ -148,9 +148,9 @@ def test_each_boot_of_an_unset_clock_is_dated_by_arrival(counted, at_once):
     sent[150:150] = sent[20:40]  # repeats are no reboot
     sent += live(signal(5, 50.2, 2400, counted=counted))
     out, _ = run([message for message, _ in sent] if at_once else sent)
-    assert [round(window.rpm / 1200) for window in out.events] == [1] * 100 + [2] * 300
-    assert (np.diff([window.start_us for window in out.events]) > 0).all()
-    assert out.events[100].start_us - T0 == pytest.approx((11 if at_once else 40) * SECOND, abs=0.2 * SECOND)
+    assert [round(window.rpm / 1200) for window in out.pieces] == [1] * 100 + [2] * 300
+    assert (np.diff([window.start_us for window in out.pieces]) > 0).all()
+    assert out.pieces[100].start_us - T0 == pytest.approx((11 if at_once else 40) * SECOND, abs=0.2 * SECOND)
     assert alerts(out) == [("clock_unset", True), ("clock_unset", False)]
 
 
@@ -164,7 +164,7 @@ def test_a_sensor_that_boots_for_each_burst_is_dated_by_arrival():
 def test_uptime_in_milliseconds_is_not_dated_into_the_future():
     sent = [replace(f, t_us=(f.t_us - T0 + 52 * SECOND) * 1000) for f in frames(4, rpm=1500, counted=False)]
     out, _ = run(sent)
-    assert (len(out.events), out.events[-1].start_us < T0 + 4 * SECOND) == (50, True)
+    assert (len(out.pieces), out.pieces[-1].start_us < T0 + 4 * SECOND) == (50, True)
     assert "time_unit" in out.problems[0].message
 
 
@@ -186,8 +186,8 @@ def test_stamps_that_jitter_give_one_signal(jitter, size, counted):
     for earlier, frame in pairwise(sent if "delays" in jitter else []):  # frames queue behind a delayed one
         frame.t_us = max(frame.t_us, earlier.t_us + 100)
     out, _ = run(sent)
-    assert (len(out.events), out.rows, out.problems) == (400, [], [])
-    assert unbroken(out.events)
+    assert (len(out.pieces), out.rows, out.problems) == (400, [], [])
+    assert unbroken(out.pieces)
 
 
 def test_a_lost_frame_is_a_gap_despite_jitter():
@@ -197,7 +197,7 @@ def test_a_lost_frame_is_a_gap_despite_jitter():
     del sent[200], sent[100:103]
     out, _ = run(sent)
     np.testing.assert_allclose(spans_s(out, "gaps"), [(10, 10.3), (20, 20.1)], atol=0.03)
-    assert unbroken(out.events)
+    assert unbroken(out.pieces)
 
 
 def test_index_may_count_frames():
@@ -215,20 +215,20 @@ def test_a_rate_that_is_far_off_is_named_until_it_is_put_right(stated_hz, counte
     assert alerts(out) == [("rate", True), ("rate", False)]
     assert f"states {stated_hz:,} Hz, but its timestamps show 2,560 Hz" in out.problems[0].message
     if counted or stated_hz < 2560:  # otherwise it may pause after each frame
-        assert [len(window.samples) for window in out.events] == [256] * 300
+        assert [len(window.samples) for window in out.pieces] == [256] * 300
 
 
 def test_bursts_and_dead_time_are_no_wrong_rate():
     for period_s in (0.13, 1, 600):
         sent = [frames(0.1, start_s=period_s * n, rpm=1200, counted=False)[0] for n in range(50)]
         out, _ = run(live(sent))
-        assert (len(out.events), out.problems) == (50, [])
+        assert (len(out.pieces), out.problems) == (50, [])
 
 
 @pytest.mark.parametrize(("rate", "window_s"), [(25.6, None), (25_600, 0.001)])
 def test_a_frame_of_too_many_windows_is_refused(rate, window_s):
     out, _ = run([Frame("e", "x", T0, rate, np.zeros(2**20, "f4"), window_s=window_s)])
-    assert (out.events, ["`rate`" in row.reason for row in out.rows]) == ([], [True])
+    assert (out.pieces, ["`rate`" in row.reason for row in out.rows]) == ([], [True])
 
 
 @pytest.mark.parametrize("offset_us", [0, 30_000])
@@ -240,7 +240,7 @@ def test_controller_and_tooth_counter_both_count(offset_us, controller_first):
     both = merged(controller, sent) if controller_first else merged(sent, controller)
     out, _ = run(both, engine_type)
     assert len(out.cycles) == len(run(sent, engine_type)[0].cycles) > 120
-    assert {(window.cut, window.load) for window in out.events[10:-2]} == {("angle", 0.8)}
+    assert {(window.cut, window.load) for window in out.pieces[10:-2]} == {("angle", 0.8)}
 
 
 @pytest.mark.parametrize("bad", [[8191.875], [0.0], [3000.0, 2100.0]])
@@ -253,7 +253,7 @@ def test_an_impossible_speed_is_dropped_alone(source, bad):
     for message, rpm in zip(speed[len(speed) // 2 :] or vibration[100:], bad, strict=False):
         message.rpm = rpm
     out, _ = run(merged(vibration, speed))
-    assert [window.rpm for window in out.events] == [1200] * 200
+    assert [window.rpm for window in out.pieces] == [1200] * 200
     assert ["impossible" in row.reason for row in out.rows] == [True] * len(bad)
 
 

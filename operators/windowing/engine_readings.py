@@ -13,7 +13,7 @@ from .readings import REORDER_US, Readings
 _KEPT_STOPS = 16
 
 
-class Conditions(State):
+class EngineReadings(State):
     crank_rpm: Readings = msgspec.field(default_factory=Readings)
     controller_rpm: Readings = msgspec.field(default_factory=Readings)
     tooth_rpm: Readings = msgspec.field(default_factory=Readings)

@@ -22,15 +22,15 @@ LOST_SPEED = 0.08  # the least doubt about a speed that no longer arrives, as a 
 LESSON_US, SURE, YOUNG = 15 * SECOND, 0.1, 60  # between lessons, once the doubt is small and so many were had
 
 
-class Reference(State):
+class ChannelBaseline(State):
     rate_hz: float
-    baselines: list[Baseline] = msgspec.field(default_factory=new_baselines)  # one for each of GROUPS
+    groups: list[Baseline] = msgspec.field(default_factory=new_baselines)  # one for each of GROUPS
     running_db: float | None = None  # the level that was last normal
     waveforms_us: list[int] = []  # of the window that was kept at each anchor
 
     @property
     def levels(self) -> Baseline:
-        return self.baselines[0]
+        return self.groups[0]
 
     def runs_at(self, level_db: float) -> bool:
         """Whether the engine runs at this level, whatever its speed signal says."""
@@ -57,7 +57,7 @@ class Reference(State):
 
     def template(self, at: Conditions) -> Pattern | None:
         """The pattern to turn a block's cycles to. With the drift in it, it would slowly turn too."""
-        baseline = self.baselines[-1]
+        baseline = self.groups[-1]
         return baseline.expect(at).normal.astype(np.float32) if baseline.count else None
 
     def level_and_margin(self, at: Conditions, settings: AlertSettings) -> tuple[float, float] | None:
@@ -79,14 +79,14 @@ class Reference(State):
         )
 
     def learn_scatter(self, block: Deviation) -> None:
-        for baseline, group, doubt in zip(self.baselines, GROUPS, block.own_doubts, strict=True):
+        for baseline, group, doubt in zip(self.groups, GROUPS, block.own_doubts, strict=True):
             baseline.learn_scatter(block.errors[group], doubt)
 
     def learn(self, at: Conditions, values: Array, *, jump: bool = False) -> None:
-        for baseline, group in zip(self.baselines, GROUPS, strict=True):
+        for baseline, group in zip(self.groups, GROUPS, strict=True):
             if not np.isnan(values[group]).all():
                 baseline.learn(at, values[group], jump=jump)
-        for baseline, group in zip(self.baselines, (LEVELS, MOTION), strict=False):
+        for baseline, group in zip(self.groups, (LEVELS, MOTION), strict=False):
             baseline.bound_warm_up(SCALES[group])
         self.running_db = float(values[LEVEL])
 
