@@ -18,7 +18,7 @@ DAMPINGS = (0.04, 0.1)
 COMPRESSIONS = (0.5, 2.0)  # the torque of compression against that of burning, at order 2.5
 COMPRESSION_PEAK_DEG = 12
 FREE_END_GAIN = 4 / np.pi  # of a shaft that is held at one end by a heavy flywheel
-MODEL_ERROR = 0.12  # of each order's size
+MODEL_ERROR, HEALTHY_ERROR = 0.12, 0.5  # of each order's size
 LIKELY = 0.1  # a cylinder that fits at least this well, against the best, can't be ruled out
 
 
@@ -28,7 +28,7 @@ def fitting_cylinders(phasors: np.ndarray, before: np.ndarray, firing_deg: tuple
     `before` are the engine's phasors while it was healthy, perhaps at a higher load, or zeros.
     """
     own, healthy = _models(firing_deg)
-    phasors = phasors - before
+    phasors, unlike_before = phasors - before, _misfit_while_healthy(healthy, before, abs(phasors[0]))
     errors = MODEL_ERROR * np.hypot(np.abs(phasors[1:]), 0.5 * np.hypot(abs(phasors[0]), np.abs(before[1:])))
     seen, own, healthy = phasors[1:] / errors, own / errors, healthy / errors
     # Least squares for the sizes of the missing push and of the healthy pattern.
@@ -42,8 +42,21 @@ def fitting_cylinders(phasors: np.ndarray, before: np.ndarray, firing_deg: tuple
     lead_deg = np.angle(-phasors[0] * np.exp(0.5j * np.radians(firing_deg)), deg=True)
     outside_deg = np.maximum(np.abs((lead_deg - 75 + 180) % 360 - 180) - 80, 0)
     misfit += (outside_deg / 10) ** 2
+    # Near a resonance, a wrong cylinder may fit best on a crank that the healthy engine has ruled out.
+    # The healthy pattern is only roughly known, so it may add a cylinder, but never remove one.
+    return np.flatnonzero(_likely(misfit) | _likely(misfit + unlike_before)).tolist()
+
+
+def _misfit_while_healthy(healthy: np.ndarray, before: np.ndarray, push: float) -> np.ndarray:
+    """How badly each model of the crank explains the half orders that the healthy engine had."""
+    errors = HEALTHY_ERROR * np.hypot(np.abs(before[1:]), 0.5 * push)
+    seen, healthy = before[1:] / errors, healthy / errors
+    return _dot(seen, seen) - np.maximum(_dot(healthy, seen), 0) ** 2 / (_dot(healthy, healthy) + 1e-30)
+
+
+def _likely(misfit: np.ndarray) -> np.ndarray:
     likelihood = np.exp((misfit.min() - misfit) / 2).sum(axis=0)
-    return np.flatnonzero(likelihood > LIKELY * likelihood.max()).tolist()
+    return likelihood > LIKELY * likelihood.max()
 
 
 def _dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -104,6 +104,16 @@ def test_a_fault_that_was_there_from_the_first_day(design, condition, cause):
     assert {found[:2] for found in watched.causes() if found[2]} <= {cause}
 
 
+def test_a_crank_at_resonance_makes_no_wrong_cylinder_certain():
+    watched, duty = (
+        Watched(SimulatedEngine("e", design=V16, seed=81_840, sensors=[])),
+        {"rpm": 1800, "load": 0.56},
+    )
+    watched.stream(8, **duty).stream(5, condition=Condition(cylinder=9, misfire_rate=1), **duty)
+    assert "B1" in {cylinder for cylinder, *_ in watched.causes()}
+    assert {cylinder for cylinder, _, certain in watched.causes() if certain} <= {"B1"}
+
+
 def test_an_impact_that_is_not_tied_to_the_cycle():
     watched = learned("cam").fork()
     for _ in range(5):
