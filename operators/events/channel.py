@@ -14,9 +14,9 @@ from .findings import Finding, Persistence
 from .gates import angles_of, find_gates
 from .lines import line_finding, strongest_line
 from .look import Look
-from .measuring import MOST_ERROR_DEG, Events, Gate, measure
-from .timing_causes import cylinder_timing, engine_timing, follows_warmth
-from .valve_causes import VALVES, impact_finding, uneven_valves, valve_findings
+from .measuring import MOST_ERROR_DEG, VALVES, Events, Gate, measure
+from .timing_causes import cylinder_timing, engine_timing, follows_warmth, without_moved_valves
+from .valve_causes import impact_finding, uneven_valves, valve_findings
 
 VALVE_BY_LOAD_DEG, OTHER_BY_LOAD_DEG = 0.4, 1.0  # how far the range of load may move an event
 DB_PER_DEG = 2
@@ -116,6 +116,7 @@ def _values(events: Events) -> np.ndarray:
 
 def _changed(changes: Changes, engine_type: EngineType, *, familiar: bool) -> list[Finding]:
     """Load and warmth move all that combustion is heard in, so that is judged only at familiar conditions."""
+    changes = without_moved_valves(changes, engine_type)
     if not familiar or follows_warmth(changes):
         return valve_findings(changes, engine_type, mixed=False)
     timing = engine_timing(changes)

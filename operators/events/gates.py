@@ -5,7 +5,7 @@ from msgspec.structs import astuple
 
 from ...schemas.config.engine import EngineType
 from ..crank.angles import BINS, bin_angles
-from .measuring import Gate, measure, rise
+from .measuring import VALVES, Gate, measure, rise
 
 COMBUSTION_DEG, COMBUSTION_REACH_DEG = (
     -8.0,
@@ -48,6 +48,12 @@ def angles_of(engine_type: EngineType) -> list[float]:
 def apart(first_deg: np.ndarray | float, second_deg: np.ndarray | float, cycle_deg: int) -> np.ndarray:
     """How far the first angle lies after the second, by the shorter way round."""
     return (np.subtract(first_deg, second_deg) + cycle_deg / 2) % cycle_deg - cycle_deg / 2
+
+
+def closes_in(gate: Gate, valve: Gate, engine_type: EngineType) -> bool:
+    """Whether the second gate is a valve's, which may close within the first."""
+    apart_deg = abs(apart(gate.angle_deg, valve.angle_deg, engine_type.cycle_deg))
+    return valve.event in VALVES and bool(apart_deg < gate.reach_deg + 0.75 * valve.reach_deg)
 
 
 def _placed(engine_type: EngineType) -> list[tuple[int, str, float, float]]:

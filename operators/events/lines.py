@@ -6,7 +6,7 @@ from scipy.fft import rfft
 from ..crank.angles import BINS
 from .findings import Finding, cause, finding
 
-MOST_PER_CYCLE = 30
+MOST_PER_CYCLE, MOST_MULTIPLE = 30, 5
 MOST_SLIP_BINS = 16  # over all cycles: more, and the speed is too far out to tell the cycle's own harmonics
 LEAST_CYCLES = 16  # in a row: with fewer, a line can't be told from the cycle's own harmonics
 LEAST_DB, LEAST_RISE_DB = 17, 5  # real healthy signal reaches 11 dB
@@ -35,7 +35,20 @@ def strongest_line(envelopes: np.ndarray, lags: np.ndarray | None = None) -> tup
     heights = heights.reshape(MOST_PER_CYCLE, -1)
     # A train of impacts has harmonics, and the lowest is its rate.
     harmonic, place = np.argwhere(heights >= heights.max() / 2)[0]
-    return float(1 + harmonic + (place + 3) / cycles), float(10 * np.log10(heights.max() + 1e-9))
+    line = _fundamental(spectrum, int((1 + harmonic) * cycles + place + 3), cycles)
+    return line / cycles, float(10 * np.log10(heights.max() + 1e-9))
+
+
+def _fundamental(spectrum: np.ndarray, line: int, cycles: int) -> float:
+    """A train's own rate may lie too near a harmonic of the cycle to be found, while a multiple does not."""
+    power = spectrum.sum(axis=0)
+    for multiple in range(MOST_MULTIPLE, 1, -1):
+        # Each lower multiple must be there, but for those that went with the cycle's mean.
+        lower = line * np.arange(1, multiple) / multiple
+        lower = lower[np.abs((lower + cycles / 2) % cycles - cycles / 2) > 0.7].astype(int)
+        if len(lower) and (power[lower] + power[lower + 1] > power[line] / 4).all():
+            return line / multiple
+    return line
 
 
 def line_finding(

@@ -14,9 +14,11 @@ from ...schemas.packing import State
 from ..crank.angles import BINS
 from ..crank.geometry import START_DEG
 
+VALVES = ("intake_valve", "exhaust_valve")
 MOST_ERROR_DEG, MOST_ERROR_DB = 0.7, 1.0  # of an event that repeats
 LEAST_RISE = 0.03  # of the envelope in a gate
 FOLLOW_DEG = 6  # an impact of unknown source may rise slowly and fill its gate, so the gate moves with it
+FREE_DEG = 5  # a valve further than this from the middle of its gate would be cut off by the edge
 _STEP = np.array([-0.1, -0.4, -0.5, 0, 0.5, 0.4, 0.1], np.float32)  # the mean after a bin less that before
 _STEP_GAIN = 2.5  # the sum of the squared rises at a step of 1
 
@@ -51,9 +53,10 @@ def rise(envelopes: np.ndarray) -> np.ndarray:
 def measure(envelopes: np.ndarray, gates: Sequence[Gate], cycle_deg: int) -> Events:
     """`envelopes` are RMS amplitudes by cycle, mode and angle. Errors come from leaving out each cycle."""
     bin_deg, cycles = cycle_deg / BINS, len(envelopes)
-    settings = [(g.angle_deg, g.reach_deg, g.mode, FOLLOW_DEG * (g.event == "impact")) for g in gates]
-    middles, reaches, modes, follows = np.array(settings).T[..., None]
-    side = int((reaches + follows).max() / bin_deg) + len(_STEP) // 2 + 1
+    settings = [(g.angle_deg, g.reach_deg, g.mode, g.event == "impact", g.event in VALVES) for g in gates]
+    middles, reaches, modes, unnamed, valves = np.array(settings).T[..., None]
+    follows, slides = FOLLOW_DEG * unnamed, FOLLOW_DEG * valves
+    side = int((reaches + follows + slides).max() / bin_deg) + len(_STEP) // 2 + 1
     bins = np.floor((middles - START_DEG) / bin_deg).astype(int) + np.arange(-side, side + 1)
     offsets_deg = START_DEG + (bins + 0.5) * bin_deg - middles
     gated = envelopes[:, modes.astype(int), bins % BINS]
@@ -69,7 +72,10 @@ def measure(envelopes: np.ndarray, gates: Sequence[Gate], cycle_deg: int) -> Eve
     angles, energy = within(0.0)
     for _ in range(3 if follows.any() else 0):
         angles, energy = within(np.clip(angles[..., None], -follows, follows))
-    strengths = 10 * np.log10(np.maximum(energy, least) / _STEP_GAIN)
+    # A valve is timed in its own gate, which a louder neighbour can't draw away, but all its rise counts.
+    beyond_deg = np.clip((angles - np.clip(angles, -FREE_DEG, FREE_DEG))[..., None], -slides, slides)
+    whole = np.where(valves.T, within(beyond_deg)[1], energy) if beyond_deg.any() else energy
+    strengths = 10 * np.log10(np.maximum(whole, least) / _STEP_GAIN)
     angle_error, strength_error = (
         np.sqrt(cycles - 1) * values[1:].std(axis=0) for values in (angles, strengths)
     )

@@ -5,11 +5,24 @@ import numpy as np
 from ...schemas.config.engine import EngineType
 from .changes import SIGNIFICANT, Changes, describe
 from .findings import Finding, cause, finding
-from .valve_causes import VALVES, heard_in
+from .gates import closes_in
+from .measuring import VALVES
+from .valve_causes import heard_in, moved_pairs
 
 LEAST_DEG, LEAST_OWN_DEG = 0.5, 2.0
 DELAY_DB_PER_DEG, LEAST_DELAY_DB = 0.6, 0.5
 NEAR_DB = 6  # below the loudest combustion: a cylinder further off is too easily drowned by others
+
+
+def without_moved_valves(changes: Changes, engine_type: EngineType) -> Changes:
+    """Where a valve that has moved closes in a gate of combustion, that gate tells nothing of combustion."""
+    valves = moved_pairs(changes, engine_type)
+    drowned = [
+        gate.event == "combustion" and any(closes_in(gate, valve, engine_type) for valve in valves)
+        for gate in changes.gates
+    ]
+    errors = np.where(drowned, np.inf, changes.events.angle_error)
+    return changes._replace(events=changes.events._replace(angle_error=errors))
 
 
 def follows_warmth(changes: Changes) -> bool:
@@ -38,6 +51,11 @@ def engine_timing(changes: Changes) -> Finding | None:
         2, len(moved) / 2
     ):
         return None
+    # A valve that closes in one cylinder's gate moves that gate alone, so the rest must show the change too.
+    rest = usable.copy()
+    rest[np.flatnonzero(usable)[(sign * angles_deg / errors).argmax()]] = False
+    if sign * _common(changes, rest)[0] < own_deg / 2:
+        return None
     evidence = f"Combustion comes {describe(angle_deg, strength_db)} than before, across the cylinders"
     causes, what = [cause(None, "timing", evidence, "timing")], "late" if sign > 0 else "early"
     if sign > 0 and strength_db < 0.4 - 0.3 * angle_deg:  # a coarser spray ignites later and more softly
@@ -63,11 +81,12 @@ def cylinder_timing(changes: Changes, engine_type: EngineType) -> Finding | None
         f"An impact at its combustion comes {describe(angle_deg, changes.strength_db[index])} than before"
     )
     causes = [cause(name, "timing", evidence, "own_timing")]
+    others = {valve.cylinder or 0 for valve in changes.gates if closes_in(gate, valve, engine_type)}
     if abs(changes.strength_db[index]) > 2:  # timing alone hardly changes the strength
         reach = (-gate.reach_deg, gate.reach_deg)
-        others = [names[other] for other in range(len(names)) if heard_in(gate, other, engine_type, reach)]
+        others |= {other for other in range(len(names)) if heard_in(gate, other, engine_type, reach)}
         causes.append(cause(name, "combustion", evidence, "knock"))
-        causes += [cause(other, "valve", evidence, "wide") for other in others]
+    causes += [cause(names[other], "valve", evidence, "wide") for other in sorted(others)]
     message = (
         f"Cylinder {name} {'may fire' if causes[1:] else 'fires'} {'late' if angle_deg > 0 else 'early'}"
     )

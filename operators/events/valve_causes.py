@@ -10,9 +10,8 @@ from ..alerts.updates import Cause
 from .changes import SIGNIFICANT, Changes, describe
 from .findings import Finding, cause, finding
 from .gates import apart
-from .measuring import Gate
+from .measuring import VALVES, Gate
 
-VALVES = ("intake_valve", "exhaust_valve")
 LEAST_DEG = 0.7  # about 0.03 mm of clearance
 LEAST_MIXED_DEG = 1.5  # where the impact may not be a valve's alone
 MOST_MIXED_ERROR_DEG = 0.4  # a gate that scatters more holds two impacts of about the same strength
@@ -49,6 +48,13 @@ def valve_findings(changes: Changes, engine_type: EngineType, *, mixed: bool) ->
         )
         seatings = [s for s in seatings if not heard_in(s.gate, cylinder, engine_type, RINGING_DEG)]
     return findings
+
+
+def moved_pairs(changes: Changes, engine_type: EngineType) -> list[Gate]:
+    """The valves of each cylinder in which both have moved the same way."""
+    moved = _moved(changes, engine_type, *VALVES)
+    ways = [(seating.gate.cylinder, _clearance(seating.angle_deg)) for seating in moved]
+    return [seating.gate for seating, way in zip(moved, ways, strict=True) if ways.count(way) > 1]
 
 
 def impact_finding(changes: Changes, engine_type: EngineType) -> Finding | None:

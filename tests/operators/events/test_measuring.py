@@ -31,6 +31,12 @@ def test_an_impact_that_moves_and_grows_is_measured_in_degrees_and_decibels(move
     assert after.strength_db - before.strength_db == pytest.approx(louder_db, abs=0.7)
 
 
+@pytest.mark.parametrize("moved_deg", [-10, -8, 8, 10])
+def test_a_valve_near_the_edge_of_its_gate_keeps_its_strength(moved_deg):
+    before, after = (measure(ringing(200 + by_deg), GATE, 720) for by_deg in (0, moved_deg))
+    assert after.strength_db == pytest.approx(before.strength_db, abs=0.7)
+
+
 def test_the_errors_are_those_of_repeated_measurements():
     angles, angle_errors, strengths, strength_errors = np.array(
         [measure(ringing(200, seed=seed, noise=0.15), GATE, 720) for seed in range(40)]
@@ -52,6 +58,13 @@ def test_a_train_of_impacts_gives_its_rate_and_a_swinging_level_gives_none():
     per_cycle, height_db = strongest_line(noise + 3 * (along * 7.3 % 1 < 0.1))
     assert per_cycle == pytest.approx(7.3)
     assert height_db > LEAST_DB > strongest_line(noise ** (1 + 0.5 * np.sin(2 * np.pi * 0.25 * along)))[1]
+
+
+@pytest.mark.parametrize("per_cycle", [3.1, 6.07, 7.12, 8.93, 14.6])
+def test_a_train_beside_a_harmonic_of_the_cycle_gives_its_own_rate_and_no_multiple(per_cycle):
+    rng, along = np.random.default_rng(0), np.arange(20 * 360).reshape(20, 1, 360) / 360
+    envelopes = rng.rayleigh(size=(20, 4, 360)) + 6 * (along * per_cycle % 1 < 0.1)
+    assert strongest_line(envelopes)[0] == pytest.approx(per_cycle, abs=0.05)
 
 
 def test_the_beat_of_two_tones_is_no_train_of_impacts():
