@@ -27,7 +27,7 @@ from tests.support.duty import HOUR, MODES, Life
 from tests.support.harness import run_parts
 
 DATA = Path(os.environ.get("CRANKWATCH_DATA", "."))
-SCALE, SEED = float(os.environ.get("SCALE", 1)), int(os.environ.get("SEED", 30_000))
+SCALE, SEED = float(os.environ.get("SCALE", 1)), int(os.environ.get("SEED", 40_000))
 RULES = "Crankwatch", "twice the early RMS", "Mahalanobis"
 # Engines, and the running hours of each.
 HEALTHY = {

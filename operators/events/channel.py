@@ -1,12 +1,13 @@
 """Measures one channel's events, and looks for the causes of their changes."""
 
+import msgspec
 import numpy as np
 
 from ...schemas.config.engine import EngineType
 from ...schemas.packing import State
 from ..alerts.updates import AlertUpdate
 from ..conditions import Conditions
-from ..monitor.baseline import Baseline
+from ..monitor.baseline import WARM_BEND, Baseline
 from .alignment import align, from_strongest, lags, shift
 from .changes import Changes
 from .expected import FAMILIAR, READY_AFTER, compare, learn
@@ -20,6 +21,7 @@ from .valve_causes import impact_finding, uneven_valves, valve_findings
 
 VALVE_BY_LOAD_DEG, OTHER_BY_LOAD_DEG = 0.4, 1.0  # how far the range of load may move an event
 DB_PER_DEG = 2
+BY_WARMING = 3  # a warm-up moves combustion so many times further than the baseline expects of a measure
 MOST_ODD_LOOKS = 4
 MOST_UNTIMED, UNTIMED_LOOKS = 0.25, 50
 SAME_RATE = 0.02
@@ -50,7 +52,7 @@ class ChannelEvents(State):
             envelopes = from_strongest(align(envelopes), engine_type.cycle_deg)
         gates = find_gates(envelopes, engine_type, phased=look.phased)
         template = None if look.phased else envelopes.mean(axis=0)
-        baseline = Baseline.new(np.repeat([0.2, 0.6], len(gates)))
+        baseline = Baseline.new(np.repeat([0.2, 0.6], len(gates)), warm_bend=WARM_BEND / BY_WARMING)
         return cls(look.rate_hz, angles_of(engine_type), gates, template, baseline, np.zeros(len(gates)))
 
     def suit(self, look: Look, engine_type: EngineType) -> bool:
@@ -62,6 +64,7 @@ class ChannelEvents(State):
     ) -> tuple[Changes, list[AlertUpdate]]:
         """`uneven` says that the crank shows a weak cylinder, which moves all events by a degree or more."""
         envelopes, at, ready = look.envelopes(), look.conditions(), self.baseline.count >= READY_AFTER
+        at = msgspec.structs.replace(at, cold_head=BY_WARMING * at.cold_head)
         late = None if self.template is None else lags(envelopes, self.template)
         aligned = envelopes if late is None else shift(envelopes, late)
         events = measure(aligned, self.gates, engine_type.cycle_deg)

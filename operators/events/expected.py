@@ -25,16 +25,16 @@ def compare(
     """`by_load` is how far the range of load may move each measure."""
     if baseline.count < READY_AFTER or not baseline.last:
         return Comparison(np.full_like(values, np.nan), np.inf)
-    expected = baseline.expect(at)
+    expected, warmed = baseline.expect(at), 0.0
     if expected.recent_doubt > FAMILIAR / 2 and abs(at.time_us - baseline.last.time_us) < RECENT_US:
         # The first warm-up has nothing to be compared with, but it is slow, and a step still shows.
         as_before = baseline.expect(msgspec.structs.replace(baseline.last, rpm=at.rpm, load=at.load))
-        expected = min(expected, as_before, key=lambda one: one.recent_doubt)
+        if as_before.recent_doubt < expected.recent_doubt:
+            expected, warmed = as_before, abs(at.cold_head - baseline.last.cold_head) * by_load
     # Drift is wear only where it is more than the doubt about what is normal.
     settling = 2 * expected.normal_doubt * by_load
-    return Comparison(
-        values - expected.normal - np.clip(baseline.drift, -settling, settling), expected.recent_doubt
-    )
+    change = values - expected.normal - np.clip(baseline.drift, -settling, settling)
+    return Comparison(change - np.clip(change, -warmed, warmed), expected.recent_doubt)
 
 
 def learn(baseline: Baseline, at: Conditions, values: np.ndarray, doubt: float) -> None:

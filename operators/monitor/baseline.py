@@ -27,6 +27,7 @@ Weights = NDArray[np.float32]
 # The terms of the model. One more follows for each anchor, which bends the surface near its speed and load.
 DRIFT, RUN_HEAD, RUN_OIL, CONSTANT, SPEED, LOAD, CURVE, TWIST, HEAD, OIL, TERMS = range(11)
 BY_SPEED = 6.0  # the doubt for each factor of e in speed
+WARM_BEND = 0.6  # for measures of combustion, which load and warmth move together
 _PRIOR = np.array([0, 0, 0, 10, BY_SPEED, 1, 3, 1.5, 0.5, 0.5]) ** 2
 _RUN = slice(RUN_HEAD, CONSTANT)  # how one warm-up differs from the usual one
 _RUN_SEEN, _RUN_UNSEEN = 0.2**2, 0.35**2
@@ -61,13 +62,24 @@ class Baseline(State):
 
     @classmethod
     def new(
-        cls, scatter: Array, by_load: Array | float = 0.0, by_speed: Array | float = 0.0, bend: float = 0.6
+        cls,
+        scatter: Array,
+        by_load: Array | float = 0.0,
+        by_speed: Array | float = 0.0,
+        bend: float = 0.6,
+        warm_bend: float = 0.0,
     ) -> Self:
         """Give first guesses: of the scatter, and of the change with load and with a factor of e in speed."""
         weights = np.zeros((TERMS, len(scatter)), np.float32)
         weights[CONSTANT], weights[LOAD], weights[SPEED] = np.nan, by_load, by_speed
         return cls(
-            weights, np.diag(_PRIOR), scatter.astype(np.float32), np.empty((0, 2)), np.empty((0, 0)), bend
+            weights,
+            np.diag(_PRIOR),
+            scatter.astype(np.float32),
+            np.empty((0, 2)),
+            np.empty((0, 0)),
+            bend,
+            warm_bend=warm_bend,
         )
 
     @property

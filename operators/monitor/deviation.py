@@ -21,6 +21,7 @@ from .measures.catalog import (
 
 SLOW, SUDDEN = range(2)
 WARMING_DOUBT = 0.1
+STEADY_DOUBT = 0.05  # remains of the pattern in steady running, and is already in its scatter
 FIRING_BANDS = slice(BANDS.start + 2, BANDS.start + 4)  # 63 and 125 Hz
 FULL_STEP_LEVEL_DB, FULL_STEP_FIRING_DB = 4.0, 6.0  # changes that may each mean any step in load
 HIDDEN_STEPS = np.array([0.2, 0.5])  # of the load, that the levels may not show: for detail, for pattern
@@ -57,7 +58,9 @@ def deviation(
     own_doubts = [one.recent_doubt for one in expected]
     doubts = np.hypot([(one.normal_doubt, one.recent_doubt) for one in expected], doubt)
     # Warming moves impacts through the cycle, which changes the pattern in jerks that no surface fits.
-    doubts[-1] = np.hypot(doubts[-1], WARMING_DOUBT * at.cold_oil)
+    doubts[-1] = np.sqrt(
+        np.maximum(doubts[-1] ** 2 - STEADY_DOUBT**2, 0) + (WARMING_DOUBT * at.cold_oil) ** 2
+    )
     if at.load is None:
         doubts = np.hypot(doubts, _load_doubts(errors))
     judged = np.logical_or.reduceat(np.isfinite(values - normal), _NAMED_FROM)
@@ -68,22 +71,22 @@ def _load_doubts(errors: Array) -> Array:
     """The doubts from an unknown load. Without a step in the levels, the finer measures stay sharper."""
     step = abs(errors[LEVEL]) / FULL_STEP_LEVEL_DB + abs(errors[FIRING_BANDS].mean()) / FULL_STEP_FIRING_DB
     doubts = np.full((len(GROUPS), 2), UNKNOWN_LOAD)
-    doubts[-2:, SUDDEN] *= np.minimum(1, HIDDEN_STEPS + step)
+    doubts[-2:, SUDDEN] *= np.fmin(1, HIDDEN_STEPS + step)  # it is NaN at first
     return doubts
 
 
 def _scales(normal: Array) -> Array:
-    """Conditions move impacts in time, which changes the pattern most where it is steep."""
+    """Conditions move impacts in time, which can change a bin by the whole height of the impact beside it."""
     scales = SCALES.copy()
-    _add_steepness(normal[PATTERN], scales[PATTERN])
+    _add_steps(normal[PATTERN], scales[PATTERN])
     return scales
 
 
 @numba.njit(cache=True)
-def _add_steepness(pattern: Array, scales: Array) -> None:
+def _add_steps(pattern: Array, scales: Array) -> None:
+    """Add the pattern's range over the five bins around each."""
     for one in range(len(pattern)):
-        steepest = 0.0
+        lowest = highest = pattern[one]
         for other in range(one - 4, one):
-            step = abs(pattern[other + 1] - pattern[other])
-            steepest = step if step > steepest else steepest
-        scales[one - 2] += steepest / 2
+            lowest, highest = min(lowest, pattern[other]), max(highest, pattern[other])
+        scales[one - 2] += highest - lowest if highest > lowest else 0.0

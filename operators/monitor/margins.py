@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...schemas.config.monitoring import AlertSettings
-from .baseline import BY_SPEED, Baseline
+from .baseline import BY_SPEED, WARM_BEND, Baseline
 from .measures.catalog import (
     BANDS,
     BANDS_HZ,
@@ -53,7 +53,7 @@ def new_baselines() -> list[Baseline]:
         Baseline.new(0.35 * SCALES[group], by_load[group], BY_SPEED * by_load[group], bend)
         for group, bend in zip(GROUPS, _BENDS, strict=True)
     ]
-    baselines[-1].warm_bend = 0.6  # load and warmth both move combustion, and the pattern shows only the sum
+    baselines[-1].warm_bend = WARM_BEND
     return baselines
 
 

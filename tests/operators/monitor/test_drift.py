@@ -172,6 +172,13 @@ def test_snapshots_learn_in_minutes_and_through_an_empty_day(rig, rpm):
     assert rig.open == CRITICAL
 
 
+def test_an_engine_that_sends_no_load_gets_a_baseline_and_is_judged(rig):
+    rig.run(30, load=None)
+    assert rig.status.state == "healthy"
+    rig.run(20, 2.5, load=None)
+    assert rig.open == CRITICAL
+
+
 def test_the_baseline_follows_speed_and_load(rig):
     for gain, rpm, load in [(1, 600, 0.8), (3, 900, 0.8), (0.55, 600, 0.2)] * 2:
         rig.run(40, gain, rpm, load)
