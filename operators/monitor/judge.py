@@ -5,7 +5,7 @@ import math
 import msgspec
 import numpy as np
 
-from ...schemas.config.monitoring import WatchSettings
+from ...schemas.config.monitoring import AlertSettings, WatchSettings
 from ...schemas.packing import State
 from ...schemas.signals import SECOND
 from ...schemas.tables import Row
@@ -94,16 +94,11 @@ class Judge(State):
             update.shifts = list(wording.shifts(found, now).values())
             update.baseline_us = baseline.waveform_us(at)
 
+        suspect = trouble or lost or drifted or surging or unsteady >= UNSTEADY or now.score >= 1
         if news == "settled" and not self.late:
             baseline.learn(at, values, jump=True)
-        elif (
-            not (trouble or lost or drifted or surging or self.late) and unsteady < UNSTEADY and now.score < 1
-        ):
-            result.normal = not is_outlier(found, settings.alerts)
-            if now.sudden.max() > LAGGING or not baseline.has_just_learned(at, found):
-                baseline.learn_scatter(found)
-                if result.normal:
-                    baseline.learn(at, values)
+        elif not (suspect or self.late):
+            result.normal = _learn(baseline, at, found, now, settings.alerts)
         return result
 
     def _not_running(
@@ -123,6 +118,18 @@ class Judge(State):
             self.verdict.block = {}
             return Status("starting")
         return None
+
+
+def _learn(
+    baseline: ChannelBaseline, at: Conditions, block: Deviation, now: Comparison, settings: AlertSettings
+) -> bool:
+    """Take a block whose median is normal, and say whether it is normal by itself too."""
+    normal = not is_outlier(block, settings)
+    if now.sudden.max() > LAGGING or not baseline.has_just_learned(at, block):
+        baseline.learn_scatter(block)
+        if normal:
+            baseline.learn(at, block.values)
+    return normal
 
 
 def _outcome(block: Deviation, now: Comparison, surging: bool) -> Judgement:
