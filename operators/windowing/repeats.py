@@ -28,16 +28,18 @@ class Repeats(State):
     latest_us: int = -1  # no repeat has a later stamp
     sparse_due_us: int = 0
     resent_us: int | None = None  # how far the sender has got in sending old messages again
+    late: list[int] = []  # apart from `recent`, or a long resend would push out those that it is coming to
 
     def is_known(self, message: Message, received_us: int) -> bool:
         """Whether it is a repeat. If not, it is remembered. `received_us` grows with the stream's signal."""
         mark = fingerprint(message)
         if message.t_us > self.latest_us:
             self.latest_us = message.t_us
-        elif mark in self.recent or mark in self.sparse:
+        elif mark in self.recent or mark in self.late or mark in self.sparse:
             return True
-        self.recent.append(mark)
-        del self.recent[:-_KEPT]
+        marks = self.recent if message.t_us == self.latest_us else self.late
+        marks.append(mark)
+        del marks[:-_KEPT]
         if received_us >= self.sparse_due_us:
             self.sparse_due_us = received_us + _SPARSE_EVERY_US
             self.sparse.append(mark)

@@ -58,6 +58,7 @@ class Teeth(State):
         if self.repeats.is_known(crank, self.received_us):
             if t_us not in self._ends_us():
                 self.repeats.resent_us = t_us
+                self.waiting = [entry for entry in self.waiting if not self._is_resent_with(entry[0], t_us)]
             return Windowed()
         if self.runs and not self.waiting and (run := self.runs[0]).is_continued_by(crank):  # the usual case
             self.received_us += min(t_us - run.span.end_us, REORDER_US)
@@ -122,6 +123,10 @@ class Teeth(State):
 
     def _covers(self, t_us: float) -> bool:
         return any(span.covers(t_us) for span in [run.span for run in self.runs] + self.past)
+
+    def _is_resent_with(self, crank: Crank, repeat_us: int) -> bool:
+        """Whether a message that was not recognised lies just before a repeat, in time that was seen."""
+        return 0 < repeat_us - crank.t_us <= 2 * REORDER_US and self._covers(crank.t_us)
 
     def _join(self, engine_type: EngineType) -> Windowed:
         out = Windowed()

@@ -119,6 +119,15 @@ def test_old_repeats_change_no_window_that_waits_for_its_speed(resent, counted):
     assert not (counted and out.rows)
 
 
+def test_a_resend_longer_than_the_memory_of_repeats_changes_no_cycle():
+    sent, engine_type = simulated(40)
+    teeth = [message for message in sent if isinstance(message, Crank)]
+    out, _ = run(teeth[:352] + teeth[20:352] + teeth[352:], engine_type)
+    assert [cycle.start for cycle in out.cycles] == [
+        cycle.start for cycle in run(teeth, engine_type)[0].cycles
+    ]
+
+
 def test_resent_teeth_give_no_second_cycles():
     sent, engine_type = simulated(40)
     teeth = [message for message in sent if isinstance(message, Crank)]
