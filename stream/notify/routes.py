@@ -18,8 +18,8 @@ from ...schemas.config.fleet_file import Engine, Fleet
 from ...schemas.config.notify import Destination, NotifiedEvent, require_web_address
 from ...schemas.tables.alerts import AlertRow, CauseRow
 from .outbox import Notification, notification_of
-from .receivers import AppriseReceiver, BrokerReceiver, Receiver, WebhookReceiver
 from .template import BodyTemplate
+from .transports import AppriseReceiver, BrokerReceiver, Receiver, WebhookReceiver
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}(?=(@?))")
 _HEADER = re.compile(r"[\w-]+:([!-~][ -~]*)?", re.ASCII)

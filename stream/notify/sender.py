@@ -12,8 +12,8 @@ import tenacity
 from ...common.errors import InputError
 from ...schemas.tables.notifications import DestinationRow
 from .outbox import MAX_WAITING, Notification
-from .receivers import Undelivered
 from .routes import Route
+from .transports import Undelivered
 
 FIRST_RETRY_S, LAST_RETRY_S = 0.5, 300.0
 REFUSED_FOR_S = 86_400  # an event is dropped after this long, if the destination takes others
