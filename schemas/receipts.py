@@ -5,6 +5,7 @@ import zlib
 import msgspec
 
 HELLO, COMMITTED = "hello", "committed"  # the last level of an engine's topic
+RESUME = b"resume"  # a hello that asks for the last receipt, which a publisher may have missed
 MARK = "mark"  # and of the topic on which a worker finds the end of its own queue
 
 
@@ -16,7 +17,7 @@ class Rejected(msgspec.Struct):
 class Receipt(msgspec.Struct, omit_defaults=True):
     """For each topic, the CRC-32 of the payload that arrived last and is now durable, with all before it.
 
-    One with no topics answers a hello, and says only that a worker is subscribed.
+    One with no topics says only that a worker is subscribed.
     """
 
     topics: dict[str, int] = {}

@@ -50,21 +50,25 @@ class Store(Generic[C]):
         if not self.staging.is_dir():
             raise Replaced(f"another worker has taken over {self.path.parent}, or the folder is gone")
 
-    def commit(self, rows: Iterable[Row], changed: Collection[str] | None = None) -> None:
+    def commit(
+        self, rows: Iterable[Row], changed: Collection[str] | None = None, *, only: bool = False
+    ) -> None:
         """Commit `rows` with the checkpoint. If this raises, neither is, and it can be called again.
 
-        With `changed`, only those engines' states are written.
+        `changed` names the engines whose states must be written. With `only`, no other's is.
         """
         self.publish()
-        self.commit_files(parquet.stage(rows, self.staging), changed)
+        self.commit_files(parquet.stage(rows, self.staging), changed, only=only)
 
-    def commit_files(self, staged: list[str], changed: Collection[str] | None = None) -> None:
+    def commit_files(
+        self, staged: list[str], changed: Collection[str] | None = None, *, only: bool = False
+    ) -> None:
         """As `commit`, for rows that were staged since the last `publish`."""
         sync_folder(self.staging)
         following = msgspec.structs.replace(
             self.checkpoint, staged=staged, generation=self.checkpoint.generation + 1
         )
-        self._writer.save(following, changed)
+        self._writer.save(following, changed, only=only)
         self.checkpoint = following
 
     def publish(self) -> None:

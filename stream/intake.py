@@ -1,5 +1,7 @@
 """From the broker's deliveries to the rows of the next commit."""
 
+from collections.abc import Collection
+
 from ..operators.pipeline import Pipeline
 from ..schemas.mapping.decoder import Decoded, Decoder
 from ..schemas.mapping.sparkplug import rebirth_request
@@ -16,6 +18,8 @@ from .rejects import Rejects
 from .shard import Shard, engine_of
 from .state.checkpoint import Checkpoint
 from .state.redelivery import Redeliveries
+from .state.rows_ahead import ROUTINE, RowsAhead
+from .state.unsaved import Unsaved
 
 _REBIRTH_EVERY_US = 60 * SECOND
 
@@ -26,20 +30,30 @@ class Intake:
     ) -> None:
         self._shard, self._pipeline, self._replies, self._notifier = shard, pipeline, replies, notifier
         self._decoder, self._rejects = Decoder(shard.fleet, checkpoint.siblings), Rejects()
-        self.redeliveries = Redeliveries(checkpoint.deliveries)
+        self._redeliveries, self._ahead = Redeliveries(checkpoint.deliveries), RowsAhead(checkpoint.ahead)
+        self._unsaved = Unsaved()
         self.losses = Losses()
         self._refused = RefusedSensors(pipeline.engines)
         self._rebirths_us: dict[str, int] = {}  # when each Sparkplug node was last asked
         self._rows: list[Row] = []
-        self.messages = self.bytes = 0  # since the last commit
+        self.messages = 0  # since the last commit
+
+    @property
+    def unsaved(self) -> Unsaved:
+        """Whatever changes an engine outside `take` would not happen again after a crash."""
+        self._unsaved.due.update(
+            self._pipeline.changed, self._replies.awaited & self._pipeline.engines.keys()
+        )
+        self._pipeline.changed.clear()
+        return self._unsaved
 
     def take(self, deliveries: list[Delivery]) -> list[int]:
         """Run a batch through the pipeline, and give each message's age in microseconds."""
         lags_us, live, known, repeats = [], [], self._pipeline.engines, False
+        unsaved = self.unsaved
         for delivery in deliveries:
-            self.bytes += len(delivery.payload)
             is_new, is_mapped = (
-                self.redeliveries.is_new(delivery),
+                self._redeliveries.is_new(delivery),
                 not delivery.topic.startswith("crankwatch/"),
             )
             if not is_new:
@@ -53,6 +67,9 @@ class Intake:
                 if not self._shard.owns(message.engine):
                     continue
                 self._replies.note(message.engine, delivery)
+                # A mapped payload may depend on its arrival and on others, so it is decoded only once.
+                if is_mapped or delivery.retained or not delivery.packet_id:
+                    unsaved.due.add(message.engine)
                 if not delivery.retained:
                     lags_us.append(delivery.arrival_us - message.t_us)
                     if not delivery.packet_id:
@@ -67,6 +84,8 @@ class Intake:
             self._pipeline.silence.excuse()
         self.keep(rows := self._pipeline.process())
         if deliveries:
+            unsaved.received(self._pipeline.changed)
+            self._pipeline.changed.clear()
             self._tell(self._refused.processed(live, rows, deliveries[-1].arrival_us))
         self.messages += len(deliveries)
         return lags_us
@@ -103,14 +122,23 @@ class Intake:
         self._rejects.add(row)
         if row.topic.startswith("crankwatch/") and (engine := engine_of(row.topic, self._shard.fleet)):
             self._replies.note_reject(engine, row)
+            self._unsaved.due.add(engine)
 
     def keep(self, rows: list[Row]) -> None:
         for row in rows:
+            engine = getattr(row, "engine", "")
+            if type(row) in ROUTINE:
+                if self._ahead.is_new(engine, row):
+                    self._rows.append(row)
+                continue
+            if engine:
+                self._unsaved.due.add(engine)
             if type(row) is RejectRow:
                 self._reject(row)
             elif type(row) is GapRow:
-                self.losses.report(row)
-                self._rows.append(row)
+                if gap := self._ahead.rest_of(row):
+                    self.losses.report(gap)
+                    self._rows.append(gap)
             else:
                 self._rows.append(row)
         self._notifier.add(rows)
@@ -120,5 +148,14 @@ class Intake:
         self._rows += [*self._rejects.take(), *self._notifier.reports()]
         return self._rows
 
-    def committed(self) -> None:
-        self._rows, self.messages, self.bytes = [], 0, 0
+    def save(self, checkpoint: Checkpoint, held: Collection[str]) -> None:
+        """Note what the next commit leaves to the broker: the messages of the `held` engines."""
+        checkpoint.ahead = self._ahead.save(held)
+        checkpoint.deliveries = self._redeliveries.save(
+            lambda topic: topic.startswith("crankwatch/") and engine_of(topic, self._shard.fleet) in held
+        )
+
+    def committed(self, held: Collection[str]) -> None:
+        self._rows, self.messages = [], 0
+        self._unsaved.saved_all_but(held)
+        self._redeliveries.committed(acknowledged=not held)

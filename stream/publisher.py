@@ -16,7 +16,7 @@ from ..common.errors import InputError
 from ..schemas.broker import Broker
 from ..schemas.limits import MAX_PAYLOAD_BYTES
 from ..schemas.messages import encode
-from ..schemas.receipts import COMMITTED, HELLO, Receipt
+from ..schemas.receipts import COMMITTED, HELLO, RESUME, Receipt
 from ..schemas.signals import SECOND, Frame, Message
 from ..schemas.topics import engine_topic
 from .mqtt.address import address_of
@@ -160,7 +160,8 @@ class Publisher:
             if (new and not self._muted) or (now < self._hold_until and now - self._greeted > _RETRY_S):
                 self._greeted = now
                 for topic in new or [one for one in self._engines if without_dots(one) not in self._answered]:
-                    client.publish(engine_topic(self._engines[topic], HELLO), b"", self._on_hello_taken)
+                    hello = RESUME if self._hold_until == math.inf else b""
+                    client.publish(engine_topic(self._engines[topic], HELLO), hello, self._on_hello_taken)
             unsent, may_send = (
                 self._spool.unsent,
                 now >= self._hold_until and self._subscribed == len(self._engines),

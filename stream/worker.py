@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Self
 
 from ..operators.pipeline import IDLE_S, Pipeline
@@ -26,7 +26,7 @@ from .state.packed_engines import PackedEngines, restore
 log = logging.getLogger(__name__)
 
 COMMIT_S, _RETIRING_COMMIT_S = 2.0, 0.5
-_COMMIT_MESSAGES, _COMMIT_BYTES = 30_000, 256 * 2**20
+_STEADY, _QUIET = 1.75, 0.75  # times COMMIT_S: while no engine is due, and once one has stopped sending
 _JOURNALED = 1024  # messages held for the journal. A broker that allows more in flight gets a commit instead.
 _STOPPING_S, _STOPPING_IDLE_S = 1.5, 0.4
 _OVERLOADED_S = 5
@@ -59,7 +59,7 @@ class Worker:
             checkpoint.outbox, shard.fleet, inbox.replies.announce, relay_folder, is_first=shard.index == 0
         )
         self._intake = Intake(shard, checkpoint, self._pipeline, self._inbox.replies, self._notifier)
-        self._unsaved: list[Delivery] = []  # neither committed nor in the journal
+        self._unacknowledged: list[Delivery] = []
         self._committed_at = self._ticked_at = time.monotonic()
 
     def __enter__(self) -> Self:
@@ -102,7 +102,7 @@ class Worker:
         if client := self._inbox.client:
             self._intake.losses.received(len(deliveries), client.terms.session_present, self.metrics.behind_s)
         if deliveries:
-            self._unsaved += deliveries[: _JOURNALED + 1 - len(self._unsaved)]
+            self._unacknowledged += deliveries[: _JOURNALED + 1 - len(self._unacknowledged)]
             self._take(deliveries)
         now = time.monotonic()
         if not self._inbox.client or self._shard.retiring:  # the engines' messages are elsewhere
@@ -114,24 +114,36 @@ class Worker:
                 listened_s = 0
             self._intake.keep(self._pipeline.tick(time.time_ns() // 1000, listened_s, idle_s))
             self._intake.alert_on_refused(time.time_ns() // 1000)
-        if (
-            now - self._committed_at > (_RETIRING_COMMIT_S if self._shard.retiring else COMMIT_S)
-            or self._intake.messages > _COMMIT_MESSAGES
-            or self._intake.bytes > _COMMIT_BYTES
-            or (self._inbox.blocked and len(self._unsaved) > _JOURNALED)
-        ):
+        if self._inbox.owes_much or (self._inbox.blocked and len(self._unacknowledged) > _JOURNALED):
             self._commit()
+        elif now - self._committed_at > self._commit_s():
+            self._commit(self._intake.unsaved.may_wait() if self._can_hold() else ())
         elif self._inbox.blocked:
-            self._journal.append(self._store.checkpoint.generation, self._unsaved)
+            self._journal.append(self._store.checkpoint.generation, self._unacknowledged)
             self._store.require_ownership()
-            self._unsaved.clear()
-            self._inbox.acknowledge()
+            self._acknowledge()
         self.metrics.stepped(self._inbox.trouble, drained=self._inbox.drained or not self._inbox.client)
+
+    def _can_hold(self) -> bool:
+        return self._inbox.can_wait and not (self._shard.retiring or self._journal.is_in_use)
+
+    def _commit_s(self) -> float:
+        unsaved = self._intake.unsaved
+        if self._shard.retiring:
+            return _RETIRING_COMMIT_S
+        if unsaved.any_is_quiet:
+            return _QUIET * COMMIT_S
+        return _STEADY * COMMIT_S if self._can_hold() and unsaved.engines and not unsaved.due else COMMIT_S
+
+    def _acknowledge(self) -> None:
+        self._unacknowledged.clear()
+        self._inbox.acknowledge()
 
     def _take(self, deliveries: list[Delivery]) -> None:
         self.metrics.received(len(deliveries), self._intake.take(deliveries))
 
-    def _commit(self) -> None:
+    def _commit(self, may_wait: Collection[str] = ()) -> None:
+        """Commit the rows, and the states of all engines but those that `may_wait`."""
         began, checkpoint, pipeline = time.monotonic(), self._store.checkpoint, self._pipeline
         for action in self._actions.new():
             if action.id not in checkpoint.actions and self._shard.owns(action.engine):
@@ -139,18 +151,19 @@ class Worker:
                 if action.engine in pipeline.engines:
                     self._intake.apply(action)
         rows, subscriptions = self._intake.rows(), self._inbox.subscriptions
-        if rows or self._intake.messages or pipeline.changed or checkpoint.topics != subscriptions:
-            if self._is_overloaded():
+        changed, held = self._intake.unsaved.engines, set(may_wait) - self._intake.unsaved.due
+        if rows or self._intake.messages or changed or checkpoint.topics != subscriptions:
+            if self._is_overloaded(changed):
                 self._shard.overloaded_file.touch()
-            checkpoint.deliveries, checkpoint.topics = self._intake.redeliveries.save(), subscriptions
-            self._store.commit(rows, pipeline.changed)
-            self._intake.committed()
-            self._unsaved.clear()
-            pipeline.changed.clear()
+            checkpoint.topics = subscriptions
+            self._intake.save(checkpoint, held)
+            self._store.commit(rows, changed - held, only=bool(held))
+            self._intake.committed(held)
         self._store.publish()
-        self._journal.clear()
-        self._inbox.acknowledge()
-        self._inbox.send_receipts()
+        if not held:
+            self._journal.clear()
+            self._acknowledge()
+        self._inbox.send_receipts(held)
         if self._shard.retiring:
             self._inbox.send_mark(self._shard.mark_topic)
         self._notifier.deliver()
@@ -160,11 +173,10 @@ class Worker:
         if self._on_commit:
             self._on_commit(rows)
 
-    def _is_overloaded(self) -> bool:
+    def _is_overloaded(self, active: set[str]) -> bool:
         """Whether we fall behind, with much of our work being for engines that other shards could take."""
         if self.metrics.behind_s < _OVERLOADED_S or not self._inbox.access.can_write:
             return False
-        active = self._pipeline.changed
         return sum(not self._shard.hashes_here(name) for name in active) > len(active) / 4
 
     def _step_or_await_disk(self, stop: threading.Event) -> None:

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 
 from ...schemas.broker import Broker
@@ -79,6 +79,15 @@ class Inbox:
         """The broker will send no more until we acknowledge."""
         return self._in_flight.full
 
+    @property
+    def owes_much(self) -> bool:
+        return self._in_flight.many
+
+    @property
+    def can_wait(self) -> bool:
+        """The broker goes on sending while we acknowledge nothing, and sends it all again after a crash."""
+        return self.client is not None and self._in_flight.roomy and self.client.terms.session_expiry_s > 0
+
     def check_link(self) -> bool:
         """Whether messages could reach us since the last check. A stalled link or broker answers no ping."""
         if not self.client or self.client.pings:
@@ -131,19 +140,19 @@ class Inbox:
         if self.client and self.client.subscribed:
             self.client.publish(topic, b"", lambda _: None)
 
-    def send_receipts(self) -> None:
+    def send_receipts(self, held: Collection[str] = ()) -> None:
         """Call it after `acknowledge`, so that a broker that hangs up on a receipt sends nothing again."""
+        messages = self.replies.committed(held)  # a publisher that misses a receipt asks again
         if self.client and self.access.can_write:
-            self.replies.send_receipts(self.client)
+            for topic, payload in messages:
+                self.client.publish(topic, payload)
             with suppress(BrokerError):  # the next `receive` meets it again
                 self.client.write()
-        else:
-            self.replies.forget()
 
     def _on_delivery(self, delivery: Delivery) -> None:
         self._heard = True
         if delivery.packet_id:
-            self._in_flight.add(delivery.packet_id)
+            self._in_flight.add(delivery.packet_id, len(delivery.payload))
         if self.access.splits_at_dots:
             delivery.topic = rabbitmq.with_dots(delivery.topic, self._filters)
         if not self._wants(topic := delivery.topic):
@@ -152,7 +161,7 @@ class Inbox:
             if topic.endswith(MARK):
                 self.marked = True
             else:
-                self.replies.hellos.add(topic)
+                self.replies.hellos[topic] = delivery.payload
         else:
             self._arrived.append(delivery)
             self._arrived_bytes += len(delivery.payload)

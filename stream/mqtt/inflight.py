@@ -6,6 +6,7 @@ from .client import MAX_IN_FLIGHT
 
 _OLD_LIMIT = 10  # MQTT 3.1.1 has no way to ask for more, and brokers allow 10 to 32
 _STALL_S = 0.25
+_MANY, _MANY_BYTES = 40_000, 256 * 2**20
 
 
 class InFlight:
@@ -15,11 +16,16 @@ class InFlight:
         self._limit = MAX_IN_FLIGHT
         self._packet_ids: list[int] = []
         self._taken_at = self._added_at = 0.0
-        self._stalled_with = 0
+        self._stalled_with = self._bytes = 0
 
     @property
     def full(self) -> bool:
         return len(self._packet_ids) >= self._limit
+
+    @property
+    def many(self) -> bool:
+        """They take so much of the broker's room that we should acknowledge them now."""
+        return len(self._packet_ids) > _MANY or self._bytes > _MANY_BYTES
 
     @property
     def roomy(self) -> bool:
@@ -29,13 +35,15 @@ class InFlight:
     def expect(self, *, mqtt5: bool) -> None:
         self._limit = MAX_IN_FLIGHT if mqtt5 else _OLD_LIMIT
 
-    def add(self, packet_id: int) -> None:
+    def add(self, packet_id: int, size_bytes: int) -> None:
+        self._bytes += size_bytes
         self._packet_ids.append(packet_id)
         self._added_at = time.monotonic()
 
     def take(self) -> list[int]:
         """The ids to acknowledge, in the order that they came."""
         packet_ids, self._packet_ids, now = self._packet_ids, [], time.monotonic()
+        self._bytes = 0
         # Some MQTT 5 brokers keep a limit of their own: the same number comes at once after each commit.
         stalled = self._added_at - self._taken_at < _STALL_S < now - self._added_at
         if stalled and 0 < len(packet_ids) == self._stalled_with:

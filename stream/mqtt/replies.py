@@ -3,12 +3,14 @@
 import logging
 import threading
 from collections import deque
+from collections.abc import Collection
 
 import msgspec
 
-from ...schemas.receipts import COMMITTED, HELLO, Receipt, Rejected, checksum
+from ...schemas.limits import MAX_ENGINES
+from ...schemas.receipts import COMMITTED, HELLO, RESUME, Receipt, Rejected, checksum
 from ...schemas.tables.signal import RejectRow
-from ...schemas.topics import engine_topic
+from ...schemas.topics import engine_topic, unescape
 from .client import Client
 from .delivery import Delivery
 
@@ -19,10 +21,12 @@ _ANNOUNCE_S = 10
 
 class Replies:
     def __init__(self) -> None:
-        self.hellos: set[str] = set()  # topics that wait for an answer
+        self.hellos: dict[str, bytes] = {}  # those that wait for an answer, by topic
+        self.awaited: set[str] = set()  # the engines whose publisher waits for the next receipt
         self.requests: dict[str, bytes] = {}  # other messages by topic, which go with the next receipts
         self._last: dict[str, dict[str, bytes]] = {}  # the last payload of each engine and topic
         self._rejected: dict[str, dict[str, Rejected]] = {}  # likewise
+        self._safe: dict[str, dict[str, int]] = {}  # the topics of each engine's last receipt
         self._announcements: deque[tuple[str, bytes, threading.Event]] = deque(maxlen=1)
 
     def note(self, engine: str, delivery: Delivery) -> None:
@@ -40,8 +44,13 @@ class Replies:
 
     def send(self, client: Client, *, hellos: bool) -> None:
         while self.hellos:
-            if (topic := self.hellos.pop()) and hellos:
-                client.publish(topic.removesuffix(HELLO) + COMMITTED, b"{}")
+            topic, payload = self.hellos.popitem()
+            engine = unescape(topic.split("/")[1])
+            if payload == RESUME and engine in self._last:
+                self.awaited.add(engine)
+            elif hellos:
+                receipt = Receipt(self._safe.get(engine, {}) if payload == RESUME else {})
+                client.publish(topic.removesuffix(HELLO) + COMMITTED, msgspec.json.encode(receipt))
         while self._announcements:
             topic, payload, taken = self._announcements.popleft()
             if refusal := client.why_unsendable(topic, payload):
@@ -50,15 +59,17 @@ class Replies:
             else:
                 client.publish(topic, payload, lambda refusal, taken=taken: None if refusal else taken.set())
 
-    def send_receipts(self, client: Client) -> None:
-        for engine, payloads in self._last.items():
-            checksums = {topic: checksum(payload) for topic, payload in payloads.items()}
-            receipt = Receipt(checksums, self._rejected.get(engine, {}))
-            client.publish(engine_topic(engine, COMMITTED), msgspec.json.encode(receipt))
-        for topic, payload in self.requests.items():
-            client.publish(topic, payload)
-        self.forget()
-
-    def forget(self) -> None:
-        """A publisher that misses a receipt sends its last message again."""
-        self._last, self._rejected, self.requests = {}, {}, {}
+    def committed(self, held: Collection[str]) -> list[tuple[str, bytes]]:
+        """What to publish after a commit. The messages of the `held` engines are not safe yet."""
+        receipts = {engine: Receipt() for engine in self._last}
+        for engine in receipts.keys() - held:
+            checksums = {topic: checksum(payload) for topic, payload in self._last.pop(engine).items()}
+            receipts[engine] = Receipt(checksums, self._rejected.pop(engine, {}))
+            if engine in self._safe or len(self._safe) < MAX_ENGINES:
+                self._safe[engine] = checksums
+        messages = [
+            (engine_topic(name, COMMITTED), msgspec.json.encode(one)) for name, one in receipts.items()
+        ]
+        messages += self.requests.items()
+        self.awaited, self.requests = set(), {}
+        return messages

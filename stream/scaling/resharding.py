@@ -104,6 +104,7 @@ def _share(checkpoints: list[Checkpoint], shard: Shard) -> Checkpoint:
         own.models |= checkpoint.models
         own.actions |= checkpoint.actions
         own.siblings |= checkpoint.siblings
+        own.ahead |= {name: spans for name, spans in checkpoint.ahead.items() if shard.owns(name)}
         own.outbox.critical |= checkpoint.outbox.critical
         for destination, waiting in checkpoint.outbox.waiting.items() if shard.index == 0 else ():
             own.outbox.waiting.setdefault(destination, []).extend(waiting)

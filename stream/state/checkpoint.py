@@ -4,6 +4,7 @@ import msgspec
 
 from ...storage.checkpoints import Commit
 from ..notify.outbox import Outbox
+from .rows_ahead import Span
 
 
 class Checkpoint(Commit):
@@ -12,3 +13,4 @@ class Checkpoint(Commit):
     topics: list[str] = []  # that its session subscribes to
     siblings: dict[str, bytes] = {}  # what the decoder remembers
     deliveries: bytes = b""  # see Redeliveries
+    ahead: dict[str, list[Span]] = {}  # see RowsAhead

@@ -19,9 +19,10 @@ class Journal:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self.is_in_use = False
 
     def append(self, generation: int, deliveries: Sequence[Delivery]) -> None:
-        body = msgspec.msgpack.encode(deliveries)
+        body, self.is_in_use = msgspec.msgpack.encode(deliveries), True
         with self._path(generation).open("ab") as file:
             is_new = file.tell() == 0
             file.write(_HEADER.pack(len(body), zlib.crc32(body)))
@@ -46,6 +47,7 @@ class Journal:
     def clear(self) -> None:
         for path in self._folder.glob("journal-*"):
             path.unlink()
+        self.is_in_use = False
 
     def _path(self, generation: int) -> Path:
         return self._folder / f"journal-{generation}"

@@ -1,0 +1,160 @@
+"""Rows are committed while the states of steady engines wait, and the broker keeps their messages."""
+
+import heapq
+from contextlib import contextmanager
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from crankwatch.lab.simulator.engine import SimulatedEngine
+from crankwatch.operators.pipeline import Pipeline
+from crankwatch.schemas.broker import Broker
+from crankwatch.schemas.config.fleet_file import Fleet
+from crankwatch.schemas.messages import decode, encode, make_context
+from crankwatch.schemas.packing import pack, unpack
+from crankwatch.schemas.tables.signal import ContextRow
+from crankwatch.storage import parquet
+from crankwatch.storage.checkpoints import load_checkpoint
+from crankwatch.stream.mqtt.connection import connect, forget_session, subscribe
+from crankwatch.stream.publisher import Publisher
+from crankwatch.stream.state import unsaved
+from crankwatch.stream.state.checkpoint import Checkpoint
+from crankwatch.stream.state.rows_ahead import ROUTINE, RowsAhead, Span
+from tests.support.harness import count, table, until
+from tests.support.working import T0, frames, send, working
+
+
+class Killed(Exception):
+    pass
+
+
+@pytest.fixture(autouse=True)
+def long_holds(monkeypatch):
+    """A test's messages come in lots, and a pause between them must not count."""
+    monkeypatch.setattr(unsaved, "HOLD_S_FOR_EACH_ENGINE", 60)
+    monkeypatch.setattr(unsaved, "_QUIET_S", 60)
+    monkeypatch.setattr("crankwatch.stream.worker.IDLE_S", 60)
+    monkeypatch.setattr("crankwatch.stream.worker.COMMIT_S", 0.05)
+
+
+@contextmanager
+def killed_at_the_end(url, results):
+    """Gives a function that sends messages and waits for their commit, and one that reads the checkpoint."""
+
+    def kill(**_):
+        raise Killed
+
+    def deliver(messages):
+        due = taken() + len(messages)
+        send(url, messages)
+        until(lambda: taken() >= due and not worker._intake.messages)
+
+    def taken():
+        return worker.metrics.registry.get_sample_value("crankwatch_messages_total")
+
+    with pytest.raises(Killed), working(url, results) as worker:
+        until(lambda: worker._inbox.drained and not worker._intake.messages)
+        yield deliver, worker._shard
+        worker._step = kill
+
+
+def saved(shard):
+    return load_checkpoint(shard.folder, Checkpoint)
+
+
+def test_every_table_has_the_same_rows_after_kills_and_a_bad_gateway_costs_no_other_engine_a_write(
+    mosquitto, tmp_path
+):
+    streams = [
+        SimulatedEngine(speed, start_us=T0 * 10**6, speed=speed, rate_hz=6400).run(100, rpm=1600)
+        for speed in ("rpm", "cam")
+    ]
+    readings = [make_context("cam", (T0 + second) * 10**6, coolant_c=85) for second in range(100)]
+    messages = list(map(encode, heapq.merge(*streams, readings, key=lambda message: message.t_us)))
+    pipeline, calm, results, size = Pipeline(Fleet()), tmp_path / "calm", tmp_path / "results", 410
+    for message in messages:
+        pipeline.push(decode(*message))
+    parquet.create_tables(calm)
+    parquet.append(calm, pipeline.process() + pipeline.tick(0, 60))
+
+    lots, spared = [messages[at : at + size] for at in range(0, len(messages), size)], 0
+    for first, second in zip(lots[::2], lots[1::2], strict=True):
+        with killed_at_the_end(mosquitto.url, results) as (deliver, shard):
+            deliver(first)
+            before = saved(shard).engines
+            deliver([*second[:5], ("crankwatch/rpm/crank", b"nonsense")])
+            assert saved(shard).engines["rpm"] != before["rpm"]
+            spared += saved(shard).engines["cam"] == before["cam"]
+            deliver(second[5:])
+    with working(mosquitto.url, results) as worker:
+        until(lambda: worker._inbox.drained)
+    assert spared >= 3
+    assert not saved(shard).ahead
+    assert table(results, "rejects")["count"].sum() == 5
+    for name in {kind.table for kind in ROUTINE} - {"features"} | {"gaps", "alerts"}:
+        ours, theirs = (table(folder, name) for folder in (results, calm))
+        assert len(theirs) or name in ("gaps", "alerts")
+        assert sorted(map(repr, ours.rows())) == sorted(map(repr, theirs.rows())), name
+
+
+def test_signal_that_the_broker_loses_too_keeps_its_rows_and_is_no_gap(mosquitto, tmp_path):
+    with killed_at_the_end(mosquitto.url, tmp_path) as (deliver, shard):
+        deliver(list(map(encode, frames(range(35)))))
+        deliver(list(map(encode, frames(range(35, 60)))))
+        assert saved(shard).ahead
+    forget_session(Broker(mosquitto.url), shard.session)
+    with working(mosquitto.url, tmp_path):
+        send(mosquitto.url, map(encode, frames(range(70, 130))))
+        until(lambda: count(tmp_path, "windows") == 120)
+    ((start, end),) = table(tmp_path, "gaps").select("start", "end").rows()
+    assert (start.timestamp() - T0, end.timestamp() - T0) == pytest.approx((5.9, 7))
+
+
+def test_a_receipt_names_a_message_only_once_its_state_is_saved(mosquitto, tmp_path, monkeypatch):
+    receipts = []
+    listener = connect(Broker(mosquitto.url), lambda one: receipts.append(one.payload))
+    subscribe(listener, ["crankwatch/e/committed"], qos=0)
+    with listener, killed_at_the_end(mosquitto.url, tmp_path) as (deliver, shard):
+        deliver(list(map(encode, frames(range(35)))))
+        deliver(list(map(encode, frames(range(35, 37)))))
+        until(lambda: listener.loop(0.1) or receipts[-1:] == [b"{}"])
+        assert count(tmp_path, "windows") == 37
+        monkeypatch.setattr(unsaved, "_QUIET_S", 0)
+        until(lambda: listener.loop(0.1) or b"topics" in receipts[-1])
+        assert not saved(shard).ahead
+
+
+def test_a_publisher_whose_broker_restarts_resends_nothing_that_the_worker_has(mosquitto, tmp_path):
+    with working(mosquitto.url, tmp_path):
+        publisher = Publisher(mosquitto.url)
+        for frame in frames(range(400)):
+            publisher.send(replace(frame, index=None))  # so many repeats of these would be rejected
+            if frame.index == 34_000:
+                until(lambda: count(tmp_path, "windows") == 35)
+        until(lambda: count(tmp_path, "windows") == 400)
+        assert publisher._spool
+        mosquitto.stop()
+        mosquitto.start()
+        publisher.close()
+    assert (count(tmp_path, "windows"), count(tmp_path, "rejects")) == (400, 0)
+
+
+@given(
+    st.lists(st.integers(0, 9), max_size=20),
+    st.lists(st.tuples(st.integers(0, 8), st.sampled_from(["rows", "state", "crash"]))),
+)
+def test_each_row_is_committed_once_whatever_the_order_of_times(times, steps):
+    rows = [ContextRow("e", time_us, "name", number) for number, time_us in enumerate(times)]
+    ahead, stored, committed, at, saved_at = RowsAhead({}), pack({}), [], 0, 0
+    for size, end in [*steps, (len(rows), "state")]:
+        new, at = [row for row in rows[at : at + size] if ahead.is_new("e", row)], at + size
+        if end == "crash":
+            ahead, at = RowsAhead(unpack(stored, dict[str, list[Span]])), saved_at
+        else:
+            stored, saved_at = (
+                (pack(ahead.save(["e"])), saved_at) if end == "rows" else (pack(ahead.save([])), at)
+            )
+            committed += new
+    assert committed == rows
