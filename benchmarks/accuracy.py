@@ -5,6 +5,7 @@ The recordings come from the folder that CRANKWATCH_DATA names. peers.py has the
 
 from collections import Counter
 from functools import cache, partial
+from operator import itemgetter
 from unittest.mock import patch
 
 import numpy as np
@@ -12,15 +13,18 @@ from msgspec.structs import replace
 from sklearn.ensemble import RandomForestClassifier
 
 from benchmarks.peers import timed
+from crankwatch.common.batches import grouped
 from crankwatch.lab.evaluation.evaluate import evaluate_model, evaluate_split
 from crankwatch.lab.evaluation.splits import folds
+from crankwatch.lab.simulator.designs import DIESEL, PETROL, V16
 from crankwatch.lab.training.train import train
 from crankwatch.operators.diagnosis import hybrid_features
 from crankwatch.operators.diagnosis.diagnoser import Diagnoser
 from crankwatch.operators.diagnosis.features import compute_features
-from crankwatch.schemas.model import PaperFeatures
+from crankwatch.operators.diagnosis.verdict import SURE
+from crankwatch.schemas.model import PaperFeatures, is_fault
 from tests.support.harness import run_parts
-from tests.support.labelled_sets import ford, hold_out, part, real, simulated
+from tests.support.labelled_sets import ford, hold_out, in_turn, part, real, simulated
 
 PAPER = PaperFeatures(25_600, (150, 1450, 1950, 2450, 4950, 7050), 6800)
 FEW_LABELS = ("healthy", "misfire", "valve_clearance_widest")
@@ -125,16 +129,38 @@ def unknown():
 
 
 def cylinders():
-    """Simulated: trained on cylinder 1 of six engines, and tested on the other cylinders of three more."""
-    for labels in FEW_LABELS, (*FEW_LABELS, "fuel_supply_25", "fuel_supply_75"):
-        known = simulated(range(6), [1600], 2.5, labels)
-        for count in (None, 6):
-            diagnoser = Diagnoser(fitted(known, cylinders=count))
-            for label in FEW_LABELS:
-                windows = simulated(range(100, 103), [1600], 1, [label], range(2, 7)).windows
-                said = Counter(diagnosis.label for diagnosis in diagnoser.diagnose(windows))
-                shares = ", ".join(f"{name} {n / len(windows):.0%}" for name, n in said.most_common())
-                print(f"{len(labels)} labels, cylinders={count}, {label}: {shares}")
+    """Simulated: trained on cylinder 1 of six engines, and tested on the other cylinders of eight more."""
+    print(
+        "| Engine | Labels | Cylinders given | Condition | Right | Other fault | Unknown | Healthy | Sure |"
+    )
+    for design, rpm, speed, labels in (
+        (DIESEL, 1600, "rpm", FEW_LABELS),
+        (DIESEL, 1600, "rpm", DIESEL.labels),
+        (DIESEL, 2000, "cam", FEW_LABELS),
+        (PETROL, 1500, "rpm", FEW_LABELS[:2]),
+        (V16, 1500, "rpm", FEW_LABELS),
+    ):
+        record = partial(in_turn, design=design, rpm=rpm, speed=speed)
+        count = design.engine_type.cylinder_count
+        known, held = (
+            record(range(6), 2.5, labels),
+            record(range(300, 308), 0.6, FEW_LABELS[: len(labels)], range(2, count + 1)),
+        )
+        for given in (None, count):
+            diagnoses = Diagnoser(fitted(known, cylinders=given)).diagnose(held.windows)
+            for label, own in grouped(zip(held.labels, diagnoses, strict=True), itemgetter(0)).items():
+                said = Counter(diagnosis.label for _, diagnosis in own)
+                others = sum(n for name, n in said.items() if name != label and is_fault(name))
+                sure = sum(d.label == "healthy" and d.confidence >= SURE for _, d in own)
+                cells = (
+                    f"{n / len(own):.0%} |"
+                    for n in (said[label], others, said["unknown"], said["healthy"], sure)
+                )
+                print(
+                    f"| {design.name}, {rpm}, {speed} | {len(labels)} | {given} | {label} |",
+                    *cells,
+                    flush=True,
+                )
 
 
 def training():

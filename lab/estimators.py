@@ -26,6 +26,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ..common.errors import InputError
 from ..operators.diagnosis.diagnoser import Diagnoser
 from ..operators.diagnosis.features import compute_features, feature_names, levels
+from ..schemas.config.engine import MOST_CYLINDERS
 from ..schemas.model import Matrix, Method
 from ..schemas.signals import Diagnosis, Window
 from .evaluation.references import reference_features
@@ -98,7 +99,8 @@ class FaultClassifier(ClassifierMixin, _OnWindows):
 
     Keep each recording's windows together and in order, as training validates on unbroken stretches.
     `healthy` names a further label that means a healthy engine. If no label does, the model raises alerts
-    only when `all_faults` confirms that.
+    only when `all_faults` confirms that. With `cycles` and the number of `cylinders`, one cylinder's fault is
+    learned for each of them.
     """
 
     def __init__(
@@ -109,6 +111,7 @@ class FaultClassifier(ClassifierMixin, _OnWindows):
         random_state: Any = 0,
         healthy: Any = None,
         all_faults: bool = False,
+        cylinders: int | None = None,
     ) -> None:
         self.rate = rate
         self.method: Method = method
@@ -116,9 +119,16 @@ class FaultClassifier(ClassifierMixin, _OnWindows):
         self.random_state = random_state
         self.healthy = healthy
         self.all_faults = all_faults
+        self.cylinders = cylinders
 
     def fit(self, X: Any, y: Any) -> Self:
         windows = self._windows(X, fitting=True)
+        if self.cylinders is not None and not (
+            self.cycles and self.cylinders in range(1, MOST_CYLINDERS + 1)
+        ):
+            raise InputError(
+                f"cylinders must be a whole number from 1 to {MOST_CYLINDERS}, and needs cycles=True"
+            )
         y = column_or_1d(y, warn=True)
         assert_all_finite(y, input_name="y")
         check_consistent_length(windows, y)
@@ -135,7 +145,14 @@ class FaultClassifier(ClassifierMixin, _OnWindows):
         seed = self.random_state
         seed = seed if isinstance(seed, int) else check_random_state(seed).randint(2**31)
         settings = choose_features(windows, self.method)
-        model = fit(windows, indexes[spelling], [names[i] for i in firsts], settings, seed=seed)
+        model = fit(
+            windows,
+            indexes[spelling],
+            [names[i] for i in firsts],
+            settings,
+            cylinders=self.cylinders,
+            seed=seed,
+        )
         self.model_ = replace(model, healthy_names=healthy, alerting=model.alerting or self.all_faults)
         if not self.model_.alerting:
             warnings.warn(no_healthy_label(model, "healthy=", "all_faults=True"), stacklevel=2)

@@ -46,6 +46,7 @@ def train(
     with progress() as show:
         with Parallel(workers, ray) as parallel:
             examples = read_examples(inputs, fleet, show, parallel, **reading)
+        cylinders = cylinders_of(examples, fleet)
         model = training.train(
             examples.windows,
             examples.labels,
@@ -53,7 +54,7 @@ def train(
             simulated=simulated or examples.simulated,
             healthy_names=healthy or (),
             all_faults=all_faults,
-            cylinders=cylinders_of(examples, fleet),
+            cylinders=cylinders,
             top=top,
             by_level=by_level,
             decomposition=preset(examples.windows, centers, alpha),
@@ -64,6 +65,11 @@ def train(
     log = logging.getLogger(__name__)
     for gap in speed_gaps(examples):
         log.warning(gap)
+    if not cylinders and method == "hybrid" and any(window.cut != "fixed" for window in examples.windows):
+        log.warning(
+            "A fault is learned only for the cylinder that it was recorded on, and may be called healthy on "
+            "another. To learn it for all, give these engines one number of `cylinders` in the fleet file."
+        )
     if not model.alerting:
         log.warning(no_healthy_label(model, "--healthy LABEL", "--all-faults"))
     print(*describe(model), f"Saved to {out}. `crankwatch evaluate` scores it on other recordings.", sep="\n")

@@ -8,11 +8,14 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ...common.errors import InputError
 from ...common.parallel import HERE, Parallel
 from ...common.progress import OnProgress, silent
 from ...operators.diagnosis.features import flaw
 from ...operators.windowing.windower import cut_windows
+from ...schemas.config.engine import EngineType
 from ...schemas.config.fleet_file import Fleet
 from ...schemas.signals import SECOND, Window
 from ..recordings.inputs import open_recordings
@@ -69,11 +72,19 @@ def read_examples(
 
 
 def cylinders_of(examples: Examples, fleet: Fleet) -> int | None:
-    """The number of cylinders, if the fleet file gives the same one for every engine."""
-    counts = {
-        fleet.type_of(engine).cylinder_count for engine in {window.engine for window in examples.windows}
-    }
+    """The number of cylinders that fire at even intervals, if the fleet file gives every engine the same.
+
+    In a V engine that fires unevenly, those are one bank's.
+    """
+    counts = {_evenly_firing(fleet.type_of(name)) for name in {window.engine for window in examples.windows}}
     return counts.pop() if len(counts) == 1 else None
+
+
+def _evenly_firing(engine: EngineType) -> int | None:
+    if not engine.firing_angles_deg:
+        return engine.cylinder_count
+    intervals = np.diff([*engine.firing_angles_deg, engine.cycle_deg])
+    return sum(np.allclose(np.roll(intervals, by), intervals, atol=0.5) for by in range(len(intervals)))
 
 
 def usable_windows(

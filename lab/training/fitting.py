@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Sequence
 from importlib.metadata import version
+from itertools import compress
 
 import numpy as np
 from msgspec.structs import replace
@@ -13,6 +14,7 @@ from ...common.errors import InputError
 from ...common.progress import OnProgress, silent
 from ...operators.diagnosis.features import compute_features, feature_names, levels
 from ...operators.diagnosis.hybrid_features import FINE_BANDS, ORDER_BANDS
+from ...operators.diagnosis.prototypes import Nearness
 from ...schemas.model import (
     Features,
     Forest,
@@ -28,6 +30,8 @@ from ...schemas.signals import Window
 from . import forest, network
 from .coverage import fit_coverage
 from .discriminant import fit_discriminant
+from .groups import combined
+from .other_cylinders import Example, balanced, on_other_cylinders
 from .regimes import groupings
 from .transfer import fit_transfer
 
@@ -40,7 +44,7 @@ def fit(
     classes: list[str],
     settings: Features,
     *,
-    recorded: int | None = None,
+    cylinders: int | None = None,
     simulated: bool = False,
     top: int | None = None,
     seed: int = 0,
@@ -48,19 +52,29 @@ def fit(
 ) -> Model:
     """Fit the classifier that belongs to these features. `y` holds indexes into `classes`.
 
-    Windows after the first `recorded` are made from those, and are not counted.
+    Given the number of `cylinders`, the default method learns one cylinder's fault for each of them.
     """
     names = feature_names(settings)
     if top is not None and not isinstance(settings, PaperFeatures):
         raise InputError("top features are for the method ivmd-rf only")
     if top is not None and not 1 <= top <= len(names):
         raise InputError(f"there are {len(names)} features, so the top must be from 1 to that many")
+    healthy, recorded = np.array([not is_fault(name) for name in classes]), len(windows)
+    made: list[Example] = []
+    if cylinders and cylinders > 1 and isinstance(settings, HybridFeatures):
+        progress("Moving faults to other cylinders", 0)
+        made = list(on_other_cylinders(windows, y, healthy, cylinders, seed))
+    windows, y = [*windows, *(one.window for one in made)], np.array([*y, *(one.label for one in made)])
+    moves = np.array([0] * recorded + [one.move for one in made])
     x = feature_levels(settings, windows, progress)
     some = slice(None, None, len(windows) // 9 + 1)
     louder = [replace(window, samples=window.samples * np.float32(GAIN_WANDER)) for window in windows[some]]
     wander = np.median(feature_levels(settings, louder, silent) - x[some], axis=0)
-    discriminant = fit_discriminant(x, y, groupings(windows, y, x), wander, progress)
-    healthy = np.array([not is_fault(name) for name in classes])
+    discriminant = fit_discriminant(x, y, groupings(windows, combined(y, moves), x), wander, progress)
+    counts = balanced(y, moves, healthy)
+    kept = counts > 0
+    windows, x, y = list(compress(windows, kept)), x[kept], y[kept]
+    discriminant = discriminant._replace(held_out=Nearness(*(part[kept] for part in discriminant.held_out)))
     importances, figures, transfer = {}, {}, None
     match settings:
         case HybridFeatures():
@@ -70,7 +84,8 @@ def fit(
             columns = np.r_[direct, len(names) : len(names) + len(classes)]
             inputs = np.hstack([x, discriminant.held_out.margins])
             names += [f"margin_{name}" for name in classes]
-            classifier, importances = _forest(inputs, y, columns, names, seed, progress, leaf=2)
+            rows = np.repeat(np.arange(len(y)), counts[kept])
+            classifier, importances = _forest(inputs[rows], y[rows], columns, names, seed, progress, leaf=2)
             figures = {"prototypes": len(discriminant.prototypes.means), "shrinkage": discriminant.shrinkage}
             progress("Validating across engines and speeds", 0)
             transfer = fit_transfer(windows, x, y, healthy, wander, seed)

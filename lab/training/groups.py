@@ -21,6 +21,11 @@ def numbered(keys: Sequence[Any] | NDArray[Any]) -> Groups:
     return np.unique(keys, return_inverse=True)[1]
 
 
+def combined(groups: Groups, within: Groups) -> Groups:
+    """A number for each pair."""
+    return numbered(groups * (within.max() + 1) + within)
+
+
 def speed_groups(windows: Sequence[Window]) -> Groups:
     """Speeds that a model would take for the same share a number. Windows with no speed have 0."""
     speeds = [w.rpm or (1 if w.cut == "fixed" else 1 / w.duration_s) for w in windows]

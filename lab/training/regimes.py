@@ -12,7 +12,7 @@ from sklearn.tree import DecisionTreeRegressor
 from ...operators.diagnosis.coverage import LOAD_MARGIN, SEVERAL_ENGINES, SPEED_MARGIN
 from ...schemas.model import Matrix
 from ...schemas.signals import Window
-from .groups import Groups, numbered
+from .groups import Groups, combined, numbered
 
 FOLDS = 5
 CLUSTERS = (2, 4, 8)  # of one class
@@ -46,7 +46,7 @@ def groupings(windows: Sequence[Window], y: Groups, levels: Matrix) -> Iterator[
             count = np.clip(len(own) // (2 * LEAST_WINDOWS), 1, most)
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # repeated windows
                 clusters[y == label] = KMeans(count, max_iter=20, random_state=0).fit_predict(own)
-        regimes = _numbered(y, clusters)
+        regimes = combined(y, clusters)
         yield Grouping(regimes, _folds(windows, regimes) if blind else folds)
 
 
@@ -66,7 +66,7 @@ def _by_operating_point(windows: Sequence[Window], y: Groups) -> Groups:
             random_state=0,
         )
         regimes[y == label] = tree.fit(own, own).apply(own)
-    return _numbered(y, regimes)
+    return combined(y, regimes)
 
 
 def _folds(windows: Sequence[Window], regimes: Groups) -> Groups:
@@ -83,7 +83,3 @@ def _folds(windows: Sequence[Window], regimes: Groups) -> Groups:
         ranks, count = (ranks, len(names)) if len(names) >= SEVERAL_ENGINES else (np.arange(size), size)
         folds[own] = (ranks * FOLDS // count + regime * (size < FOLDS)) % FOLDS
     return folds
-
-
-def _numbered(y: Groups, within: Groups) -> Groups:
-    return numbered(y * (within.max() + 1) + within)

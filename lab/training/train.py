@@ -22,7 +22,6 @@ from ...schemas.signals import Window
 from ..calibration.ivmd import calibrate, common_rate_hz
 from .fitting import fit
 from .labels import canonical, check_healthy_names
-from .other_cylinders import on_other_cylinders
 
 MAX_CLASSES = 200
 
@@ -46,8 +45,8 @@ def train(
 
     Flat and invalid windows are left out. Keep each recording's windows together and in order.
     `healthy_names` are further labels that mean a healthy engine. With no healthy label, the model raises
-    alerts only if `all_faults` confirms that. Given the number of `cylinders`, hybrid learns a combustion
-    fault on each of them. `top` keeps the most important features of ivmd-rf, and `by_level` gives
+    alerts only if `all_faults` confirms that. Given the number of `cylinders`, hybrid learns one cylinder's
+    fault for each of them. `top` keeps the most important features of ivmd-rf, and `by_level` gives
     wavelet-mlp an energy for each wavelet level.
     """
     check_healthy_names(healthy_names, set(labels))
@@ -62,16 +61,13 @@ def train(
         raise InputError(f"training needs 2 to {MAX_CLASSES} different labels, and there are {len(classes)}")
     usable = [window for window, _ in kept]
     settings = choose_features(usable, method, by_level, decomposition, progress)
-    if cylinders and method == "hybrid":
-        progress("Moving faults to other cylinders", 0)
-        kept += on_other_cylinders(usable, [label for _, label in kept], cylinders, seed)
     y = np.searchsorted(classes, [label for _, label in kept])
     model = fit(
-        [w for w, _ in kept],
+        usable,
         y,
         classes,
         settings,
-        recorded=len(usable),
+        cylinders=cylinders,
         simulated=simulated,
         top=top,
         seed=seed,

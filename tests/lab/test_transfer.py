@@ -74,17 +74,6 @@ def test_a_label_that_was_never_recorded_at_a_speed_is_not_taken_for_another(dat
     assert "no recording of 'normal' at this speed" in next(iter(scores.unknown_reasons))
 
 
-def test_a_misfire_that_was_recorded_on_one_cylinder_is_learned_for_the_others():
-    labels = ["healthy", "misfire"]
-    known, elsewhere = simulated(range(3), [1600], 2, labels), simulated([9], [1600], 1, labels, range(2, 7))
-    plain, moved = (train(known.windows, known.labels, cylinders=count) for count in (None, 6))
-    before, after = (evaluate_model(elsewhere, model).classes for model in (plain, moved))
-
-    assert after["misfire"].recall > max(before["misfire"].recall + 0.2, 0.6)
-    assert after["healthy"].recall > 0.9
-    assert moved.training.windows == plain.training.windows
-
-
 @pytest.mark.parametrize(
     ("runs", "across"),
     [

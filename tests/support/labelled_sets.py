@@ -6,14 +6,14 @@ from itertools import compress, product
 from pathlib import Path
 
 import numpy as np
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from crankwatch.lab.simulator.conditions import parse_condition
 from crankwatch.lab.simulator.designs import DIESEL
 from crankwatch.lab.simulator.engine import SimulatedEngine
 from crankwatch.lab.training.examples import Examples, read_examples
 from crankwatch.operators.windowing.windower import cut_windows
-from crankwatch.schemas.config.fleet_file import Fleet
+from crankwatch.schemas.config.fleet_file import Engine, Fleet, TypeSettings
 from crankwatch.schemas.signals import Window
 
 
@@ -46,6 +46,24 @@ def simulated(seeds, rpms, seconds, labels=DIESEL.labels, cylinders=(1,)):
         examples.windows.extend(windows)
         examples.labels.extend([label] * len(windows))
         examples.recordings.extend([str(run)] * len(windows))
+    return examples
+
+
+def in_turn(seeds, seconds, labels, cylinders=(1,), design=DIESEL, rpm=1600, speed="rpm"):
+    """Each engine runs on from one condition to the next, so that no two recordings share their noise."""
+    examples = Examples([], [], [], True)
+    for seed in seeds:
+        engine = SimulatedEngine(str(seed), design=design, seed=seed, speed=speed)
+        fleet = Fleet(
+            types={"t": TypeSettings(**asdict(design.engine_type))}, engines={engine.name: Engine("t")}
+        )
+        for label, cylinder in product(labels, cylinders):
+            condition = replace(parse_condition(label, design.faults), cylinder=cylinder)
+            engine.skip(1)
+            windows = list(cut_windows(engine.run(seconds, rpm=rpm, condition=condition), fleet))
+            examples.windows.extend(windows)
+            examples.labels.extend([label] * len(windows))
+            examples.recordings.extend([str((seed, label, cylinder))] * len(windows))
     return examples
 
 

@@ -1,0 +1,70 @@
+"""A fault that was recorded on one cylinder, on the others."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from msgspec.structs import asdict, replace
+
+from crankwatch.common.errors import InputError
+from crankwatch.lab import FaultClassifier
+from crankwatch.lab.evaluation.evaluate import evaluate_model
+from crankwatch.lab.simulator.designs import DIESEL, V12
+from crankwatch.lab.training.examples import cylinders_of
+from crankwatch.lab.training.other_cylinders import on_other_cylinders
+from crankwatch.lab.training.train import train
+from crankwatch.schemas.config.fleet_file import Engine, Fleet, TypeSettings
+from tests.support.labelled_sets import in_turn
+
+LABELS = ["healthy", "misfire", "valve_clearance_widest"]
+
+
+@cache
+def recorded(label):
+    return in_turn([1], 2.5, ["healthy", label])
+
+
+def moves(windows, labels):
+    y = np.array([label != "healthy" for label in labels], int)
+    return {made.move for made in on_other_cylinders(windows, y, np.array([True, False]), 6, seed=0)}
+
+
+@pytest.mark.parametrize("speed", ["rpm", "cam"])
+def test_faults_that_were_recorded_on_one_cylinder_are_named_on_others(speed):
+    known = in_turn(range(4), 2.5, LABELS, speed=speed)
+    model = train(known.windows, known.labels, cylinders=6)
+    scores = evaluate_model(in_turn([8, 9], 0.6, LABELS, [2, 3, 4], speed=speed), model)
+
+    assert min(score.recall for score in scores.classes.values()) > 0.75
+    assert sum(model.training.windows.values()) == len(known.windows)
+
+
+@pytest.mark.parametrize(
+    ("label", "expected"), [("valve_clearance_tight", {1, 2, 3, 4, 5}), ("injection_late_2", set())]
+)
+def test_only_a_fault_of_one_cylinder_is_moved(label, expected):
+    assert moves(*recorded(label)[:2]) == expected
+
+
+def test_a_label_that_changes_nothing_is_not_moved_nor_is_one_without_healthy_cycles():
+    windows = recorded("healthy").windows
+    assert not moves(windows, ["healthy" if i < len(windows) / 2 else "fault" for i in range(len(windows))])
+    windows, labels, *_ = recorded("misfire")
+    assert not moves([replace(w, engine=label) for w, label in zip(windows, labels, strict=True)], labels)
+
+
+@pytest.mark.parametrize(("design", "count"), [(DIESEL, 6), (V12, 6)])
+def test_with_uneven_firing_a_fault_is_moved_within_its_bank(design, count):
+    fleet = Fleet(types={"t": TypeSettings(**asdict(design.engine_type))}, engines={"1": Engine("t")})
+    assert cylinders_of(recorded("misfire"), fleet) == count
+
+
+def test_the_estimator_takes_cylinders_only_for_cycles():
+    windows, labels, *_ = recorded("misfire")
+    rows = [window.samples for window in windows]
+    elsewhere = [window.samples for window in in_turn([1], 0.5, ["misfire"], range(2, 7)).windows]
+    guesses = FaultClassifier(cycles=True, cylinders=6).fit(rows, labels).predict(elsewhere)
+
+    assert np.mean(guesses == "misfire") > 0.8
+    with pytest.raises(InputError, match="needs cycles=True"):
+        FaultClassifier(cylinders=6).fit(rows, labels)
