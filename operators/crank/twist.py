@@ -1,4 +1,4 @@
-"""Which cylinder's missing push explains the half orders of speed, on a crank that may twist.
+"""Which cylinder's changed push explains the half orders of speed, on a crank that may twist.
 
 A crank that twists passes on more of the far cylinders' torque than of the near ones', so a healthy engine
 has half orders too. Their pattern follows from the firing order. The crank's torsional mode is unknown, so
@@ -13,76 +13,123 @@ import numpy as np
 from .pushes import PULSE_PEAK_DEG
 
 ORDERS = np.array([0.5, 1.5, 2.5, 3.5, 4.5])
-MODE_ORDERS = (*np.geomspace(2, 8, 40), 1000)  # the torsional mode, as a multiple of the speed
-DAMPINGS = (0.04, 0.1)
-COMPRESSIONS = (0.5, 2.0)  # the torque of compression against that of burning, at order 2.5
-COMPRESSION_PEAK_DEG = 12
+MODE_ORDERS = (*np.geomspace(2, 8, 56), *np.geomspace(9, 100, 8))  # the torsional mode, over the speed
+DAMPINGS = (0.04, 0.08)
 FREE_END_GAIN = 4 / np.pi  # of a shaft that is held at one end by a heavy flywheel
-MODEL_ERROR, HEALTHY_ERROR = 0.12, 0.5  # of each order's size
+COMPRESSION_PEAK_DEG = 18  # its torque is about as large as that of burning, at order 2.5
+LATE_DEG = 6  # fuel burns for a while, so its push comes this much after the pulse of the fit
+LEAD_DEG = (-5, 110)  # a coupling near resonance advances order 0.5, and seldom by more than this
 LIKELY = 0.1  # a cylinder that fits at least this well, against the best, can't be ruled out
+MOST_MISFIT = 15  # if even the best fit is worse, the errors are larger than was assumed
+
+# Standard deviations of what is unknown of an engine.
+ORDER_ERRORS = np.array([0.08, 0.12, 0.2, 0.3])  # of each order's size
+UNEVEN = 0.08  # the sum of the healthy cylinders' differences, in pushes
+TIMING_DEG = 4  # of the push
+LEAD_ERRORS_DEG = (10, 25)
+BURNING_ERROR, COMPRESSION_ERROR, HEALTHY_ERROR = (
+    0.3,
+    0.6,
+    0.4,
+)  # of the healthy pattern's parts, and its shape
 
 
 def fitting_cylinders(phasors: np.ndarray, before: np.ndarray, firing_deg: tuple[float, ...]) -> list[int]:
-    """The cylinders that fit, counted from 0. There are several where the phasors can't tell them apart.
+    """The cylinders whose missing push fits, counted from 0. There are several where the phasors can't tell.
 
-    `before` are the engine's phasors while it was healthy, perhaps at a higher load, or zeros.
+    `before` are the engine's phasors while it was healthy, perhaps at another load, or zeros.
     """
-    own, healthy = _models(firing_deg)
-    phasors, unlike_before = phasors - before, _misfit_while_healthy(healthy, before, abs(phasors[0]))
-    errors = MODEL_ERROR * np.hypot(np.abs(phasors[1:]), 0.5 * np.hypot(abs(phasors[0]), np.abs(before[1:])))
-    seen, own, healthy = phasors[1:] / errors, own / errors, healthy / errors
-    # Least squares for the sizes of the missing push and of the healthy pattern.
-    overlap, healthy_size = _dot(own, healthy), _dot(healthy, healthy) + 1e-30
-    missing = _dot(own, seen) - overlap * _dot(healthy, seen) / healthy_size
-    missing = np.maximum(missing / (_dot(own, own) - overlap**2 / healthy_size + 1e-30), abs(phasors[0]) / 4)
-    rest = seen - missing[..., None] * own
-    pattern = _dot(healthy, rest) if before.any() else np.maximum(_dot(healthy, rest), 0)
-    misfit = _dot(rest, rest) - pattern**2 / healthy_size
-    # A coupling near resonance can only advance order 0.5, by up to half a turn.
-    lead_deg = np.angle(-phasors[0] * np.exp(0.5j * np.radians(firing_deg)), deg=True)
-    outside_deg = np.maximum(np.abs((lead_deg - 75 + 180) % 360 - 180) - 80, 0)
-    misfit += (outside_deg / 10) ** 2
-    # Near a resonance, a wrong cylinder may fit best on a crank that the healthy engine has ruled out.
-    # The healthy pattern is only roughly known, so it may add a cylinder, but never remove one.
-    return np.flatnonzero(_likely(misfit) | _likely(misfit + unlike_before)).tolist()
+    return np.flatnonzero(_likely(_misfits(phasors - before, before, firing_deg, 0.0))).tolist()
 
 
-def _misfit_while_healthy(healthy: np.ndarray, before: np.ndarray, push: float) -> np.ndarray:
-    """How badly each model of the crank explains the half orders that the healthy engine had."""
-    errors = HEALTHY_ERROR * np.hypot(np.abs(before[1:]), 0.5 * push)
-    seen, healthy = before[1:] / errors, healthy / errors
-    return _dot(seen, seen) - np.maximum(_dot(healthy, seen), 0) ** 2 / (_dot(healthy, healthy) + 1e-30)
+def fitting_signs(
+    change: np.ndarray, before: np.ndarray, firing_deg: tuple[float, ...], noise: np.ndarray
+) -> np.ndarray:
+    """For a small change: -1 for each cylinder that may be weak, 1 for each that may fire hard, or else 0.
+
+    On a stiff crank, a weak cylinder looks just like one that fires hard a turn later.
+    """
+    misfits = [_misfits(sign * change, before, firing_deg, noise[1:]) for sign in (1, -1)]
+    weak, hard = _likely(np.hstack(misfits)).reshape(2, -1)
+    return np.where(weak, -1, hard)
+
+
+def _misfits(
+    change: np.ndarray, before: np.ndarray, firing_deg: tuple[float, ...], noise: np.ndarray | float
+) -> np.ndarray:
+    """By model of the crank and cylinder."""
+    missing, burning, compression = _models(firing_deg)
+    seen, before, push = change[1:], before[1:], min(abs(change[0]), abs(change[1]))
+    errors = np.hypot(ORDER_ERRORS * np.hypot(np.abs(seen), push / 2), noise)
+    if before.any():
+        expected = missing + burning / len(firing_deg)  # the others make up for it
+        size = _size(seen, expected, errors, push / 4)
+        unknowns = [BURNING_ERROR * before]  # a change of load
+        misfit = _misfit_while_healthy(before, burning + compression, compression, size, push)
+    else:
+        expected, errors = missing + burning + compression, np.hypot(errors, UNEVEN * push)
+        size = _size(seen, expected, errors, push / 4)
+        unknowns, misfit = [BURNING_ERROR * size * burning, COMPRESSION_ERROR * size * compression], 0.0
+    expected = size * expected
+    unknowns += [expected, expected * 1j * np.radians(TIMING_DEG * ORDERS[1:])]
+    return misfit + _misfit(seen - expected, errors, unknowns) + _misfit_of_lead(change[0], firing_deg)
+
+
+def _misfit_while_healthy(
+    before: np.ndarray, pattern: np.ndarray, compression: np.ndarray, lost: np.ndarray, push: float
+) -> np.ndarray:
+    """The healthy engine's half orders tell where its mode lies, and from which end it is numbered."""
+    errors = HEALTHY_ERROR * np.hypot(np.abs(before), push / 2)
+    size = _size(before, pattern, errors, lost / 2)
+    return _misfit(before - size * pattern, errors, [COMPRESSION_ERROR * size * compression])
+
+
+def _misfit_of_lead(half: complex, firing_deg: tuple[float, ...]) -> np.ndarray:
+    lead_deg = (np.angle(-half, deg=True) + np.array(firing_deg) / 2 + 100) % 360 - 100
+    outside_deg = lead_deg - np.clip(lead_deg, *LEAD_DEG)
+    return (outside_deg / np.where(outside_deg < 0, *LEAD_ERRORS_DEG)) ** 2
+
+
+def _size(seen: np.ndarray, shape: np.ndarray, errors: np.ndarray, least: np.ndarray | float) -> np.ndarray:
+    shape = shape / errors
+    return np.maximum(_dot(shape, seen / errors) / (_dot(shape, shape) + 1e-30), least)
+
+
+def _misfit(rest: np.ndarray, errors: np.ndarray, unknowns: list[np.ndarray]) -> np.ndarray:
+    """-2 log likelihood of `rest`, as noise plus a standard normal multiple of each unknown."""
+    vectors, misfit = [vector / errors for vector in (rest, *unknowns)], 0.0
+    for _ in unknowns:
+        unknown = vectors.pop()
+        variance = 1 + _dot(unknown, unknown)
+        vectors = [one - unknown * (_dot(unknown, one) / (variance + np.sqrt(variance))) for one in vectors]
+        misfit = misfit + np.log(variance)
+    return (misfit + _dot(vectors[0], vectors[0]))[..., 0]
 
 
 def _likely(misfit: np.ndarray) -> np.ndarray:
-    likelihood = np.exp((misfit.min() - misfit) / 2).sum(axis=0)
+    best = misfit.min()
+    likelihood = np.exp((best - misfit) / (2 * max(best / MOST_MISFIT, 1))).sum(axis=0)
     return likelihood > LIKELY * likelihood.max()
 
 
 def _dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return np.real(first.conj() * second).sum(axis=-1)
+    return np.einsum("...i,...i", first.view(float), second.view(float))[..., None]
 
 
 @lru_cache(maxsize=16)
-def _models(firing_deg: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """For each model of the crank, the phasors of each cylinder's missing push, and those of equal pushes."""
+def _models(firing_deg: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """By model of the crank, the phasors of each missing push, of all burning, and of all compression."""
     orders, throws = ORDERS[1:], _throws(np.array(firing_deg))
-    firings = np.exp(-1j * np.radians(np.outer(firing_deg, orders)))
-    per_deg = np.radians(orders)
-    compression = per_deg / (1 + (per_deg * COMPRESSION_PEAK_DEG) ** 2) ** 2
-    compression = -1j * compression * (1 + 1j * per_deg * PULSE_PEAK_DEG) ** 2
-    own, healthy = [], []
+    firings, per_deg, torques = np.exp(-1j * np.radians(np.outer(firing_deg, orders))), np.radians(orders), []
     # Makers count cylinders from either end.
-    for along, mode, damping, share in product(
-        (throws, throws.max() - throws), MODE_ORDERS, DAMPINGS, COMPRESSIONS
-    ):
+    for along, mode, damping in product((throws, throws.max() - throws), MODE_ORDERS, DAMPINGS):
         shape, ratio = np.cos(np.pi / 2 * along / (along.max() + 1)), orders / mode
         twisted = FREE_END_GAIN * np.outer(shape, ratio**2 / (1 - ratio**2 + 2j * damping * ratio))
-        own.append(-firings * (1 + twisted))
-        healthy.append(
-            (firings * (1 + twisted)).sum(axis=0) * (1 + share * compression / abs(compression[1]))
-        )
-    return np.array(own), np.array(healthy)[:, None]
+        torques.append(firings * (1 + twisted))
+    burning, total = np.exp(-1j * per_deg * LATE_DEG), np.sum(torques, axis=1, keepdims=True)
+    compression = per_deg / (1 + (per_deg * COMPRESSION_PEAK_DEG) ** 2) ** 2
+    compression = -1j * compression * (1 + 1j * per_deg * PULSE_PEAK_DEG) ** 2
+    return -np.array(torques) * burning, total * burning, total * compression / abs(compression[1])
 
 
 def _throws(firing_deg: np.ndarray) -> np.ndarray:
