@@ -1,6 +1,6 @@
 """How often the pipeline names the right cylinder and part, with default settings and no model.
 
-    python -m benchmarks.causes [faults] [gensets] [healthy] [real]
+    python -m benchmarks.causes [faults] [gensets] [weak] [healthy] [real]
 
 All but `real` are simulated. The real recordings are read from the folder that CRANKWATCH_DATA names.
 """
@@ -10,6 +10,7 @@ import logging
 import os
 import sys
 from collections import Counter
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -91,6 +92,34 @@ def gensets():
             print(f"| {design.name} | {rpm} | {cells} | {counts['healthy']} |", flush=True)
 
 
+def weak():
+    """Each engine runs nearly idle and then at two loads. The fault comes at a load between those two."""
+    print("Simulated. Named and certain / among several / wrong and certain (mean number of cylinders given)")
+    print("| Engine | Load | 75% fuel | 50% fuel | 125% fuel | Alerts while healthy |")
+    for design, sent in product(GENSETS.values(), (True, False)):
+        names, counts, supplies = design.engine_type.cylinder_names, Counter(), (0.75, 0.5, 1.25)
+        for n in range(GENSET_ENGINES):
+            seed, cylinder = FIRST_SEED + 3000 + n, n % len(names) + 1
+            rng = np.random.default_rng(seed)
+            rpm, loads = rng.choice(design.speeds_rpm), rng.uniform(0.5, 1, 2).tolist()
+            healthy = Watched(SimulatedEngine("e", design=design, seed=seed, sensors=[]), sends_load=sent)
+            for load in (0.1, *loads):
+                healthy.stream(10, rpm=rpm, load=load)
+            counts["healthy"] += len(healthy.alerts())
+            for supply in supplies:
+                fault = Condition(cylinder=cylinder, fuel_supply=supply)
+                watched = healthy.fork().stream(30, rpm=rpm, load=np.mean(loads), condition=fault).finish()
+                right, certain, wrong = score(watched, names[cylinder - 1], {"combustion"})
+                given = right * len({cause[0] for cause in watched.causes()})
+                counts[supply] += np.array([certain, right - certain, wrong, given])
+        cells = [
+            "{} / {} / {} ({:.1f})".format(*count[:3], count[3] / max(count[:2].sum(), 1))
+            for count in map(counts.get, supplies)
+        ]
+        row = design.name, "sent" if sent else "unknown", *cells, str(counts["healthy"])
+        print(f"| {' | '.join(row)} |", flush=True)
+
+
 def healthy():
     """Each engine has two runs from cold. Its load changes at random, and that of every third its speed."""
     print("Simulated\n| Signal | Engines | Running hours | `fault` alerts |")
@@ -158,6 +187,6 @@ def real():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (faults, gensets, healthy, real)}
+    parts = {part.__name__: part for part in (faults, gensets, weak, healthy, real)}
     for name in sys.argv[1:] or parts:
         parts[name]()

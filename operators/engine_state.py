@@ -126,6 +126,8 @@ class EngineState(State):
             self.references.pop(action.label, None)
         elif action.action == "reset":
             self.cylinders, self.recorders, self.references = CylinderWatch(), {}, {}
+            for run in self.windower.teeth.runs:
+                run.tracker.half_orders.reset()
         return self.monitor.apply(action)
 
     def finish(self) -> list[Row]:

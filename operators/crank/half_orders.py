@@ -13,16 +13,20 @@ from ...schemas.packing import State
 from ...schemas.signals import SECOND
 from .counter import Cycle
 from .geometry import CycleGeometry
+from .half_order_changes import HalfOrderChanges, Look
 from .pushes import PULSE_PEAK_DEG
-from .twist import ORDERS, fitting_cylinders
+from .twist import ORDERS, fitting_signs
 
 MANY_CYLINDERS, LEAST_TEETH = 10, 20
 LEARNING, MEMORY, RECENT, STEPS = 12, 12, 4, 48  # cycles
 WHOLE_IN_SCATTERS = 32  # a whole push, in standard deviations of order 0.5 from cycle to cycle
 MOST_STORED_S = 8  # no flywheel stores more than this many seconds of the engine's work
 WEAK, DEAD = 0.55, 0.45  # of a whole push
+LARGE = 0.6  # of a whole push: a larger change is most likely a dead cylinder
 SAME_SPEED = 0.03
-LOCATE_EVERY = 20  # cycles
+LOCATE_AT, LOCATE_EVERY = (20, 40, 60, 120), 240  # cycles of a fault
+LOOK, SHORTEST_LOOK = 40, 8  # cycles
+STEADY_SPEED, STEADY_LOAD = 0.01, 0.05  # within a look
 
 
 def suits(geometry: CycleGeometry) -> bool:
@@ -46,20 +50,32 @@ class HalfOrders(State):
 
     mean: np.ndarray = msgspec.field(default_factory=_phasors)
     cycles: int = 0  # in `mean`
-    healthy: np.ndarray = msgspec.field(default_factory=_phasors)  # the mean while no cylinder was weak
-    healthy_s: float = 0.0  # the length of those cycles
+    look: np.ndarray = msgspec.field(default_factory=_phasors)  # the sum over some steady cycles
+    look_s: float = 0.0  # the length of the first of them
     steps: list[float] = []  # how far order 0.5 moved over a few cycles, the last STEPS times
     recent: list[float] = []  # order 0.5 of the last cycles: real and imaginary part
     faulty: np.ndarray = msgspec.field(default_factory=_phasors)  # the mean since a cylinder turned weak
     faulty_s: float = 0.0
     faulty_cycles: int = 0
     weak: list[int] = []  # the cylinders that fit, counted from 0
+    hard: list[int] = []  # and those that fit if they fire hard
+    look_cycles: int = 0
+    look_load: float | None = None
+    last: np.ndarray = msgspec.field(default_factory=_phasors)  # of the look: it shows the noise
+    changes: HalfOrderChanges = msgspec.field(default_factory=HalfOrderChanges)
+    is_calm: bool = False  # no push was missing in the last cycle
 
     def resume(self, *, phased: bool) -> None:
         """After a break, the mean holds only if a cam mark says in which turn the cycles start."""
         self.recent, self.cycles = [], min(self.cycles, RECENT) if phased else 0
 
-    def contributions(self, cycle: Cycle, firing_deg: tuple[float, ...] | None) -> np.ndarray | None:
+    def reset(self) -> None:
+        """After work on the engine, its past no longer holds."""
+        self.changes, self.look_cycles = HalfOrderChanges(), 0
+
+    def contributions(
+        self, cycle: Cycle, load: float | None, firing_deg: tuple[float, ...] | None
+    ) -> np.ndarray | None:
         """By cylinder number, with each cylinder low that may be the weak one. None until that is known.
 
         Without `firing_deg`, the first stands for whichever is weak.
@@ -76,38 +92,70 @@ class HalfOrders(State):
         whole = max(WHOLE_IN_SCATTERS * scatter, cycle_s / count / MOST_STORED_S)
         # The lesser of the two, so that one jolt of the load is no fault, and a fault's end shows at once.
         share = max(1 - min(abs(self.mean[0]), abs(phasors[0])) / whole, 0)
-        contributions = np.ones(count, np.float32)
-        if share > WEAK:
-            self._learn_healthy(phasors, cycle_s, whole)
-        elif weak := self._locate(phasors, cycle_s, firing_deg) if firing_deg else [0]:
-            contributions[weak] = np.rint(share * 128) / 128
-        else:
-            return None
-        return contributions
+        self.is_calm = abs(complex(phasors[0])) < (1 - WEAK) * whole
+        if share < DEAD:
+            self.look_cycles = 0
+        elif firing_deg:
+            self._gather(phasors, cycle_s, load, whole, firing_deg)
+        changed = self.changes.contributions
+        if share > WEAK or (share >= DEAD and changed is not None):
+            if self.faulty_cycles and self.is_calm and abs(self.mean[0]) < (1 - WEAK) * whole:
+                self.weak, self.hard, self.faulty_cycles = [], [], 0
+            return np.ones(count, np.float32) if changed is None else changed
+        if firing_deg:
+            self._locate(phasors, cycle_s, load, whole, firing_deg)
+        # What may be a cylinder that fires hard is no misfire.
+        contributions, share = np.ones(count, np.float32), round((WEAK if self.hard else share) * 128) / 128
+        contributions[self.weak if firing_deg else 0], contributions[self.hard] = share, 2 - share
+        return contributions if self.weak or self.hard or not firing_deg else None
 
-    def _learn_healthy(self, phasors: np.ndarray, cycle_s: float, whole: float) -> None:
-        if abs(phasors[0]) >= (1 - WEAK) * whole:
-            return  # a fault may be starting
-        if abs(self.mean[0]) < (1 - WEAK) * whole:
-            self.weak, self.faulty_cycles = [], 0
-        if _same_speed(self.healthy_s, cycle_s):
-            self.healthy += (phasors - self.healthy) / MEMORY
-        else:
-            self.healthy, self.healthy_s = self.mean.copy(), cycle_s
+    def _gather(
+        self,
+        phasors: np.ndarray,
+        cycle_s: float,
+        load: float | None,
+        whole: float,
+        firing_deg: tuple[float, ...],
+    ) -> None:
+        """A look ends when it is full, or when speed or load move. It may span a break."""
+        cycles = self.look_cycles
+        steady = (
+            abs(self.look_s / cycle_s - 1) < STEADY_SPEED
+            and abs((load or 0) - (self.look_load or 0)) < STEADY_LOAD
+        )
+        if steady and 0 < cycles < LOOK:
+            self.look += phasors
+            self.last = phasors
+            self.look_cycles += 1
+            return
+        was_healthy = self.changes.normal or abs(self.look[0]) < cycles * (1 - WEAK) * whole
+        if cycles >= SHORTEST_LOOK and was_healthy:
+            look = Look(self.look / cycles, self.look_s, self.look_load, whole)
+            self.changes.add(look, np.abs(self.last - look.phasors) ** 2 / cycles, cycles, firing_deg)
+        self.look, self.look_s, self.look_load, self.look_cycles = phasors, cycle_s, load, 1
 
-    def _locate(self, phasors: np.ndarray, cycle_s: float, firing_deg: tuple[float, ...]) -> list[int]:
+    def _locate(
+        self,
+        phasors: np.ndarray,
+        cycle_s: float,
+        load: float | None,
+        whole: float,
+        firing_deg: tuple[float, ...],
+    ) -> None:
         """The higher orders are noisy, so they are averaged over the fault before a cylinder is named."""
         if not _same_speed(self.faulty_s, cycle_s):
             self.faulty_cycles, self.faulty_s = 0, cycle_s
         self.faulty_cycles += 1
         self.faulty += (phasors - self.faulty) / min(self.faulty_cycles, STEPS)
-        if self.faulty_cycles % LOCATE_EVERY == 0:
-            was_healthy = abs(self.healthy[0]) < abs(self.faulty[0]) / 3
-            before = self.healthy * (was_healthy and _same_speed(self.healthy_s, cycle_s))
-            weak = fitting_cylinders(self.faulty, before, firing_deg)
-            if not set(weak) < set(self.weak):  # noise would rule out one of two rivals now and then
-                self.weak = weak
-        return self.weak
+        if self.faulty_cycles not in LOCATE_AT and self.faulty_cycles % LOCATE_EVERY:
+            return
+        size, before = abs(self.faulty[0]), self.changes.before(cycle_s, load)
+        if before is None or abs(before[0]) > size / 2:
+            before = _phasors()
+        signs = fitting_signs(self.faulty - before, before, firing_deg, large=size > LARGE * whole)
+        weak, self.hard = np.flatnonzero(signs < 0).tolist(), np.flatnonzero(signs > 0).tolist()
+        if not (weak and set(weak) < set(self.weak)):  # noise would rule out one of two rivals now and then
+            self.weak = weak
 
     def _learn(self, phasors: np.ndarray) -> None:
         half = complex(phasors[0])

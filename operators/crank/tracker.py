@@ -29,7 +29,7 @@ class CrankTracker(State):
         if wheel and self.counter.wheel not in (None, wheel):
             self.judge = MisfireJudge()
         self.wheel_check.add(crank, cycles, engine_type)
-        return [self._row(crank.engine, cycle, engine_type) for cycle in cycles]
+        return [self._row(crank.engine, cycle, engine_type, crank.load) for cycle in cycles]
 
     def finish(self, engine: str, engine_type: EngineType) -> list[CycleRow]:
         """Emit a whole cycle that still waits for the teeth after it, when none will come."""
@@ -43,10 +43,11 @@ class CrankTracker(State):
         check.reported = check.problem
         return SensorProblem(engine, None, t_us, "wheel", check.problem)
 
-    def _row(self, engine: str, cycle: Cycle, engine_type: EngineType) -> CycleRow:
+    def _row(self, engine: str, cycle: Cycle, engine_type: EngineType, load: float | None = None) -> CycleRow:
         rpm = 60 * SECOND * engine_type.turns / (cycle.end_us - cycle.start_us)
         phased = cycle.cam and engine_type.tdc_deg is not None
         row = CycleRow(engine, cycle.start_us, cycle.end_us, rpm, phased, None, False, None)
+        again = self.judge.upset
         if verdict := self._verdict(cycle, engine_type, phased=phased):
             row.ripple = round(4 * verdict.ripple * rpm) / 4 if engine_type.cylinder_count else None
             row.contributions, row.misfire = verdict.contributions, verdict.misfired is not None
@@ -60,10 +61,14 @@ class CrankTracker(State):
             if cycle.geometry.segments >= MANY_CYLINDERS:
                 row.cylinder = None  # a long crank twists, which moves a sudden dip to another cylinder
             row.contributions = self.half_orders.contributions(
-                cycle, engine_type.firing_deg if phased else None
+                cycle, load, engine_type.firing_deg if phased else None
             )
             if row.contributions is not None and len(dead := np.flatnonzero(row.contributions < DEAD)):
                 row.misfire, row.cylinder = True, int(dead[0]) + 1 if phased and len(dead) == 1 else None
+            elif row.misfire and again and self.half_orders.is_calm:
+                # A dip that stays while no push is missing is the crank's resonance, at a new speed.
+                row.misfire, row.cylinder = False, None
+                self.judge = MisfireJudge(phased, cycle.geometry.segments)
         return row
 
     def _verdict(self, cycle: Cycle, engine_type: EngineType, *, phased: bool) -> Verdict | None:

@@ -20,7 +20,11 @@ COMPRESSION_PEAK_DEG = 18  # its torque is about as large as that of burning, at
 LATE_DEG = 6  # fuel burns for a while, so its push comes this much after the pulse of the fit
 LEAD_DEG = (-5, 110)  # a coupling near resonance advances order 0.5, and seldom by more than this
 LIKELY = 0.1  # a cylinder that fits at least this well, against the best, can't be ruled out
-MOST_MISFIT = 15  # if even the best fit is worse, the errors are larger than was assumed
+MOST_MISFIT = 18  # if even the best fit is worse, the errors are larger than was assumed
+
+# By the share by which a push has changed, how likely that is before the half orders are fitted.
+ODDS = {-1.0: 0.5, -0.6: 1.0, -0.3: 1.0, 0.3: 0.5, 0.6: 0.2}
+ODDS_IF_LARGE = {-1.0: 1.0, -0.6: 0.2, -0.3: 0.05, 0.3: 0.03, 0.6: 0.02}
 
 # Standard deviations of what is unknown of an engine.
 ORDER_ERRORS = np.array([0.08, 0.12, 0.2, 0.3])  # of each order's size
@@ -34,58 +38,74 @@ BURNING_ERROR, COMPRESSION_ERROR, HEALTHY_ERROR = (
 )  # of the healthy pattern's parts, and its shape
 
 
-def fitting_cylinders(phasors: np.ndarray, before: np.ndarray, firing_deg: tuple[float, ...]) -> list[int]:
-    """The cylinders whose missing push fits, counted from 0. There are several where the phasors can't tell.
-
-    `before` are the engine's phasors while it was healthy, perhaps at another load, or zeros.
-    """
-    return np.flatnonzero(_likely(_misfits(phasors - before, before, firing_deg, 0.0))).tolist()
-
-
 def fitting_signs(
-    change: np.ndarray, before: np.ndarray, firing_deg: tuple[float, ...], noise: np.ndarray
+    change: np.ndarray,
+    before: np.ndarray,
+    firing_deg: tuple[float, ...],
+    noise: np.ndarray | float = 0.0,
+    *,
+    large: bool = False,
 ) -> np.ndarray:
-    """For a small change: -1 for each cylinder that may be weak, 1 for each that may fire hard, or else 0.
+    """By cylinder: -1 if it may be weak, 1 if it may fire hard, and 0 if it doesn't fit the change.
 
-    On a stiff crank, a weak cylinder looks just like one that fires hard a turn later.
+    `before` are the engine's phasors while it was healthy, or zeros. `large` says that the change is about
+    a whole push. On a stiff crank, a weak cylinder looks just like one that fires hard a turn later.
     """
-    misfits = [_misfits(sign * change, before, firing_deg, noise[1:]) for sign in (1, -1)]
-    weak, hard = _likely(np.hstack(misfits)).reshape(2, -1)
-    return np.where(weak, -1, hard)
+    odds = ODDS_IF_LARGE if large else ODDS
+    misfits = np.array([_misfits(change, share, before, firing_deg, noise) for share in odds])
+    best = misfits.min()
+    fits = np.exp((best - misfits) / (2 * max(best / MOST_MISFIT, 1))).sum(axis=1)
+    weak, hard = ([p * (share * sign > 0) for share, p in odds.items()] @ fits for sign in (-1, 1))
+    least = LIKELY * max(weak.max(), hard.max())
+    return np.where(weak > least, -1, hard > least)
 
 
 def _misfits(
-    change: np.ndarray, before: np.ndarray, firing_deg: tuple[float, ...], noise: np.ndarray | float
+    change: np.ndarray,
+    share: float,
+    before: np.ndarray,
+    firing_deg: tuple[float, ...],
+    noise: np.ndarray | float,
 ) -> np.ndarray:
-    """By model of the crank and cylinder."""
-    missing, burning, compression = _models(firing_deg)
+    """By model of the crank and cylinder, if its push has changed by this share."""
+    sign = np.sign(share)
+    own, burning, compression = _models(firing_deg)
     seen, before, push = change[1:], before[1:], min(abs(change[0]), abs(change[1]))
-    errors = np.hypot(ORDER_ERRORS * np.hypot(np.abs(seen), push / 2), noise)
+    errors = np.hypot(
+        ORDER_ERRORS * np.hypot(np.abs(seen), push / 2), np.broadcast_to(noise, len(ORDERS))[1:]
+    )
     if before.any():
-        expected = missing + burning / len(firing_deg)  # the others make up for it
+        expected = sign * (own - burning / len(firing_deg))  # the others make up for it
         size = _size(seen, expected, errors, push / 4)
         unknowns = [BURNING_ERROR * before]  # a change of load
-        misfit = _misfit_while_healthy(before, burning + compression, compression, size, push)
+        misfit = _misfit_while_healthy(
+            before, size * burning / abs(share), size * compression / abs(share), push
+        )
     else:
-        expected, errors = missing + burning + compression, np.hypot(errors, UNEVEN * push)
+        burning, compression = burning / abs(share), compression / abs(share)
+        widened = np.hypot(1, UNEVEN * push / abs(share) / errors)
+        expected, errors = sign * own + burning + compression, errors * widened
         size = _size(seen, expected, errors, push / 4)
-        unknowns, misfit = [BURNING_ERROR * size * burning, COMPRESSION_ERROR * size * compression], 0.0
+        unknowns, misfit = (
+            [BURNING_ERROR * size * burning, COMPRESSION_ERROR * size * compression],
+            4 * np.log(widened).sum(),
+        )
     expected = size * expected
     unknowns += [expected, expected * 1j * np.radians(TIMING_DEG * ORDERS[1:])]
-    return misfit + _misfit(seen - expected, errors, unknowns) + _misfit_of_lead(change[0], firing_deg)
+    return misfit + _misfit(seen - expected, errors, unknowns) + _misfit_of_lead(sign * change[0], firing_deg)
 
 
 def _misfit_while_healthy(
-    before: np.ndarray, pattern: np.ndarray, compression: np.ndarray, lost: np.ndarray, push: float
+    before: np.ndarray, burning: np.ndarray, compression: np.ndarray, push: float
 ) -> np.ndarray:
-    """The healthy engine's half orders tell where its mode lies, and from which end it is numbered."""
+    """The healthy half orders tell where the mode lies, which end is which, and how large a whole push is."""
     errors = HEALTHY_ERROR * np.hypot(np.abs(before), push / 2)
-    size = _size(before, pattern, errors, lost / 2)
-    return _misfit(before - size * pattern, errors, [COMPRESSION_ERROR * size * compression])
+    unknowns = [BURNING_ERROR * burning, COMPRESSION_ERROR * compression]
+    return _misfit(before - burning - compression, errors, unknowns)
 
 
 def _misfit_of_lead(half: complex, firing_deg: tuple[float, ...]) -> np.ndarray:
-    lead_deg = (np.angle(-half, deg=True) + np.array(firing_deg) / 2 + 100) % 360 - 100
+    lead_deg = (np.angle(half, deg=True) + np.array(firing_deg) / 2 + 100) % 360 - 100
     outside_deg = lead_deg - np.clip(lead_deg, *LEAD_DEG)
     return (outside_deg / np.where(outside_deg < 0, *LEAD_ERRORS_DEG)) ** 2
 
@@ -106,19 +126,13 @@ def _misfit(rest: np.ndarray, errors: np.ndarray, unknowns: list[np.ndarray]) ->
     return (misfit + _dot(vectors[0], vectors[0]))[..., 0]
 
 
-def _likely(misfit: np.ndarray) -> np.ndarray:
-    best = misfit.min()
-    likelihood = np.exp((best - misfit) / (2 * max(best / MOST_MISFIT, 1))).sum(axis=0)
-    return likelihood > LIKELY * likelihood.max()
-
-
 def _dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.einsum("...i,...i", first.view(float), second.view(float))[..., None]
 
 
 @lru_cache(maxsize=16)
 def _models(firing_deg: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """By model of the crank, the phasors of each missing push, of all burning, and of all compression."""
+    """By model of the crank, the phasors of each cylinder's push, of all burning, and of all compression."""
     orders, throws = ORDERS[1:], _throws(np.array(firing_deg))
     firings, per_deg, torques = np.exp(-1j * np.radians(np.outer(firing_deg, orders))), np.radians(orders), []
     # Makers count cylinders from either end.
@@ -129,7 +143,7 @@ def _models(firing_deg: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray, np.n
     burning, total = np.exp(-1j * per_deg * LATE_DEG), np.sum(torques, axis=1, keepdims=True)
     compression = per_deg / (1 + (per_deg * COMPRESSION_PEAK_DEG) ** 2) ** 2
     compression = -1j * compression * (1 + 1j * per_deg * PULSE_PEAK_DEG) ** 2
-    return -np.array(torques) * burning, total * burning, total * compression / abs(compression[1])
+    return np.array(torques) * burning, total * burning, total * compression / abs(compression[1])
 
 
 def _throws(firing_deg: np.ndarray) -> np.ndarray:

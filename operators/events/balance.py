@@ -7,14 +7,16 @@ from collections.abc import Mapping
 import msgspec
 import numpy as np
 
-from ...schemas.config.engine import EngineType
+from ...schemas.config.engine import EngineType, Wheel
 from ...schemas.packing import State
 from ...schemas.signals import SECOND
 from ...schemas.tables.crank import CycleRow
 from ..alerts.updates import AlertUpdate
 from ..conditions import Conditions
+from ..crank.geometry import geometry_of
+from ..crank.half_orders import suits
 from ..monitor.baseline import Baseline
-from .balance_causes import changed_cylinder, uneven_cylinder
+from .balance_causes import changed_cylinder, marked_cylinder, uneven_cylinder
 from .expected import FAMILIAR, compare, learn
 from .findings import Finding, Persistence
 from .gates import angles_of
@@ -23,6 +25,7 @@ CYCLES, FEWEST_CYCLES = 40, 10  # in a look
 STEADY = 0.03  # of the speed
 BY_LOAD = 0.15  # how far the range of load may move a contribution, through the wheel's errors
 MOST_SWITCHES = 32
+ANY_WHEEL = Wheel(60)
 
 
 class BalanceWatch(State):
@@ -78,6 +81,8 @@ class BalanceWatch(State):
     ) -> tuple[Finding | None, bool]:
         """The finding, and whether the conditions are familiar enough to clear an alert."""
         contributions = np.median(np.array([cycle.contributions for cycle in cycles], float), axis=0)
+        if suits(geometry_of(ANY_WHEEL, engine_type)):  # these are already set against the engine's past
+            return marked_cylinder(contributions, engine_type, exhaust_c), True
         if self.baseline is None or self.angles != angles_of(engine_type):
             self.baseline, self.angles = (
                 Baseline.new(np.full(len(contributions), 0.01)),

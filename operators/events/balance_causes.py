@@ -11,6 +11,7 @@ from .gates import apart
 
 SIGNIFICANT = 4  # standard deviations
 LEAST_CHANGE, LEAST_UNEVEN = 0.12, 0.2  # of an even share
+MOST_NAMED = 4
 
 
 def changed_cylinder(
@@ -50,6 +51,20 @@ def uneven_cylinder(
     return _finding(fits, evidence, engine_type, exhaust_c)
 
 
+def marked_cylinder(
+    contributions: np.ndarray, engine_type: EngineType, exhaust_c: Mapping[str, float]
+) -> Finding | None:
+    """From the half orders of speed, which leave a contribution at 1 unless its cylinder fits."""
+    change = contributions - 1
+    if not (size := np.abs(change).max()) > LEAST_CHANGE:
+        return None
+    fits = [
+        (int(one), int(np.sign(change[one]))) for one in np.argsort(change) if abs(change[one]) > size / 2
+    ]
+    evidence = f"the half orders of speed show a push that differs by roughly {size:.0%} of an even share"
+    return _finding(fits, evidence, engine_type, exhaust_c)
+
+
 def _finding(
     fits: list[tuple[int, int]], evidence: str, engine_type: EngineType, exhaust_c: Mapping[str, float]
 ) -> Finding:
@@ -58,7 +73,12 @@ def _finding(
     odd = odd_exhausts(exhaust_c)
     if len(agreeing := [(name, sign) for name, sign in named if sign * odd.get(name, 0) > 0]) == 1:
         named, evidence = agreeing, f"{evidence}, and its {describe_exhaust(odd[agreeing[0][0]])}"
-    what = ", or ".join(f"cylinder {name} {'is weak' if sign < 0 else 'fires hard'}" for name, sign in named)
     sentence = evidence[0].upper() + evidence[1:]
+    if len(named) > MOST_NAMED:
+        message = f"A cylinder is weak or fires hard, and the crank can't tell which: {evidence}"
+        return finding(
+            "combustion", message, [cause(None, "combustion", sentence, "some_cylinder")], certain=False
+        )
+    what = ", or ".join(f"cylinder {name} {'is weak' if sign < 0 else 'fires hard'}" for name, sign in named)
     causes = [cause(name, "combustion", sentence, "weak" if sign < 0 else "hard") for name, sign in named]
     return finding(f"cylinder {named[0][0]} combustion", f"C{what[1:]}: {evidence}", causes)

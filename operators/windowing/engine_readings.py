@@ -43,6 +43,12 @@ class EngineReadings(State):
             self.load.add(t_us, load)
         return 0 if message.rpm is None else self._add_speed(speeds, t_us, message.rpm)
 
+    def with_load(self, crank: Crank) -> Crank:
+        """The message with the load that was last read, if it has none of its own."""
+        if crank.load is not None or not self.load.values:
+            return crank
+        return msgspec.structs.replace(crank, load=self.load.held_at(crank.t_us, crank.t_us))
+
     def add_cycles(self, cycles: list[CycleRow]) -> None:
         for cycle in cycles:
             self._add_speed(self.tooth_rpm, (cycle.start + cycle.end) // 2, cycle.rpm)

@@ -90,7 +90,7 @@ class Windower(State):
             out.rows.append(reject(message, reason, arrival_us))
             return out
         if isinstance(message, Crank) and message.teeth_s is not None:
-            out = self.teeth.push(message, engine_type, arrival_us)
+            out = self.teeth.push(self.conditions.with_load(message), engine_type, arrival_us)
             if message.rpm is None:
                 self.conditions.add_cycles(out.cycles)
         else:

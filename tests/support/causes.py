@@ -14,6 +14,7 @@ from crankwatch.operators.events.measuring import measure
 from crankwatch.operators.pipeline import Pipeline
 from crankwatch.schemas.config.engine import EngineType
 from crankwatch.schemas.config.fleet_file import Engine, Fleet, TypeSettings
+from crankwatch.schemas.signals import Crank
 from crankwatch.schemas.tables.alerts import AlertRow, CauseRow
 
 DIESEL_RATE_HZ = 10_000
@@ -26,18 +27,20 @@ def fleet_of(engine_type):
 class Watched:
     """An engine named "e", with default settings and no model."""
 
-    def __init__(self, engine):
-        self.engine, self.rows = engine, []
+    def __init__(self, engine, sends_load=True):
+        self.engine, self.sends_load, self.rows = engine, sends_load, []
         self.pipeline = Pipeline(fleet_of(engine.engine_type))
 
     def fork(self):
         """The same engine with the same history, and no rows yet."""
-        other = Watched(copy.deepcopy(self.engine))
+        other = Watched(copy.deepcopy(self.engine), self.sends_load)
         other.pipeline = Pipeline(self.pipeline.fleet, engines=copy.deepcopy(self.pipeline.engines))
         return other
 
     def feed(self, messages):
         for message in messages:
+            if not self.sends_load and isinstance(message, Crank):
+                message.load = None
             self.pipeline.push(message)
         self.rows += self.pipeline.process()
         return self

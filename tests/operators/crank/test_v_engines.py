@@ -45,6 +45,17 @@ def test_a_six_that_fires_unevenly(cylinder):
     assert not any(row.misfire for row in run(replace(DIESEL, engine_type=odd), cylinder, dead=0))
 
 
+@pytest.mark.parametrize("cylinder", [3, 7, 16])
+def test_a_crank_at_resonance_still_tells_its_cylinders_apart(cylinder):
+    duty = {"rpm": 1800, "load": 0.7, "condition": Condition(cylinder=cylinder, misfire_rate=1)}
+    assert track(simulate([(5, duty)], V16)[0], V16.engine_type)[-2].cylinder == cylinder
+
+
+def test_running_up_to_a_resonance_is_no_lasting_misfire():
+    cranks, _ = simulate([(4, {"rpm": 1540, "load": 0.3}), (6, {"rpm": 1800, "load": 1})], V12, seed=0)
+    assert sum(row.misfire for row in track(cranks, V12.engine_type)) < 4
+
+
 def test_names_are_numbered_in_their_natural_order():
     kind = EngineType(firing_order=("B1", "A10", "A2", "A1"), firing_angles_deg=(0, 90, 360, 450))
     assert kind.cylinder_names == ("A1", "A2", "A10", "B1")
