@@ -17,6 +17,7 @@ from ..crank.geometry import geometry_of
 from ..crank.half_orders import suits
 from ..monitor.baseline import Baseline
 from .balance_causes import changed_cylinder, marked_cylinder, uneven_cylinder
+from .exhaust import OddExhaust
 from .expected import FAMILIAR, compare, learn
 from .findings import Finding, Persistence
 from .gates import angles_of
@@ -44,20 +45,20 @@ class BalanceWatch(State):
         self.cycles, self.newest_us, self.switches_us = [], 0, []
 
     def add(
-        self, cycle: CycleRow, engine_type: EngineType, exhaust_c: Mapping[str, float]
+        self, cycle: CycleRow, engine_type: EngineType, exhausts: Mapping[str, OddExhaust]
     ) -> list[AlertUpdate]:
         if cycle.start < self.newest_us - SECOND:  # a backlog
             return []
         updates, self.newest_us = [], cycle.start
         if self.cycles and (cycle.start != self.cycles[-1].end or len(self.cycles) == CYCLES):
-            updates = self._look(cycle.start, engine_type, exhaust_c)
+            updates = self._look(cycle.start, engine_type, exhausts)
         elif self.cycles and abs(cycle.rpm / self.cycles[0].rpm - 1) > STEADY:
             self.cycles = []
         self.cycles.append(cycle)
         return updates
 
     def _look(
-        self, time_us: int, engine_type: EngineType, exhaust_c: Mapping[str, float]
+        self, time_us: int, engine_type: EngineType, exhausts: Mapping[str, OddExhaust]
     ) -> list[AlertUpdate]:
         cycles, self.cycles = [cycle for cycle in self.cycles if cycle.contributions is not None], []
         if len(cycles) < FEWEST_CYCLES:
@@ -71,18 +72,18 @@ class BalanceWatch(State):
                 c.phased and c.contributions is not None and len(c.contributions) == count for c in cycles
             )
         ):
-            found, can_clear = self._judge(cycles, engine_type, exhaust_c)
+            found, can_clear = self._judge(cycles, engine_type, exhausts)
         if bool(misfiring or found) != len(self.switches_us) % 2:
             self.switches_us = [*self.switches_us[2 * (len(self.switches_us) > MOST_SWITCHES) :], time_us]
         return self.persistence.update([found] if found else [], time_us, can_clear=can_clear)
 
     def _judge(
-        self, cycles: list[CycleRow], engine_type: EngineType, exhaust_c: Mapping[str, float]
+        self, cycles: list[CycleRow], engine_type: EngineType, exhausts: Mapping[str, OddExhaust]
     ) -> tuple[Finding | None, bool]:
         """The finding, and whether the conditions are familiar enough to clear an alert."""
         contributions = np.median(np.array([cycle.contributions for cycle in cycles], float), axis=0)
         if suits(geometry_of(ANY_WHEEL, engine_type)):  # these are already set against the engine's past
-            return marked_cylinder(contributions, engine_type, exhaust_c), True
+            return marked_cylinder(contributions, engine_type, exhausts), True
         if self.baseline is None or self.angles != angles_of(engine_type):
             self.baseline, self.angles = (
                 Baseline.new(np.full(len(contributions), 0.01)),
@@ -93,7 +94,7 @@ class BalanceWatch(State):
         at = Conditions(cycles[-1].end, cycles[-1].rpm, math.log(ripple + 2))
         change, doubt = compare(self.baseline, at, contributions, BY_LOAD)
         ready, error = math.isfinite(doubt), np.hypot(self.baseline.scatter, BY_LOAD * doubt)
-        found = changed_cylinder(change, error, engine_type, exhaust_c) if ready else None
+        found = changed_cylinder(change, error, engine_type, exhausts) if ready else None
         if not (ready and (found or self.persistence.counts)):
             learn(self.baseline, at, contributions, doubt)
-        return found or uneven_cylinder(contributions, engine_type, exhaust_c), doubt < 2 * FAMILIAR
+        return found or uneven_cylinder(contributions, engine_type, exhausts), doubt < 2 * FAMILIAR

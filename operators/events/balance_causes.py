@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ...schemas.config.engine import EngineType
-from .exhaust import describe_exhaust, odd_exhausts
+from .exhaust import OddExhaust
 from .findings import Finding, cause, finding
 from .gates import apart
 
@@ -15,7 +15,7 @@ MOST_NAMED = 4
 
 
 def changed_cylinder(
-    change: np.ndarray, error: np.ndarray, engine_type: EngineType, exhaust_c: Mapping[str, float]
+    change: np.ndarray, error: np.ndarray, engine_type: EngineType, exhausts: Mapping[str, OddExhaust]
 ) -> Finding | None:
     """A cylinder whose contribution has left its baseline. The others make up for it, and so move too."""
     change = change - np.median(change)
@@ -25,11 +25,11 @@ def changed_cylinder(
     if not alike or not size > max(LEAST_CHANGE, SIGNIFICANT * error[alike[0]]):
         return None
     evidence = f"its push on the crank {'fell' if sign < 0 else 'rose'} by {size:.0%} of an even share"
-    return _finding([(cylinder, sign) for cylinder in alike], evidence, engine_type, exhaust_c)
+    return _finding([(cylinder, sign) for cylinder in alike], evidence, engine_type, exhausts)
 
 
 def uneven_cylinder(
-    contributions: np.ndarray, engine_type: EngineType, exhaust_c: Mapping[str, float]
+    contributions: np.ndarray, engine_type: EngineType, exhausts: Mapping[str, OddExhaust]
 ) -> Finding | None:
     """A cylinder that differs from its companion, which fires a turn later on the same teeth of the wheel."""
     firing_deg = np.array(engine_type.firing_deg)
@@ -48,11 +48,11 @@ def uneven_cylinder(
     evidence = (
         f"the pushes of two cylinders that fire a turn apart differ by {lacks.max():.0%} of an even share"
     )
-    return _finding(fits, evidence, engine_type, exhaust_c)
+    return _finding(fits, evidence, engine_type, exhausts)
 
 
 def marked_cylinder(
-    contributions: np.ndarray, engine_type: EngineType, exhaust_c: Mapping[str, float]
+    contributions: np.ndarray, engine_type: EngineType, exhausts: Mapping[str, OddExhaust]
 ) -> Finding | None:
     """From the half orders of speed, which leave a contribution at 1 unless its cylinder fits."""
     change = contributions - 1
@@ -62,17 +62,19 @@ def marked_cylinder(
         (int(one), int(np.sign(change[one]))) for one in np.argsort(change) if abs(change[one]) > size / 2
     ]
     evidence = f"the half orders of speed show a push that differs by roughly {size:.0%} of an even share"
-    return _finding(fits, evidence, engine_type, exhaust_c)
+    return _finding(fits, evidence, engine_type, exhausts)
 
 
 def _finding(
-    fits: list[tuple[int, int]], evidence: str, engine_type: EngineType, exhaust_c: Mapping[str, float]
+    fits: list[tuple[int, int]], evidence: str, engine_type: EngineType, exhausts: Mapping[str, OddExhaust]
 ) -> Finding:
     """`fits` are cylinders with a sign: -1 for a weak one. An exhaust temperature may choose among them."""
     named = [(engine_type.cylinder_names[cylinder], sign) for cylinder, sign in fits]
-    odd = odd_exhausts(exhaust_c)
-    if len(agreeing := [(name, sign) for name, sign in named if sign * odd.get(name, 0) > 0]) == 1:
-        named, evidence = agreeing, f"{evidence}, and its {describe_exhaust(odd[agreeing[0][0]])}"
+    agreeing = [
+        (name, sign) for name, sign in named if name in exhausts and sign * exhausts[name].excess_c > 0
+    ]
+    if len(agreeing) == 1:
+        named, evidence = agreeing, f"{evidence}, and its {exhausts[agreeing[0][0]]}"
     sentence = evidence[0].upper() + evidence[1:]
     if len(named) > MOST_NAMED:
         message = f"A cylinder is weak or fires hard, and the crank can't tell which: {evidence}"
