@@ -8,6 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import log_softmax, softmax
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.metrics import balanced_accuracy_score
@@ -23,6 +24,7 @@ TOLERANCE = 0.1  # a choice is good if its accuracy is within this of the best
 MAX_WRONG = 0.05  # of the held-out windows that are given a label
 LEAST_LEAD = 0.25
 SHRINKAGE = 0.2
+TRUSTS = (1, 1 / 2, 1 / 4, 1 / 8, 1 / 16, 1 / 32)  # factors on a discriminant's scores
 
 _ALL = np.arange(portable.COUNT)
 INPUTS = {
@@ -45,14 +47,26 @@ class _Trial(NamedTuple):
 def fit_ensemble(x: Matrix, y: Groups, across: Across | None, folds: Groups, seed: int) -> Ensemble:
     """With nothing to validate `across`, it is a forest on envelopes: they depend least on the machine."""
 
+    parts = [folds == fold for fold in np.unique(folds)]
+
     def trial(inputs: str, fit: Fit) -> _Trial:
         shares = np.empty((len(y), y.max() + 1), np.float32)
-        for out in (folds == fold for fold in np.unique(folds)):
+        for out in parts:
             shares[out] = probabilities(fit(x[~out], y[~out], INPUTS[inputs]), x[out])
         return _Trial(inputs, fit, shares, _accuracy(shares, y))
 
+    def linear_trial(inputs: str) -> _Trial:
+        """A discriminant is too sure of itself on other engines and speeds, and would outvote the forests."""
+        scores = np.empty((len(y), y.max() + 1))
+        for out in parts:
+            voter = _fit_linear(x[~out], y[~out], INPUTS[inputs])
+            scores[out] = x[out] @ voter.weights + voter.bias
+        trust = max(TRUSTS, key=lambda trust: log_softmax(trust * scores, axis=1)[range(len(y)), y].mean())
+        shares = softmax(trust * scores, axis=1).astype(np.float32)
+        return _Trial(inputs, partial(_fit_linear, trust=trust), shares, _accuracy(shares, y))
+
     # Discriminants are quick, so they choose the features on which forests are tried.
-    trials = _good([trial(name, _fit_linear) for name in INPUTS]) if across else []
+    trials = _good(list(map(linear_trial, INPUTS))) if across else []
     names = [found.inputs for found in trials] or ["envelopes"]
     fit_forest = partial(_fit_forest, trees=forest.TREES // 2 // len(names), seed=seed)
     trials = _good(trials + [trial(name, fit_forest) for name in names])
@@ -77,11 +91,12 @@ def _good(trials: list[_Trial]) -> list[_Trial]:
 
 def _fit_forest(x: Matrix, y: Groups, columns: Groups, trees: int, seed: int) -> Forest:
     """Random thresholds give smooth borders, which suit signals that lie beside the training data."""
+    columns = np.r_[columns, portable.COUNT : x.shape[1]]  # with the sizes of the changes, if x has them
     grown = ExtraTreesClassifier(trees, min_samples_leaf=2, class_weight="balanced", random_state=seed)
     return forest.export(grown.fit(x[:, columns], y), columns)
 
 
-def _fit_linear(x: Matrix, y: Groups, columns: Groups) -> Linear:
+def _fit_linear(x: Matrix, y: Groups, columns: Groups, trust: float = 1) -> Linear:
     own, count = x[:, columns].astype(float), y.max() + 1
     mean, deviation = own.mean(axis=0), own.std(axis=0) + 1e-6
     fitted = LinearDiscriminantAnalysis("lsqr", SHRINKAGE, np.full(count, 1 / count))
@@ -90,7 +105,7 @@ def _fit_linear(x: Matrix, y: Groups, columns: Groups) -> Linear:
     scored = slice(count - len(fitted.coef_), None)  # of two classes, the first scores 0
     weights[columns, scored] = (fitted.coef_ / deviation).T
     bias[scored] = fitted.intercept_ - fitted.coef_ @ (mean / deviation)
-    return Linear(weights, bias)
+    return Linear(trust * weights, trust * bias)
 
 
 def _least_leads(shares: Matrix, y: Groups) -> Matrix:

@@ -39,7 +39,7 @@ def fit_transfer(
         transfer.change_limits = distance_limits(portable.distances(np.array(steady), scale))
     if (rows := _sample(y, referenced)) is None:
         return transfer
-    x = portable.changes(features[rows], np.array([references[i] for i in rows]))
+    x = portable.changes(features[rows], np.array([references[i] for i in rows]), scale)
     relative = fit_ensemble(x, y[rows], *validation_folds([windows[i] for i in rows], y[rows]), seed)
     worse = across and (relative.across != across or relative.accuracy < absolute.accuracy - TOLERANCE)
     return transfer if worse else replace(transfer, relative=relative)

@@ -16,7 +16,9 @@ def probabilities(classifier: Forest | Network | Linear, inputs: Matrix) -> Matr
         f = classifier
         return _vote(inputs, f.roots, f.columns, f.thresholds, f.links, f.leaves)
     if isinstance(classifier, Linear):
-        return softmax(_layer(inputs, classifier.weights, classifier.bias), axis=1)
+        return softmax(
+            _layer(inputs[:, : len(classifier.weights)], classifier.weights, classifier.bias), axis=1
+        )
     levels = inputs[:, : len(classifier.hidden_weights)]
     hidden = np.tanh(_layer(levels, classifier.hidden_weights, classifier.hidden_bias))
     return softmax(_layer(hidden, classifier.output_weights, classifier.output_bias), axis=1)

@@ -29,14 +29,16 @@ def portable_features(levels: Matrix) -> Matrix:
     return np.hstack([*parts, levels[:, bands : bands + WIDE_BANDS], levels[:, -ORDER_BANDS:]])
 
 
-def changes(features: Matrix, references: Matrix) -> Matrix:
-    """Portable features less their healthy reference.
+def changes(features: Matrix, references: Matrix, scale: Matrix) -> Matrix:
+    """Portable features less their healthy reference, and then the logarithms of their `distances` from it.
 
+    A fault can change them another way at each speed, but any fault changes them more than health does.
     The modes' features stay as they are: they depend on the model, and a reference outlives models.
     """
     changed = features - references
+    sizes = np.log(distances(changed, scale) + np.float32(1e-6))
     changed[:, MODES] = features[:, MODES]
-    return changed
+    return np.hstack([changed, sizes])
 
 
 def distances(differences: Matrix, scale: Matrix) -> Matrix:

@@ -39,7 +39,7 @@ def carry_over(
         if transfer.relative:
             used = rows[~faulty]  # against a reference that holds a fault, that fault would look healthy
             shares[used], clear[used] = _judge(
-                transfer.relative, portable.changes(features[used], own[~faulty])
+                transfer.relative, portable.changes(features[used], own[~faulty], transfer.scale)
             )
             validated[used] = _validated(transfer.relative, wanted)[used]
         changed = (portable.distances(features[rows] - own, transfer.scale) > transfer.change_limits).any(1)
