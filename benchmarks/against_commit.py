@@ -1,0 +1,124 @@
+"""The CPU time of this checkout's worker against an earlier one's, from payloads to committed rows and state.
+
+The two take turns on the same messages of simulated engines. Each uses a default model of its own training.
+"""
+
+import argparse
+import os
+import pickle
+import subprocess
+import sys
+from collections import Counter
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+
+from tests.support.harness import Mosquitto, scratch
+from tests.support.load import Load
+
+HERE = Path(__file__).resolve().parent
+ROWS = {"rpm": {}, "teeth": {"teeth": True}, "json": {"json": True}, "no-model": {}}
+START_S = 1_800_000_000
+LEARNING_S, MEASURED_S, TURN_S = 150, 60, 2  # of signal
+BATCH = 256  # messages, which a worker waits for
+
+
+class Version:
+    def __init__(self, checkout):
+        self.checkout, self.folder = checkout.resolve(), scratch()
+        (self.folder / "crankwatch").symlink_to(self.checkout)
+        self.env = os.environ | {"PYTHONPATH": str(self.folder), "OMP_NUM_THREADS": "1"}
+
+    @cached_property
+    def model(self):
+        recordings, model = self.folder / "recordings", self.folder / "model"
+        options = "--engines", "8", "--seed", "100", "--rpm", "1600", "--duration", "3", "--crank", "rpm"
+        self._command("simulate", "--out", recordings, *options)
+        self._command("train", recordings / "manifest.csv", "--out", model)
+        return model
+
+    @contextmanager
+    def worker(self, model):
+        """Gives the function that plays it a turn."""
+
+        def send(value):
+            pickle.dump(value, process.stdin)
+            process.stdin.flush()
+
+        command, pipe = [sys.executable, "-P", HERE / "timed_worker.py"], subprocess.PIPE
+        with (
+            Mosquitto(
+                scratch(), persistent=False
+            ) as broker,  # a worker asks it for its rights. No signal passes it.
+            subprocess.Popen(command, stdin=pipe, stdout=pipe, env=self.env) as process,
+        ):
+            send((self.checkout, broker.url, scratch(), model, START_S))
+            yield lambda turn: send(turn) or pickle.load(process.stdout)
+            send(None)
+
+    def _command(self, *arguments):
+        main = "from crankwatch.cli.main import main; main()"
+        subprocess.run(
+            [sys.executable, "-c", main, *arguments], env=self.env, check=True, capture_output=True
+        )
+
+
+def checkout_of(name):
+    if Path(name).is_dir():
+        return Path(name)
+    archive = subprocess.run(["git", "archive", name], cwd=HERE.parent, check=True, stdout=subprocess.PIPE)
+    subprocess.run(["tar", "-x", "-C", folder := scratch()], input=archive.stdout, check=True)
+    return folder
+
+
+def next_turn(load):
+    """The next messages in batches, each with the time at which its last is due."""
+    messages, began_s = [], load.start_s + load.step / 10
+    for _ in range(TURN_S * 10):
+        for part in range(10):
+            messages += load.messages(range(part, load.engines, 10))
+        load.step += 1
+    return [
+        (began_s + TURN_S * min((first + BATCH) / len(messages), 1), messages[first : first + BATCH])
+        for first in range(0, len(messages), BATCH)
+    ]
+
+
+def microseconds_a_window(workers, load, seconds):
+    cpu_s, rows = Counter(), {worker: Counter() for worker in workers}
+    for number in range(seconds // TURN_S):
+        turn = next_turn(load)
+        for worker in reversed(workers) if number % 2 else workers:
+            spent_s, committed = worker(turn)
+            cpu_s[worker] += spent_s
+            rows[worker] += committed
+    windows = load.engines * seconds * load.rpm / 120
+    for own in rows.values():
+        assert own["windows"] > 0.9 * windows and not own["rejects"], f"signal was not analysed: {own}"
+    return [1e6 * cpu_s[worker] / windows for worker in workers]
+
+
+def compare(name, earlier, ours, engines):
+    load = Load(engines, **ROWS[name])
+    load.start_s = START_S
+    with (
+        earlier.worker(None if name == "no-model" else earlier.model) as theirs,
+        ours.worker(None if name == "no-model" else ours.model) as own,
+    ):
+        microseconds_a_window([theirs, own], load, LEARNING_S)
+        then_us, now_us = microseconds_a_window([theirs, own], load, MEASURED_S)
+    print(
+        f"{name}: {then_us:.0f} µs a window then, {now_us:.0f} now: {then_us / now_us:.2f} times the engines"
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("earlier", help="a commit, or the folder of a checkout")
+    parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
+    parser.add_argument("--engines", type=int, default=64)
+    given = parser.parse_args()
+    sys.stdout.reconfigure(line_buffering=True)
+    versions = Version(checkout_of(given.earlier)), Version(HERE.parent)
+    for row in given.rows:
+        compare(row, *versions, given.engines)
