@@ -71,7 +71,7 @@ class Pipeline:
             return self._failures.add(name, error)
         self._fresh[name] = message.t_us, arrival_us
         self.silence.heard((name, None))
-        if isinstance(message, Frame) and message.channel in state.windower.channels:
+        if type(message) is Frame and message.channel in state.windower.channels:
             self.silence.heard((name, message.channel))
 
     def push_window(self, window: Window) -> None:

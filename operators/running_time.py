@@ -40,7 +40,8 @@ class RunningTime(State):
     def count(self, start_us: int, end_us: int) -> int:
         """Count a window, and return the running time that it adds beyond its own length."""
         stretches, middle_us = self.stretches, (start_us + end_us) // 2
-        at = bisect_right(stretches, middle_us, key=_start)
+        is_newest = stretches and stretches[-1].start_us <= middle_us
+        at = len(stretches) if is_newest else bisect_right(stretches, middle_us, key=_start)
         last = stretches[at - 1] if at else None
         if last and middle_us < last.end_us:  # its time has been counted as a pause
             if (pause := self._pause_at(middle_us)) is None:
@@ -54,7 +55,7 @@ class RunningTime(State):
         if pause_us >= _SHORTEST_PAUSE_US:
             self._remember(Pause(last.end_us, start_us))
         last.end_us = end_us
-        return max(pause_us, 0)
+        return pause_us if pause_us > 0 else 0
 
     def stop(self, t_us: int) -> None:
         if not (at := bisect_right(self.stretches, t_us, key=_start)):

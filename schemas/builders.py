@@ -14,12 +14,13 @@ from .readings import to_reading, to_readings
 from .signals import SECOND, Context, Crank, Frame, Samples
 from .units import metres_per_s2
 
+_END_US = limits.MAX_TIME_S * SECOND
 
-def _check_source(t_us: int, *names: str) -> None:
-    if not 0 <= t_us < limits.MAX_TIME_S * SECOND:
+
+def _check_source(t_us: int, engine: str) -> None:
+    if not 0 <= t_us < _END_US:
         raise InputError("the time is not between 1970 and 2200")
-    for name in names:
-        check_name(name)
+    check_name(engine)
 
 
 def _check_range(field: str, value: float | None, low: float, high: float) -> None:
@@ -27,12 +28,15 @@ def _check_range(field: str, value: float | None, low: float, high: float) -> No
         raise InputError(f"`{field}` is {value:g}, outside {low:,} to {high:,}")
 
 
-@np.errstate(all="ignore")  # what overflows is flagged with its window
 def _scaled(samples: ArrayLike, factor: float) -> Samples:
     values = np.array(samples, np.float32)
     if factor != 1:
         values *= factor
     return values
+
+
+# What overflows is flagged with its window. Hiding the warning is slow, and counts never give one.
+_scaled_quietly = np.errstate(all="ignore")(_scaled)
 
 
 def make_frame(
@@ -50,13 +54,16 @@ def make_frame(
     simulated: bool = False,
 ) -> Frame:
     """A checked frame in m/s². Here and below, bad readings pass: the worker leaves only those out."""
-    _check_source(t_us, engine, channel)
+    _check_source(t_us, engine)
+    check_name(channel)
     _check_range("rate", rate_hz, limits.MIN_RATE_HZ, limits.MAX_RATE_HZ)
     _check_range("index", index, 0, 2**62)
     _check_range("window", window_s, limits.MIN_WINDOW_S, limits.MAX_WINDOW_S)
     if not math.isfinite(scale) or scale == 0:
         raise InputError(f"`scale` is {scale:g}: it must be finite and not zero")
-    values = _scaled(samples, scale * metres_per_s2(unit[:30]))
+    factor = scale * metres_per_s2(unit[:30])
+    are_counts = isinstance(samples, np.ndarray) and samples.dtype.kind == "i" and -1e9 < factor < 1e9
+    values = _scaled(samples, factor) if are_counts else _scaled_quietly(samples, factor)
     if values.ndim != 1 or not len(values):
         raise InputError("`samples` must be a flat list with at least one number")
     return Frame(engine, channel, t_us, float(rate_hz), values, index, rpm, window_s, simulated)

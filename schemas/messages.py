@@ -16,7 +16,7 @@ from .builders import make_context, make_crank, make_frame
 from .payloads import is_msgpack, looks_like_hex, parse
 from .readings import to_reading
 from .signals import SECOND, Crank, Frame, Message
-from .times import from_unix, to_microseconds
+from .times import to_microseconds
 from .topics import parse_topic, topic_of
 
 __all__ = ["decode", "encode", "make_context", "make_crank", "make_frame"]
@@ -60,11 +60,11 @@ def _time_us(t: float | datetime) -> int:
         return to_microseconds(t)
     if not 0 <= t < limits.MAX_TIME_S:
         raise InputError("`t` is not Unix seconds between 1970 and 2200: is it in milliseconds?")
-    return from_unix(t, "s")
+    return round(t * SECOND)
 
 
 def _reading(value: Any) -> float | None:
-    return None if value is UNSET else to_reading(value)
+    return value if type(value) is float else None if value is UNSET else to_reading(value)
 
 
 def _floats(numbers: Sequence[float | None]) -> np.ndarray:
@@ -74,12 +74,12 @@ def _floats(numbers: Sequence[float | None]) -> np.ndarray:
         return np.array(numbers, np.float64)
 
 
-def _samples(frame: _FramePayload, *, is_json: bool) -> np.ndarray:
+def _samples(frame: _FramePayload, payload: bytes) -> np.ndarray:
     if isinstance(frame.samples, list):
         return _floats(frame.samples)
     if frame.dtype is None:
         raise InputError("`samples` as bytes need `dtype`: 'int16' or 'float32'")
-    if is_json and looks_like_hex(base64.b64encode(frame.samples[:96]).decode()):
+    if not is_msgpack(payload) and looks_like_hex(base64.b64encode(frame.samples[:96]).decode()):
         raise InputError('`samples` look like hex: send base64, or write a mapping with encoding = "hex"')
     if len(frame.samples) % _DTYPES[frame.dtype].itemsize:
         raise InputError(f"the bytes of `samples` are not a whole number of {frame.dtype} values")
@@ -95,7 +95,7 @@ def decode(topic: str, payload: bytes) -> Message:
     if source.channel is None:
         crank: _CrankPayload = parse(payload, _CrankPayload)
         t_us, rpm, load = _time_us(crank.t), _reading(crank.rpm), _reading(crank.load)
-        teeth_s = crank.teeth and np.fromiter(crank.teeth, np.float64, len(crank.teeth))
+        teeth_s = crank.teeth and _floats(crank.teeth)
         return make_crank(source.engine, t_us, rpm=rpm, load=load, teeth_s=teeth_s, cam_s=crank.cam)
     frame: _FramePayload = parse(payload, _FramePayload)
     return make_frame(
@@ -103,7 +103,7 @@ def decode(topic: str, payload: bytes) -> Message:
         source.channel,
         _time_us(frame.t),
         frame.rate,
-        _samples(frame, is_json=not is_msgpack(payload)),
+        _samples(frame, payload),
         unit=frame.unit or "m/s2",
         scale=1.0 if frame.scale is None else frame.scale,
         index=frame.index,

@@ -1,6 +1,7 @@
 """What the name of an engine, a channel or a reading may be."""
 
 import re
+from functools import lru_cache
 
 from ..common.errors import InputError
 from .limits import MAX_NAME_LENGTH
@@ -19,6 +20,7 @@ def is_name(text: str) -> bool:
     return 0 < len(text) <= MAX_NAME_LENGTH and not has_forbidden_character(text)
 
 
+@lru_cache(maxsize=2**16)  # each message has its names checked
 def check_name(text: str) -> None:
     if not is_name(text):
         raise InputError(

@@ -1,6 +1,8 @@
 """What reading our own payloads and those of other gateways have in common."""
 
 import re
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -21,16 +23,20 @@ def is_msgpack(payload: bytes) -> bool:
     return bool(payload) and payload[0] in _MSGPACK_MAP
 
 
+@cache
+def _decoders(kind: Any) -> tuple[Callable[[bytes], Any], Callable[[bytes], Any]]:
+    return msgspec.json.Decoder(kind).decode, msgspec.msgpack.Decoder(kind).decode
+
+
 def parse(payload: bytes, kind: Any = Any) -> Any:
     """JSON or MessagePack, whichever `payload` is, as a `kind`."""
     check_size(payload)
-    codec = msgspec.msgpack if is_msgpack(payload) else msgspec.json
     try:
-        return codec.decode(payload, type=kind)
+        return _decoders(kind)[is_msgpack(payload)](payload)
     except msgspec.ValidationError as error:
         raise InputError(str(error)) from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        if codec is msgspec.json and (b"NaN" in payload or b"Infinity" in payload):
+        if not is_msgpack(payload) and (b"NaN" in payload or b"Infinity" in payload):
             raise InputError("JSON has no NaN or Infinity: send null for such a sample") from None
         raise InputError(f"not a whole JSON object or MessagePack map: {error}") from None
     except RecursionError:

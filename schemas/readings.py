@@ -41,6 +41,8 @@ _NOT_AVAILABLE = {
     "exhaust_c": _RAW | _J1939_C | _NMEA_C,
     "values": _RAW | {code for code in _J1939_C if code % 1} | _NMEA_C,
 }
+# Scaling leaves rounding errors, as in 255 * 0.01, so codes are compared in millionths.
+_MILLIONTHS = {field: {round(code * 1e6) for code in codes} for field, codes in _NOT_AVAILABLE.items()}
 _NOT_AVAILABLE_TEXT = ("", "n/a", "na", "null", "none", "unavailable", "unknown")
 
 
@@ -79,11 +81,12 @@ def without_bad_readings(message: Message) -> tuple[Message | None, list[str]]:
     """What is left of a message, and a reason for each impossible reading. A code needs no reason."""
     changes, reasons = {}, []
     for field in _FIELDS[type(message)]:
-        value = getattr(message, field)
-        if isinstance(value, dict):
+        if (value := getattr(message, field)) is None:
+            continue
+        if type(value) is dict:
             changes[field], problems = _good_readings(field, value)
             reasons += problems
-        elif value is not None and not _is_good(field, value):
+        elif not _is_good(field, value):
             changes[field] = None
             reasons += _reasons(field, field, value)
     if not changes:
@@ -111,8 +114,7 @@ def _is_good(field: str, value: float) -> bool:
 
 
 def _is_code(field: str, value: float) -> bool:
-    # Scaling leaves rounding errors, as in 255 * 0.01.
-    return math.isnan(value) or round(value, 6) in _NOT_AVAILABLE[field]
+    return round(value * 1e6) in _MILLIONTHS[field] if -1e12 < value < 1e12 else math.isnan(value)
 
 
 def _reasons(field: str, name: str, value: float) -> list[str]:

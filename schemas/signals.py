@@ -1,6 +1,9 @@
-"""Decoded messages, and the windows cut from them. Times are microseconds since 1970, UTC."""
+"""Decoded messages, and the windows cut from them. Times are microseconds since 1970, UTC.
 
-from typing import Literal
+Code that runs for each of them asks `type(message) is Frame`, as `isinstance` is slow to say no to a Struct.
+"""
+
+from typing import Literal, final
 
 import msgspec
 import numpy as np
@@ -13,10 +16,12 @@ SIMULATOR = "Crankwatch simulator"  # how its audio files name the software that
 GRAVITY = 9.80665  # m/s² in one g
 
 Samples = NDArray[np.float32]
+Array = NDArray[np.float64]
 Cut = Literal["angle", "cycle", "fixed"]
 Quality = Literal["ok", "clipped", "flat", "invalid"]
 
 
+@final
 class Frame(State, tag="frame"):
     """Consecutive samples of one channel, in m/s²."""
 
@@ -31,6 +36,7 @@ class Frame(State, tag="frame"):
     simulated: bool = False
 
 
+@final
 class Crank(State, tag="crank"):
     """A speed reading, the edges that the crank and cam sensors saw since the last one, or both."""
 
@@ -38,10 +44,11 @@ class Crank(State, tag="crank"):
     t_us: int
     rpm: float | None = None
     load: float | None = None
-    teeth_s: NDArray[np.float64] | None = None  # one edge a tooth, in seconds after t_us, ascending
-    cam_s: NDArray[np.float64] | None = None  # cam marks, likewise
+    teeth_s: Array | None = None  # one edge a tooth, in seconds after t_us, ascending
+    cam_s: Array | None = None  # cam marks, likewise
 
 
+@final
 class Context(State, tag="context"):
     """Readings of the engine's controller."""
 
@@ -58,6 +65,7 @@ class Context(State, tag="context"):
 Message = Frame | Crank | Context
 
 
+@final
 class Window(msgspec.Struct, gc=False):
     """Unbroken signal of one channel: a working cycle, or a fixed length where there is no speed.
 
@@ -126,3 +134,4 @@ class Diagnosis(msgspec.Struct, gc=False):
     model: str
     simulated: bool  # the model was trained on simulated engines
     alerting: bool = True  # false if the model's labels must raise no alert
+    by_reference: bool = False  # it would change with the channel's healthy reference

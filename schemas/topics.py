@@ -55,6 +55,7 @@ def source_of(message: Message) -> Source:
     return Source(message.engine, "crank" if isinstance(message, Crank) else "context")
 
 
+@lru_cache(maxsize=2**16)
 def parse_topic(topic: str) -> Source:
     match topic.split("/", 3):
         case ["crankwatch", engine, "accel", channel]:

@@ -3,7 +3,6 @@
 import msgspec
 
 from ...schemas.limits import STOPPED_BELOW_RPM
-from ...schemas.packing import State
 from ...schemas.signals import SECOND, Cut, Piece, Stopped, Window
 from .engine_readings import EngineReadings
 from .frame_speeds import FrameSpeeds
@@ -94,20 +93,20 @@ class Cutter(msgspec.Struct, gc=False):
         teeth = self.teeth
         if teeth.runs or teeth.waiting:
             # A cycle may start just behind the cursor, when the run's clock has stepped.
-            cycle = teeth.cycle_from(t_us - (min(_CLOCK_STEP_US, run.cursor * SECOND / rate_hz)))
+            cycle = teeth.cycle_from(t_us - min(_CLOCK_STEP_US, run.cursor * SECOND / rate_hz))
             if cycle and cycle.start_us - t_us < cycle.end_us - cycle.start_us:
                 return _along_teeth(run, t_us, rate_hz, cycle)
             is_followed = cycle and cycle.start_us - t_us < _TEETH_WAIT_US
             if self.patient and not is_followed and not teeth.is_settled(t_us + _TEETH_WAIT_US, run.late):
                 return teeth
         rpm = self._rpm_after(run, t_us, 0)
-        if isinstance(rpm, State):
+        if type(rpm) is Readings or type(rpm) is FrameSpeeds:
             return rpm
         if rpm is not None and rpm < STOPPED_BELOW_RPM:
             return _Plan(run.cursor, max(FIXED_WINDOW_S * rate_hz, MIN_SAMPLES), None)
         if rpm is not None:  # the speed at a cycle's middle is its mean, to second order
             middle_rpm = self._rpm_after(run, t_us, 30 * self.turns / rpm)
-            if isinstance(middle_rpm, State):
+            if type(middle_rpm) is Readings or type(middle_rpm) is FrameSpeeds:
                 return middle_rpm
             rpm = middle_rpm if middle_rpm and STOPPED_BELOW_RPM <= middle_rpm < 2 * rpm else rpm
             if (length := 60 * self.turns / rpm * rate_hz) >= MIN_SAMPLES:
@@ -115,7 +114,7 @@ class Cutter(msgspec.Struct, gc=False):
         length = max(round((run.window_s or FIXED_WINDOW_S) * run.stated_hz), MIN_SAMPLES)
         return _Plan(run.cursor, length, "fixed")
 
-    def _rpm_after(self, run: Run, t_us: int, seconds: float) -> float | Source | None:
+    def _rpm_after(self, run: Run, t_us: int, seconds: float) -> float | Readings | FrameSpeeds | None:
         """The speed this long after the cursor, which is at `t_us`, or the source to wait for."""
         if run.speeds.values:
             counted_us = run.counted_us(run.cursor + seconds * run.marks[0].rate_hz)

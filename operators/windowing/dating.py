@@ -1,5 +1,7 @@
 """Checks the dates of one engine's live messages against their arrival."""
 
+from functools import lru_cache
+
 import msgspec
 
 from ...schemas.packing import State
@@ -9,15 +11,16 @@ from .unset_clock import UnsetClocks, unset_problem
 from .windowed import Windowed, reject
 
 
+@lru_cache(maxsize=1024)
 def channel_stream(channel: str) -> str:
     return f"accel/{channel}"
 
 
 def stream_of(message: Message) -> str:
     """Each stream may have a clock of its own."""
-    if isinstance(message, Frame):
+    if type(message) is Frame:
         return channel_stream(message.channel)
-    if isinstance(message, Crank):
+    if type(message) is Crank:
         return "crank" if message.teeth_s is None else "teeth"
     return "context"
 

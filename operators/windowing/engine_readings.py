@@ -31,7 +31,7 @@ class EngineReadings(State):
         """Store a message's readings, and return how many speeds it shows to be outliers."""
         self.added += 1
         t_us, load, speeds = message.t_us, message.load, self.crank_rpm
-        if isinstance(message, Context):
+        if type(message) is Context:
             kw, rated_kw, speeds = message.kw, engine_type.rated_kw, self.controller_rpm
             if load is None and kw is not None and rated_kw and kw <= MAX_LOAD * rated_kw:
                 load = max(kw / rated_kw, 0.0)

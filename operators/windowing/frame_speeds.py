@@ -1,6 +1,7 @@
 """The speeds that a run's own frames carry. Times count from the run's first sample."""
 
 from bisect import bisect_right
+from typing import final
 
 from ...schemas.packing import State
 from ...schemas.signals import SECOND
@@ -9,6 +10,7 @@ from .outliers import WIDTH, find_outliers, is_in_doubt, is_jump
 _HOLD_US = 60 * SECOND
 
 
+@final
 class FrameSpeeds(State):
     times_us: list[int] = []
     values: list[float] = []

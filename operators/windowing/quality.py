@@ -19,13 +19,13 @@ def _rms(samples: Samples) -> float:
     return np.sqrt(squares / len(samples))
 
 
-@numba.njit(cache=True)
+@numba.njit(cache=True, fastmath={"reassoc"})
 def _piles_up(samples: Samples, rail: float, band: np.float32) -> bool:
     """Whether more samples sit on `rail` than their thinning out towards it explains."""
-    on = near = 0
+    on = near = np.float32(0)  # as integers, they would take twice the vector registers
     for i in range(len(samples)):
-        on += samples[i] == rail
-        near += abs(samples[i] - rail) <= band
+        on += np.float32(samples[i] == rail)
+        near += np.float32(abs(samples[i] - rail) <= band)
     near -= on
     return on >= 5 and (on > 0.6 * near > 0 or on > 0.2 * len(samples))
 

@@ -1,7 +1,9 @@
 """The readings of one quantity, such as speed or load, which may arrive in any order and with repeats."""
 
 from bisect import bisect_left, bisect_right
-from itertools import compress, pairwise
+from itertools import compress
+from operator import sub
+from typing import final
 
 from ...schemas.packing import State
 from ...schemas.signals import SECOND, ClockStep
@@ -30,6 +32,7 @@ def still_needed(times_us: list[int], is_recent: list[bool], cursors_us: list[in
     return [False] * excess + keep[excess:-1] + [True]
 
 
+@final
 class Readings(State):
     """`since_us` is always the start of the unbroken signal for which a value is wanted."""
 
@@ -47,11 +50,12 @@ class Readings(State):
     def add(self, t_us: int, value: float) -> int:
         """Store a reading, and return its position."""
         times, self.overdue = self.times_us, False
-        at = bisect_left(times, t_us)
-        if at < len(times) and times[at] == t_us:  # the choice must not depend on which came first
+        count = len(times)
+        at = count if count and t_us > times[-1] else bisect_left(times, t_us)
+        if at < count and times[at] == t_us:  # the choice must not depend on which came first
             self.values[at] = max(self.values[at], value)
             return at
-        if at and (at == len(times) or times[at] - times[at - 1] > REORDER_US):
+        if at and (at == count or times[at] - times[at - 1] > REORDER_US):
             step_us = t_us - times[at - 1]
             self.received_us += step_us if step_us < REORDER_US else REORDER_US
             if step_us > REORDER_US and self.regular_us >= REGULAR_US:
@@ -61,16 +65,18 @@ class Readings(State):
         self.values.insert(at, value)
         self.arrivals_us.insert(at, self.received_us)
         self.added += 1
-        if len(times) > 1 and (len(times) < _RHYTHM_FROM or self.added % (2 * _RHYTHM_FROM) == 0):
-            steps = sorted(b - a for a, b in pairwise(times[max(at + 1 - _RHYTHM_FROM, 0) :][:_RHYTHM_FROM]))
+        if count and (count + 1 < _RHYTHM_FROM or self.added % (2 * _RHYTHM_FROM) == 0):
+            recent = times[max(at + 1 - _RHYTHM_FROM, 0) :][:_RHYTHM_FROM]
+            steps = sorted(map(sub, recent[1:], recent))
             self.interval_us = steps[len(steps) // 3]
         return at
 
     def add_speed(self, t_us: int, rpm: float) -> list[int]:
         """Store a speed, and return the times of the readings that it shows to be outliers."""
         at = self.add(t_us, rpm)
-        around = self.values[max(at - WIDTH - 1, 0) : at + WIDTH + 2]
-        if not is_jump(min(around), max(around)):
+        around = self.values[at - WIDTH - 1 if at > WIDTH else 0 : at + WIDTH + 2]
+        around.sort()
+        if not is_jump(around[0], around[-1]):
             return []
         self.doubt_until_us = self.received_us + WITHIN_US
         found = find_outliers(self.times_us, self.values, at) or slice(0)
@@ -84,7 +90,8 @@ class Readings(State):
 
     def held_at(self, t_us: float, since_us: int) -> float | None:
         """The last reading. At the start of a burst, the first reading of that burst is better."""
-        times = self.times_us
+        if not (times := self.times_us):
+            return None
         at = bisect_right(times, t_us)
         is_recent = at and times[at - 1] >= since_us - NEAR_US
         if not is_recent and at < len(times) and times[at] <= since_us + NEAR_US:
@@ -125,6 +132,8 @@ class Readings(State):
         return is_held and before_us >= since_us - NEAR_US and t_us < before_us + 0.9 * interval_us
 
     def forget(self, cursors_us: list[int]) -> None:
+        if not self.times_us:
+            return
         recent_us = self.received_us - HISTORY_US
         is_recent = [arrival_us >= recent_us for arrival_us in self.arrivals_us]
         self._keep(still_needed(self.times_us, is_recent, cursors_us))

@@ -11,9 +11,9 @@ _SPARSE_EVERY_US = 2 * REORDER_US // 3  # so that one comes by while a repeat wa
 
 
 def fingerprint(message: Message) -> int:
-    if isinstance(message, Frame):
+    if type(message) is Frame:
         content, number = message.samples[:32].tobytes(), message.t_us + (message.index or 0)
-    elif isinstance(message, Crank) and message.teeth_s is not None:
+    elif type(message) is Crank and message.teeth_s is not None:
         content, number = message.teeth_s[:8].tobytes(), message.t_us
     else:
         content, number = repr(message).encode(), 0

@@ -83,14 +83,15 @@ class Run(State):
             frame.index == self.span.end_index or self._is_second(frame)
         ):
             return False
-        step_us, frame_us = abs(frame.t_us - self.span.end_us), duration_us(frame)
+        step_us = abs(frame.t_us - self.span.end_us)
         if frame.index is None:
-            return step_us < min(JITTER_US, frame_us / 2)
+            return step_us < JITTER_US and step_us < duration_us(frame) / 2
+        counted_us = self.length * SECOND / self.stated_hz
+        drift_us = abs(frame.t_us - self.span.start_us - counted_us) - MAX_RATE_ERROR * counted_us
+        if (off_us := step_us if step_us > drift_us else drift_us) < COUNTED_JITTER_US:
+            return True
         coarse = self.whole_seconds and frame.t_us % SECOND == 0
-        slack_us = SECOND if coarse else max(COUNTED_JITTER_US, MAX_RATE_ERROR * frame_us)
-        counted_us = self.counted_us(self.length)
-        drift_us = abs(frame.t_us - self.span.start_us - counted_us)
-        return step_us < slack_us and drift_us < slack_us + MAX_RATE_ERROR * counted_us
+        return off_us < (SECOND if coarse else MAX_RATE_ERROR * duration_us(frame))
 
     def append(self, frame: Frame, jitter_us: int) -> int:
         """Add a frame, and return how many speeds it shows to be outliers."""
@@ -121,8 +122,9 @@ class Run(State):
             self.steps_us = least_us, most_us = min(least_us, step_us), max(most_us, step_us)
         mark = self.marks[-1]
         clock_us = mark.t_us + round((self.length - mark.position) * SECOND / mark.rate_hz)
-        slack_us = SECOND if self.whole_seconds else max(_DRIFT_US, 2 * (most_us - least_us), 6 * jitter_us)
-        if abs(t_us - clock_us) <= slack_us:
+        if (off_us := abs(t_us - clock_us)) <= _DRIFT_US:
+            return
+        if off_us <= (SECOND if self.whole_seconds else max(2 * (most_us - least_us), 6 * jitter_us)):
             return
         elapsed_s = (t_us - self.span.start_us) / SECOND
         if elapsed_s <= 0 or self.frames < (8 if elapsed_s < 1.5 else 2):  # too few steps to know the jitter
@@ -148,7 +150,7 @@ class Run(State):
 
     def take(self, start: float, end: float) -> Samples:
         """The samples between two positions. The cursor moves to `end`, and all before it is let go."""
-        first, last = max(round(start) - self.offset, 0), round(end) - self.offset
+        first, last = round(start) - self.offset, round(end) - self.offset
         chunks, count, held = self.chunks, 0, 0
         while held < last:
             held += len(chunks[count])
@@ -160,4 +162,4 @@ class Run(State):
         self.offset, self.cursor = self.offset + last, end
         if self.speeds.values:
             self.speeds.forget(self.counted_us(end))
-        return head[first:last]
+        return head[first if first > 0 else 0 : last]

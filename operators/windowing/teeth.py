@@ -106,6 +106,8 @@ class Teeth(State):
         return self._covers(t_us) or (not late and self.runs[0].span.end_us >= t_us)
 
     def forget(self, cursors_us: list[int]) -> None:
+        if not self.cycles:
+            return
         is_recent = [self.received_us - cycle.received_us <= HISTORY_US for cycle in self.cycles]
         keep = still_needed([cycle.start_us for cycle in self.cycles], is_recent, cursors_us)
         self.cycles = list(compress(self.cycles, keep))

@@ -157,7 +157,9 @@ class Timeline(State):
         if not self.runs or self.runs[-1] is not run:
             self.runs = [*(other for other in self.runs if other is not run), run]
         dropped = run.append(frame, self.jitter_us)
-        end_us, run.received_us = run.span.end_us, max(run.received_us, entry.received_us)
+        end_us = run.span.end_us
+        if entry.received_us > run.received_us:
+            run.received_us = entry.received_us
         self.placed_us = run.placed_us = self.placed_us + end_us - start_us
         run.late = end_us < self.newest_us - LATE_US
         if end_us > self.newest_us:

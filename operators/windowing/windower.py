@@ -37,7 +37,7 @@ class Windower(State):
 
     def push(self, message: Message, engine_type: EngineType, arrival_us: int | None = None) -> Windowed:
         """Take a message. Live ones come with their time of arrival."""
-        if isinstance(message, Frame):
+        if type(message) is Frame:
             if reason := self._over_limit(message):
                 return Windowed(rows=[reject(message, reason, arrival_us)])
             if message.channel not in self.channels:
@@ -81,7 +81,7 @@ class Windower(State):
         return out
 
     def _place(self, message: Message, engine_type: EngineType, arrival_us: int | None) -> Windowed:
-        if isinstance(message, Frame):
+        if type(message) is Frame:
             if message.rpm is None or 0 <= message.rpm <= limits.MAX_RPM:
                 out = self.channels[message.channel].push(message, arrival_us)
                 return self._after_steps(message.channel, out, engine_type) if out.pieces else out
@@ -89,7 +89,7 @@ class Windower(State):
             reason = f"`rpm` is outside 0 to {limits.MAX_RPM:,}: only the samples were used"
             out.rows.append(reject(message, reason, arrival_us))
             return out
-        if isinstance(message, Crank) and message.teeth_s is not None:
+        if type(message) is Crank and message.teeth_s is not None:
             out = self.teeth.push(self.conditions.with_load(message), engine_type, arrival_us)
             if message.rpm is None:
                 self.conditions.add_cycles(out.cycles)
