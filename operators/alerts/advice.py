@@ -1,6 +1,9 @@
 """What to check for each cause."""
 
 ADVICE = {
+    "combustion": "Look for a weak cylinder: check exhaust temperatures, injectors and compression",
+    "unbalance": "Check the mounts, and the flywheel, coupling, fan and rotor for loose or lost parts",
+    "misalignment": "Check the alignment of engine and alternator, the coupling, and the feet for soft foot",
     "wide": "Measure this valve's clearance. If it is right, look at the rocker, lifter and cam for wear",
     "tight": "Measure this valve's clearance soon: a valve that can't close burns. Look for a sunken seat",
     "weak": "Check this cylinder's injector or spark plug, and then its compression",

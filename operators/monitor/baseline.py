@@ -18,10 +18,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...schemas.packing import State
-from ...schemas.signals import SECOND
+from ...schemas.signals import SECOND, Array
 from ..conditions import Conditions
 
-Array = NDArray[np.float64]
 Weights = NDArray[np.float32]
 
 # The terms of the model. One more follows for each anchor, which bends the surface near its speed and load.
@@ -92,7 +91,8 @@ class Baseline(State):
         if self.last and at.run != self.last.run:
             unexplained += _run_variance(at) * (at.cold_head**2 + at.cold_oil**2)
             terms[_RUN] = 0
-        normal, normal_variance, recent_variance = _predict(self.weights, self.covariance, terms)
+        normal = np.zeros(self.weights.shape[1])
+        normal_variance, recent_variance = _predict(self.weights, self.covariance, terms, normal)
         recent_variance += unexplained + self._drift_variance(at)
         return Expected(normal, math.sqrt(normal_variance + unexplained), math.sqrt(recent_variance))
 
@@ -127,16 +127,15 @@ class Baseline(State):
         _follow_scatter(self.scatter, errors, math.sqrt(_NOISE / (_NOISE + doubt**2)), step)
 
     def nearest_anchor(self, at: Conditions) -> int:
-        return int(
-            (((self.anchors - self._point(at)) / (_SPEED_REACH, _LOAD_REACH)) ** 2).sum(axis=1).argmin()
-        )
+        return _nearest(*self._point(at), self.anchors)
 
     def _point(self, at: Conditions) -> tuple[float, float]:
         speed = math.log(at.rpm / self.rpm) if at.rpm and self.rpm else 0.0
         return speed, 0.0 if at.load is None or self.load is None else at.load - self.load
 
     def _terms(self, at: Conditions) -> tuple[Array, float]:
-        return _terms(*self._point(at), at.cold_head, at.cold_oil, self.bend, self.anchors, self.whitening)
+        terms, cold = np.zeros(TERMS + len(self.anchors)), (at.cold_head, at.cold_oil)
+        return terms, _terms(*self._point(at), *cold, self.bend, self.anchors, self.whitening, terms)
 
     def _drift_variance(self, at: Conditions) -> float:
         if self.last is None:
@@ -182,32 +181,49 @@ def _run_variance(at: Conditions) -> float:
 
 
 @numba.njit(cache=True)
+def _distances(speed: float, load: float, anchors: Array) -> Array:
+    return np.hypot((speed - anchors[:, 0]) / _SPEED_REACH, (load - anchors[:, 1]) / _LOAD_REACH)
+
+
+@numba.njit(cache=True)
+def _nearest(speed: float, load: float, anchors: Array) -> int:
+    return int(_distances(speed, load, anchors).argmin())
+
+
+@numba.njit(cache=True)
 def _terms(
-    speed: float, load: float, head: float, oil: float, bend: float, anchors: Array, whitening: Array
-) -> tuple[Array, float]:
-    """Each term's factor, and the variance of the bend that no anchor explains."""
-    terms, unexplained = np.zeros(TERMS + len(anchors)), bend**2
+    speed: float,
+    load: float,
+    head: float,
+    oil: float,
+    bend: float,
+    anchors: Array,
+    whitening: Array,
+    terms: Array,
+) -> float:
+    """Fill in each term's factor, and give the variance of the bend that no anchor explains."""
+    unexplained = bend**2
     for index, factor in enumerate((1.0, head, oil, 1.0, speed, load, speed**2, speed * load, head, oil)):
         terms[index] = factor
-    for one in range(len(anchors)):
-        apart = math.hypot((speed - anchors[one, 0]) / _SPEED_REACH, (load - anchors[one, 1]) / _LOAD_REACH)
+    for one, apart in enumerate(_distances(speed, load, anchors)):
         correlation = (1 + math.sqrt(3) * apart) * math.exp(-math.sqrt(3) * apart)  # Matérn 3/2
         for other in range(one, len(anchors)):
             terms[TERMS + other] += bend * whitening[other, one] * correlation
         unexplained -= terms[TERMS + one] ** 2
-    return terms, max(unexplained, 0.0)
+    return max(unexplained, 0.0)
 
 
 @numba.njit(cache=True, fastmath={"contract", "reassoc"})
-def _predict(weights: Weights, covariance: Array, terms: Array) -> tuple[Array, float, float]:
-    normal, variance, shared = np.zeros(weights.shape[1]), 0.0, 0.0
+def _predict(weights: Weights, covariance: Array, terms: Array, normal: Array) -> tuple[float, float]:
+    """Add what is normal to `normal`. Give its variance, and that with the drift."""
+    variance = shared = 0.0
     for one in range(DRIFT + 1, len(terms)):
         shared += covariance[DRIFT, one] * terms[one]
         for other in range(DRIFT + 1, len(terms)):
             variance += terms[one] * covariance[one, other] * terms[other]
         for measure in range(len(normal)):
             normal[measure] += terms[one] * weights[one, measure]
-    return normal, max(variance, 0.0), max(variance + 2 * shared + covariance[DRIFT, DRIFT], 0.0)
+    return max(variance, 0.0), max(variance + 2 * shared + covariance[DRIFT, DRIFT], 0.0)
 
 
 @numba.njit(cache=True, fastmath={"contract", "reassoc"})

@@ -10,11 +10,11 @@ import msgspec
 import numpy as np
 
 from ...schemas.packing import State
-from ...schemas.signals import SECOND, Window
+from ...schemas.signals import SECOND, Array, Window
 from ..conditions import Conditions
 from .measures import bands
 from .measures.broadband import BroadbandFilter, Squares
-from .measures.catalog import DETAIL, LEVEL, LEVELS, ORDERS, PATTERN, SIZE, VELOCITY, Array
+from .measures.catalog import DETAIL, LEVEL, LEVELS, ORDERS, PATTERN, SIZE, VELOCITY
 from .measures.pattern import Pattern, PatternSum
 from .measures.spectrum import SpectrumSum
 

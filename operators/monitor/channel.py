@@ -159,8 +159,9 @@ class Channel(State):
         is_due = any(type(row) is MeasureRow for row in judgement.rows)
         for name, measure in settings.measures.items():
             watch = self.custom.setdefault(name, CustomWatch())
-            judgement.updates += watch.add(name, measure, window, at, blocks, judgement.normal)
-            judgement.rows += [watch.latest] if is_due and watch.latest else []
+            row, updates = watch.add(name, measure, window, at, blocks, judgement.normal)
+            judgement.updates += updates
+            judgement.rows += [row] if is_due and row else []
 
     def _tell(self, now: Status, window: Window) -> list[Note]:
         last = self.status

@@ -7,12 +7,12 @@ import numpy as np
 
 from ...schemas.config.monitoring import AlertSettings
 from ...schemas.packing import State
-from ...schemas.signals import SECOND
+from ...schemas.signals import SECOND, Array
 from ..conditions import Conditions
 from .baseline import BY_SPEED, Baseline
 from .deviation import Deviation
 from .margins import DOUBTS, SCALES, UNKNOWN_LOAD, new_baselines
-from .measures.catalog import GROUPS, LEVEL, LEVELS, MOTION, Array
+from .measures.catalog import GROUPS, LEVEL, LEVELS, MOTION
 from .measures.pattern import Pattern
 from .sensor import is_only_noise
 

@@ -25,42 +25,28 @@ class CustomWatch(State):
     recent: list[tuple[float, float]] = []  # the change from normal and the doubt of the last blocks
     latch: Latch = msgspec.field(default_factory=Latch)
     failing: bool = False
-    latest: MeasureRow | None = None
 
     def add(
         self, name: str, measure: CustomMeasure, window: Window, at: Conditions, blocks: int, may_learn: bool
-    ) -> list[AlertUpdate]:
+    ) -> tuple[MeasureRow | None, list[AlertUpdate]]:
         """Take the window that stands for a block. A function that fails only raises an alert."""
-        was_failing, self.latest = self.failing, None
         try:
             value = float(measure.load()(window.samples.copy(), window.rate_hz, window.rpm))
             if not abs(value) < LARGEST:
                 raise ValueError(f"it gave {value}")
         except (Exception, SystemExit) as error:
-            self.failing, message = (
-                True,
-                f"Your measure {name!r} fails with {error!r:.200}: check its function",
-            )
-            return (
-                []
-                if was_failing
-                else [AlertUpdate("sensor", f"measure {name}", WARNING, message, at.time_us)]
-            )
-        self.failing = False
-        fixed = [AlertUpdate("sensor", f"measure {name}", QUIET, "", at.time_us)] if was_failing else []
-        self.latest = MeasureRow(
-            window.engine,
-            window.channel,
-            window.start_us,
-            name,
-            measure.unit,
-            value,
-            None,
-            None,
-            at.rpm,
-            at.load,
-        )
-        return fixed + self._judge(self.latest, measure.change, at, blocks, may_learn)
+            message = f"Your measure {name!r} fails with {error!r:.200}: check its function"
+            return None, self._note_failure(name, message, at.time_us)
+        key = window.engine, window.channel, window.start_us, name
+        row = MeasureRow(*key, measure.unit, value, None, None, at.rpm, at.load)
+        fixed = self._note_failure(name, "", at.time_us)
+        return row, fixed + self._judge(row, measure.change, at, blocks, may_learn)
+
+    def _note_failure(self, name: str, message: str, time_us: int) -> list[AlertUpdate]:
+        """No message means that the function works."""
+        was_failing, self.failing = self.failing, bool(message)
+        update = AlertUpdate("sensor", f"measure {name}", WARNING if message else QUIET, message, time_us)
+        return [] if self.failing == was_failing else [update]
 
     def _judge(
         self, row: MeasureRow, smallest: float, at: Conditions, blocks: int, may_learn: bool

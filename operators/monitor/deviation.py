@@ -1,11 +1,13 @@
 """How far one block is from its channel's baselines, and how sure they are."""
 
+import math
 from typing import NamedTuple
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from ...schemas.signals import Array
 from ..conditions import Conditions
 from .baseline import Baseline
 from .margins import SCALES, UNKNOWN_LOAD
@@ -16,7 +18,6 @@ from .measures.catalog import (
     LEVEL,
     PATTERN,
     SINGLE,
-    Array,
 )
 
 SLOW, SUDDEN = range(2)
@@ -46,23 +47,23 @@ def deviation(
     baselines: list[Baseline], at: Conditions, values: Array, blocks: int, doubt: float
 ) -> Deviation:
     """`doubt` is about the conditions themselves."""
-    expected = [baseline.expect(at) for baseline in baselines]
-    normal = np.concatenate([one.normal for one in expected])
-    drift = np.concatenate([baseline.drift for baseline in baselines], dtype=float)
-    scatter = np.concatenate([baseline.scatter for baseline in baselines], dtype=float)
-    errors = values - normal - drift
+    normal, drift, scatter = np.empty((3, len(values)))
+    own_doubts, doubts, young = [], [], []
     for baseline, group in zip(baselines, GROUPS, strict=True):
+        normal[group], normal_doubt, recent_doubt = baseline.expect(at)
+        drift[group], scatter[group] = baseline.drift, baseline.scatter
+        own_doubts.append(recent_doubt)
+        doubts.append([math.hypot(normal_doubt, doubt), math.hypot(recent_doubt, doubt)])
         # The shape has many measures, whose scatter takes longer to learn.
-        if baseline.count < (3 * blocks if group == DETAIL else blocks) + 2:
-            normal[group] = np.nan
-    own_doubts = [one.recent_doubt for one in expected]
-    doubts = np.hypot([(one.normal_doubt, one.recent_doubt) for one in expected], doubt)
+        if baseline.count < (3 * blocks if group is DETAIL else blocks) + 2:
+            young.append(group)
+    errors = values - normal - drift
+    for group in young:
+        normal[group] = np.nan
     # Warming moves impacts through the cycle, which changes the pattern in jerks that no surface fits.
-    doubts[-1] = np.sqrt(
-        np.maximum(doubts[-1] ** 2 - STEADY_DOUBT**2, 0) + (WARMING_DOUBT * at.cold_oil) ** 2
-    )
-    if at.load is None:
-        doubts = np.hypot(doubts, _load_doubts(errors))
+    jerks = (WARMING_DOUBT * at.cold_oil) ** 2
+    doubts[-1] = [math.sqrt(max(one**2 - STEADY_DOUBT**2, 0) + jerks) for one in doubts[-1]]
+    doubts = np.hypot(doubts, _load_doubts(errors)) if at.load is None else np.array(doubts)
     judged = np.logical_or.reduceat(np.isfinite(values - normal), _NAMED_FROM)
     return Deviation(values, normal, drift, errors, scatter, _scales(normal), own_doubts, doubts, judged)
 

@@ -6,12 +6,12 @@ import msgspec
 import numpy as np
 
 from ...schemas.packing import State
-from ...schemas.signals import SECOND
+from ...schemas.signals import SECOND, Array
 from ..alerts.latch import CRITICAL, QUIET, WARNING
 from .comparison import Comparison
 from .detector import ChangeDetector
 from .deviation import Deviation
-from .measures.catalog import LEVEL, SHAPE, Array
+from .measures.catalog import LEVEL, SHAPE
 
 CALM = 0.75  # of a margin
 CALM_MEDIANS = 3  # an alert clears after so many medians' worth of calm blocks
@@ -43,10 +43,9 @@ class Drift(State):
         """Say whether a comparison makes the alert begin or get worse. It shows a change `lag_us` late."""
         self.relapses *= 0.999
         self.untold += 1
-        scores = now.scores
-        rose = scores[:SHAPE].max() >= 1
+        rose = now.score >= 1 and now.scores[:SHAPE].max() >= 1
         cause = "fall" if now.fall >= 1 and not rose else "change"
-        critical = now.critical.max() >= 1
+        critical = now.score >= 1 and now.critical.max() >= 1
         if not self.level:
             lasting = self.detector.add(now.score, blocks, time_us)
             if not (critical or (lasting and now.score >= 1)):

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...schemas.config.monitoring import AlertSettings, WatchSettings
 from ...schemas.packing import State
-from ...schemas.signals import SECOND
+from ...schemas.signals import SECOND, Array
 from ...schemas.tables import Row
 from ..alerts.updates import AlertUpdate, Status
 from ..conditions import Conditions, RunHistory, mean_conditions
@@ -20,7 +20,7 @@ from .comparison import Comparison, is_outlier
 from .deviation import SUDDEN, Deviation, deviation
 from .limits import LimitCheck
 from .margins import blocks_to_confirm
-from .measures.catalog import DETAIL, LEVEL, Array
+from .measures.catalog import DETAIL, LEVEL
 from .sensor import Sensor, badly_mounted
 from .trends import Trends
 from .watch import Watch

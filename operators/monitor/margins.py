@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...schemas.config.monitoring import AlertSettings
+from ...schemas.signals import Array
 from .baseline import BY_SPEED, WARM_BEND, Baseline
 from .measures.catalog import (
     BANDS,
@@ -27,7 +28,6 @@ from .measures.catalog import (
     STRENGTH,
     TIMING,
     VELOCITY,
-    Array,
 )
 
 DOUBTS = 2.5  # standard deviations of doubt in a margin

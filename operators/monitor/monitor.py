@@ -125,9 +125,14 @@ class Monitor(State):
     def hear(self, message: Message, arrival_us: int | None, settings_of: SettingsOf) -> list[Row]:
         """Take each message as it comes."""
         notes = self.senders.hear(message, arrival_us, settings_of)
-        rows, unheard = self.board.act(notes) if notes else [], self.board.unheard
-        self.board.unheard = bool(self.board.stopped_us) and self.senders.all_missed_us > UNHEARD_US
-        return rows + self.board.report(message.t_us) if self.board.unheard > unheard else rows
+        rows, board = self.board.act(notes) if notes else [], self.board
+        if board.stopped_us or board.unheard:
+            was_unheard, board.unheard = (
+                board.unheard,
+                bool(board.stopped_us) and self.senders.all_missed_us > UNHEARD_US,
+            )
+            rows += board.report(message.t_us) if board.unheard > was_unheard else []
+        return rows
 
     def hear_gateway(self, time_us: int, arrival_us: int) -> list[Row]:
         """Take the time and the arrival of a batch's last live message."""

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...schemas.packing import State
-from .measures.catalog import SINGLE, Array
+from ...schemas.signals import Array
+from .measures.catalog import SINGLE
 
 MOST_POINTS, FEWEST_POINTS = 24, 6
 BEGAN = 0.3  # a rise is counted from when it was last this share of its present size

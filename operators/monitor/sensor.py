@@ -3,10 +3,11 @@
 import numpy as np
 
 from ...schemas.packing import State
+from ...schemas.signals import Array
 from ..alerts.latch import QUIET, WARNING, Latch
 from ..alerts.updates import AlertUpdate
 from .blocks import Block
-from .measures.catalog import BANDS, BANDS_HZ, IMPULSIVENESS, LEVEL, Array
+from .measures.catalog import BANDS, BANDS_HZ, IMPULSIVENESS, LEVEL
 
 DETACHED_DB = -20.0
 LOOSE_DB, UNMOVED_DB = -9.0, -3.0
@@ -28,12 +29,12 @@ MESSAGES = {
 def badly_mounted(changes: Array) -> str | None:
     """A loose sensor loses high frequencies but keeps low ones. A detached one loses all."""
     heard = np.isfinite(changes[BANDS])
-    bands, hz = changes[BANDS][heard], BANDS_HZ[heard]
-    if not len(bands) or bands[-3:].max() > LOOSE_DB:
+    bands = changes[BANDS][heard]
+    if max(bands[-3:].tolist(), default=0) > LOOSE_DB:
         return None
     if changes[LEVEL] <= DETACHED_DB and bands.max() <= LOOSE_DB:
         return "detached"
-    return "loose" if len(bands) >= 10 and bands[hz <= 250].mean() >= UNMOVED_DB else None
+    return "loose" if len(bands) >= 10 and bands[BANDS_HZ[heard] <= 250].mean() >= UNMOVED_DB else None
 
 
 def is_only_noise(values: Array) -> bool:

@@ -1,11 +1,14 @@
 """Averages a channel's blocks into the rows of `measures` and `broadband`."""
 
+import math
+
 import msgspec
+import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from ...schemas.packing import State
-from ...schemas.signals import SECOND
+from ...schemas.signals import SECOND, Array
 from ...schemas.tables import Row
 from ...schemas.tables.alerts import BroadbandRow, MeasureRow
 from ..conditions import Conditions
@@ -13,7 +16,7 @@ from .blocks import Block
 from .comparison import Comparison
 from .deviation import Deviation
 from .measures.broadband import Squares
-from .measures.catalog import NAMED, NAMES, SHAPE, SINGLE, UNITS, Array, in_units
+from .measures.catalog import NAMED, NAMES, SINGLE, UNITS, in_units
 
 SHORTEST_US, LONGEST_US = 10 * SECOND, 600 * SECOND  # between rows
 _VALUE, _EXPECTED, _MARGIN, _CONDITIONS = range(4)
@@ -42,14 +45,20 @@ class Trends(State):
         self, at: Conditions, block: Deviation, now: Comparison, end_us: int, spacing_us: float
     ) -> list[Row]:
         rows = self.flush() if abs(at.time_us - self.end_us) > LONGEST_US else []
-        figures = np.full((4, NAMED), np.nan)
-        figures[_VALUE, SINGLE], figures[_EXPECTED, SINGLE] = block.values[SINGLE], block.normal[SINGLE]
-        figures[_VALUE, SHAPE:] = np.where(block.judged[SHAPE:], now.change[SHAPE:], np.nan)
-        figures[_EXPECTED, SHAPE:], figures[_MARGIN] = 0, now.margin
-        figures[_CONDITIONS, :2] = np.array([at.rpm, at.load], float)
-        known = np.isfinite(figures)
-        np.add(self.sums, figures, out=self.sums, where=known)
-        self.counts += known
+        conditions = (
+            math.nan if at.rpm is None else float(at.rpm),
+            math.nan if at.load is None else float(at.load),
+        )
+        _add(
+            block.values[SINGLE],
+            block.normal,
+            block.judged,
+            now.change,
+            now.margin,
+            conditions,
+            self.sums,
+            self.counts,
+        )
         self.end_us = end_us
         due = abs(end_us - self.measures_us) >= 0.95 * max(spacing_us, SHORTEST_US)
         return rows + self.flush() if due else rows
@@ -62,9 +71,33 @@ class Trends(State):
         fractions, exponents = np.frexp([in_units(means[_VALUE]), expected, margins])
         rounded = np.ldexp(np.round(fractions * 2**_DIGITS), exponents - _DIGITS)
         figures = np.where(np.isfinite(rounded), rounded, None).T.tolist()  # pyright: ignore
-        rpm, load = (None if np.isnan(mean) else float(mean) for mean in means[_CONDITIONS, :2])
+        rpm, load = (None if math.isnan(mean) else mean for mean in means[_CONDITIONS, :2].tolist())
         return [
             MeasureRow(self.engine, self.channel, self.end_us, name, unit, value, expected, margin, rpm, load)
             for name, unit, (value, expected, margin) in zip(NAMES, UNITS, figures, strict=True)
             if value is not None
         ]
+
+
+@numba.njit(cache=True)
+def _add(
+    values: Array,
+    normal: Array,
+    judged: NDArray[np.bool_],
+    change: Array,
+    margin: Array,
+    conditions: tuple[float, float],
+    sums: Array,
+    counts: NDArray[np.int16],
+) -> None:
+    """Add the figures that are known. The measures after `values` are changes, which should be 0."""
+    for index in range(len(margin)):
+        if index < len(values):
+            value, expected = values[index], normal[index]
+        else:
+            value, expected = change[index] if judged[index] else np.nan, 0.0
+        figures = value, expected, margin[index], conditions[index] if index < len(conditions) else np.nan
+        for row, figure in enumerate(figures):
+            if math.isfinite(figure):
+                sums[row, index] += figure
+                counts[row, index] += 1

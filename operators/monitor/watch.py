@@ -1,6 +1,7 @@
 """From a channel's blocks against its baselines to the updates of its `drift` alert."""
 
 import msgspec
+import numpy as np
 
 from ...schemas.config.monitoring import AlertSettings, WatchSettings
 from ...schemas.packing import State
@@ -9,7 +10,7 @@ from ..alerts.latch import QUIET
 from ..alerts.updates import AlertUpdate
 from ..conditions import LONGEST_PAUSE_S, RunHistory
 from . import wording
-from .comparison import Comparison, RecentBlocks
+from .comparison import Comparison, RecentBlocks, compare
 from .deviation import Deviation
 from .drift import Drift, News
 from .margins import blocks_to_confirm
@@ -31,7 +32,8 @@ class Watch(State):
     ) -> tuple[Comparison, News | None, list[AlertUpdate]]:
         drift, blocks, cause = self.drift, blocks_to_confirm(runs.interval_s), self.drift.cause
         self.recent.add(block, clipped)
-        now = self.recent.compare(block, blocks, settings.alerts)
+        typical = self.recent.typical(blocks)
+        now = usual = compare(typical, block, settings.alerts)
         if not block.judged[LEVEL]:
             return now, None, []
         hours = runs.running_s / 3600
@@ -42,7 +44,11 @@ class Watch(State):
         # A median shows a change when half of its blocks do.
         news = drift.add(now, blocks, time_us, lag_us=round(blocks // 2 * min(runs.interval_s, 1e7) * SECOND))
         if drift.level and not news and not clipped and self.surges.are_over:
-            now = self.recent.compare(block, blocks, settings.alerts, drift.doubts)
+            now = usual
+            if drift.doubts is not None and (typical.doubts > drift.doubts).any():
+                now = compare(
+                    typical._replace(doubts=np.minimum(typical.doubts, drift.doubts)), block, settings.alerts
+                )
             news = drift.review(now, block, blocks, time_us, hours < settings.alerts.run_in_hours)
         ended = AlertUpdate("drift", cause, QUIET, "", drift.since_us)
         if news == "settled":
@@ -56,7 +62,7 @@ class Watch(State):
         """The latest block by itself, if its level is critical, and not because of a stray shock."""
         if block.errors[LEVEL] < settings.level_db or block.errors[IMPULSIVENESS] > settings.impulsiveness_db:
             return None
-        alone = self.recent.compare(block, 1, settings)
+        alone = compare(self.recent.typical(1), block, settings)
         return alone if alone.critical[LEVEL] >= 1 else None
 
     def _announce(

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from ...schemas.config.monitoring import Limit
+from ..alerts.advice import ADVICE
 from ..alerts.latch import CRITICAL
 from ..alerts.updates import Cause, Shift
 from .comparison import Comparison
@@ -26,11 +27,6 @@ from .measures.catalog import (
 from .outlook import History
 
 HALF_ORDER, FIRST_ORDER, SECOND_ORDER = range(ORDERS.start, ORDERS.stop)
-ADVICE = {
-    "combustion": "Look for a weak cylinder: check exhaust temperatures, injectors and compression",
-    "unbalance": "Check the mounts, and the flywheel, coupling, fan and rotor for loose or lost parts",
-    "misalignment": "Check the alignment of engine and alternator, the coupling, and the feet for soft foot",
-}
 
 
 def shifts(block: Deviation, now: Comparison) -> dict[int, Shift]:

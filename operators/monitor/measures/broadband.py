@@ -6,12 +6,9 @@ from functools import lru_cache
 import msgspec
 import numba
 import numpy as np
-from numpy.typing import NDArray
 
 from ....schemas.packing import State
-from ....schemas.signals import Samples, Window
-
-Array = NDArray[np.float64]
+from ....schemas.signals import Array, Samples, Window
 
 LOW_HZ, HIGH_HZ = 2.0, 1000.0
 SETTLING_S = 1.0  # of the high-pass filter
@@ -21,7 +18,6 @@ QUANTITIES = (("acceleration", "m/s²"), ("velocity", "mm/s"), ("displacement", 
 _TRAPEZOID_LOSS = 0.555
 _STATES, _STRIDE = 7, 8  # of the filters, and the samples that they take at a time
 _INPUTS, _OUTPUTS = _STATES + _STRIDE, 32  # the states and three results for each sample, rounded up
-_FAST = {"contract", "reassoc"}
 
 
 def _low_pass(rate_hz: int) -> Array:
@@ -32,6 +28,12 @@ def _low_pass(rate_hz: int) -> Array:
     gain = (1 - math.cos(angle)) / 2
     widths = [math.sin(angle) * math.cos(pole * math.pi / 8) for pole in (1, 3)]
     return np.array([np.array([gain, 2 * gain, gain, -2 * math.cos(angle), 1 - w]) / (1 + w) for w in widths])
+
+
+def _aligned_zeros(*shape: int) -> Samples:
+    """They start on a cache line, as vectors that lie across two take half as long again."""
+    room = np.zeros(math.prod(shape) + 16, np.float32)
+    return room[-room.ctypes.data % 64 // 4 :][: math.prod(shape)].reshape(shape)
 
 
 @lru_cache(maxsize=1024)
@@ -46,7 +48,7 @@ def _matrices(rate_hz: int) -> Samples:
     half, warp = 0.5 / rate_hz, math.tan(math.pi * LOW_HZ / rate_hz)
     corner, gain = warp / half, 1 / (1 + warp * (2 + warp * (2 + warp)))
     k1, k2, k3 = gain * corner * (2 + warp * (2 + warp)), gain * corner**2 * (2 + warp), gain * corner**3
-    matrices, results = np.zeros((_STRIDE, _INPUTS, _OUTPUTS), np.float32), []
+    matrices, results = _aligned_zeros(_STRIDE, _INPUTS, _OUTPUTS), []
     for matrix, x in zip(matrices, units[_STATES:], strict=True):
         for (b0, b1, b2, a1, a2), delay in zip(sections, delays, strict=True):
             y = b0 * x + delay[0]
@@ -61,19 +63,22 @@ def _matrices(rate_hz: int) -> Samples:
     return matrices
 
 
-@numba.njit(inline="always", fastmath=_FAST)
-def _advance(matrix: Samples, inputs: Samples, outputs: Samples, squares: Array) -> None:
-    for state in range(_STATES):
-        inputs[state] = outputs[state]
-    for column in range(matrix.shape[1]):
+@numba.njit(inline="always")
+def _advance(matrix: Samples, inputs: Samples, start: int, outputs: Samples, squares: Samples) -> None:
+    s = outputs[0], outputs[1], outputs[2], outputs[3], outputs[4], outputs[5], outputs[6]  # the states
+    for column in range(_OUTPUTS):
         total = np.float32(0)
-        for row in range(_INPUTS - 1, -1, -1):  # the states come last, as they wait for the step before
-            total += matrix[row, column] * inputs[row]
+        for step in range(_STRIDE):
+            total += matrix[_STATES + step, column] * inputs[np.uint64(start + step)]
+        # The states wait for the step before, so they come last, in two sums that don't wait for each other.
+        total = total + matrix[0, column] * s[0] + matrix[1, column] * s[1] + matrix[2, column] * s[2]
+        other = matrix[3, column] * s[3] + matrix[4, column] * s[4] + matrix[5, column] * s[5]
+        total += other + matrix[6, column] * s[6]
         outputs[column] = total
         squares[column] += total * total
 
 
-@numba.njit(cache=True, fastmath=_FAST)
+@numba.njit(cache=True, fastmath={"contract"})
 def _integrate(
     samples: Samples, rehearsals: int, matrices: Samples, memory: Array
 ) -> tuple[float, float, float]:
@@ -81,20 +86,20 @@ def _integrate(
     if rehearsals:
         memory[:] = 0
         memory[-1] = samples.mean()
-    inputs, outputs = np.zeros(_INPUTS, np.float32), np.zeros(_OUTPUTS, np.float32)
-    squares, offset, rest = np.empty(_OUTPUTS), np.float32(memory[-1]), len(samples) % _STRIDE
+    inputs, offset = np.empty(len(samples) + _STRIDE, np.float32), np.float32(memory[-1])
+    inputs[len(samples) :] = 0
+    for index in range(len(samples)):
+        inputs[index] = samples[index] - offset
+    outputs, squares = np.zeros(_OUTPUTS, np.float32), np.zeros(_OUTPUTS, np.float32)
     for state in range(_STATES):
         outputs[state] = memory[state]
+    rest, whole = len(samples) % _STRIDE, matrices[_STRIDE - 1]
     for _ in range(rehearsals + 1):
         squares[:] = 0
-        for step in range(rest):
-            inputs[_STATES + step] = samples[step] - offset
         if rest:
-            _advance(matrices[rest - 1], inputs, outputs, squares)
+            _advance(matrices[rest - 1], inputs, 0, outputs, squares)
         for start in range(rest, len(samples), _STRIDE):
-            for step in range(_STRIDE):
-                inputs[_STATES + step] = samples[np.uint64(start + step)] - offset
-            _advance(matrices[_STRIDE - 1], inputs, outputs, squares)
+            _advance(whole, inputs, start, outputs, squares)
     for state in range(_STATES):
         memory[state] = outputs[state]
     return squares[_STATES::3].sum(), squares[_STATES + 1 :: 3].sum(), squares[_STATES + 2 :: 3].sum()

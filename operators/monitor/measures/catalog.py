@@ -1,13 +1,11 @@
 """The measures of a block, and their positions in its vector. NaN marks one that is missing."""
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ....schemas.signals import Array
 from .bands import BANDS_HZ
 from .pattern import BINS
 from .spectrum import DETAIL_HZ, ENGINE_ORDERS
-
-Array = NDArray[np.float64]
 
 LEVEL = 0
 BANDS = slice(1, 1 + len(BANDS_HZ))

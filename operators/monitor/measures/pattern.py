@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ....schemas.packing import State
-from ....schemas.signals import Samples
+from ....schemas.signals import Array, Samples
 
 BINS = 256
 WIDTH = 2  # bins that each point of a pattern covers
@@ -21,27 +21,42 @@ MOST_SLIP = 0.25  # bins a cycle
 
 Pattern = NDArray[np.float32]
 
+_ROOT_OF_HALF = 0x3F3504F3  # as the bits of a float32
 
-@numba.njit(cache=True, fastmath=True)
-def _outline(totals: NDArray[np.float64], turn: float, out: Pattern) -> None:
+
+@numba.njit(inline="always")
+def _db(power: np.float32) -> np.float32:
+    """10·log10 of a positive number. Unlike the library's, this suits vector instructions."""
+    bits = np.float32(power).view(np.int32)
+    exponent = np.int32(bits - _ROOT_OF_HALF) >> 23
+    mantissa = np.int32(bits - (exponent << 23)).view(np.float32)  # from √½ to √2
+    z = (mantissa - np.float32(1)) / (mantissa + np.float32(1))
+    atanh = z + z * z * z * (np.float32(1 / 3) + z * z * (np.float32(1 / 5) + z * z * np.float32(1 / 7)))
+    return np.float32(3.0103) * np.float32(exponent) + np.float32(8.6858896) * atanh
+
+
+@numba.njit(cache=True, fastmath=True, error_model="numpy")
+def _outline(totals: Array, turn: float, out: Pattern) -> None:
     """The energy around the cycle in dB about its mean, from its running totals, starting at bin `turn`."""
     size = len(totals) - 1
     edges = np.empty(BINS + WIDTH)
     for index in range(BINS + WIDTH):
         laps = (index + turn) / BINS
-        position = (laps - int(laps)) * size
-        whole = int(position)
-        edges[index] = int(laps) * totals[size] + totals[whole]
-        edges[index] += (position - whole) * (totals[whole + 1] - totals[whole])
-    floor, mean = 1e-2 * totals[size] * WIDTH / BINS + 1e-30, 0.0
+        position = (laps - np.floor(laps)) * size
+        whole = np.uint64(np.int64(position))
+        below, above = totals[whole], totals[whole + np.uint64(1)]
+        edges[index] = (
+            np.floor(laps) * totals[size] + below + (position - np.floor(position)) * (above - below)
+        )
+    floor, mean = 1e-2 * totals[size] * WIDTH / BINS + 1e-30, np.float32(0)
     for index in range(BINS):
-        out[index] = 4.3429448 * np.log(np.float32(edges[index + WIDTH] - edges[index] + floor))
-        mean += out[index] / BINS
+        out[index] = _db(np.float32(edges[index + WIDTH] - edges[index] + floor))
+        mean += out[index]
     for index in range(BINS):
-        out[index] -= mean
+        out[index] -= mean / np.float32(BINS)
 
 
-@numba.njit(cache=True, fastmath=True)
+@numba.njit(cache=True, fastmath=True, error_model="numpy")
 def add_cycle(samples: Samples, before: Samples, template: Pattern, sums: Pattern) -> float:
     """Add the pattern of a cycle's high frequencies to `sums`, turned to match `template`. Give the turn.
 
@@ -49,25 +64,30 @@ def add_cycle(samples: Samples, before: Samples, template: Pattern, sums: Patter
     then set to the cycle's own last three.
     """
     size = len(samples)
-    totals = np.zeros(size + 1)
-    total, third, second, first = 0.0, before[0], before[1], before[2]
+    joined, totals = np.empty(size + 3, np.float32), np.empty(size + 1)
     for index in range(size):
-        jolt = np.float64(samples[index] - third - 3 * (first - second))
-        third, second, first = second, first, samples[index]
-        total += jolt * jolt
+        joined[index + 3] = samples[index]
+    for index in range(3):
+        joined[index] = before[index]
+        before[index] = joined[size + index]
+    for index in range(size):
+        jolt = joined[index + 3] - joined[index] - np.float32(3) * (joined[index + 2] - joined[index + 1])
+        totals[index + 1] = np.float64(jolt) ** 2
+    totals[0] = total = 0.0
+    for index in range(size):
+        total += totals[index + 1]
         totals[index + 1] = total
-    before[0], before[1], before[2] = third, second, first
-    twice, fits = np.empty(2 * BINS, np.float32), np.empty(BINS, np.float32)
+    twice, fits = np.empty(2 * BINS, np.float32), np.zeros(BINS, np.float32)
     _outline(totals, 0.0, twice)
     for index in range(BINS):
         twice[BINS + index] = twice[index]
-    best = 0
-    for turn in range(BINS):
-        fit, turned = np.float32(0), twice[turn:]
-        for index in range(len(template)):
-            fit += template[index] * turned[index]
-        fits[turn] = fit
-        best = turn if fit > fits[best] else best
+    for first in range(0, BINS, 8):
+        for turn in range(BINS):
+            fit = fits[turn]
+            for step in range(8):
+                fit += template[np.uint64(first + step)] * twice[np.uint64(turn + first + step)]
+            fits[turn] = fit
+    best = fits.argmax()
     left, right = fits[best - 1], fits[(best + 1) % BINS]
     bend = left - 2 * fits[best] + right
     exact = BINS + best + (0.5 * (left - right) / bend if bend < 0 else 0.0)

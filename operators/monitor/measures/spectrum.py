@@ -14,9 +14,7 @@ from numpy.typing import NDArray
 from scipy import fft
 
 from ....schemas.packing import State
-from ....schemas.signals import Samples, Window
-
-Array = NDArray[np.float64]
+from ....schemas.signals import Array, Samples, Window
 
 ENGINE_ORDERS = (0.5, 1.0, 2.0)  # vibrations in each turn of the crank
 DETAIL_HZ = 400 * 2 ** (np.arange(29) / 6)
@@ -53,20 +51,27 @@ def _slopes(samples: Samples, size: int) -> Samples:
 
 
 @lru_cache(maxsize=256)
-def _band_positions(size: int, rate_hz: int) -> NDArray[np.float32]:
-    """Where each line of the transform lies among the bands, counting the first band as 1."""
-    hz = np.fft.rfftfreq(size, 1 / rate_hz).clip(1)
-    return (1 + 6 * np.log2(hz / DETAIL_HZ[0])).astype(np.float32)
+def _band_shares(size: int, rate_hz: int) -> tuple[NDArray[np.int64], Samples]:
+    """The first line of the transform above each band's middle, and each line's share in the band above it.
+
+    Each line is shared between its two nearest bands, so that a tone which moves changes them smoothly.
+    """
+    positions = 1 + 6 * np.log2(np.fft.rfftfreq(size, 1 / rate_hz).clip(1) / DETAIL_HZ[0])
+    return positions.searchsorted(np.arange(len(DETAIL_HZ) + 2)), (positions % 1).astype(np.float32)
 
 
 @numba.njit(cache=True, fastmath=True)
-def _add_bands(lines: NDArray[np.complexfloating], positions: NDArray[np.float32], powers: Array) -> None:
-    """Each line is shared between its two nearest bands, so that a tone which moves changes them smoothly."""
-    for line in range(len(lines)):
-        if 0 < positions[line] < len(powers) - 1:
-            band, power = int(positions[line]), lines[line].real ** 2 + lines[line].imag ** 2
-            powers[band] += power * (band + 1 - positions[line])
-            powers[band + 1] += power * (positions[line] - band)
+def _add_bands(
+    lines: NDArray[np.complexfloating], firsts: NDArray[np.int64], shares: Samples, powers: Array
+) -> None:
+    for band in range(len(powers) - 1):
+        total = upper = 0.0
+        for line in range(np.uint64(firsts[band]), np.uint64(firsts[band + 1])):
+            power = lines[line].real ** 2 + lines[line].imag ** 2
+            total += power
+            upper += power * shares[line]
+        powers[band] += total - upper
+        powers[band + 1] += upper
 
 
 class SpectrumSum(State):
@@ -85,7 +90,7 @@ class SpectrumSum(State):
         self.windows, self.lowest_hz = self.windows + 1, _FEWEST_LINES / window.duration_s
         size = 1 << (len(samples) - 1).bit_length()
         lines = np.asarray(fft.rfft(_slopes(samples, size)))
-        _add_bands(lines, _band_positions(size, round(window.rate_hz)), self.bands)
+        _add_bands(lines, *_band_shares(size, round(window.rate_hz)), self.bands)
         if window.rpm and (turns := round(window.duration_s * window.rpm / 60)):
             self.cycles += 1
             _add_orders(samples, turns, window.duration_s, self.orders)
@@ -94,12 +99,26 @@ class SpectrumSum(State):
         return [10 * math.log10(power / self.cycles) if power else math.nan for power in self.orders.tolist()]
 
     def detail_db(self, rate_hz: float) -> Array:
-        count, detail = int(np.searchsorted(DETAIL_HZ, 0.4 * rate_hz)), np.full(len(DETAIL_HZ), np.nan)
-        powers = self.bands[1 : 1 + count]
-        if count > 2 * _NEIGHBOURS and (total := powers.sum()):
-            # A band 50 dB under the others holds only leakage and noise.
-            detail[:count] = _less_neighbours(count) @ (10 * np.log10(powers + 1e-5 * total))
-        return np.where(self.lowest_hz <= DETAIL_HZ, detail, np.nan)
+        count, detail = int(DETAIL_HZ.searchsorted(0.4 * rate_hz)), np.full(len(DETAIL_HZ), np.nan)
+        if count > 2 * _NEIGHBOURS:
+            _detail(
+                self.bands[1 : 1 + count],
+                _less_neighbours(count),
+                DETAIL_HZ.searchsorted(self.lowest_hz),
+                detail,
+            )
+        return detail
+
+
+@numba.njit(cache=True)
+def _detail(powers: Array, less_neighbours: Array, first: int, detail: Array) -> None:
+    floor = 1e-5 * powers.sum()  # a band 50 dB under the others holds only leakage and noise
+    if floor:
+        detail[first : len(powers)] = 0
+        for other in range(len(powers)):
+            level = 10 * math.log10(powers[other] + floor)
+            for band in range(first, len(powers)):
+                detail[band] += less_neighbours[band, other] * level
 
 
 @lru_cache

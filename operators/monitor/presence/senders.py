@@ -46,7 +46,7 @@ class Senders(State):
             self._advance(message.t_us, arrival_us, settings_of)
         if (running := _runs(message)) is not None:
             self.running = running
-        notes = self._hear_frame(message) if isinstance(message, Frame) else []
+        notes = self._hear_frame(message) if type(message) is Frame else []
         return notes + self.check(arrival_us, settings_of) if advanced else notes
 
     def check(self, now_us: int | None, settings_of: SettingsOf) -> list[Note]:
@@ -110,6 +110,6 @@ def _runs(message: Message) -> bool | None:
     """What a message says of whether its engine runs."""
     if message.rpm is not None:
         return message.rpm >= STOPPED_BELOW_RPM
-    if isinstance(message, Crank) and message.teeth_s is not None:
+    if type(message) is Crank and message.teeth_s is not None:
         return bool(len(message.teeth_s))
-    return True if isinstance(message, Context) and (message.kw or message.load or 0) > 0 else None
+    return True if type(message) is Context and (message.kw or message.load or 0) > 0 else None

@@ -139,5 +139,16 @@ def test_a_pattern_shows_one_moved_impact_wherever_the_cycle_is_cut():
     assert abs(traced([0, 100, 326, 400, 610], 211, template) - template).max() > 10
 
 
+@pytest.mark.parametrize("gain", [1e-6, 1, 1e6])
+def test_a_pattern_is_the_energy_of_the_third_difference_around_the_cycle(gain):
+    samples = (gain * np.random.default_rng(0).laplace(size=8 * pattern.BINS)).astype(np.float32)
+    energies = (np.diff(samples, 3, prepend=samples[-3:]) ** 2).reshape(pattern.BINS, -1).sum(axis=1)
+    pairs = energies + np.roll(energies, -1)
+    levels = 10 * np.log10(pairs + 0.01 * pairs.mean())
+    turned, sums = np.roll(levels - levels.mean(), -40).astype(np.float32), np.zeros(pattern.BINS, np.float32)
+    assert pattern.add_cycle(samples, samples[-3:].copy(), turned, sums) == pytest.approx(pattern.BINS + 40)
+    assert sums == pytest.approx(turned, abs=1e-3)
+
+
 def test_a_wrong_speed_gives_no_pattern():
     assert traced([0, 100, 330, 400, 610], 0, slip=3) is None
