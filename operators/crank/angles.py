@@ -1,19 +1,21 @@
 """Each mode's energy by crank angle."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 
+import numba
 import numpy as np
 from scipy.fft import ifft, rfft
 
 from ...common.errors import InputError
 from ...schemas.model import Decomposition
-from ...schemas.signals import Window
+from ...schemas.signals import Array, Window
 from .geometry import START_DEG
 
 BINS = 360
 # Narrow modes smear an impact over 20 degrees and more. These keep it sharp.
 WIDE_MODES = Decomposition(25_600, (1500, 3500, 6000, 9000), 300)
+# Half a point of delay puts each pair of an envelope's points in the middle of its bin.
+_DELAY = np.exp(0.5j * np.pi * np.arange(2 * BINS) / BINS).astype(np.complex64)
 
 
 def bin_angles(bins: int, cycle_deg: int) -> np.ndarray:
@@ -27,11 +29,18 @@ def cycle_energy(samples: np.ndarray, rate_hz: float, modes: Decomposition) -> n
     These are VMD's converged modes with the centres held still, so that all windows pass the same filters.
     Time stands in for angle within a window, which is out by a degree, or by five if a cylinder is dead.
     """
-    places, gains = _filters(len(samples), round(rate_hz, -1), modes)
-    spectrum = rfft(samples.astype(np.float32, copy=False), norm="forward")
-    envelopes = ifft(spectrum[places] * gains, norm="forward", overwrite_x=True)
-    squares = np.square(np.asarray(envelopes).view(np.float32))
-    return squares.reshape(len(places), BINS, 4) @ np.ones(4, np.float32)
+    spectrum = np.asarray(rfft(samples.astype(np.float32, copy=False)))
+    step = round(rate_hz, -1) / len(samples) / modes.rate_hz
+    centers = np.array([hz / modes.rate_hz for hz in modes.centers_hz])
+    bands, energy = (
+        np.zeros((len(centers), 2 * BINS), np.complex64),
+        np.empty((len(centers), BINS), np.float32),
+    )
+    _filter(spectrum, 1 / len(samples), step, centers, float(modes.alpha), bands)
+    _add_pairs(
+        np.asarray(ifft(bands, norm="forward", overwrite_x=True)).view(np.float32).ravel(), energy.ravel()
+    )
+    return energy
 
 
 def energy_by_angle(windows: Sequence[Window], modes: Decomposition = WIDE_MODES) -> np.ndarray:
@@ -43,14 +52,30 @@ def energy_by_angle(windows: Sequence[Window], modes: Decomposition = WIDE_MODES
     )
 
 
-@lru_cache(maxsize=256)
-def _filters(size: int, rate_hz: float, modes: Decomposition) -> tuple[np.ndarray, np.ndarray]:
-    """For each mode, the 2·BINS places of the spectrum around its centre, and its gains there."""
-    centers_hz, step_hz = np.array(modes.centers_hz), rate_hz / size
-    places = np.rint(centers_hz / step_hz).astype(int)[:, None] + np.arange(-BINS, BINS)
-    offsets = (places * step_hz - centers_hz[:, None, None]) / modes.rate_hz
-    weights = 1 / (modes.alpha * offsets**2 + 1e-9)
-    gains = np.einsum("kkn->kn", weights) / (1 + weights.sum(axis=0)) * (places > 0) * (places <= size // 2)
-    # Half a point of delay puts each pair of points in the middle of its bin.
-    gains = gains * np.exp(0.5j * np.pi * np.arange(2 * BINS) / BINS)
-    return np.clip(places, 0, size // 2), gains.astype(np.complex64)
+@numba.njit(cache=True, fastmath=True, error_model="numpy")
+def _filter(
+    spectrum: np.ndarray, scale: float, step: float, centers: Array, alpha: float, bands: np.ndarray
+) -> None:
+    """Give each mode the 2·BINS lines around its centre. Frequencies are shares of the modes' own rate."""
+    own, total = np.empty(2 * BINS, np.float32), np.empty(2 * BINS, np.float32)
+    for mode, center in enumerate(centers):
+        first = round(center / step) - BINS
+        total[:] = 1
+        for turn in range(1, len(centers) + 1):  # the mode's own weights come last
+            start = np.float32(first - centers[(mode + turn) % len(centers)] / step)
+            for at in range(2 * BINS):
+                apart = start + np.float32(np.int32(at))
+                own[at] = np.float32(1) / (np.float32(alpha * step**2) * apart * apart + np.float32(1e-9))
+                total[at] += own[at]
+        low, high = max(1 - first, 0), max(min(len(spectrum) - first, 2 * BINS), 0)
+        for at in range(np.uint64(low), np.uint64(high)):
+            gain = np.float32(scale) * own[at] / total[at]
+            bands[mode, at] = spectrum[np.uint64(first + np.int64(at))] * _DELAY[at] * gain
+
+
+@numba.njit(cache=True, fastmath=True)
+def _add_pairs(parts: np.ndarray, energy: np.ndarray) -> None:
+    """The energy of each pair of complex points, from their real and imaginary parts."""
+    for at in range(len(energy)):
+        a, b, c, d = parts[4 * at], parts[4 * at + 1], parts[4 * at + 2], parts[4 * at + 3]
+        energy[at] = a * a + b * b + c * c + d * d

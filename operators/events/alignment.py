@@ -43,11 +43,17 @@ def from_strongest(envelopes: np.ndarray, cycle_deg: int) -> np.ndarray:
 def _pattern(envelopes: np.ndarray) -> np.ndarray:
     """The spectrum of the envelope's root, in which loud impacts and loud modes don't outvote the rest."""
     roots = np.sqrt(np.maximum(envelopes, 0))
-    return np.asarray(rfft(roots / (roots.mean(axis=-1, keepdims=True) + 1e-20))) * (_ORDERS >= _LEAST_ORDER)
+    roots /= roots.mean(axis=-1, keepdims=True) + 1e-20
+    spectrum = np.asarray(rfft(roots))
+    spectrum[..., :_LEAST_ORDER] = 0
+    return spectrum
 
 
 def _turns(bins: np.ndarray) -> np.ndarray:
-    return np.exp(2j * np.pi / BINS * bins[:, None, None] * _ORDERS).astype(np.complex64)
+    """Powers of one step, as a product is far quicker than `exp`."""
+    turns = np.empty((len(bins), 1, len(_ORDERS)), complex)
+    turns[:, 0, 0], turns[:, 0, 1:] = 1, np.exp(2j * np.pi / BINS * bins)[:, None]
+    return turns.cumprod(axis=-1).astype(np.complex64)
 
 
 def _best_lags(patterns: np.ndarray, reference: np.ndarray) -> np.ndarray:

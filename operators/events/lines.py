@@ -1,5 +1,7 @@
 """Impacts that repeat at a rate of their own, as from a bearing, a pump or a loose part."""
 
+from functools import cache
+
 import numpy as np
 from scipy.fft import rfft
 
@@ -23,13 +25,13 @@ def strongest_line(envelopes: np.ndarray, lags: np.ndarray | None = None) -> tup
         return 0.0, 0.0
     levels = np.log(envelopes + 1e-20)
     levels = (levels - levels.mean(axis=0)).swapaxes(0, 1).reshape(-1, cycles * BINS)
-    spectrum = np.abs(np.asarray(rfft(levels))) ** 2
-    # What is tied to the cycle but drifts lies beside its harmonics, so only the places between them count.
-    places = np.arange(cycles, (MOST_PER_CYCLE + 1) * cycles).reshape(-1, 5, cycles)[..., 3:-2]
+    spectrum = np.abs(np.asarray(rfft(levels))[:, : (MOST_PER_CYCLE + 2) * cycles]) ** 2
+    places, mirrors = _places(cycles)
     power = spectrum[:, places]
     # A load that swings gives lines on both sides of a harmonic, so a line must top its mirror image too.
-    mirrored = spectrum[:, 2 * cycles * np.rint(places / cycles).astype(int) - places]
-    noise = np.maximum(np.median(power, axis=(2, 3), keepdims=True), mirrored)
+    ordered = np.sort(power.reshape(*power.shape[:2], -1))
+    medians = (ordered[..., (ordered.shape[2] - 1) // 2] + ordered[..., ordered.shape[2] // 2]) / 2
+    noise = np.maximum(medians[..., None, None], spectrum[:, mirrors])
     # An impact is heard in at least two modes, and the beat of a tone in one.
     heights = np.sort(power / (noise + 1e-20), axis=0)[-2]
     heights = heights.reshape(MOST_PER_CYCLE, -1)
@@ -37,6 +39,14 @@ def strongest_line(envelopes: np.ndarray, lags: np.ndarray | None = None) -> tup
     harmonic, place = np.argwhere(heights >= heights.max() / 2)[0]
     line = _fundamental(spectrum, int((1 + harmonic) * cycles + place + 3), cycles)
     return line / cycles, float(10 * np.log10(heights.max() + 1e-9))
+
+
+@cache
+def _places(cycles: int) -> tuple[np.ndarray, np.ndarray]:
+    """The lines that count, in groups of five harmonics, and their mirror images about the nearest one."""
+    # What is tied to the cycle but drifts lies beside its harmonics, so only the places between them count.
+    places = np.arange(cycles, (MOST_PER_CYCLE + 1) * cycles).reshape(-1, 5, cycles)[..., 3:-2]
+    return places, 2 * cycles * np.rint(places / cycles).astype(int) - places
 
 
 def _fundamental(spectrum: np.ndarray, line: int, cycles: int) -> float:

@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 import msgspec
+import numba
 import numpy as np
 
 from ...schemas.model import Decomposition
@@ -27,8 +28,15 @@ def modes_at(rate_hz: float) -> Decomposition:
 
 def mode_energy(samples: np.ndarray, rate_hz: float, stated_hz: float) -> np.ndarray:
     """The transform joins a window's ends. A step there would look like an impact, so it is removed."""
-    ramp = np.arange(len(samples), dtype=np.float32) * ((samples[-1] - samples[0]) / len(samples))
-    return cycle_energy(samples - ramp, rate_hz, modes_at(stated_hz))
+    return cycle_energy(_levelled(samples), rate_hz, modes_at(stated_hz))
+
+
+@numba.njit(cache=True)
+def _levelled(samples: np.ndarray) -> np.ndarray:
+    out, slope = np.empty(len(samples), np.float32), np.float32((samples[-1] - samples[0]) / len(samples))
+    for at in range(len(samples)):
+        out[at] = samples[at] - np.float32(np.int32(at)) * slope
+    return out
 
 
 def is_usable(window: Window) -> bool:
@@ -74,4 +82,4 @@ class Look(State):
 
     def envelopes(self) -> np.ndarray:
         """RMS amplitudes by cycle, mode and angle."""
-        return np.exp(np.array(self.levels).astype(np.float32) / 2)
+        return np.exp(np.array(self.levels, np.float32) / 2)

@@ -4,9 +4,11 @@ An impact rings on long after it, but starts sharply. So an event is measured on
 envelope: its timing is the middle of the rise, and its strength the size.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numba
 import numpy as np
 from scipy.ndimage import correlate1d
 
@@ -52,33 +54,77 @@ def rise(envelopes: np.ndarray) -> np.ndarray:
 
 def measure(envelopes: np.ndarray, gates: Sequence[Gate], cycle_deg: int) -> Events:
     """`envelopes` are RMS amplitudes by cycle, mode and angle. Errors come from leaving out each cycle."""
-    bin_deg, cycles = cycle_deg / BINS, len(envelopes)
-    settings = [(g.angle_deg, g.reach_deg, g.mode, g.event == "impact", g.event in VALVES) for g in gates]
-    middles, reaches, modes, unnamed, valves = np.array(settings).T[..., None]
-    follows, slides = FOLLOW_DEG * unnamed, FOLLOW_DEG * valves
-    side = int((reaches + follows + slides).max() / bin_deg) + len(_STEP) // 2 + 1
-    bins = np.floor((middles - START_DEG) / bin_deg).astype(int) + np.arange(-side, side + 1)
-    offsets_deg = START_DEG + (bins + 0.5) * bin_deg - middles
-    gated = envelopes[:, modes.astype(int), bins % BINS]
-    rises, least = rise(gated).astype(float), (LEAST_RISE * gated.mean(axis=(0, 2), dtype=float)) ** 2 + 1e-29
-    total = rises.sum(axis=0, keepdims=True)
-    squares = np.maximum(np.concatenate([total / cycles, (total - rises) / (cycles - 1)]), 0) ** 2
+    bin_deg = cycle_deg / BINS
+    moves_deg = [FOLLOW_DEG * (gate.event == "impact" or gate.event in VALVES) for gate in gates]
+    widest_deg = max(gate.reach_deg + move_deg for gate, move_deg in zip(gates, moves_deg, strict=True))
+    side, figures = int(widest_deg / bin_deg) + len(_STEP) // 2 + 1, []
+    envelopes = np.ascontiguousarray(envelopes, np.float32)
+    for gate in gates:
+        first = math.floor((gate.angle_deg - START_DEG) / bin_deg) - side
+        offsets_deg = START_DEG + (first + 0.5) * bin_deg - gate.angle_deg, bin_deg
+        squares, least = _squared_rises(envelopes, gate.mode, first, 2 * side + 1)
+        kind = gate.event == "impact", gate.event in VALVES
+        figures.append(_measure(squares, least, offsets_deg, float(gate.reach_deg), *kind))
+    return Events(*np.array(figures).T)
 
-    def within(moved_deg: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
-        weights = squares * np.clip((reaches - np.abs(offsets_deg - moved_deg)) / (0.3 * reaches), 0, 1)
-        energy = weights.sum(axis=-1) + 1e-30
-        return (weights * offsets_deg).sum(axis=-1) / energy, energy
 
-    angles, energy = within(0.0)
-    for _ in range(3 if follows.any() else 0):
-        angles, energy = within(np.clip(angles[..., None], -follows, follows))
-    # A valve is timed in its own gate, which a louder neighbour can't draw away, but all its rise counts.
-    beyond_deg = np.clip((angles - np.clip(angles, -FREE_DEG, FREE_DEG))[..., None], -slides, slides)
-    whole = np.where(valves.T, within(beyond_deg)[1], energy) if beyond_deg.any() else energy
-    strengths = 10 * np.log10(np.maximum(whole, least) / _STEP_GAIN)
-    angle_error, strength_error = (
-        np.sqrt(cycles - 1) * values[1:].std(axis=0) for values in (angles, strengths)
-    )
-    # Where the envelope hardly rises there is no event, however well the cycles agree on that.
-    absent = 99.0 * (energy.min(axis=0) < least)
-    return Events(angles[0], angle_error + absent, strengths[0], strength_error + absent)
+@numba.njit(cache=True, error_model="numpy")
+def _squared_rises(envelopes: np.ndarray, mode: int, first: int, width: int) -> tuple[np.ndarray, float]:
+    """Of the mean of all cycles, and then of that without each. Also the least that counts as an event."""
+    cycles, half = len(envelopes), len(_STEP) // 2
+    rises, gated, level = np.zeros((1 + cycles, width)), np.empty(width), 0.0
+    for cycle in range(cycles):
+        for at in range(width):
+            gated[at] = envelopes[cycle, mode, (first + at) % envelopes.shape[2]]
+            level += gated[at] / (cycles * width)
+        for at in range(half, width - half):
+            for step in range(len(_STEP)):
+                rises[1 + cycle, at] += _STEP[step] * gated[at + step - half]
+            rises[0, at] += rises[1 + cycle, at]
+    for row in range(cycles, -1, -1):
+        for at in range(width):
+            mean = (rises[0, at] - rises[row, at]) / (cycles - 1) if row else rises[0, at] / cycles
+            rises[row, at] = max(mean, 0.0) ** 2
+    return rises, (LEAST_RISE * level) ** 2 + 1e-29
+
+
+@numba.njit(cache=True, error_model="numpy", fastmath={"reassoc", "arcp"})
+def _within(
+    squares: np.ndarray, offsets_deg: tuple[float, float], reach_deg: float, moved_deg: float
+) -> tuple[float, float]:
+    """The middle and the energy of a rise, in a gate with soft edges. Offsets are the first and the step."""
+    moment, energy = 0.0, 1e-30
+    for at in range(len(squares)):
+        offset_deg = offsets_deg[0] + at * offsets_deg[1]
+        weight = squares[at] * min(
+            max((reach_deg - abs(offset_deg - moved_deg)) / (0.3 * reach_deg), 0.0), 1.0
+        )
+        moment, energy = moment + weight * offset_deg, energy + weight
+    return moment / energy, energy
+
+
+@numba.njit(cache=True, error_model="numpy")
+def _measure(
+    squares: np.ndarray,
+    least: float,
+    offsets_deg: tuple[float, float],
+    reach_deg: float,
+    follows: bool,
+    is_valve: bool,
+) -> tuple[float, float, float, float]:
+    angles, strengths, absent = np.empty(len(squares)), np.empty(len(squares)), 0.0
+    for row in range(len(squares)):
+        angle = energy = 0.0
+        for _ in range(4 if follows else 1):
+            angle, energy = _within(
+                squares[row], offsets_deg, reach_deg, min(max(angle, -FOLLOW_DEG), FOLLOW_DEG)
+            )
+        if energy < least:  # where the envelope hardly rises there is no event, however well the cycles agree
+            absent = 99.0
+        # A valve is timed in its own gate, which a louder neighbour can't draw away, but all its rise counts.
+        if is_valve and abs(angle) > FREE_DEG:
+            beyond_deg = math.copysign(min(abs(angle) - FREE_DEG, FOLLOW_DEG), angle)
+            energy = _within(squares[row], offsets_deg, reach_deg, beyond_deg)[1]
+        angles[row], strengths[row] = angle, 10 * math.log10(max(energy, least) / _STEP_GAIN)
+    spread = math.sqrt(len(squares) - 2)
+    return angles[0], spread * angles[1:].std() + absent, strengths[0], spread * strengths[1:].std() + absent

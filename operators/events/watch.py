@@ -49,9 +49,13 @@ class CylinderWatch(State):
     def add_window(
         self, window: Window, at: Conditions, engine_type: EngineType
     ) -> tuple[list[EventRow], list[Note]]:
-        notes = [Note(window.start_us, None, update) for update in self._read_exhaust(window.start_us)]
+        notes = []
+        for update in self._read_exhaust(window.start_us):
+            notes.append(Note(window.start_us, None, update))
         rows, updates = self._gather(window, at, engine_type)
-        return rows, notes + [Note(window.start_us, window.channel, update) for update in updates]
+        for update in updates:
+            notes.append(Note(window.start_us, window.channel, update))
+        return rows, notes
 
     def _read_exhaust(self, time_us: int) -> list[AlertUpdate]:
         # Where the crank shows a fault, the temperatures are evidence in its alert.

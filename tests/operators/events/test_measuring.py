@@ -3,10 +3,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from crankwatch.operators.crank.angles import BINS, WIDE_MODES, bin_angles, cycle_energy
 from crankwatch.operators.events.alignment import align
 from crankwatch.operators.events.gates import find_gates
 from crankwatch.operators.events.lines import LEAST_DB, strongest_line
-from crankwatch.operators.events.measuring import Gate, measure
+from crankwatch.operators.events.measuring import Gate, measure, rise
 from crankwatch.schemas.config.engine import EngineType
 from tests.support.causes import changed_impacts, envelopes_of, halves
 
@@ -35,6 +36,28 @@ def test_an_impact_that_moves_and_grows_is_measured_in_degrees_and_decibels(move
 def test_a_valve_near_the_edge_of_its_gate_keeps_its_strength(moved_deg):
     before, after = (measure(ringing(200 + by_deg), GATE, 720) for by_deg in (0, moved_deg))
     assert after.strength_db == pytest.approx(before.strength_db, abs=0.7)
+
+
+@pytest.mark.parametrize(("size", "rate_hz"), [(1931, 25_600), (523, 12_800), (9000, 51_200)])
+def test_the_energy_by_angle_is_that_of_plain_filters(size, rate_hz):
+    samples = np.random.default_rng(size).laplace(size=size).astype("f4")
+    lines, centers_hz = np.arange(1, size // 2 + 1), np.array(WIDE_MODES.centers_hz)[:, None]
+    weights = 1 / (
+        WIDE_MODES.alpha * ((lines * rate_hz / size - centers_hz) / WIDE_MODES.rate_hz) ** 2 + 1e-9
+    )
+    near = abs(lines - np.rint(centers_hz * size / rate_hz) + 0.5) < BINS
+    modes = np.fft.rfft(samples, norm="forward")[1:] * near * weights / (1 + weights.sum(axis=0))
+    points = modes @ np.exp(2j * np.pi * np.outer(lines, np.arange(2 * BINS) + 0.5) / (2 * BINS))
+    expected = (abs(points) ** 2).reshape(-1, BINS, 2).sum(axis=2)
+    assert cycle_energy(samples, rate_hz, WIDE_MODES) == pytest.approx(expected, rel=1e-3, abs=1e-7)
+
+
+def test_an_event_is_the_middle_and_the_size_of_its_rise():
+    envelopes, offsets_deg = ringing(202), bin_angles(BINS, 720) - 200
+    weights = rise(envelopes.mean(axis=0))[2].clip(0) ** 2 * np.clip((12 - abs(offsets_deg)) / 3.6, 0, 1)
+    events = measure(envelopes, GATE, 720)
+    assert events.angle_deg == pytest.approx([np.average(offsets_deg, weights=weights)], abs=1e-4)
+    assert events.strength_db == pytest.approx([10 * np.log10(weights.sum() / 2.5)], abs=1e-4)
 
 
 def test_the_errors_are_those_of_repeated_measurements():
