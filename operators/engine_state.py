@@ -17,6 +17,7 @@ from .diagnosis.diagnosers import Diagnosed, Diagnosers, References
 from .diagnosis.verdict import is_warming
 from .events.watch import CylinderWatch
 from .monitor.board import Board
+from .monitor.channel import Assessment
 from .monitor.monitor import Monitor
 from .records import Recorder
 from .summary import Summary
@@ -58,10 +59,10 @@ class EngineState(State):
         out = self.windower.push(message, settings.type, arrival_us)
         for dated in (message,) if out.dated is None else out.dated:
             out.rows += self.monitor.hear(dated, arrival_us, settings.watch)
-            if isinstance(dated, Context):
+            if type(dated) is Context:
                 out.rows += self.context_log.add(dated)
                 self.cylinders.exhaust.add(dated)
-            elif not self.simulated and isinstance(dated, Frame) and dated.simulated:
+            elif not self.simulated and type(dated) is Frame and dated.simulated:
                 self.simulated = True
                 out.rows.append(SimulatedRow(dated.engine, dated.t_us))
         return out
@@ -85,38 +86,28 @@ class EngineState(State):
         diagnosers: Diagnosers | None = None,
     ) -> Watched:
         """The rows of windows, minutes, measures and alerts."""
-        monitor, summary, out, windows = self.monitor, self.summary, Watched(), []
+        monitor, out = self.monitor, Watched()
         for problem in problems:
             out.rows += monitor.note_problem(problem)
         if cycles:
             out.rows += monitor.add_cycles(cycles, settings.type)
             monitor.tell(self.cylinders.add_cycles(cycles, settings.type))
         for following, (piece, diagnosis) in enumerate(pieces, 1):
-            window = piece if isinstance(piece, Window) else monitor.shaking_window(piece)
+            window = piece if type(piece) is Window else monitor.shaking_window(piece)
             if window is None:
-                out.rows += summary.add(windows) + self._interrupt(piece)
-                windows = []
+                out.rows += self._interrupt(piece)
                 continue
             result = monitor.add(
                 window, diagnosis, settings.watch(window.channel), speed_is_zero=window is not piece
             )
-            windows.append(row := _row(window, diagnosis, result.health))
-            out.rows.append(row)
-            out.rows += result.rows
-            if record := self._recorder(window.channel).add(window, result.health):
-                out.rows.append(record)
-            if result.conditions and not result.sensor_failing:
-                measured, notes = self.cylinders.add_window(window, result.conditions, settings.type)
-                out.rows += measured
-                monitor.tell(notes)
-            warm = result.normal and result.conditions and not is_warming(result.conditions)
-            if warm and diagnosers and diagnosis and diagnosers.learn(self.references, window, diagnosis):
-                # The rest of the batch must see the new reference, as it would have in a later batch.
-                rest = [piece for piece, _ in pieces[following:]]
-                pieces[following:] = diagnosers.diagnose(rest, lambda _: self.references)
+            out.rows += self._rows_of(window, diagnosis, result, settings)
             if settings.keep_all_features or result.keep_features:
                 out.kept.append((window, diagnosis))
-        out.rows += summary.add(windows) + monitor.settle()
+            is_warm = result.normal and result.conditions and not is_warming(result.conditions)
+            if is_warm and diagnosers and diagnosis and diagnosers.learn(self.references, window, diagnosis):
+                # The rest of the batch must see the new reference, as it would have in a later batch.
+                pieces[following:] = diagnosers.revise(pieces[following:], self.references)
+        out.rows += monitor.settle()
         return out
 
     def apply(self, action: ActionRow) -> list[Row]:
@@ -133,8 +124,21 @@ class EngineState(State):
     def finish(self) -> list[Row]:
         return [*self.monitor.flush(), *self.summary.flush()]
 
-    def _recorder(self, channel: str) -> Recorder:
-        return self.recorders.get(channel) or self.recorders.setdefault(channel, Recorder())
+    def _rows_of(
+        self, window: Window, diagnosis: Diagnosis | None, result: Assessment, settings: EngineSettings
+    ) -> list[Row]:
+        """Pass a window that the monitor has assessed on to the summary, the recorder and the cylinders."""
+        row = _row(window, diagnosis, result.health)
+        rows = [row, *result.rows, *self.summary.add((row,))]
+        recorder = self.recorders.get(window.channel) or self.recorders.setdefault(window.channel, Recorder())
+        if record := recorder.add(window, result.health):
+            rows.append(record)
+        if result.conditions and not result.sensor_failing:
+            measured, notes = self.cylinders.add_window(window, result.conditions, settings.type)
+            rows += measured
+            if notes:
+                self.monitor.tell(notes)
+        return rows
 
     def _interrupt(self, piece: Piece) -> list[Row]:
         if isinstance(piece, ClockStep):

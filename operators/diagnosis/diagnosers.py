@@ -47,17 +47,28 @@ class Diagnosers:
     ) -> list[tuple[Piece, Diagnosis | None]]:
         """Each piece with its diagnosis, if it is a window and has a model."""
         diagnoses: dict[int, Diagnosis] = {}
+        asked: list[Window] = []  # for their references
         windows = [piece for piece in pieces if isinstance(piece, Window)]
         for file, alike in grouped(windows, lambda window: self._fleet.type_of(window.engine).model).items():
             if diagnoser := self._by_file.get(file):
                 self._describe(diagnoser, alike[0])
-                reference_of = partial(_reference, references_of, diagnoser.model)
+                reference_of = partial(_reference, references_of, diagnoser.model, asked)
                 for first in range(0, len(alike), _BATCH):
                     batch = alike[first : first + _BATCH]
                     diagnoses.update(
                         zip(map(id, batch), diagnoser.diagnose(batch, reference_of), strict=True)
                     )
+        for window in asked:
+            diagnoses[id(window)].by_reference = True
         return [(piece, diagnoses.get(id(piece))) for piece in pieces]
+
+    def revise(
+        self, diagnosed: list[tuple[Piece, Diagnosis | None]], references: References
+    ) -> list[tuple[Piece, Diagnosis | None]]:
+        """Diagnose again the windows of one engine that depend on its references, which have changed."""
+        stale = [piece for piece, diagnosis in diagnosed if diagnosis and diagnosis.by_reference]
+        revised = {id(pair[0]): pair for pair in self.diagnose(stale, lambda _: references)}
+        return [revised.get(id(pair[0]), pair) for pair in diagnosed]
 
     def learn(self, references: References, window: Window, diagnosis: Diagnosis) -> bool:
         """Offer a window that the monitor found normal, and tell whether that changes later diagnoses."""
@@ -101,7 +112,10 @@ class Diagnosers:
             self._new.append(diagnoser.describe(first.start_us))
 
 
-def _reference(references_of: Callable[[str], References], model: Model, window: Window) -> Matrix | None:
+def _reference(
+    references_of: Callable[[str], References], model: Model, asked: list[Window], window: Window
+) -> Matrix | None:
+    asked.append(window)
     reference = references_of(window.engine).get(window.channel)
     return reference.at(window) if reference and _suits(reference, model) else None
 
