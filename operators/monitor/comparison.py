@@ -98,8 +98,18 @@ def compare(typical: Typical, block: Deviation, settings: AlertSettings) -> Comp
     changes, doubts, blocks = typical
     unsure = _unsure(block.scatter, scatters(blocks), block.scales, DOUBTS * doubts)
     figures = np.empty((6, NAMED))
-    spreads = unsure[SLOW], unsure[SUDDEN], *thresholds(settings), settings.sensitivity
-    highest = _score(changes, block.drift, block.values - block.normal, *spreads, figures)
+    limits, latest = thresholds(settings), block.values - block.normal
+    highest = _score(
+        changes,
+        block.drift,
+        latest,
+        unsure,
+        limits.sudden,
+        limits.slow,
+        limits.critical,
+        settings.sensitivity,
+        figures,
+    )
     change, margin, slow, sudden, scores, critical = figures
     fall = -float(sudden[LEVEL])
     return Comparison(change, margin, slow, sudden, scores, critical, fall, max(highest, fall), doubts)
@@ -139,8 +149,7 @@ def _score(
     medians: NDArray[np.float32],
     drift: Array,
     latest: Array,
-    slow_unsure: Array,
-    sudden_unsure: Array,
+    unsure: Array,
     sudden_db: Array,
     slow_db: Array,
     critical_db: Array,
@@ -151,6 +160,7 @@ def _score(
 
     `latest` is NaN for a measure that the latest block can't be judged by.
     """
+    slow_unsure, sudden_unsure = unsure[0], unsure[1]
     changes, steps = np.empty(len(medians)), np.zeros(len(medians))
     for index in range(len(changes)):
         changes[index] = medians[index]

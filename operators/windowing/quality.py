@@ -27,7 +27,7 @@ def _piles_up(samples: Samples, rail: float, band: np.float32) -> bool:
         on += np.float32(samples[i] == rail)
         near += np.float32(abs(samples[i] - rail) <= band)
     near -= on
-    return on >= 5 and (on > 0.6 * near > 0 or on > 0.2 * len(samples))
+    return bool(on >= 5 and (on > 0.6 * near > 0 or on > 0.2 * len(samples)))
 
 
 @numba.njit(cache=True, fastmath=True)

@@ -101,12 +101,8 @@ class SpectrumSum(State):
     def detail_db(self, rate_hz: float) -> Array:
         count, detail = int(DETAIL_HZ.searchsorted(0.4 * rate_hz)), np.full(len(DETAIL_HZ), np.nan)
         if count > 2 * _NEIGHBOURS:
-            _detail(
-                self.bands[1 : 1 + count],
-                _less_neighbours(count),
-                DETAIL_HZ.searchsorted(self.lowest_hz),
-                detail,
-            )
+            first = int(DETAIL_HZ.searchsorted(self.lowest_hz))
+            _detail(self.bands[1 : 1 + count], _less_neighbours(count), first, detail)
         return detail
 
 
