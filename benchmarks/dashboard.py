@@ -16,6 +16,7 @@ from playwright.sync_api import sync_playwright
 
 from crankwatch.schemas.tables.alerts import AlertRow
 from crankwatch.storage.parquet import append
+from crankwatch.storage.tables import is_merged
 from tests.support.harness import CRANKWATCH
 from tests.support.made_up_fleet import make_fleet
 
@@ -48,8 +49,10 @@ def dashboard(results):
 
 def visit(address, pid, results):
     """Seconds on the clock and of CPU, after a new commit, as a live worker leaves no two visits alike."""
-    newest = max((results / "windows").glob("*/*.parquet"))
-    newest.rename(newest.with_stem(f"{newest.stem}0"))
+    for table in "windows", "minutes", "measures", "broadband":
+        commits = [file for file in (results / table).glob("*/[1-9]*") if not is_merged(file)]
+        if newest := max(commits, default=None):
+            newest.rename(newest.with_stem(f"{newest.stem}0"))
     started, cpu = time.perf_counter(), cpu_s(pid)
     httpx.get(address, timeout=600, trust_env=False).raise_for_status()
     return time.perf_counter() - started, cpu_s(pid) - cpu

@@ -10,6 +10,7 @@ from .queries.changes import changes, fleet_changes
 from .queries.features import features
 from .queries.gaps import coverage
 from .queries.history import history
+from .queries.links import links
 from .queries.period import last
 from .queries.quality import disk_use, rejects
 from .queries.similar import similar_findings
@@ -32,6 +33,7 @@ __all__ = [
     "fleet_changes",
     "history",
     "last",
+    "links",
     "measure_trends",
     "open_alerts",
     "rejects",

@@ -19,7 +19,7 @@ from .queries.engines import engines as known_engines
 from .queries.engines import require_engine
 from .queries.findings import contradictions, findings
 from .queries.latest import channels
-from .results import Results, listings, settings
+from .results import Results, listed, settings
 from .times import now, to_time
 
 LONGEST_NOTE = 2000
@@ -162,13 +162,13 @@ def reset_baseline(
 
 def forget_engines(results: Results, names: list[str], remark: Remark = NO_REMARK) -> list[ActionRow]:
     """Drop baselines and alerts of engines that the fleet file does not list. `*` stands for any text."""
-    listed = set(listings(results).filter(pl.col("time") == pl.max("time"))["engine"])
+    in_file = set(listed(results)["engine"])
     known, chosen = known_engines(results)["engine"].sort(), set[str]()
     for name in names:
         pattern = re.compile(".*".join(map(re.escape, name.split("*"))), re.DOTALL)
         if not (matches := {name} if name in known else set(filter(pattern.fullmatch, known))):
             raise InputError(f"the results have no engine named {name!r}: {suggestion(name, known)}")
-        if matches <= listed:
+        if matches <= in_file:
             raise InputError(f"{name!r} is in the fleet file: remove it there, and start the worker again")
-        chosen |= matches - listed
+        chosen |= matches - in_file
     return _record(results, sorted(chosen), "forget", remark)

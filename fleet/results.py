@@ -162,6 +162,14 @@ def listings(results: Results) -> pl.DataFrame:
     return newest(results.everything.scan("listings")).collect()
 
 
+@fleet_wide
+def listed(results: Results) -> pl.DataFrame:
+    """The `listings` of the engines that the fleet file has now. At head office, each site has one."""
+    sending = results.everything.scan("site_engines").select(pl.col("site").unique()).collect()["site"]
+    file = pl.when(pl.col("site").is_in(sending.implode())).then("site")
+    return listings(results).filter(pl.col("time") == pl.max("time").over(file))
+
+
 @remembered
 def forgotten(results: Results) -> list[str]:
     """The engines that a user had forgotten by the end of the period, and that have not been heard since."""
@@ -178,5 +186,5 @@ def settings(results: Results) -> pl.DataFrame:
     """Each engine's type and site today, and when it was first heard: never, for one that is only listed."""
     rows = results.everything.scan("engines").filter(~pl.col("engine").is_in(forgotten(results)))
     heard = newest(rows.with_columns(first_heard=pl.min("time").over("engine"))).drop("time").collect()
-    listed = listings(results).filter(pl.col("time") == pl.max("time")).select("engine", "type", "site")
-    return pl.concat([heard, listed.join(heard, on="engine", how="anti")], how="diagonal")
+    unheard = listed(results).select("engine", "type", "site").join(heard, on="engine", how="anti")
+    return pl.concat([heard, unheard], how="diagonal")

@@ -15,4 +15,5 @@ MAX_EDGES = 100_000  # in one crank message
 MAX_EDGE_OFFSET_S = 60
 MAX_TIME_S = 7_258_118_400  # the year 2200
 MAX_CHANNELS = 64  # for one engine
-MAX_ENGINES = 10_000  # for one worker
+MAX_ENGINES = 10_000  # for one worker, or one site
+MAX_SITES = 10_000

@@ -11,6 +11,7 @@ from ..common.files import atomic_write, sync_folder
 from ..common.progress import OnProgress, silent
 from .checkpoints import CHECKPOINT, Commit, load_checkpoint
 from .locks import PRIVATE, publishing, reading
+from .outgoing import LINK
 
 
 def back_up(results: Path, backup: Path, progress: OnProgress = silent) -> None:
@@ -54,11 +55,15 @@ def _files_in(folder: Path, *skipped: str) -> list[Path]:
 def _copy_state(results: Path, backup: Path) -> None:
     """Rows that are committed but still staged go straight into the backup's tables."""
     # A checkpoint's changes come before it in order of names, as `load_checkpoint` needs.
-    for file in _files_in(results / PRIVATE, "staging-*", "compacting", "removed.*", "empty-*", "*.lock"):
+    # A folder without the state of its link is sent, or sends, all that the other end lacks.
+    skipped = "staging-*", "compacting", "removed.*", "empty-*", "*.lock", Path(LINK).name
+    for file in _files_in(results / PRIVATE, *skipped):
         with suppress(FileNotFoundError):
             _copy(file, backup / file.relative_to(results))
     for checkpoint in list((backup / PRIVATE).rglob(CHECKPOINT)):
         for path in load_checkpoint(checkpoint.parent, Commit).staged:
+            if path.startswith(LINK):
+                continue
             for staged in (results / checkpoint.parent.relative_to(backup)).glob(
                 f"staging-*/{Path(path).name}"
             ):

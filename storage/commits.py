@@ -21,6 +21,7 @@ from ..common.files import sync_folder
 from ..schemas.tables import Row
 from . import parquet
 from .checkpoints import CHECKPOINT, CheckpointWriter, Commit, load_checkpoint
+from .outgoing import with_outgoing
 
 
 class Replaced(InputError):
@@ -31,10 +32,13 @@ C = TypeVar("C", bound=Commit)
 
 
 class Store(Generic[C]):
-    """Making one finishes the last commit in `folder`, and shuts out any earlier writer."""
+    """Making one finishes the last commit in `folder`, and shuts out any earlier writer.
 
-    def __init__(self, results: Path, folder: Path, kind: type[C]) -> None:
-        self.results, self.path = results, folder / CHECKPOINT
+    Unless it `forwards`, its rows stay here even if their tables are sent to a site or to head office.
+    """
+
+    def __init__(self, results: Path, folder: Path, kind: type[C], *, forwards: bool = True) -> None:
+        self.results, self.path, self._forwards = results, folder / CHECKPOINT, forwards
         load_checkpoint(self.path.parent, kind)  # a damaged one is reported with nothing touched
         self.staging = folder / f"staging-{uuid.uuid4().hex}"
         self.staging.mkdir()
@@ -64,6 +68,8 @@ class Store(Generic[C]):
         self, staged: list[str], changed: Collection[str] | None = None, *, only: bool = False
     ) -> None:
         """As `commit`, for rows that were staged since the last `publish`."""
+        if self._forwards:
+            staged = with_outgoing(staged, self.staging, self.results)
         sync_folder(self.staging)
         following = msgspec.structs.replace(
             self.checkpoint, staged=staged, generation=self.checkpoint.generation + 1
@@ -75,7 +81,7 @@ class Store(Generic[C]):
         """Make the last commit outlast a power cut, show its rows to readers, and delete any others."""
         self.require_ownership()
         sync_folder(self.path.parent)
-        if staged := list(self.staging.glob("*.parquet")):
+        if staged := list(self.staging.glob("*.*")):
             parquet.publish(self.checkpoint.staged, self.staging, self.results)
         for path in staged:
             path.unlink(missing_ok=True)

@@ -7,12 +7,22 @@ from pathlib import Path
 
 import filelock
 
+from ..common.errors import InputError
+
 PRIVATE = ".crankwatch"  # staged files, checkpoints and locks: even a hidden file breaks a scan of a table
 
 
 def only_one(command: str, results: Path) -> filelock.BaseFileLock:
     """Held for as long as a command of this name works on the folder."""
     return filelock.FileLock(results / PRIVATE / f"{command}.lock")
+
+
+def running(results: Path) -> AbstractContextManager[object]:
+    """Held by the one live command that a folder may have."""
+    try:
+        return only_one("run", results).acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(f"another crankwatch is already running on {results}") from None
 
 
 def reading(results: Path) -> AbstractContextManager[None]:

@@ -5,38 +5,61 @@ from pathlib import Path
 
 from ..common.errors import InputError
 from ..operators.pipeline import Pipeline
-from ..schemas.model import load_model, save_model
+from ..schemas.model import Model, load_model, save_model
 from .file_change import FileChange
+from .received_models import ReceivedModels
 
 log = logging.getLogger(__name__)
 
 ARCHIVE = "model-files"
 
 
+def keep_copy(model: Model, results: Path) -> None:
+    if not (kept := results / ARCHIVE / f"{model.id}.model").exists():
+        save_model(model, kept)
+
+
 class ModelFiles:
-    """`default` serves the engines whose type names no model. A copy of each is kept with the results."""
+    """`default` serves the engines whose type names no model. A copy of each is kept with the results.
+
+    A model from head office goes before one of the site's own for the same type, or for the same lack of one.
+    """
 
     def __init__(self, pipeline: Pipeline, default: Path | None, results: Path) -> None:
-        self._pipeline, self._archive = pipeline, results / ARCHIVE
+        self._pipeline, self._results = pipeline, results
         files = {kind.model for kind in pipeline.fleet.types.values() if kind.model}
         self._files: dict[str | None, FileChange] = {file: FileChange(Path(file)) for file in files}
         if default:
             self._files[None] = FileChange(default)
-        for file in self._files:
-            self._load(file)
+        for file, watched in self._files.items():
+            self._load(file, watched.path)
+        self._received = ReceivedModels(results)
+        self._received_index = FileChange(self._received.index)
+        self._load_received()
 
     def refresh(self) -> None:
         for file, watched in self._files.items():
             if watched.changed():
                 try:
-                    log.info("now using model %s from %s", self._load(file), watched.path)
+                    log.info("now using model %s from %s", self._load(file, watched.path), watched.path)
                 except (InputError, OSError) as error:
                     log.error("%s; going on with the model in use", error)
+        if self._received_index.changed():
+            self._load_received()
 
-    def _load(self, file: str | None) -> str:
-        model = load_model(self._files[file].path)
-        self._archive.mkdir(parents=True, exist_ok=True)
-        if not (kept := self._archive / f"{model.id}.model").exists():
-            save_model(model, kept)
+    def _load(self, file: str | None, path: Path) -> str:
+        keep_copy(model := load_model(path), self._results)
         self._pipeline.diagnosers.use(model, file)
         return model.id
+
+    def _load_received(self) -> None:
+        try:
+            offer = self._received.in_use()
+            for name, digest in offer.items():
+                model_id = self._load(f"received:{name}", self._received.path_of(digest))
+                log.info("now using model %s from head office", model_id)
+        except (ValueError, OSError) as error:
+            return log.error("%s; going on with the models in use", error)
+        without_model = [None, *(name for name, kind in self._pipeline.fleet.types.items() if not kind.model)]
+        sources = [*((name, "") for name in without_model if "" in offer), *zip(offer, offer, strict=True)]
+        self._pipeline.diagnosers.replaced = {name: f"received:{source}" for name, source in sources}

@@ -18,6 +18,7 @@ from ..common.errors import InputError
 from ..common.files import sync_folder
 from ..schemas.tables import TABLES, Row, to_arrow
 from .locks import PRIVATE, publishing
+from .outgoing import with_outgoing
 
 _ENCODINGS = {
     pa.timestamp("us", "UTC"): ("", "DELTA_BINARY_PACKED"),
@@ -92,8 +93,9 @@ def make_folder(results: Path) -> None:
 def append(results: Path, rows: Iterable[Row]) -> None:
     """Add rows that belong to no checkpoint, such as a user's actions."""
     make_folder(results)
-    with tempfile.TemporaryDirectory(prefix="staging-", dir=results / PRIVATE) as staging:
-        publish(stage(rows, Path(staging)), Path(staging), results)
+    with tempfile.TemporaryDirectory(prefix="staging-", dir=results / PRIVATE) as name:
+        staging = Path(name)
+        publish(with_outgoing(stage(rows, staging), staging, results), staging, results)
 
 
 def create_tables(results: Path) -> None:

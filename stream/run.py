@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
 
@@ -11,12 +11,14 @@ from ..schemas.config.fleet_file import Fleet
 from ..schemas.model import load_model
 from ..storage.compaction.compactor import Compactor
 from ..storage.listings import write_listings
+from ..storage.outgoing import LINK
 from .mqtt.connection import connect
 from .notify.routes import routes_of
 from .scaling.one_shard import OnCommit, run_shard
 from .scaling.resharding import reshard
 from .scaling.sharding import shards_of
 from .shard import Shard
+from .sites.calling import checked
 
 
 def run_fleet(
@@ -55,13 +57,33 @@ def run_fleet(
     if model:
         load_model(model)
     routes_of(fleet)
+    if fleet.head_office:
+        checked(fleet.head_office)
     connect(fleet.broker).disconnect()
-    compactor, on_first_ready = Compactor(results.absolute(), fleet.storage), cache(on_ready)
+    compactor = Compactor(results.absolute(), fleet.storage)
     compactor.delete_expired(time.time_ns(), wait=False)  # on a full disk, nothing else could start
-    with shards_of(fleet, results, model, workers, take_over=take_over) as shards, compactor:
+    with (
+        shards_of(fleet, results, model, workers, take_over=take_over) as shards,
+        compactor,
+        _forwarding(fleet, results.absolute()) as start_forwarding,
+    ):
+
+        @cache
+        def on_first_ready() -> None:
+            start_forwarding()
+            on_ready()
+
         write_listings(results, fleet, fleet.engines)
         while (shards := reshard(shards, workers, drain, stop)) and not stop.is_set():
             run(shards, on_first_ready, shards[0].overloaded_file.exists)
+
+
+def _forwarding(fleet: Fleet, results: Path) -> AbstractContextManager[Callable[[], None]]:
+    if not (fleet.head_office or (results / LINK).exists()):
+        return nullcontext(lambda: None)
+    from .sites.uplink import forwarding  # it loads polars, which a worker can do without
+
+    return forwarding(fleet, results)
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support.harness import CRANKWATCH, MOSQUITTO, Mosquitto
+from tests.support.harness import CRANKWATCH, MOSQUITTO, Mosquitto, make_certificate
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -55,14 +55,7 @@ def mosquitto(has_mosquitto, tmp_path_factory):
 
 @pytest.fixture
 def certificate(tmp_path):
-    """A self-signed one for loopback, and its key."""
-    files = str(tmp_path / "broker.pem"), str(tmp_path / "broker.key")
-    openssl = shutil.which("openssl") or absent("openssl is not installed")
-    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run(
-        [openssl, *request.split(), "-out", files[0], "-keyout", files[1]], check=True, capture_output=True
-    )
-    return files
+    return make_certificate(tmp_path) if shutil.which("openssl") else absent("openssl is not installed")
 
 
 @pytest.fixture(scope="session")

@@ -7,6 +7,7 @@ from ...common.errors import InputError
 from ..results import Results, fleet_wide, forgotten, listings, newest, settings
 from .buckets import buckets
 from .latest import latest
+from .links import links
 from .usage import simulated, simulated_models
 
 
@@ -14,6 +15,22 @@ from .usage import simulated, simulated_models
 def states(results: Results) -> pl.DataFrame:
     """Each engine's state and verdict at the end of the period."""
     return newest(results.history("status")).rename({"time": "state_time"}).collect()
+
+
+def _with_links(results: Results, known: pl.DataFrame) -> pl.DataFrame:
+    """What a site last said of its engines is void while it is cut off."""
+    cut_off = links(results).filter(state="cut_off").select("site", "heard", "reason")
+    is_cut_off = pl.col("reason").is_not_null()
+    evidence = pl.format("Its site is cut off. {}.", "reason")
+    return (
+        known.join(cut_off, on="site", how="left")
+        .with_columns(
+            state=pl.when(is_cut_off).then(pl.lit("cut_off")).otherwise("state"),
+            state_time=pl.coalesce("heard", "state_time"),
+            evidence=pl.coalesce(evidence, "evidence"),
+        )
+        .drop("heard", "reason")
+    )
 
 
 @fleet_wide
@@ -41,12 +58,16 @@ def engines(results: Results) -> pl.DataFrame:
         listed = results.history("listings").select("engine").unique().collect()["engine"]
         known = known.filter((first < results.until).fill_null(pl.col("engine").is_in(listed.implode())))
     marked = results.everything.scan("simulated").collect()["engine"]
-    return known.with_columns(
-        simulated_signal=pl.col("engine").is_in(marked.implode()),
-        first_heard=pl.min_horizontal("first_heard", "first_window", "last_window"),
-        verdict=pl.coalesce("verdict", "commonest"),
-        simulated=pl.col("simulated").fill_null(bool(simulated_models(results))),
-    ).drop("first_window", "commonest")
+    return (
+        _with_links(results, known)
+        .with_columns(
+            simulated_signal=pl.col("engine").is_in(marked.implode()),
+            first_heard=pl.min_horizontal("first_heard", "first_window", "last_window"),
+            verdict=pl.coalesce("verdict", "commonest"),
+            simulated=pl.col("simulated").fill_null(bool(simulated_models(results))),
+        )
+        .drop("first_window", "commonest")
+    )
 
 
 def require_engine(results: Results, engine: str) -> None:
@@ -74,7 +95,8 @@ def natural(text: str | pl.Expr) -> pl.Expr:
 
 
 def sites(results: Results) -> list[str]:
-    known = settings(results.fleet).select(pl.col("site").drop_nulls().unique())
+    named = [rows.select("site") for rows in (settings(results.fleet), links(results.fleet))]
+    known = pl.concat(named).drop_nulls().unique()
     return known.sort(natural("site"), "site")["site"].to_list()
 
 

@@ -37,7 +37,10 @@ def rejects(results: Results) -> pl.DataFrame:
     filters += listings(results)["topics"].explode().drop_nulls().to_list()
     patterns = [topic_pattern(each) for each in filters]
     own = [topic for topic in rows["topic"].unique() if any(each.fullmatch(topic) for each in patterns)]
-    return rows.filter(pl.col("topic").is_in(own))
+    is_own = pl.col("topic").is_in(own)
+    if results.site is not None:  # head office puts the site before the topic
+        is_own |= pl.col("topic").str.starts_with(f"{results.site}: ")
+    return rows.filter(is_own)
 
 
 @remembered

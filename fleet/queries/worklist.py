@@ -107,7 +107,7 @@ def worklist(results: Results) -> pl.DataFrame:
     rows = rows.with_columns(
         label="verdict",
         why_unjudged=_why_unjudged(results),
-        health=pl.when(state.ne_missing("learning")).then("health"),
+        health=pl.when(state.is_null() | ~state.is_in(["learning", "cut_off"])).then("health"),
     )
     doubt = pl.coalesce(
         pl.when(faulty(rows)).then(pl.format("Verdict {}, with no alert so far", "verdict")),
@@ -116,7 +116,9 @@ def worklist(results: Results) -> pl.DataFrame:
         pl.when(pl.col("coverage") < _POOR_COVERAGE).then(pl.lit("Gaps in its signal")),
     )
     never_heard = pl.coalesce("first_heard", "state_time").is_null()
-    no_signal = (state.is_in(["bad_sensor", "offline"]) | never_heard) & pl.col("message").is_null()
+    no_signal = (state.is_in(["bad_sensor", "offline", "cut_off"]) | never_heard) & pl.col(
+        "message"
+    ).is_null()
     rank = (
         pl.when("critical").then(0).when("warning").then(1).when(pl.col("sensor") | no_signal).then(2)
         .when(pl.coalesce("message", doubt).is_not_null()).then(3).otherwise(4)

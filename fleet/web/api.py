@@ -16,6 +16,7 @@ from ..queries.alerts import alert_history, alert_statistics
 from ..queries.changes import changes
 from ..queries.gaps import coverage
 from ..queries.history import history
+from ..queries.links import links
 from ..queries.quality import disk_use, rejects
 from ..queries.sisters import comparisons, sisters
 from ..queries.trends import trends
@@ -36,6 +37,7 @@ QUESTIONS: dict[str, Callable[[Results], Any]] = {
     "changes": changes,
     "coverage": coverage,
     "rejects": rejects,
+    "links": links,
     "disk": lambda results: disk_use(results)._asdict(),
 }
 _LARGEST_BODY = 64_000

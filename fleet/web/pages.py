@@ -7,6 +7,7 @@ from starlette.responses import Response
 from ..queries.alerts import SENSOR_KINDS, alert_statistics, open_alerts
 from ..queries.engines import sites
 from ..queries.gaps import coverage
+from ..queries.links import links
 from ..queries.quality import disk_use, rejects, unknowns
 from .choice import PAGE_ROWS, alert_rows, chosen, engine_rows, history_rows, paged, searched
 from .page import render
@@ -56,5 +57,6 @@ def data_page(request: Request) -> Response:
         sensors=alert_views(results, sensors.head(PAGE_ROWS)),
         coverage=poor.head(PAGE_ROWS).to_dicts(),
         unknowns=unknowns(results).head(PAGE_ROWS).to_dicts(),
+        links=links(results).to_dicts(),
         disk=disk_use(results),
     )

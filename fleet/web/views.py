@@ -16,6 +16,7 @@ from ..queries.changes import changes, fleet_changes
 from ..queries.engines import engines
 from ..queries.evidence import causes, cylinders, events_near, shifts
 from ..queries.history import history
+from ..queries.links import links
 from ..queries.period import period
 from ..queries.similar import similar_findings
 from ..queries.sisters import comparisons
@@ -69,6 +70,7 @@ def overview(results: Results) -> View:
         "states": states.sort("len", "state", descending=True).rows(),
         "running_hours": rows["running_hours"].sum(),
         "fleet_changes": fleet_changes(results).to_dicts(),
+        "links": links(results).filter(pl.col("state") != "connected").to_dicts(),
         "simulated": rows["simulated"].any(),
         "simulated_engines": rows["simulated_signal"].sum(),
     }
@@ -80,8 +82,8 @@ def alert_views(results: Results, alerts: pl.DataFrame) -> list[View]:
     rows = alerts.join(known, on="engine", how="left", maintain_order="left")
     rows = rows.with_columns(pl.col("simulated") & pl.col("message").str.contains(r"\bmodel\b"))
     found = causes(results).join(alerts, left_on="alert", right_on="id", how="semi", maintain_order="left")
-    by_alert = found.rows_by_key("alert", named=True)
-    return [row | {"causes": by_alert.get(row["id"], [])} for row in rows.to_dicts()]
+    by_alert = found.rows_by_key(["engine", "alert"], named=True)
+    return [row | {"causes": by_alert.get((row["engine"], row["id"]), [])} for row in rows.to_dicts()]
 
 
 def _sisters(engine: Results) -> list[View]:

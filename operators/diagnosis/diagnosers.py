@@ -27,6 +27,7 @@ class Diagnosers:
         self._fleet = fleet
         self._survey = Survey()
         self._by_file: dict[str | None, Diagnoser] = {}
+        self.replaced: dict[str | None, str] = {}  # by engine type: a file to use in place of its own
         self.described: set[str] = set()  # the models that the results already name
         self._new: list[Row] = []
         if model:
@@ -49,7 +50,7 @@ class Diagnosers:
         diagnoses: dict[int, Diagnosis] = {}
         asked: list[Window] = []  # for their references
         windows = [piece for piece in pieces if isinstance(piece, Window)]
-        for file, alike in grouped(windows, lambda window: self._fleet.type_of(window.engine).model).items():
+        for file, alike in grouped(windows, self._file_of).items():
             if diagnoser := self._by_file.get(file):
                 self._describe(diagnoser, alike[0])
                 reference_of = partial(_reference, references_of, diagnoser.model, asked)
@@ -75,7 +76,7 @@ class Diagnosers:
         reference = references.get(window.channel)
         if reference and abs(window.start_us - reference.learned_us) < _LEARNING_GAP_US:
             return False
-        model = self._by_file[self._fleet.type_of(window.engine).model].model
+        model = self._by_file[self._file_of(window)].model
         if (
             not model.transfer
             or diagnosis.features is None
@@ -105,6 +106,10 @@ class Diagnosers:
         """A row for each model that has come into use since the last call."""
         new, self._new = self._new, []
         return new
+
+    def _file_of(self, window: Window) -> str | None:
+        engine = self._fleet.engines.get(window.engine)
+        return self.replaced.get(engine and engine.type) or self._fleet.type_of(window.engine).model
 
     def _describe(self, diagnoser: Diagnoser | Survey, first: Window) -> None:
         if diagnoser.id not in self.described:

@@ -11,6 +11,7 @@ from ...common.error_text import at, suggestion
 from ...common.errors import InputError
 from ..broker import Broker
 from .engine import EngineType
+from .head_office import HeadOffice
 from .mapping import Mapping
 from .monitoring import AlertOverrides, CustomMeasure, Limits, Overrides, WatchSettings
 from .notify import Notify
@@ -53,6 +54,7 @@ class Fleet(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     mappings: tuple[Mapping, ...] = ()
     time_zone: str | None = None  # in which the dashboard and reports show times
     time_zones: dict[str, str] = {}  # by site, in place of `time_zone`
+    head_office: HeadOffice | None = None
 
     def type_of(self, engine: str) -> TypeSettings:
         """An engine that the file doesn't list is a four-stroke with default settings."""

@@ -1,6 +1,6 @@
 """The result tables."""
 
-from . import alerts, crank, history, listings, notifications, records, signal, summaries
+from . import alerts, crank, history, listings, notifications, records, signal, sites, summaries
 from .row import Row, schema_of, to_arrow
 
 TABLES: dict[str, type[Row]] = {kind.table: kind for kind in Row.__subclasses__()}
@@ -16,6 +16,7 @@ __all__ = [
     "records",
     "schema_of",
     "signal",
+    "sites",
     "summaries",
     "to_arrow",
 ]

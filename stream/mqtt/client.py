@@ -31,6 +31,10 @@ class BrokerError(InputError):
     """The broker can't be reached, or has closed the connection."""
 
 
+class Distrusted(BrokerError):
+    """The broker does not know us, or we do not know it."""
+
+
 class Refused(InputError):
     """The broker does not allow what we need, so trying again won't help."""
 
@@ -49,8 +53,9 @@ class Client(ABC):
 
     mqtt5: bool
 
-    def __init__(self, broker: Broker, on_delivery: OnDelivery) -> None:
+    def __init__(self, broker: Broker, on_delivery: OnDelivery, keep_alive_s: int = KEEP_ALIVE_S) -> None:
         self.broker, self.address, self.on_delivery = broker, address_of(broker), on_delivery
+        self._keep_alive_s = keep_alive_s
         self.terms = Terms(False)
         self.accepted = False
         self.refusal: str | None = None  # of the connection

@@ -12,7 +12,7 @@ from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
 from paho.mqtt.reasoncodes import ReasonCode
 
 from .address import password_of, tls_context
-from .client import KEEP_ALIVE_S, Client, Terms
+from .client import Client, Terms
 from .delivery import Delivery
 
 _UNUSED_TOPIC = "crankwatch/ping"
@@ -40,7 +40,7 @@ class Client311(Client):
             client.tls_set_context(tls_context(self.broker))
         if self.address.username:
             client.username_pw_set(self.address.username, password_of(self.broker))  # pyright: ignore[reportArgumentType]
-        client.connect(self.address.host, self.address.port, KEEP_ALIVE_S)
+        client.connect(self.address.host, self.address.port, self._keep_alive_s)
         if isinstance(connection := client.socket(), socket.socket):
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 

@@ -11,7 +11,7 @@ import mqtt5
 
 from ...common.errors import InputError
 from .address import password_of, tls_context
-from .client import ANSWER_S, KEEP_ALIVE_S, MAX_IN_FLIGHT, SESSION_EXPIRY_S, BrokerError, Client, Terms
+from .client import ANSWER_S, MAX_IN_FLIGHT, SESSION_EXPIRY_S, BrokerError, Client, Terms
 from .delivery import Delivery
 
 _READ_BYTES = 120_000  # malloc would map a larger buffer anew for each read
@@ -50,14 +50,14 @@ class Client5(Client):
             )
         self._socket.setblocking(False)
         self._unread, self._packet_ids = bytearray(), cycle(range(1, 2**16))
-        self._keep_alive_s, self._ping_at, self._read_at = KEEP_ALIVE_S, time.monotonic(), time.monotonic()
+        self._ping_at, self._read_at = time.monotonic(), time.monotonic()
         self._unwritten = bytearray(
             mqtt5.ConnectPacket(
                 client_id,
                 username=self.address.username,
                 password=password_of(self.broker) if self.address.username else None,
                 clean_start=not lasting,
-                keep_alive=KEEP_ALIVE_S,
+                keep_alive=self._keep_alive_s,
                 session_expiry_interval=SESSION_EXPIRY_S if lasting else 0,
                 receive_max=MAX_IN_FLIGHT,
             ).write()
@@ -159,7 +159,7 @@ class Client5(Client):
                 self.refusal = _words(packet.reason_code, packet.reason_str)
             case mqtt5.ConnAckPacket():
                 expiry_s = packet.session_expiry_interval
-                self.accepted, self._keep_alive_s = True, packet.server_keep_alive or KEEP_ALIVE_S
+                self.accepted, self._keep_alive_s = True, packet.server_keep_alive or self._keep_alive_s
                 self.terms = Terms(
                     packet.session_present,
                     min(packet.receive_max, 1000),  # which leaves packet ids for subscriptions

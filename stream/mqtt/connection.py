@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from ...schemas.broker import Broker
 from .address import Address, address_of
-from .client import BrokerError, Client, OnDelivery
+from .client import KEEP_ALIVE_S, BrokerError, Client, Distrusted, OnDelivery
 from .client5 import Client5, OldBroker
 from .client311 import Client311
 from .delivery import Delivery
@@ -26,15 +26,17 @@ def connect(
     *,
     session: str | None = None,
     lasting: bool = True,
+    keep_alive_s: int = KEEP_ALIVE_S,
 ) -> Client:
     """A `session` outlasts the connection."""
     address, client_id = address_of(broker), session or f"crankwatch-{os.urandom(6).hex()}"
     lasting, trouble = lasting and bool(session), None
     if address not in _ignore_mqtt5:
         with suppress(OldBroker):
-            if not (trouble := _open(client := Client5(broker, on_delivery), client_id, lasting)):
+            client = Client5(broker, on_delivery, keep_alive_s)
+            if not (trouble := _open(client, client_id, lasting)):
                 return client
-    if _open(client := Client311(broker, on_delivery), client_id, lasting):
+    if _open(client := Client311(broker, on_delivery, keep_alive_s), client_id, lasting):
         raise BrokerError(f"{address} gave no MQTT answer: check the port, TLS and the client certificate")
     if trouble:
         log.warning(
@@ -50,7 +52,7 @@ def _open(client: Client, client_id: str, lasting: bool) -> str | None:
     try:
         client.open(client_id, lasting=lasting)
     except ssl.SSLCertVerificationError as error:
-        raise BrokerError(
+        raise Distrusted(
             f"the broker at {client.address} is not trusted ({error.verify_message}): "
             "check `ca_file`, and that its certificate names this host"
         ) from None
@@ -67,7 +69,7 @@ def _open(client: Client, client_id: str, lasting: bool) -> str | None:
         if not client.accepted:
             client.disconnect()
     if client.refusal:
-        raise BrokerError(
+        raise Distrusted(
             f"the broker at {client.address} refused us ({client.refusal}): check the user and password"
         )
     return None if client.accepted else trouble

@@ -46,8 +46,11 @@ class Notifier:
         self._read_relays()
         self._senders = {key: Sender(routes[key], was_failing=bool(self._unposted[key])) for key in routes}
 
-    def add(self, rows: Sequence[Row]) -> None:
-        """Put the alerts among `rows` in the outbox with their causes, just before all are committed."""
+    def add(self, rows: Sequence[Row], site: str | None = None) -> None:
+        """Put the alerts among `rows` in the outbox with their causes, just before all are committed.
+
+        `site` is the one that sent them to head office.
+        """
         alerts = [row for row in rows if type(row) is AlertRow]
         if not alerts:
             return
@@ -56,7 +59,7 @@ class Notifier:
         for alert in alerts:
             latest_us = max((cause.time for cause in causes[alert.id]), default=None)
             latest = [cause for cause in causes[alert.id] if cause.time == latest_us]
-            notification = notification_of(alert, self._fleet, latest)
+            notification = notification_of(alert, self._fleet, latest, site)
             routed = self._at_highest_severity(alert)
             for key, sender in self._senders.items():
                 if sender.route.wants(routed, notification.site):

@@ -35,13 +35,15 @@ class Outbox(msgspec.Struct):
     critical: set[str] = set()  # the ids of open alerts that have been critical
 
 
-def notification_of(alert: AlertRow, fleet: Fleet, causes: Sequence[CauseRow] = ()) -> Notification:
+def notification_of(
+    alert: AlertRow, fleet: Fleet, causes: Sequence[CauseRow] = (), site: str | None = None
+) -> Notification:
     fields = msgspec.structs.asdict(alert)
     for name in ("time", "since", "until", "baseline"):
         if fields[name] is not None:
             fields[name] = to_datetime(fields[name])
     event_id = f"{alert.id}-{alert.event}-{alert.time}"
     body = msgspec.json.encode({"format": FORMAT_VERSION, "event_id": event_id, **fields})
-    site = fleet.engines.get(alert.engine, Engine()).site
+    site = site or fleet.engines.get(alert.engine, Engine()).site
     time_zone = fleet.time_zones.get(site or "", fleet.time_zone)
     return Notification(event_id, engine_topic(alert.engine, "alert"), body, site, tuple(causes), time_zone)

@@ -51,7 +51,7 @@ def advice_of(notification: Notification) -> str:
 
 def link_of(notification: Notification, dashboard_url: str) -> str:
     alert = notification.alert()
-    if alert["kind"] == "test":  # its engine has no page
+    if alert["kind"] == "test" or alert["cause"] == "cut_off":  # its engine has no page
         return dashboard_url
     return f"{dashboard_url.rstrip('/')}/engine?{urlencode({'name': alert['engine'], 'alert': alert['id']})}"
 

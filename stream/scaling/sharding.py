@@ -16,7 +16,8 @@ from ...storage import parquet
 from ...storage.analysis_state import ANALYSIS, analysis_store, live_engines
 from ...storage.checkpoints import CheckpointWriter
 from ...storage.commits import Store
-from ...storage.locks import only_one
+from ...storage.locks import only_one, running
+from ...storage.outgoing import LINK
 from ...storage.state_files import STATE, load, save
 from ..mqtt.address import address_of
 from ..shard import Shard
@@ -73,11 +74,9 @@ def shards_of(
     address_of(fleet.broker)
     results, model = results.absolute(), model.absolute() if model else None
     parquet.create_tables(results)
-    try:
-        lock = only_one("run", results).acquire(blocking=False)
-    except filelock.Timeout:
-        raise InputError(f"another crankwatch is already running on {results}") from None
-    with lock:
+    with running(results):
+        if not (results / STATE).exists() and (results / LINK).exists():
+            raise InputError(f"{results} is head office's folder: `run` needs one of its own")
         if not (results / STATE).exists():
             _create(Sharding(os.urandom(4).hex(), 0, count, assignable(fleet, results, count)), results)
         if (sharding := load_sharding(results)).assigned is None:

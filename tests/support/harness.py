@@ -82,6 +82,14 @@ def count(results, name):
         return pl.scan_parquet(f"{results}/{name}/**/*.parquet").select(pl.len()).collect().item()
 
 
+def make_certificate(folder):
+    """A self-signed one for loopback, and its key."""
+    files = str(folder / "broker.pem"), str(folder / "broker.key")
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*request.split(), "-out", files[0], "-keyout", files[1]], check=True, capture_output=True)
+    return files
+
+
 class Process:
     process = None
 

@@ -16,6 +16,7 @@ from crankwatch.schemas.tables import TABLES, schema_of
 from crankwatch.schemas.tables.alerts import AlertRow, ShiftRow, StatusRow, WaveformRow
 from crankwatch.schemas.tables.records import RecordRow
 from crankwatch.schemas.tables.signal import EngineRow, GapRow, ModelRow, RejectRow
+from crankwatch.schemas.tables.sites import LinkRow, SiteEngineRow
 from crankwatch.schemas.times import to_microseconds
 from crankwatch.storage.compaction.merging import merge
 from crankwatch.storage.parquet import append, create_tables, write_file
@@ -85,12 +86,12 @@ def grid(names, start_us, stop_us, every_us):
     )
 
 
-def write_samples(results, names, start_us, stop_us):
+def write_samples(results, names, start_us, stop_us, at_office, merged=True):
     """Broadband levels, measures and routine waveforms at their true rates. A waveform has one sample."""
-    levels = grid(names, start_us, stop_us, 10 * SECOND).with_columns(
+    levels = grid(names, start_us, stop_us, 10 * (MINUTE if at_office else SECOND)).with_columns(
         acceleration=9, velocity=12, displacement=90
     )
-    write(results, "broadband", levels, stop_us, merged=True)
+    write(results, "broadband", levels, stop_us, merged)
     saved = grid(names, start_us, stop_us, 10 * MINUTE).with_columns(
         start="time",
         role=pl.lit("sample"),
@@ -100,14 +101,15 @@ def write_samples(results, names, start_us, stop_us):
         samples=[0.0],
         cut=pl.lit("angle"),
     )
-    write(results, "waveforms", saved, stop_us, merged=True)
+    if not at_office:
+        write(results, "waveforms", saved, stop_us, merged=True)
     measured = saved.select(
         "engine", "channel", "time", "rpm", "load", unit=pl.lit("mm/s"), value=5, expected=5, margin=1
     )
     names = pl.DataFrame(
         {"measure": [f"{kind} {n}" for kind in ("order", "band", "other") for n in range(8)]}
     )
-    write(results, "measures", measured.join(names, how="cross"), stop_us, merged=True)
+    write(results, "measures", measured.join(names, how="cross"), stop_us, merged)
 
 
 def records(engine, start_us, stop_us, rng):
@@ -161,8 +163,24 @@ def commit(results, names, start_us, end_us, rng):
     write(results, "cycles", cycles, start_us + 2 * SECOND)
 
 
-def make_fleet(results, engines, days):
-    """Summaries of `days` up to the last midday, and the commits of the last three minutes and a half."""
+def collected(results, names, end_us, rng):
+    """What head office commits in the quarter of an hour before compaction, from sites of 20 engines."""
+    sites = [names[first : first + 20] for first in range(0, len(names), 20)]
+    for commit in range(300):
+        if own := sites[commit::300]:
+            start_us, own = end_us - 15 * MINUTE, pl.concat(own)
+            write(results, "minutes", minutes(own, start_us, end_us, end_us, rng), end_us + commit)
+            write_samples(results, own, start_us, end_us + commit, at_office=True, merged=False)
+    now_us = to_microseconds(now())
+    for time_us in range(now_us - DAY, now_us + 60 * MINUTE, 5 * MINUTE):
+        append(
+            results, (LinkRow(f"site {n}", time_us, "connected", time_us, 0, None) for n in range(len(sites)))
+        )
+    append(results, (SiteEngineRow(name, end_us, f"site {n // 20}", name) for n, name in enumerate(names)))
+
+
+def make_fleet(results, engines, days, at_office=False):
+    """Summaries of `days` up to the last midday, and the commits of the last minutes."""
     rng = np.random.default_rng(0)
     end_us = to_microseconds(floor(now() - timedelta(hours=13), timedelta(days=1))) + DAY // 2
     first_us, today_us = end_us - days * DAY, end_us - DAY // 2
@@ -178,12 +196,15 @@ def make_fleet(results, engines, days):
         append(results, events(names, start_us, stop_us, rng))
         append(results, records(names[3], start_us, stop_us, rng))
         if day_us < today_us:
-            write_samples(results, names, start_us, stop_us)
+            write_samples(results, names, start_us, stop_us, at_office)
             write(results, "minutes", minutes(names, start_us, stop_us, end_us, rng), stop_us, merged=True)
-    for start_us in range(today_us, end_us, 15 * MINUTE):
+    for start_us in range(today_us, end_us - at_office * 15 * MINUTE, 15 * MINUTE):
         rows = minutes(names, start_us, start_us + 15 * MINUTE, end_us, rng)
         write(results, "minutes", rows, start_us + 15 * MINUTE, merged=True)
-        write_samples(results, names, start_us, start_us + 15 * MINUTE)
-    for start_us in range(end_us - 3 * MINUTE, end_us + MINUTE // 2, 2 * SECOND):
-        commit(results, names, start_us, end_us, rng)
+        write_samples(results, names, start_us, start_us + 15 * MINUTE, at_office)
+    if at_office:
+        collected(results, names, end_us, rng)
+    else:
+        for start_us in range(end_us - 3 * MINUTE, end_us + MINUTE // 2, 2 * SECOND):
+            commit(results, names, start_us, end_us, rng)
     append(results, wear_alerts(names, first_us, end_us, rng))

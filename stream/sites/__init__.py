@@ -1,0 +1,1 @@
+"""Forwarding between sites and head office. docs/guide/sites.md describes it."""

@@ -1,0 +1,114 @@
+"""A site's connection to head office's broker, on a link where every byte costs."""
+
+import logging
+import math
+import time
+from contextlib import suppress
+from ipaddress import ip_address
+
+import msgspec
+
+from ...common.error_text import at
+from ...common.errors import InputError
+from ...schemas.config.head_office import HeadOffice
+from ...schemas.parcels import GREETING, SiteGreeting, topic_of
+from ..mqtt.address import address_of, password_of, tls_context
+from ..mqtt.client import Client, Distrusted
+from ..mqtt.connection import connect, subscribe
+from ..mqtt.delivery import Delivery
+
+log = logging.getLogger(__name__)
+
+_RETRY_S, _DISTRUSTED_RETRY_S = 3, 300  # a handshake takes about 5 kB
+_STALLED_S = 45  # a greeting may wait behind a few parcels
+
+
+def checked(office: HeadOffice) -> HeadOffice:
+    """The settings with the site's name as the user, unless they name another."""
+    with at("[head_office]"):
+        address = address_of(office)
+        if address.tls:
+            tls_context(office)
+        elif not (office.allow_unencrypted or _is_loopback(address.host)):
+            raise InputError("the link would not be encrypted: use mqtts://, or set `allow_unencrypted`")
+        if address.username and not office.password_file:  # the environment's is for the site's own broker
+            raise InputError("a user needs a `password_file`")
+        if not office.password_file:
+            return office
+        password_of(office)
+        return msgspec.structs.replace(office, username=address.username or office.site)
+
+
+def _is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ip_address(host).is_loopback
+    return host == "localhost"
+
+
+class Caller:
+    """Connects when it can. The heartbeat takes the place of MQTT's pings."""
+
+    def __init__(self, office: HeadOffice) -> None:
+        self._office = checked(office)
+        self.client: Client | None = None
+        self.arrived: list[Delivery] = []
+        self._retry_at, self._retry_s = 0.0, _RETRY_S
+        self._stalled_at = math.inf
+        self._complaint: str | None = None
+
+    def connect(self) -> bool:
+        """Whether that has made a new connection."""
+        if self.client or time.monotonic() < self._retry_at:
+            return False
+        site, keep_alive_s = self._office.site, round(60 + 4 * self._office.heartbeat_s)
+        self.client = connect(
+            self._office,
+            self.arrived.append,
+            session=f"cw-site-{site}",
+            lasting=False,
+            keep_alive_s=keep_alive_s,
+        )
+        subscribe(self.client, [topic_of(site, "down", "+")], qos=0)
+        return True
+
+    def loop(self, timeout_s: float) -> None:
+        if not self.client:
+            return time.sleep(timeout_s)
+        self.client.loop(timeout_s)
+        if time.monotonic() > self._stalled_at:
+            raise InputError(f"the broker at {self.client.address} does not answer")
+
+    def greet(self, greeting: SiteGreeting) -> None:
+        if self.client:
+            self._stalled_at = min(self._stalled_at, time.monotonic() + _STALLED_S)
+            topic = topic_of(self._office.site, "up", GREETING)
+            self.client.publish(topic, msgspec.msgpack.encode(greeting), self._on_taken)
+
+    def answered(self) -> None:
+        if self._complaint:
+            log.info("head office answers")
+        self._complaint, self._retry_s = None, _RETRY_S
+
+    def complain(self, complaint: str) -> None:
+        if complaint != self._complaint:
+            log.warning("%s; keeping the rows for head office", complaint)
+        self._complaint = complaint
+
+    def lose(self, error: InputError) -> None:
+        """A link that is down is tried again soon, and one that costs a handshake each time less often."""
+        self._retry_at = time.monotonic() + _RETRY_S
+        if self.client or isinstance(error, Distrusted):
+            self._retry_at = time.monotonic() + self._retry_s
+            self._retry_s = min(2 * self._retry_s, _DISTRUSTED_RETRY_S)
+        self.complain(str(error))
+        self.close()
+
+    def close(self) -> None:
+        if self.client:
+            self.client.disconnect()
+        self.client, self._stalled_at = None, math.inf
+
+    def _on_taken(self, refusal: str | None) -> None:
+        self._stalled_at = math.inf
+        if refusal:
+            raise InputError(f"head office's broker refuses this site's messages ({refusal}): check its ACL")

@@ -1,0 +1,40 @@
+"""Which rows cross the link, and in what order."""
+
+from typing import NamedTuple
+
+import polars as pl
+
+
+class Lane(NamedTuple):
+    """Parcels of one lane arrive in order. An urgent lane waits for no other."""
+
+    name: str
+    tables: tuple[str, ...]
+    is_urgent: bool = True
+
+
+_ABOUT_ENGINES = "engines", "listings", "limits", "simulated", "models"
+ALERTS = Lane("alerts", ("alerts", "causes", "shifts", "authors", "actions", "applied", *_ABOUT_ENGINES))
+STATES = Lane("states", ("status", "destinations"))
+EVIDENCE = Lane("evidence", ("waveforms", "records"), is_urgent=False)
+SUMMARIES = Lane(
+    "summaries",
+    ("minutes", "measures", "broadband", "events", "context", "gaps", "filled_gaps", "rejects"),
+    is_urgent=False,
+)
+ACTIONS = Lane("actions", ("authors", "actions"))
+UP, DOWN = (ALERTS, STATES, EVIDENCE, SUMMARIES), (ACTIONS,)
+
+_SERIES = {"broadband": ("channel",), "events": ("channel", "number"), "context": ("name",)}
+_SAMPLED_EVERY_S = 600
+
+
+def forwarded(table: str, rows: pl.LazyFrame) -> pl.LazyFrame:
+    """Those of a table's rows that are worth their bytes."""
+    if table in EVIDENCE.tables:
+        return rows.filter(pl.col("role").is_in(["alert", "baseline"]))
+    if table not in _SERIES:
+        return rows
+    series = "engine", *_SERIES[table]
+    steps_back = (pl.max("time").over(series) - pl.col("time")).dt.total_seconds() // _SAMPLED_EVERY_S
+    return rows.sort("time").filter(pl.struct(*series, steps_back).is_last_distinct())

@@ -1,0 +1,84 @@
+"""Which sites head office can see, and which are cut off."""
+
+import time
+from dataclasses import dataclass
+
+from ...schemas.parcels import SiteGreeting
+from ...schemas.signals import SECOND
+from ...schemas.tables.alerts import AlertRow
+from ...schemas.tables.sites import LINK_ROWS_EVERY_S, LinkRow, LinkState
+from ...schemas.times import format_time
+from .exchange import Peer
+
+_MISSED_HEARTBEATS = 2.5
+
+
+@dataclass
+class _Site:
+    due_at: float  # of a greeting that shows its states to be current
+    greeting: SiteGreeting | None = None
+    greeted_at: float = 0
+    state: LinkState | None = None  # as last written
+
+
+class Presence:
+    """`peers` are those of the checkpoint. A site that has never been heard is cut off too."""
+
+    def __init__(self, peers: dict[str, Peer]) -> None:
+        self._peers, now = peers, time.monotonic()
+        self._sites = {
+            name: _Site(now + _MISSED_HEARTBEATS * peer.heartbeat_s) for name, peer in peers.items()
+        }
+        self._all_written_at = now
+
+    def hear(self, name: str, greeting: SiteGreeting, now_us: int) -> None:
+        now, peer = time.monotonic(), self._peers[name]
+        due_at = now + _MISSED_HEARTBEATS * greeting.heartbeat_s
+        site = self._sites.setdefault(name, _Site(due_at))
+        site.greeting, site.greeted_at, peer.heartbeat_s = greeting, now, greeting.heartbeat_s
+        if greeting.is_current and not greeting.trouble:
+            site.due_at, peer.heard_us, peer.is_cut_off = due_at, now_us, False
+
+    def changes(self, now_us: int) -> tuple[list[LinkRow], list[tuple[str, AlertRow]]]:
+        """The rows to write, and with each site the alert to send of it."""
+        now, rows, alerts = time.monotonic(), [], []
+        if write_all := now - self._all_written_at > LINK_ROWS_EVERY_S:
+            self._all_written_at = now
+        for name, site in self._sites.items():
+            peer, greeting = self._peers[name], site.greeting
+            peer.is_cut_off |= now > site.due_at
+            if not (peer.is_cut_off or greeting):
+                continue  # head office has just started
+            is_behind = greeting is None or greeting.is_behind or peer.heard_us is None
+            state = "cut_off" if peer.is_cut_off else "catching_up" if is_behind else "connected"
+            if state != site.state or write_all:
+                site.state, reason = state, _reason(site, peer) if peer.is_cut_off else None
+                rows.append(
+                    LinkRow(
+                        name, now_us, state, peer.heard_us, greeting.waiting_bytes if greeting else 0, reason
+                    )
+                )
+                if peer.is_cut_off == (peer.alerted_us is None):
+                    alerts.append((name, _alert(rows[-1], peer)))
+        return rows, alerts
+
+
+def _reason(site: _Site, peer: Peer) -> str:
+    if site.greeting and site.greeting.trouble:
+        return site.greeting.trouble
+    if site.greeting and time.monotonic() - site.greeted_at < _MISSED_HEARTBEATS * peer.heartbeat_s:
+        return "Its alerts and states are still on their way"
+    return "Nothing is heard from it" if peer.origin else "It has never been heard"
+
+
+def _alert(link: LinkRow, peer: Peer) -> AlertRow:
+    """Raises or clears. It is only sent: the `links` table is its record."""
+    raised_us = peer.alerted_us or link.time
+    peer.alerted_us = raised_us if peer.is_cut_off else None
+    since = f" since {format_time(link.heard)}" if link.heard else ""
+    message = f"The site is cut off{since}. {link.reason}." if peer.is_cut_off else "The site is heard again."
+    event = "raised" if peer.is_cut_off else "cleared"
+    alert_id = f"{link.site}-{raised_us // SECOND}"
+    return AlertRow(
+        "all engines", link.time, alert_id, "offline", "cut_off", event, "warning", message, raised_us
+    )

@@ -1,0 +1,193 @@
+"""A site's end of the link. It runs beside the workers, and no trouble of its own reaches them."""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from ...common.errors import InputError
+from ...schemas.broker import Broker
+from ...schemas.config.fleet_file import Fleet
+from ...schemas.config.head_office import HeadOffice
+from ...schemas.parcels import GREETING, OfficeGreeting, SiteGreeting, decode_greeting
+from ...storage.outgoing import LINK, Outgoing
+from ..mqtt.client import BrokerError
+from ..mqtt.connection import connect
+from ..mqtt.delivery import Delivery
+from .calling import Caller
+from .exchange import Exchange
+from .fetching import ModelFetcher
+from .lanes import ALERTS, EVIDENCE, STATES, SUMMARIES, UP
+from .packing import Packer
+from .stored import not_stored
+
+log = logging.getLogger(__name__)
+
+_STEP_S, _RESTART_S, _STOPPING_S = 0.25, 10, 5
+_BEHIND_S = 60
+_NO_OFFICE = HeadOffice("mqtt://localhost", site="none")
+_ASK_AGAIN_S = 6  # for a receipt or an answer, and then twice as long each time
+
+
+@contextmanager
+def forwarding(fleet: Fleet, results: Path) -> Iterator[Callable[[], None]]:
+    """Gives the function that starts it. Call that once the workers have finished their last commits."""
+    if not fleet.head_office:
+        log.warning(
+            "there is no [head_office], so rows are kept for it: delete %s to end that", results / LINK
+        )
+    Outgoing(results, [table for lane in UP for table in lane.tables])
+    stop = threading.Event()
+
+    def work() -> None:
+        while not stop.is_set():
+            try:
+                Uplink(fleet, results).run(stop)
+            except Exception as error:
+                log.error("forwarding to head office failed, and will go on: %r", error)
+                stop.wait(_RESTART_S)
+
+    thread = threading.Thread(target=work, name="uplink", daemon=True)
+    try:
+        yield thread.start
+    finally:
+        stop.set()
+        if thread.is_alive():
+            thread.join(_STOPPING_S + 1)  # it may be waiting for a connection, and can be left at any time
+
+
+class Uplink:
+    def __init__(self, fleet: Fleet, results: Path) -> None:
+        self._results, self._own_broker = results, fleet.broker
+        self._office = office = fleet.head_office or _NO_OFFICE
+        self._caller = Caller(office) if fleet.head_office else None
+        self._exchange = Exchange(results, "up")
+        self._sender = self._exchange.sender(office.site)
+        self._packer = Packer(self._exchange, results, office.site, office.summaries_s)
+        self._fetcher = ModelFetcher(fleet, results)
+        self._is_answered = False  # on this connection, so we know what head office has
+        self._awaits_answer = False
+        self._greeted_at, self._ask_again_s = -math.inf, _ASK_AGAIN_S
+        self._said = False, False  # whether the last greeting said that we are current, and behind
+        self._trouble, self._checked_at = None, time.monotonic()
+
+    def run(self, stop: threading.Event) -> None:
+        if not (caller := self._caller):
+            while not stop.wait(_RESTART_S):
+                self._packer.pack()
+            return
+        with closing(caller):
+            while not stop.is_set():
+                self._step(caller)
+            stopped_at, self._trouble = time.monotonic(), "Crankwatch was stopped there"
+            while self._is_answered and (stopping_s := time.monotonic() - stopped_at) < _STOPPING_S:
+                if self._packer.lag_s(*UP) < stopping_s:
+                    break
+                self._step(caller, is_stopping=True)
+            self._greet(caller)
+
+    def _step(self, caller: Caller, *, is_stopping: bool = False) -> None:
+        self._packer.pack(at_once=is_stopping)
+        try:
+            if caller.connect():
+                self._greet(caller)
+            if caller.client and self._is_answered:
+                self._sender.send(caller.client)
+            if caller.client and self._is_greeting_due():
+                if self._awaits_answer and not self._sender.awaits_receipt:
+                    caller.complain("head office does not answer, so `crankwatch collect` may not be running")
+                self._ask_again_s *= 2 if self._awaits_answer else 1
+                self._greet(caller)
+            caller.loop(_STEP_S)
+            while caller.arrived:
+                self._take(caller, caller.arrived.pop(0))
+        except InputError as error:
+            caller.lose(error)
+            self._sender.rewind()
+            self._is_answered = False
+
+    def _standing(self) -> tuple[bool, bool]:
+        """Whether head office has our current alerts and states, and whether it lacks much else."""
+        lag_s, office = self._packer.lag_s, self._office
+        is_behind = lag_s(EVIDENCE, SUMMARIES) > 2 * office.summaries_s + _BEHIND_S
+        return lag_s(ALERTS, STATES) < office.heartbeat_s, is_behind
+
+    def _is_greeting_due(self) -> bool:
+        quiet_s = time.monotonic() - self._greeted_at
+        if self._awaits_answer or self._fetcher.next_piece():
+            is_due = quiet_s > self._ask_again_s
+        else:
+            is_due = self._standing() != self._said or (self._sender.is_overdue and quiet_s > _ASK_AGAIN_S)
+        return is_due or quiet_s > self._office.heartbeat_s
+
+    def _greet(self, caller: Caller) -> None:
+        self._greeted_at, self._awaits_answer, self._said = time.monotonic(), True, self._standing()
+        if self._greeted_at - self._checked_at >= self._office.heartbeat_s:
+            self._trouble, self._checked_at = _trouble_with(self._own_broker), self._greeted_at
+        greeting = SiteGreeting(
+            self._exchange.state.origin,
+            self._exchange.receipt(self._office.site),
+            self._fetcher.next_piece(),
+            self._office.heartbeat_s,
+            self._fetcher.offer_checksum,
+            self._sender.waiting_bytes,
+            *self._said,
+            self._trouble
+            or next((f"Its rows are refused: {why}" for why in self._sender.refusals.values()), None),
+        )
+        caller.greet(greeting)
+
+    def _take(self, caller: Caller, delivery: Delivery) -> None:
+        site, leaf = self._office.site, delivery.topic.rpartition("/")[2]
+        if delivery.retained:
+            return
+        try:
+            if leaf == GREETING:
+                return self._on_greeting(caller, decode_greeting(delivery.payload, OfficeGreeting))
+            if parcel := self._exchange.open(site, leaf, delivery.payload):
+                parcel.rows = not_stored(self._results, parcel.rows)
+                self._packer.pack_findings(parcel.rows)
+                self._exchange.accept(site, leaf, delivery.payload, parcel)
+                self._exchange.commit()
+        except InputError as error:
+            log.error("a message from head office is refused: %s", error)
+            self._exchange.reject(site, leaf, str(error))
+        if leaf != GREETING:
+            self._greet(caller)
+
+    def _on_greeting(self, caller: Caller, greeting: OfficeGreeting) -> None:
+        self._awaits_answer, self._ask_again_s = False, _ASK_AGAIN_S
+        if refusal := greeting.receipt.rejected.get(GREETING):
+            return caller.complain(f"head office refuses this site: {refusal.reason}")
+        caller.answered()
+        if greeting.origin != self._exchange.peer(self._office.site).origin:
+            self._start_over(greeting.origin)
+        self._is_answered = True
+        if greeting.wants_answer:  # it has started again
+            self._sender.retry_refused()
+        self._sender.settle(greeting.receipt)
+        if self._fetcher.take(greeting) or greeting.wants_answer:
+            self._greet(caller)
+
+    def _start_over(self, origin: int) -> None:
+        """Head office is new to us, or was restored from a backup. It keeps only the rows that it lacks."""
+        log.info("sending head office all that this folder holds")
+        self._exchange.peer(self._office.site).origin = None
+        self._exchange.commit()
+        self._sender.clear()
+        self._exchange.outgoing.start_over()
+        self._exchange.peer(self._office.site).origin = origin
+        self._exchange.commit()
+        self._packer = Packer(self._exchange, self._results, self._office.site, self._office.summaries_s)
+
+
+def _trouble_with(own_broker: Broker) -> str | None:
+    """While a site's own broker is away its engines keep their states, and nothing watches them."""
+    try:
+        connect(own_broker).disconnect()
+    except BrokerError:
+        return "It can't reach its own broker"
+    return None
