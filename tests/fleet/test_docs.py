@@ -18,6 +18,7 @@ from crankwatch.schemas.config.fleet_file import Engine, Fleet
 from crankwatch.schemas.signals import Frame
 from crankwatch.schemas.tables import TABLES
 from crankwatch.schemas.tables.signal import RejectRow
+from crankwatch.schemas.tables.sites import LinkRow
 from crankwatch.storage.parquet import append, create_tables
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -75,6 +76,7 @@ def test_the_storage_examples_are_fleet_files():
 def test_the_api_is_as_described(busy):
     busy.run("fine", range(60, 120), channel="block", rms=lambda minute: 1 if minute < 90 else 100)
     busy.rows.append(RejectRow("topic", busy.us(0), "reason"))
+    busy.rows.append(LinkRow("elsewhere", busy.us(0), "connected", None, 0, None))
     busy.commit()
     described = dict(re.findall(r"^\| `/api/([\w-]+)` \| (.*)", API, re.MULTILINE))
     assert described.keys() == QUESTIONS.keys()
