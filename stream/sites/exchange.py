@@ -132,7 +132,7 @@ class Exchange:
     def commit(self) -> None:
         parcels = [file.relative_to(self._results).as_posix() for _, _, file in self._parcels]
         self.state.packed = self._packed
-        self._store.commit_files(parquet.stage(self.rows, self._store.staging) + parcels)
+        self._store.commit_files(parquet.stage(self.rows, self._store.staging) + parcels, changed=())
         self._store.publish()
         self.outgoing.remove(self._packed)
         for sender, lane, file in self._parcels:
