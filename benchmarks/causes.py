@@ -1,6 +1,6 @@
 """How often the pipeline names the right cylinder and part, with default settings and no model.
 
-    python -m benchmarks.causes [faults] [gensets] [weak] [healthy] [real]
+    python -m benchmarks.causes [faults] [gensets] [weak] [first_day] [slow] [healthy] [real]
 
 All but `real` are simulated. The real recordings are read from the folder that CRANKWATCH_DATA names.
 """
@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
-from crankwatch.lab.simulator.conditions import Condition
+from crankwatch.lab.simulator.conditions import HEALTHY, Condition
 from crankwatch.lab.simulator.designs import DIESEL, GENSETS, PETROL, V12, V16
 from crankwatch.lab.simulator.engine import SimulatedEngine
 from crankwatch.schemas.signals import SECOND
@@ -24,7 +24,7 @@ from tests.support.causes import Watched, changed_impacts, halves
 from tests.support.cranks import single_cylinder_cycles
 
 FIRST_SEED = 80_000  # none of these engines was used in development
-ENGINES, RPM_ENGINES, GENSET_ENGINES, HEALTHY_ENGINES = 12, 6, 48, 6
+ENGINES, RPM_ENGINES, GENSET_ENGINES, FIRST_DAY_ENGINES, HEALTHY_ENGINES = 12, 6, 48, 24, 6
 PARTS = {
     "valve": {"intake_valve", "exhaust_valve", "valve"},
     "fuel": {"combustion"},
@@ -120,6 +120,47 @@ def weak():
         print(f"| {' | '.join(row)} |", flush=True)
 
 
+def first_day():
+    """Five bursts from each engine, with any of its sensors, at any speed and load, cold or warm."""
+    print("Simulated. Right / with a wrong cylinder only\n| Valve | Clearance | Engines | Found |")
+    for valve, mm in [("both", 0), *product(("intake", "exhaust"), (-0.15, 0.2, 0.4))]:
+        counts, engines = Counter(), FIRST_DAY_ENGINES * (1 if mm else 10)
+        for n in range(engines):
+            seed, cylinder = FIRST_SEED + 4000 + n, n % 6 + 1
+            rng, design = np.random.default_rng(seed), DIESEL if mm or n % 2 else (PETROL, V12, V16)[n % 3]
+            sensors, fault = [rng.choice(list(design.sensors))], HEALTHY
+            if mm:
+                fault = Condition(cylinder=cylinder, clearance_mm=mm, valves=valve)
+            watched = Watched(SimulatedEngine("e", design=design, seed=seed, sensors=sensors, cold=n % 4 < 2))
+            rpm = rng.choice(design.speeds_rpm[1:] or design.speeds_rpm)
+            watched.bursts(5, rpm=rpm, load=rng.uniform(0.1, 1), condition=fault).finish()
+            right = bool(mm) and score(watched, str(cylinder), PARTS["valve"])[0]
+            counts.update(right=int(right), wrong=int(bool(watched.alerts()) and not right))
+        print(f"| {valve} | {mm:+} mm | {engines} | {counts['right']} / {counts['wrong']} |", flush=True)
+
+
+def slow():
+    """A clearance grows over 60 bursts, from the 20th on, while the load stays or climbs from 0.3 to 1."""
+    print("Simulated. Right / wrong and certain (median clearance at the alert)")
+    print("| Valve | Grows to | Steady load | Climbing load |")
+    for valve, mm in ("intake", 0.1), ("intake", -0.1), ("exhaust", 0.25), ("exhaust", -0.15):
+        cells = []
+        for loads in np.full(80, 0.7), np.linspace(0.3, 1, 80):
+            found_mm, wrong = [], 0
+            for n in range(ENGINES):
+                seed, cylinder = FIRST_SEED + 5000 + n, n % 6 + 1
+                watched, rpm = Watched(SimulatedEngine("e", seed=seed)), (1500, 1800)[n // 6 % 2]
+                for load, now_mm in zip(loads, mm * np.linspace(-1 / 3, 1, 80).clip(0), strict=True):
+                    fault = Condition(cylinder=cylinder, clearance_mm=now_mm, valves=valve)
+                    watched.bursts(1, rpm=rpm, load=load, condition=fault)
+                    if (scored := score(watched, str(cylinder), PARTS["valve"]))[0]:
+                        found_mm.append(now_mm)
+                        break
+                wrong += scored[2]
+            cells.append(f"{len(found_mm)} / {wrong} ({np.median(found_mm or np.nan):+.2f} mm)")
+        print(f"| {valve} | {mm:+} mm | {' | '.join(cells)} |", flush=True)
+
+
 def healthy():
     """Each engine has two runs from cold. Its load changes at random, and that of every third its speed."""
     print("Simulated\n| Signal | Engines | Running hours | `fault` alerts |")
@@ -187,6 +228,6 @@ def real():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (faults, gensets, weak, healthy, real)}
+    parts = {part.__name__: part for part in (faults, gensets, weak, first_day, slow, healthy, real)}
     for name in sys.argv[1:] or parts:
         parts[name]()

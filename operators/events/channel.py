@@ -17,13 +17,15 @@ from .lines import line_finding, strongest_line
 from .look import Look
 from .measuring import MOST_ERROR_DEG, VALVES, Events, Gate, measure
 from .timing_causes import cylinder_timing, engine_timing, follows_warmth, without_moved_valves
-from .valve_causes import impact_finding, uneven_valves, valve_findings
+from .uneven_valves import uneven_valves
+from .valve_causes import impact_finding, valve_findings
 
 VALVE_BY_LOAD_DEG, OTHER_BY_LOAD_DEG = 0.4, 1.0  # how far the range of load may move an event
 DB_PER_DEG = 2
 BY_WARMING = 3  # a warm-up moves combustion so many times further than the baseline expects of a measure
 MOST_ODD_LOOKS = 4
 MOST_UNTIMED, UNTIMED_LOOKS = 0.25, 50
+FIRST_LOOKS, COMPARE_EVERY = 20, 10  # valves are compared with each other at first, and then now and then
 SAME_RATE = 0.02
 
 
@@ -78,7 +80,9 @@ class ChannelEvents(State):
             lasting = self._smooth(changes)
             if self.odd_looks or persistence.counts:
                 findings = _changed(lasting, engine_type, familiar=doubt < FAMILIAR and at.load is not None)
-        findings = findings or uneven_valves(changes, engine_type)
+        learned = self.baseline.count
+        if not findings and (learned < FIRST_LOOKS or learned % COMPARE_EVERY == 0 or persistence.counts):
+            findings = uneven_valves(aligned, self.gates, engine_type)
         per_cycle, line_db = strongest_line(envelopes, late)
         if not ready:
             self.first_line_db = max(self.first_line_db, line_db)

@@ -16,7 +16,6 @@ LEAST_DEG = 0.7  # about 0.03 mm of clearance
 LEAST_MIXED_DEG = 1.5  # where the impact may not be a valve's alone
 MOST_MIXED_ERROR_DEG = 0.4  # a gate that scatters more holds two impacts of about the same strength
 LEAST_UNNAMED_DEG = 2.3  # where it may be any impact
-LEAST_UNEVEN_DEG = 2.5
 DB_PER_DEG = 0.25  # the least change of strength that goes with a valve's change of timing
 NEIGHBOURS = 4
 BURNING_DEG = (-20, 60)  # around top dead centre, where combustion and piston slap are heard
@@ -37,7 +36,7 @@ def valve_findings(changes: Changes, engine_type: EngineType, *, mixed: bool) ->
     `mixed` says that combustion is as it was, so that gates in which it is heard count too.
     """
     moved, findings = _moved(changes, engine_type, *VALVES), []
-    seatings = [seating for seating in moved if mixed or not _burning(seating.gate, engine_type)]
+    seatings = [seating for seating in moved if mixed or not burning_in(seating.gate, engine_type)]
     while seatings:
         scores: dict[int, float] = {}
         for seating in seatings:
@@ -53,7 +52,7 @@ def valve_findings(changes: Changes, engine_type: EngineType, *, mixed: bool) ->
 def moved_pairs(changes: Changes, engine_type: EngineType) -> list[Gate]:
     """The valves of each cylinder in which both have moved the same way."""
     moved = _moved(changes, engine_type, *VALVES)
-    ways = [(seating.gate.cylinder, _clearance(seating.angle_deg)) for seating in moved]
+    ways = [(seating.gate.cylinder, clearance_of(seating.angle_deg)) for seating in moved]
     return [seating.gate for seating, way in zip(moved, ways, strict=True) if ways.count(way) > 1]
 
 
@@ -70,31 +69,6 @@ def impact_finding(changes: Changes, engine_type: EngineType) -> Finding | None:
         cause(None, "combustion", evidence, "some_cylinder"),
     ]
     return finding("changed impact", f"{evidence}, as from a valve whose clearance has changed", causes)
-
-
-def uneven_valves(changes: Changes, engine_type: EngineType) -> list[Finding]:
-    """A valve that closes at another angle than the other cylinders' do. This needs no baseline."""
-    findings = []
-    for event in VALVES:
-        clear = [
-            index
-            for index, gate in enumerate(changes.gates)
-            if gate.event == event and changes.events.repeats[index] and not _burning(gate, engine_type)
-        ]
-        if len(clear) < 4:
-            continue
-        offsets = changes.events.angle_deg[clear] - np.median(changes.events.angle_deg[clear])
-        worst = int(np.abs(offsets).argmax())
-        spread = np.hypot(np.delete(offsets, worst).std(ddof=1), changes.events.angle_error[clear[worst]])
-        if abs(offset := offsets[worst]) > max(LEAST_UNEVEN_DEG, 4.5 * spread):
-            name = engine_type.cylinder_names[changes.gates[clear[worst]].cylinder or 0]
-            when = "earlier" if offset < 0 else "later"
-            evidence = f"The {_words(event)} closes {abs(offset):.1f}° {when} than the other cylinders'"
-            causes = [cause(name, event, evidence, _clearance(offset))]
-            message = f"Cylinder {name} may have a {_clearance(offset)} valve clearance. {evidence}"
-            # The way from that valve to the sensor may differ too.
-            findings.append(finding(f"cylinder {name} valves", message, causes, certain=False))
-    return findings
 
 
 def heard_in(gate: Gate, cylinder: int, engine_type: EngineType, span_deg: tuple[float, float]) -> bool:
@@ -117,7 +91,7 @@ def _moved(changes: Changes, engine_type: EngineType, *events: str) -> list[_Sea
         near = usable[np.argsort(distances)[1 : NEIGHBOURS + 1]]
         angle_deg = float(changes.angle_deg[index] - np.median(changes.angle_deg[near]))
         strength_db = float(changes.strength_db[index] - np.median(changes.strength_db[usable]))
-        mixed = gate.cylinder is None or _burning(gate, engine_type)
+        mixed = gate.cylinder is None or burning_in(gate, engine_type)
         if mixed and changes.angle_error[index] > MOST_MIXED_ERROR_DEG:
             continue
         least = LEAST_UNNAMED_DEG if gate.cylinder is None else LEAST_MIXED_DEG if mixed else LEAST_DEG
@@ -131,14 +105,14 @@ def _moved(changes: Changes, engine_type: EngineType, *events: str) -> list[_Sea
 def _finding(seatings: list[_Seating], gates: list[Gate], engine_type: EngineType) -> Finding:
     """For one cylinder. Where only one of its valves moved, whatever coincides with that fits too."""
     names, first = engine_type.cylinder_names, max(seatings, key=lambda seating: seating.score)
-    name, clearance, causes = names[first.gate.cylinder or 0], _clearance(first.angle_deg), []
+    name, clearance, causes = names[first.gate.cylinder or 0], clearance_of(first.angle_deg), []
     for gate, angle_deg, strength_db, _ in seatings:
-        evidence = f"The {_words(gate.event)} closes {describe(angle_deg, strength_db)} than before"
-        causes.append(cause(name, gate.event, evidence, _clearance(angle_deg)))
+        evidence = f"The {in_words(gate.event)} closes {describe(angle_deg, strength_db)} than before"
+        causes.append(cause(name, gate.event, evidence, clearance_of(angle_deg)))
     message = ". ".join(one.evidence for one in causes)
     rivals = _rivals(first, gates, engine_type) if len(seatings) == 1 else []
     if rivals:
-        others = " or ".join(f"cylinder {rival.cylinder}'s {_words(rival.part)}" for rival in rivals)
+        others = " or ".join(f"cylinder {rival.cylinder}'s {in_words(rival.part)}" for rival in rivals)
         message += f", unless it is {others}, at the same angle"
     message = f"Cylinder {name} {'may have' if rivals else 'has'} a {clearance} valve clearance. {message}"
     return finding(f"cylinder {name} valves", message, causes + rivals, certain=not rivals)
@@ -147,15 +121,15 @@ def _finding(seatings: list[_Seating], gates: list[Gate], engine_type: EngineTyp
 def _rivals(seating: _Seating, gates: list[Gate], engine_type: EngineType) -> list[Cause]:
     names, own = engine_type.cylinder_names, seating.gate
     evidence = f"An impact at its angle comes {describe(seating.angle_deg, seating.strength_db)} than before"
-    rivals = [cause(names[other], "combustion", evidence, "knock") for other in _burning(own, engine_type)]
+    rivals = [cause(names[other], "combustion", evidence, "knock") for other in burning_in(own, engine_type)]
     for gate in gates:
         together = abs(apart(gate.angle_deg, own.angle_deg, engine_type.cycle_deg)) < TOGETHER_DEG
         if together and gate.event in VALVES and gate.cylinder not in (None, own.cylinder):
-            rivals.append(cause(names[gate.cylinder], gate.event, evidence, _clearance(seating.angle_deg)))
+            rivals.append(cause(names[gate.cylinder], gate.event, evidence, clearance_of(seating.angle_deg)))
     return rivals
 
 
-def _burning(gate: Gate, engine_type: EngineType) -> list[int]:
+def burning_in(gate: Gate, engine_type: EngineType) -> list[int]:
     """The cylinders whose combustion is heard in a valve's gate."""
     after_deg = (
         (gate.angle_deg - tdc - BURNING_DEG[0]) % engine_type.cycle_deg for tdc in engine_type.firing_deg
@@ -163,9 +137,9 @@ def _burning(gate: Gate, engine_type: EngineType) -> list[int]:
     return [cylinder for cylinder, after in enumerate(after_deg) if after < BURNING_DEG[1] - BURNING_DEG[0]]
 
 
-def _clearance(angle_deg: float) -> str:
+def clearance_of(angle_deg: float) -> str:
     return "wide" if angle_deg < 0 else "tight"
 
 
-def _words(part: str) -> str:
+def in_words(part: str) -> str:
     return part.replace("_", " ")

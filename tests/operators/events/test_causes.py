@@ -92,6 +92,7 @@ def test_a_reset_starts_a_new_baseline():
     ("design", "condition", "cause"),
     [
         (DIESEL, {"cylinder": 3, "clearance_mm": -0.15}, ("3", "intake_valve")),
+        (DIESEL, {"cylinder": 2, "clearance_mm": 0.4, "valves": "exhaust"}, ("2", "exhaust_valve")),
         (DIESEL, {"cylinder": 2, "fuel_supply": 0.65}, ("2", "combustion")),
         (V16, {"cylinder": 14, "misfire_rate": 1}, ("B6", "combustion")),
     ],
@@ -102,6 +103,12 @@ def test_a_fault_that_was_there_from_the_first_day(design, condition, cause):
     )
     assert cause in {found[:2] for found in watched.causes()}
     assert {found[:2] for found in watched.causes() if found[2]} <= {cause}
+
+
+def test_a_delay_on_the_way_to_the_sensor_is_no_first_day_fault():
+    """In its own mode, cylinder 6's intake valve reaches this sensor about 3° later than the others do."""
+    watched = Watched(SimulatedEngine("e", seed=35, sensors=["3H"]))
+    assert not watched.bursts(4, rpm=2300, load=0.6).finish().alerts()
 
 
 def test_a_crank_at_resonance_makes_no_wrong_cylinder_certain():
