@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from ...schemas.config.monitoring import AlertSettings
 from ...schemas.packing import State
 from ...schemas.signals import Array
-from .deviation import SLOW, SUDDEN, Deviation
+from .deviation import SUDDEN, Deviation
 from .margins import DOUBTS, scatters, thresholds
 from .measures.catalog import (
     BANDS,
