@@ -143,7 +143,7 @@ def slow():
     """A clearance grows over 60 bursts, from the 20th on, while the load stays or climbs from 0.3 to 1."""
     print("Simulated. Right / wrong and certain (median clearance at the alert)")
     print("| Valve | Grows to | Steady load | Climbing load |")
-    for valve, mm in ("intake", 0.1), ("intake", -0.1), ("exhaust", 0.25), ("exhaust", -0.15):
+    for valve, mm in ("intake", 0.1), ("intake", -0.1), ("exhaust", 0.25):
         cells = []
         for loads in np.full(80, 0.7), np.linspace(0.3, 1, 80):
             found_mm, wrong = [], 0

@@ -19,6 +19,7 @@ from .measuring import MOST_ERROR_DEG, VALVES, Events, Gate, measure
 from .timing_causes import cylinder_timing, engine_timing, follows_warmth, without_moved_valves
 from .uneven_valves import uneven_valves
 from .valve_causes import impact_finding, valve_findings
+from .valve_wear import taken_for_load
 
 VALVE_BY_LOAD_DEG, OTHER_BY_LOAD_DEG = 0.4, 1.0  # how far the range of load may move an event
 DB_PER_DEG = 2
@@ -70,7 +71,7 @@ class ChannelEvents(State):
         late = None if self.template is None else lags(envelopes, self.template)
         aligned = envelopes if late is None else shift(envelopes, late)
         events = measure(aligned, self.gates, engine_type.cycle_deg)
-        changes, doubt = self._compare(events, at)
+        changes, doubt = self._compare(events, at, engine_type)
         if uneven or (at.load is None and self.baseline.load is not None):
             self.recent, self.odd_looks = [], 0
             return changes, persistence.update([], look.end_us, can_clear=False)
@@ -93,12 +94,13 @@ class ChannelEvents(State):
             self._learn(events, at, doubt)
         return changes, updates
 
-    def _compare(self, events: Events, at: Conditions) -> tuple[Changes, float]:
+    def _compare(self, events: Events, at: Conditions, engine_type: EngineType) -> tuple[Changes, float]:
         """The changes, and the baseline's doubt at these conditions."""
         is_valve = np.array([gate.event in VALVES for gate in self.gates])
         by_load = np.where(is_valve, VALVE_BY_LOAD_DEG, OTHER_BY_LOAD_DEG)
         scales = np.concatenate([by_load, DB_PER_DEG * by_load])
         change, doubt = compare(self.baseline, at, _values(events), scales)
+        change += taken_for_load(self.baseline, at, self.gates, engine_type)
         scatter_deg = np.maximum(self.baseline.scatter[: len(self.gates)], events.angle_error)
         error_deg = np.where(self.untimed > MOST_UNTIMED, 99.0, np.hypot(scatter_deg, doubt * by_load))
         return Changes(self.gates, events, error_deg, *change.reshape(2, -1)), doubt

@@ -111,6 +111,15 @@ def test_a_delay_on_the_way_to_the_sensor_is_no_first_day_fault():
     assert not watched.bursts(4, rpm=2300, load=0.6).finish().alerts()
 
 
+def test_a_valve_that_wears_while_the_load_climbs():
+    watched = Watched(SimulatedEngine("e", seed=5))
+    for load, mm in zip(np.linspace(0.3, 1, 50), np.linspace(-0.02, 0.11, 50).clip(0), strict=True):
+        watched.bursts(
+            1, rpm=1500, load=load, condition=Condition(cylinder=2, clearance_mm=mm, valves="intake")
+        )
+    assert watched.causes() == {("2", "intake_valve", True)}
+
+
 def test_a_crank_at_resonance_makes_no_wrong_cylinder_certain():
     watched, duty = (
         Watched(SimulatedEngine("e", design=V16, seed=81_840, sensors=[])),
