@@ -176,27 +176,28 @@ def _slow_wear():
             ]
 
 
+def ranges(streams):
+    """Counts warnings, those with a range of hours, and how the ranges turned out."""
+    counts, widths = Counter(), []
+    for frames in streams:
+        alerts, times_us = real_faults.alerts_of(frames), np.unique([frame.t_us for frame in frames])
+        hours = np.cumsum(np.diff(times_us, prepend=times_us[0]).clip(max=HOUR * SECOND)) / SECOND / HOUR
+        for one in (one for one in alerts if one.severity == "warning" and one.event != "cleared"):
+            counts["warnings"] += 1
+            if found := re.search(r"critical in ([\d.]+) to ([\d.]+)", one.message):
+                later = [a.time for a in alerts if a.severity == "critical" and a.time > one.time]
+                took = np.diff(np.interp([one.time, later[0]], times_us, hours))[0] if later else np.inf
+                soonest, latest = map(float, found.groups())
+                counts.update(["given", "sooner" if took < soonest else "later" if took > latest else "held"])
+                widths.append(latest / soonest)
+    width = f"{np.median(widths):.0f}" if widths else ""
+    return *(counts[key] for key in ("warnings", "given", "held", "sooner", "later")), width
+
+
 def wear():
-    row("Runs", "Warnings", "With a range", "Held", "Critical sooner", "Later or never")
-    runs = {
-        "slow-wear": _slow_wear(),
-        "runs to failure": (run[1] for run in real_faults.runs_to_failure(DATA)),
-    }
-    for name, streams in runs.items():
-        counts = Counter()
-        for frames in streams:
-            alerts, times_us = real_faults.alerts_of(frames), np.unique([frame.t_us for frame in frames])
-            hours = np.cumsum(np.diff(times_us, prepend=times_us[0]).clip(max=HOUR * SECOND)) / SECOND / HOUR
-            for one in (one for one in alerts if one.severity == "warning" and one.event != "cleared"):
-                counts["warnings"] += 1
-                if found := re.search(r"critical in ([\d.]+) to ([\d.]+)", one.message):
-                    later = [a.time for a in alerts if a.severity == "critical" and a.time > one.time]
-                    took = np.diff(np.interp([one.time, later[0]], times_us, hours))[0] if later else np.inf
-                    counts["given"] += 1
-                    counts[
-                        "sooner" if took < float(found[1]) else "later" if took > float(found[2]) else "held"
-                    ] += 1
-        row(name, *(counts[key] for key in ("warnings", "given", "held", "sooner", "later")))
+    row("Runs", "Warnings", "With a range", "Held", "Critical sooner", "Later or never", "High end over low")
+    row("slow-wear", *ranges(_slow_wear()))
+    row("runs to failure", *ranges(run[1] for run in real_faults.runs_to_failure(DATA)))
 
 
 def _healthy(mode, hours, seed):

@@ -1,6 +1,6 @@
 """How often the pipeline names the right cylinder and part, with default settings and no model.
 
-    python -m benchmarks.causes [faults] [gensets] [weak] [first_day] [slow] [healthy] [real]
+    python -m benchmarks.causes [faults] [gensets] [weak] [first_day] [slow] [healthy] [healthy_gensets] [real]
 
 All but `real` are simulated. The real recordings are read from the folder that CRANKWATCH_DATA names.
 """
@@ -24,7 +24,8 @@ from tests.support.causes import Watched, changed_impacts, halves
 from tests.support.cranks import single_cylinder_cycles
 
 FIRST_SEED = 80_000  # none of these engines was used in development
-ENGINES, RPM_ENGINES, GENSET_ENGINES, FIRST_DAY_ENGINES, HEALTHY_ENGINES = 12, 6, 48, 24, 6
+ENGINES, RPM_ENGINES, HEALTHY_ENGINES = 12, 6, 6
+GENSET_ENGINES, WEAK_ENGINES, FIRST_DAY_ENGINES = 48, 24, 24
 PARTS = {
     "valve": {"intake_valve", "exhaust_valve", "valve"},
     "fuel": {"combustion"},
@@ -98,7 +99,7 @@ def weak():
     print("| Engine | Load | 75% fuel | 50% fuel | 125% fuel | Alerts while healthy |")
     for design, sent in product(GENSETS.values(), (True, False)):
         names, counts, supplies = design.engine_type.cylinder_names, Counter(), (0.75, 0.5, 1.25)
-        for n in range(GENSET_ENGINES):
+        for n in range(WEAK_ENGINES):
             seed, cylinder = FIRST_SEED + 3000 + n, n % len(names) + 1
             rng = np.random.default_rng(seed)
             rpm, loads = rng.choice(design.speeds_rpm), rng.uniform(0.5, 1, 2).tolist()
@@ -122,7 +123,7 @@ def weak():
 
 def first_day():
     """Five bursts from each engine, with any of its sensors, at any speed and load, cold or warm."""
-    print("Simulated. Right / with a wrong cylinder only\n| Valve | Clearance | Engines | Found |")
+    print("Simulated. Right / with another alert only\n| Valve | Clearance | Engines | Found |")
     for valve, mm in [("both", 0), *product(("intake", "exhaust"), (-0.15, 0.2, 0.4))]:
         counts, engines = Counter(), FIRST_DAY_ENGINES * (1 if mm else 10)
         for n in range(engines):
@@ -200,6 +201,31 @@ def healthy():
             print(" ", alert.message)
 
 
+def healthy_gensets():
+    """The crank signal alone. Each run starts at idle, and then has new loads, with a droop of up to 4%."""
+    print("Simulated\n| Signal | Engines | Running hours | `fault` alerts |")
+    for bursts in (False, True):
+        hours, alerts = 0.0, []
+        for n in range(WEAK_ENGINES):
+            seed = FIRST_SEED + 6000 + 100 * bursts + n
+            rng, design = np.random.default_rng(seed), (V12, V16)[n % 2]
+            design, droop = replace(design, twist_hz=rng.uniform(60, 140)), rng.uniform(0, 0.04)
+            watched = Watched(
+                SimulatedEngine("e", design=design, seed=seed, sensors=[], cold=True), n % 8 < 6
+            )
+            for rpm in rng.choice(design.speeds_rpm, 2):
+                start_us = watched.engine.now_us
+                run(watched, bursts, 10, 1, rpm=700, load=0)
+                for load in rng.uniform(0, 1, 6):
+                    duty = {"rpm": rpm * (1 + droop * (0.5 - load)), "load": load}
+                    run(watched, bursts, rng.uniform(5, 40), rng.integers(1, 12), **duty)
+                hours += (watched.engine.now_us - start_us) / SECOND / 3600
+                watched.stream(6, rpm=0, load=0).engine.skip(8 * 3600)
+            alerts += [alert.message for alert in watched.alerts()]
+        row = "bursts" if bursts else "stream", WEAK_ENGINES, f"{hours:.1f}", len(alerts)
+        print("| {} | {} | {} | {} |".format(*row), *alerts, sep="\n", flush=True)
+
+
 def real():
     print("Real diesel: events that repeat in both halves, of 12, and the RMS difference of all")
     for rpm in (1500, 1800, 2300):
@@ -228,6 +254,9 @@ def real():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (faults, gensets, weak, first_day, slow, healthy, real)}
+    parts = {
+        part.__name__: part
+        for part in (faults, gensets, weak, first_day, slow, healthy, healthy_gensets, real)
+    }
     for name in sys.argv[1:] or parts:
         parts[name]()

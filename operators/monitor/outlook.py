@@ -1,5 +1,6 @@
 """How fast a measure grows, and when it will reach a given size if that goes on."""
 
+import math
 from typing import NamedTuple
 
 import msgspec
@@ -13,19 +14,34 @@ from .measures.catalog import SINGLE
 MOST_POINTS, FEWEST_POINTS = 24, 6
 BEGAN = 0.3  # a rise is counted from when it was last this share of its present size
 SURE = 4.0  # standard errors of a slope
-STEADY = 3.0  # the most that the two halves of a rise may differ in slope, for a forecast
-FASTER, SLOWER = 4.0, 2.0  # than either half's growth, that a forecast allows for. Wear tends to speed up.
+LARGEST_STEP = 0.5  # of a rise. A level that has jumped shows nothing of how it will go on.
+ERRORS = 2.0  # standard errors in a range. Points in a row are alike, so this is about a 90% bound.
+SIZE_ERROR_DB = 0.3  # the critical size moves a little with the doubt about what is normal
+DOUBLING = 0.1  # wear that runs away doubles its rate in this share of the time that it has risen for
+DB_PER_NEPER = 20 / math.log(10)
+FURTHEST = 3.0  # a forecast reaches at most this many times as far as the rise has lasted
 
 
 class Growth(NamedTuple):
     db_an_hour: float
-    halves: tuple[float, float] | None  # the slower and the faster half's rate, if the growth is steady
+    hours: float  # for which the rise has lasted
+    rates: tuple[float, float] | None  # bounds of the present rate, if the measure is still growing smoothly
+    scatter_db: float
 
     def hours_to(self, more_db: float) -> tuple[float, float] | None:
-        """The range of running hours in which the measure should grow by this much."""
-        if self.halves is None or more_db <= 0:
+        """The range of running hours in which the measure should grow by this much.
+
+        At the soonest, wear runs away from now on. At the latest, the measure gains the same amount each
+        hour, which is ever fewer decibels.
+        """
+        error_db = ERRORS * self.scatter_db + SIZE_ERROR_DB
+        # Within the error, it is the scatter that decides when, and not the trend.
+        if self.rates is None or not error_db < more_db < FURTHEST * self.hours * self.rates[0]:
             return None
-        return more_db / self.halves[1] / FASTER, more_db / self.halves[0] * SLOWER
+        straight = (more_db - error_db) / self.rates[1]
+        e_folding = DOUBLING * self.hours / math.log(2)
+        latest = DB_PER_NEPER * math.expm1((more_db + error_db) / DB_PER_NEPER) / self.rates[0]
+        return e_folding * math.log1p(straight / e_folding), latest
 
 
 class History(State):
@@ -63,8 +79,10 @@ class History(State):
         (slope, _), covariance = np.polyfit(hours, changes, 1, cov=True)
         if slope <= SURE * np.sqrt(covariance[0, 0]):
             return None
-        # Old points are few, so the halves meet at a point that both have.
-        middle = min(max(int(np.searchsorted(hours, hours[0] / 2)), 1), len(hours) - 3)
-        halves = slice(middle + 1), slice(middle, None)
-        slower, faster = sorted(np.polyfit(hours[half], changes[half], 1)[0] for half in halves)
-        return Growth(slope, (slower, faster) if 0 < faster <= STEADY * slower else None)
+        # The bend of a parabola lets the present rate differ from the mean one.
+        parabola, covariance = np.polyfit(hours, changes, 2, cov=True)
+        rate, error = parabola[1], ERRORS * np.sqrt(covariance[1, 1])
+        scatter_db = float(np.std(changes - np.polyval(parabola, hours), ddof=3))
+        rates = min(slope, rate - error / 2), max(slope, rate + error)
+        smooth = rate > error and np.diff(changes).max() < LARGEST_STEP * (changes[-1] - changes[0])
+        return Growth(slope, -hours[0], rates if smooth else None, scatter_db)
