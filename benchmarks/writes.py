@@ -1,5 +1,6 @@
 """The bytes that a worker writes to its disk, for simulated engines that stream and then fall idle."""
 
+import argparse
 import time
 
 import psutil
@@ -7,7 +8,8 @@ import psutil
 from tests.support.harness import Mosquitto, Run, scratch
 from tests.support.load import Load, Wire, model_file
 
-ENGINES, MEASURED_S = 20, 90
+ENGINES = 20
+_RUNNING_S = 5 * 3600  # in its first hours, an engine keeps more raw cycles
 
 
 def megabytes_a_day(worker, seconds, meanwhile):
@@ -18,18 +20,31 @@ def megabytes_a_day(worker, seconds, meanwhile):
     return (process.io_counters().write_bytes - before) / seconds * 86_400 / ENGINES / 1e6
 
 
+def warm_up(load, wire):
+    """Learn baselines, and start again hours later. The engines start in turn, so their rows are spread."""
+    load.start_s = time.time() - _RUNNING_S
+    load.play(wire, 240, 30)
+    load.start_s = time.time() - 300
+    for started in range(1, ENGINES + 1):
+        load.engines = started
+        load.play(wire, 3.1, 30)
+    load.play(wire, 20)
+
+
 if __name__ == "__main__":
-    folder, load = scratch(), Load(ENGINES)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--minutes", type=float, default=20, help="compaction comes every 15")
+    parser.add_argument("--teeth", action="store_true", help="send tooth times and a cam mark")
+    given = parser.parse_args()
+    folder, load = scratch(), Load(ENGINES, teeth=given.teeth)
     with (
         Mosquitto(folder, persistent=False) as broker,
         Run(broker.url, folder / "r", "--model", model_file()) as worker,
     ):
-        wire, load.start_s = Wire(broker.port), time.time() - 300
-        load.play(wire, 300, 30)  # to get past the learning of baselines
-        load.play(wire, 10)
-        streaming = megabytes_a_day(worker, MEASURED_S, lambda seconds: load.play(wire, seconds))
+        warm_up(load, wire := Wire(broker.port))
+        streaming = megabytes_a_day(worker, 60 * given.minutes, lambda seconds: load.play(wire, seconds))
         time.sleep(8)
-        idle = megabytes_a_day(worker, 20, time.sleep)
+        idle = megabytes_a_day(worker, 60, time.sleep)
     print(
-        f"For each of {ENGINES} engines: {streaming:.0f} MB a day when streaming, and {idle:.0f} when idle."
+        f"For each of {ENGINES} engines: {streaming:.0f} MB a day when streaming, and {idle:.1f} when idle."
     )

@@ -1,6 +1,7 @@
 """From the broker's deliveries to the rows of the next commit."""
 
 from collections.abc import Collection
+from functools import lru_cache, partial
 
 from ..operators.pipeline import Pipeline
 from ..schemas.mapping.decoder import Decoded, Decoder
@@ -32,6 +33,7 @@ class Intake:
         self._decoder, self._rejects = Decoder(shard.fleet, checkpoint.siblings), Rejects()
         self._redeliveries, self._ahead = Redeliveries(checkpoint.deliveries), RowsAhead(checkpoint.ahead)
         self._unsaved = Unsaved()
+        self._engine_of = lru_cache(2**16)(partial(engine_of, fleet=shard.fleet))
         self.losses = Losses()
         self._refused = RefusedSensors(pipeline.engines)
         self._rebirths_us: dict[str, int] = {}  # when each Sparkplug node was last asked
@@ -63,13 +65,12 @@ class Intake:
             decoded = self._decoder.decode(delivery.topic, delivery.payload, delivery.arrival_us)
             if decoded.refusals:
                 self._refuse(decoded, delivery, is_new=is_new)
+            if is_mapped or delivery.retained or not delivery.packet_id:
+                unsaved.due |= self._due_after(delivery, decoded)
             for message in decoded.messages:
                 if not self._shard.owns(message.engine):
                     continue
                 self._replies.note(message.engine, delivery)
-                # A mapped payload may depend on its arrival and on others, so it is decoded only once.
-                if is_mapped or delivery.retained or not delivery.packet_id:
-                    unsaved.due.add(message.engine)
                 if not delivery.retained:
                     lags_us.append(delivery.arrival_us - message.t_us)
                     if not delivery.packet_id:
@@ -98,6 +99,14 @@ class Intake:
     def alert_on_refused(self, now_us: int) -> None:
         self._tell(self._refused.due(now_us))
 
+    def _due_after(self, delivery: Delivery, decoded: Decoded) -> set[str]:
+        """Its engines, unless it can be left to the broker. For that, its topic must name the only one."""
+        named = self._engine_of(delivery.topic)
+        engines = {named or "", *(message.engine for message in decoded.messages)}
+        if decoded.repeatable and delivery.packet_id and not delivery.retained and engines == {named}:
+            return set()
+        return {engine for engine in engines if engine and self._shard.owns(engine)}
+
     def _tell(self, problems: list[SensorProblem]) -> None:
         for problem in problems:
             self._pipeline.push_problem(problem)
@@ -106,7 +115,7 @@ class Intake:
 
     def _refuse(self, decoded: Decoded, delivery: Delivery, *, is_new: bool) -> None:
         for refusal in decoded.refusals:
-            engine = refusal.source.engine if refusal.source else engine_of(delivery.topic, self._shard.fleet)
+            engine = refusal.source.engine if refusal.source else self._engine_of(delivery.topic)
             if refusal.source and self._shard.owns(engine):
                 self._replies.note(refusal.source.engine, delivery)
             if is_new and self._shard.owns(engine):
@@ -120,9 +129,10 @@ class Intake:
 
     def _reject(self, row: RejectRow) -> None:
         self._rejects.add(row)
-        if row.topic.startswith("crankwatch/") and (engine := engine_of(row.topic, self._shard.fleet)):
-            self._replies.note_reject(engine, row)
+        if engine := self._engine_of(row.topic):
             self._unsaved.due.add(engine)
+            if row.topic.startswith("crankwatch/"):
+                self._replies.note_reject(engine, row)
 
     def keep(self, rows: list[Row]) -> None:
         for row in rows:
@@ -151,9 +161,7 @@ class Intake:
     def save(self, checkpoint: Checkpoint, held: Collection[str]) -> None:
         """Note what the next commit leaves to the broker: the messages of the `held` engines."""
         checkpoint.ahead = self._ahead.save(held)
-        checkpoint.deliveries = self._redeliveries.save(
-            lambda topic: topic.startswith("crankwatch/") and engine_of(topic, self._shard.fleet) in held
-        )
+        checkpoint.deliveries = self._redeliveries.save(lambda topic: self._engine_of(topic) in held)
 
     def committed(self, held: Collection[str]) -> None:
         self._rows, self.messages = [], 0

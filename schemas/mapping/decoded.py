@@ -18,6 +18,7 @@ class Decoded(msgspec.Struct):
     messages: list[Message] = []
     refusals: list[Refusal] = []
     missed_birth: bool = False  # its Sparkplug node should be asked for its birth messages
+    repeatable: bool = True  # it depends on neither its time of arrival nor other payloads
 
     def accept(self, message: Message) -> None:
         """Add a message, without its bad readings."""

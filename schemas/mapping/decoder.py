@@ -39,7 +39,10 @@ class Decoder:
         if not self._mappings or topic.startswith("crankwatch/"):
             decoded = _decode_ours(topic, payload)
         else:
+            uses = self._memory.uses
             decoded = self._decode_mapped(topic, payload, arrival_us)
+            is_dated = bool(decoded.messages) and all(one.t_us != arrival_us for one in decoded.messages)
+            decoded.repeatable = is_dated and self._memory.uses == uses
         if self._watched:
             decoded.messages = [one for one in decoded.messages if self._is_watched(one)]
             decoded.refusals = [one for one in decoded.refusals if self._is_watched(one.source)]

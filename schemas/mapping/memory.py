@@ -20,11 +20,14 @@ class Memory:
 
     def __init__(self, entries: dict[str, bytes]) -> None:
         self.entries = entries
+        self.uses = 0
 
     def get(self, key: str) -> bytes | None:
+        self.uses += 1
         return self.entries.get(key)
 
     def put(self, key: str, data: bytes) -> None:
+        self.uses += 1
         if key not in self.entries and len(self.entries) >= _MAX_ENTRIES:
             raise InputError(f"over the limit of {_MAX_ENTRIES:,} sibling topics, devices and sensors")
         if len(data) > _MAX_ENTRY_BYTES:
@@ -32,8 +35,8 @@ class Memory:
         self.entries[key] = data
 
     def load(self, key: str, kind: type[T]) -> T | None:
-        key = f"#{key}"
-        return msgspec.msgpack.decode(self.entries[key], type=kind) if key in self.entries else None
+        data = self.get(f"#{key}")
+        return None if data is None else msgspec.msgpack.decode(data, type=kind)
 
     def save(self, key: str, state: object) -> None:
         self.put(f"#{key}", msgspec.msgpack.encode(state))

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from crankwatch.lab.simulator.engine import SimulatedEngine
 from crankwatch.operators.pipeline import Pipeline
 from crankwatch.schemas.broker import Broker
-from crankwatch.schemas.config.fleet_file import Fleet
+from crankwatch.schemas.config.fleet_file import Fleet, load_fleet
 from crankwatch.schemas.messages import decode, encode, make_context
 from crankwatch.schemas.packing import pack, unpack
 from crankwatch.schemas.tables.signal import ContextRow
@@ -40,7 +40,7 @@ def long_holds(monkeypatch):
 
 
 @contextmanager
-def killed_at_the_end(url, results):
+def killed_at_the_end(url, results, fleet=None):
     """Gives a function that sends messages and waits for their commit, and one that reads the checkpoint."""
 
     def kill(**_):
@@ -54,7 +54,7 @@ def killed_at_the_end(url, results):
     def taken():
         return worker.metrics.registry.get_sample_value("crankwatch_messages_total")
 
-    with pytest.raises(Killed), working(url, results) as worker:
+    with pytest.raises(Killed), working(url, results, fleet=fleet) as worker:
         until(lambda: worker._inbox.drained and not worker._intake.messages)
         yield deliver, worker._shard
         worker._step = kill
@@ -112,6 +112,28 @@ def test_signal_that_the_broker_loses_too_keeps_its_rows_and_is_no_gap(mosquitto
     assert (start.timestamp() - T0, end.timestamp() - T0) == pytest.approx((5.9, 7))
 
 
+def test_a_mapped_payload_is_left_to_the_broker_only_if_it_would_give_the_same_again(mosquitto, tmp_path):
+    def readings(step):
+        payload = f'{{"t": {T0 + 10 * step}, "kw": {step}}}'
+        return [(f"{kind}/{kind}", payload) for kind in ("dated", "undated")]
+
+    (file := tmp_path / "fleet.toml").write_text(
+        """mappings = [
+            { topic = "dated/{engine}", fields = { t = "t", kw = "kw" } },
+            { topic = "undated/{engine}", fields = { kw = "kw" } },
+        ]"""
+    )
+    fleet, results = load_fleet(file), tmp_path / "results"
+    with killed_at_the_end(mosquitto.url, results, fleet) as (deliver, shard):
+        deliver(readings(0))
+        deliver(readings(1))
+        assert saved(shard).ahead.keys() == {"dated"}
+    with working(mosquitto.url, results, fleet=fleet):
+        send(mosquitto.url, readings(2))
+        until(lambda: 2.0 in table(results, "context").filter(engine="dated")["value"])
+    assert sorted(table(results, "context").filter(engine="dated")["value"]) == [0, 1, 2]
+
+
 def test_a_receipt_names_a_message_only_once_its_state_is_saved(mosquitto, tmp_path, monkeypatch):
     receipts = []
     listener = connect(Broker(mosquitto.url), lambda one: receipts.append(one.payload))
@@ -126,19 +148,20 @@ def test_a_receipt_names_a_message_only_once_its_state_is_saved(mosquitto, tmp_p
         assert not saved(shard).ahead
 
 
-def test_a_publisher_whose_broker_restarts_resends_nothing_that_the_worker_has(mosquitto, tmp_path):
+def test_a_publisher_whose_broker_was_killed_resends_nothing_that_the_worker_has(mosquitto, tmp_path):
     with working(mosquitto.url, tmp_path):
         publisher = Publisher(mosquitto.url)
-        for frame in frames(range(400)):
+        for frame in frames(range(1200)):
             publisher.send(replace(frame, index=None))  # so many repeats of these would be rejected
-            if frame.index == 34_000:
-                until(lambda: count(tmp_path, "windows") == 35)
-        until(lambda: count(tmp_path, "windows") == 400)
+            if frame.index == 799_000:
+                until(lambda: count(tmp_path, "windows") == 800)
+        until(lambda: count(tmp_path, "windows") == 1200)
         assert publisher._spool
-        mosquitto.stop()
+        mosquitto.stop(9)
+        (mosquitto.config.parent / "mosquitto.db").unlink(missing_ok=True)
         mosquitto.start()
         publisher.close()
-    assert (count(tmp_path, "windows"), count(tmp_path, "rejects")) == (400, 0)
+    assert (count(tmp_path, "windows"), count(tmp_path, "rejects")) == (1200, 0)
 
 
 @given(
