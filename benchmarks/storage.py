@@ -1,52 +1,41 @@
-"""Bytes an engine-day, and what compaction costs: python -m benchmarks.storage"""
+"""Bytes an engine-day, and what compaction costs: python -m benchmarks.storage [--against CHECKOUT]"""
 
-import tempfile
+import argparse
+import os
+import subprocess
+import sys
 import time
 from pathlib import Path
 
-import msgspec
 import numpy as np
 import polars as pl
 
-from crankwatch.common.progress import silent
-from crankwatch.lab.demo import train_model
-from crankwatch.lab.simulator.engine import SimulatedEngine
-from crankwatch.operators.pipeline import Pipeline
-from crankwatch.schemas.config.fleet_file import Engine, Fleet, TypeSettings
 from crankwatch.schemas.config.storage import Storage
 from crankwatch.storage.compaction.compactor import Compactor
-from crankwatch.storage.parquet import append, create_tables
+from crankwatch.storage.parquet import create_tables
+from tests.support.harness import scratch
 from tests.support.made_up_fleet import DAY, MINUTE, SECOND, commit
 
-DAILY = ("windows", "cycles", "features", "waveforms", "events", "minutes", "broadband", "measures")
+
+def megabytes_a_day(speed, checkout=None):
+    """By table."""
+    results, script = scratch(), Path(__file__).with_name("storage_day.py")
+    path = {"PYTHONPATH": str(checkout.resolve().parent)} if checkout else {}
+    subprocess.run([sys.executable, "-P", script, results, speed], env=os.environ | path, check=True)
+    tables = (folder for folder in results.iterdir() if not folder.name.startswith("."))
+    return {one.name: 24e-6 * sum(file.stat().st_size for file in one.glob("*/*")) for one in tables}
 
 
-def compact(results):
-    Compactor(results, Storage()).tidy(time.time_ns() + 1000 * DAY)
-
-
-def bytes_per_day(results):
-    """One hour of a simulated diesel at 1500 rpm, long after the denser samples of its first hours."""
-    engine = SimulatedEngine("genset")
-    kind = TypeSettings(**msgspec.structs.asdict(engine.engine_type))
-    pipeline = Pipeline(
-        Fleet(types={"diesel": kind}, engines={"genset": Engine("diesel")}), train_model(silent)
-    )
-
-    def minute():
-        for message in engine.run(60, rpm=1500, load=0.8):
-            pipeline.push(message)
-        return pipeline.process()
-
-    minute()
-    engine.skip(5 * 3600)
-    minute()
-    for _ in range(60):
-        append(results, minute())
-    compact(results)
-    sizes = {table: 24 * sum(file.stat().st_size for file in results.glob(f"{table}/*/*")) for table in DAILY}
-    for table, size in (sizes | {"all": sum(sizes.values())}).items():
-        print(f"{table:10} {size / 1e6:6.2f} MB an engine-day")
+def bytes_per_day(other):
+    for speed in ("rpm", "cam"):
+        versions = [megabytes_a_day(speed), *([megabytes_a_day(speed, other)] if other else [])]
+        print(
+            f"MB a day for a simulated engine that sends {speed}"
+            + (f", here and in {other}" if other else "")
+        )
+        for table in sorted(set().union(*versions)):
+            print(f"  {table:10}", *(f"{sizes.get(table, 0):6.2f}" for sizes in versions))
+        print(f"  {'all':10}", *(f"{sum(sizes.values()):6.2f}" for sizes in versions))
 
 
 def compaction_cost(results):
@@ -57,11 +46,13 @@ def compaction_cost(results):
         commit(results, names, start_us, 9 * DAY, rng)
     windows = pl.scan_parquet(results / "windows").select(pl.len()).collect().item()
     started = time.process_time()
-    compact(results)
+    Compactor(results, Storage()).tidy(time.time_ns() + 1000 * DAY)
     print(f"compaction takes {(time.process_time() - started) / windows * 1e6:.2f} µs of CPU a window")
 
 
 if __name__ == "__main__":
-    for measure in (compaction_cost, bytes_per_day):
-        with tempfile.TemporaryDirectory() as folder:
-            measure(Path(folder))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--against", type=Path, help="another version's source, in a folder named crankwatch")
+    other = parser.parse_args().against
+    compaction_cost(scratch())
+    bytes_per_day(other)

@@ -5,10 +5,9 @@ Each window becomes a row at once, so a checkpoint holds no signal for this.
 
 import zlib
 
-import numpy as np
-
 from ..schemas.packing import State
-from ..schemas.signals import SECOND, Samples, Window
+from ..schemas.signals import SECOND, Window
+from ..schemas.tables.precision import rounded
 from ..schemas.tables.records import RecordRow
 
 EVERY_US = 6 * 3600 * SECOND
@@ -16,12 +15,7 @@ LENGTH_US = 2 * SECOND
 _ALERT_HEALTH, _LOW_HEALTH = 0.5, 0.25
 _TRIES = 2  # a record that begins at the end of a burst is short, so the next burst gets another try
 _REMEMBERED = 16  # enough for live signal and a backlog that arrive in turns
-_DROPPED_BITS = 12  # of a sample's 23, which halves its size on disk
-
-
-def _rounded(samples: Samples) -> Samples:
-    bits = samples.view(np.uint32) + np.uint32(1 << _DROPPED_BITS - 1)
-    return np.where(np.isfinite(samples), (bits >> _DROPPED_BITS << _DROPPED_BITS).view(np.float32), samples)
+_BITS = 11  # of a sample's 23, which halves its size on disk
 
 
 class Recorder(State):
@@ -51,4 +45,4 @@ class Recorder(State):
         if self.next_us - record_us >= LENGTH_US:
             self.record_us = None
         about = start_us, record_us, "alert" if self.is_alert else "routine", w.rate_hz, w.rpm, w.load, w.cut
-        return RecordRow(w.engine, w.channel, *about, _rounded(w.samples))
+        return RecordRow(w.engine, w.channel, *about, rounded(w.samples, _BITS))

@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 from ..common.errors import InputError
 from ..common.files import sync_folder
 from ..schemas.tables import TABLES, Row, to_arrow
+from ..schemas.tables.precision import rounded
 from .locks import PRIVATE, publishing
 from .outgoing import with_outgoing
 
@@ -25,14 +26,20 @@ _ENCODINGS = {
     pa.float32(): ("", "BYTE_STREAM_SPLIT"),
     pa.list_(pa.float32()): (".list.element", "BYTE_STREAM_SPLIT"),
 }
+_FEW_VALUES = ("duration",)  # a whole number of samples
+_ROUNDED = {"windows": ("rpm", "rms"), "cycles": ("rpm",), "features": ("values",), "waveforms": ("samples",)}
+_BITS = 16  # five significant digits, and all that a 16-bit converter gives
 
 
 @contextmanager
 def writing(path: Path, schema: pa.Schema) -> Iterator[pq.ParquetWriter]:
     """The file is on the disk when the block ends."""
-    packed = {column.name: _ENCODINGS[column.type] for column in schema if column.type in _ENCODINGS}
+    listed = [column.name for column in schema if column.type == pa.string() or column.name in _FEW_VALUES]
+    packed = {
+        one.name: _ENCODINGS[one.type] for one in schema if one.type in _ENCODINGS and one.name not in listed
+    }
     options: dict[str, Any] = {
-        "use_dictionary": [column.name for column in schema if column.type == pa.string()],
+        "use_dictionary": listed,
         "write_statistics": [column.name for column in schema if not pa.types.is_list(column.type)],
         "column_encoding": {name + leaf: encoding for name, (leaf, encoding) in packed.items()},
     }
@@ -48,9 +55,18 @@ def write_file(table: pa.Table, path: Path) -> None:
         writer.write_table(table)
 
 
+def _rounded(column: pa.Array) -> pa.Array:
+    if isinstance(column, pa.ListArray):
+        return pa.ListArray.from_arrays(column.offsets, _rounded(column.values), mask=column.is_null())
+    missing = column.is_null().to_numpy(zero_copy_only=False) if column.null_count else None
+    return pa.array(rounded(column.to_numpy(zero_copy_only=False), _BITS), mask=missing)
+
+
 def stage_table(name: str, date: str, table: pa.Table, staging: Path) -> str:
     """Write one file into `staging`, and return the path that it is to have in the results folder."""
     file = f"{time.time_ns()}-{uuid.uuid4().hex[:8]}.parquet"
+    for index in map(table.schema.get_field_index, _ROUNDED.get(name, ())):
+        table = table.set_column(index, table.field(index), _rounded(table[index].combine_chunks()))
     write_file(table, staging / file)
     return f"{name}/date={date}/{file}"
 

@@ -3,6 +3,7 @@ import os
 import socket
 from contextlib import suppress
 
+import numpy as np
 import pytest
 from msgspec.structs import replace
 
@@ -10,7 +11,7 @@ from crankwatch.common.errors import InputError
 from crankwatch.schemas.broker import Broker
 from crankwatch.schemas.config.fleet_file import Engine, Fleet
 from crankwatch.schemas.tables import TABLES
-from crankwatch.schemas.tables.signal import RejectRow
+from crankwatch.schemas.tables.signal import FeatureRow, RejectRow, WindowRow
 from crankwatch.storage import parquet
 from crankwatch.storage.commits import Replaced, Store
 from crankwatch.storage.state_files import STATE, save
@@ -43,6 +44,21 @@ def test_rows_are_partitioned_by_utc_date(tmp_path):
         "date=2024-10-03",
         "date=2024-10-04",
     ]
+
+
+def test_stored_figures_keep_five_digits_and_whole_counts_and_odd_values_stay(tmp_path):
+    exact = np.array([0, -32_767, 65_535, np.nan, -np.inf, np.finfo("f4").max], "f4")
+    noise = np.random.default_rng(0).lognormal(0, 9, 1000).astype("f4")
+    windows = [
+        WindowRow("e", "x", 0, 0.1, "cycle", rpm, 0.8, None, "ok", None, None, None, None, None)
+        for rpm in (None, 1500)
+    ]
+    parquet.append(tmp_path, [*windows, *(FeatureRow("e", "x", 0, "m", one) for one in (exact, noise))])
+    first, second = (one.to_numpy() for one in table(tmp_path, "features")["values"])
+    np.testing.assert_array_equal(first, exact)
+    np.testing.assert_allclose(second, noise, rtol=1e-5)
+    assert not any(second.view("u4") % 128)
+    assert table(tmp_path, "windows").select("rpm", "rms").rows() == [(None, None), (1500, None)]
 
 
 @pytest.mark.parametrize("syncs", range(9))
