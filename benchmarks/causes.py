@@ -1,7 +1,8 @@
 """How often the pipeline names the right cylinder and part, with default settings and no model.
 
-    python -m benchmarks.causes [faults] [gensets] [weak] [first_day] [slow] [healthy] [healthy_gensets] [real]
+    python -m benchmarks.causes [PART...]
 
+The parts are faults, gensets, weak, first_day, slow, healthy, healthy_gensets and real.
 All but `real` are simulated. The real recordings are read from the folder that CRANKWATCH_DATA names.
 """
 
