@@ -12,6 +12,7 @@ from itertools import product
 from pathlib import Path
 
 import httpx
+import psutil
 from playwright.sync_api import sync_playwright
 
 from crankwatch.schemas.tables.alerts import AlertRow
@@ -24,13 +25,17 @@ ENGINE_PAGES = [f"/engine{tab}?name=genset-0003&" for tab in ("", "/trends", "/s
 PAGES = ["/?", *ENGINE_PAGES, "/alerts?", "/history?", "/data?"]
 
 
+def with_children(pid):
+    return [process := psutil.Process(pid), *process.children()]
+
+
 def cpu_s(pid):
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    return sum(sum(one.cpu_times()[:2]) for one in with_children(pid))
 
 
 def peak_mb(pid):
-    return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) / 1000
+    statuses = (Path(f"/proc/{one.pid}/status").read_text() for one in with_children(pid))
+    return sum(int(status.partition("VmHWM:")[2].split()[0]) for status in statuses) / 1000
 
 
 @contextmanager
@@ -40,7 +45,7 @@ def dashboard(results):
     ) as server:
         try:
             address, before = server.stdout.readline().split()[-1], None
-            while before != (before := cpu_s(server.pid)):  # until it has finished starting
+            while before != (before := round(cpu_s(server.pid), 1)):  # until it has finished starting
                 time.sleep(1)
             yield address, server.pid
         finally:
@@ -52,7 +57,7 @@ def visit(address, pid, results):
     for table in "windows", "minutes", "measures", "broadband":
         commits = [file for file in (results / table).glob("*/[1-9]*") if not is_merged(file)]
         if newest := max(commits, default=None):
-            newest.rename(newest.with_stem(f"{newest.stem}0"))
+            shutil.copy(next((results / table).glob("*/0-empty*")), newest.with_stem(f"{newest.stem}0"))
     started, cpu = time.perf_counter(), cpu_s(pid)
     httpx.get(address, timeout=600, trust_env=False).raise_for_status()
     return time.perf_counter() - started, cpu_s(pid) - cpu

@@ -5,15 +5,17 @@ import random
 import signal
 import threading
 import time
+from collections import defaultdict
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 import msgspec
 import numpy as np
 import polars as pl
 
-from benchmarks.dashboard import measure
+from benchmarks.dashboard import PAGES, cpu_s, dashboard, peak_mb, time_alerts, visit
 from crankwatch import fleet
 from crankwatch.fleet import actions
 from crankwatch.lab.simulator.engine import SimulatedEngine
@@ -160,11 +162,11 @@ def collecting(sites=500, seconds=120):
         wire = Wire(broker.port)
         wire.send((topic, payload) for _, topic, payload in due[:sites])
         time.sleep(5)
-        began, cpu_s = time.monotonic(), collector.cpu_s()
+        began, before_s = time.monotonic(), collector.cpu_s()
         for at_s, topic, payload in sorted(due):
             time.sleep(max(began + at_s - time.monotonic(), 0))
             wire.send([(topic, payload)])
-        share = (collector.cpu_s() - cpu_s) / (time.monotonic() - began)
+        share = (collector.cpu_s() - before_s) / (time.monotonic() - began)
         until(lambda: table(folder / "office", "minutes")["engine"].n_unique() == 20 * sites * seconds // 600)
         print(f"{sites} sites of 20 engines: {share:.1%} of a core, {collector.memory_mb():.0f} MB")
 
@@ -172,7 +174,22 @@ def collecting(sites=500, seconds=120):
 def pages():
     """DAYS in the environment sets the length of the history."""
     make_fleet(folder := scratch(), 10_000, int(os.environ.get("DAYS", 7)), at_office=True)
-    measure(folder)
+    time_pages(folder)
+
+
+def time_pages(folder, seconds=150):
+    """Visits follow each other for long enough that some meet the renewal of the summaries."""
+    times_s = defaultdict(list)
+    with dashboard(folder) as (address, pid):
+        print(f"The server has read the month after {cpu_s(pid):.0f} s of CPU")
+        began = time.monotonic()
+        while time.monotonic() - began < seconds:
+            for page, period in product(PAGES, ("24h", "30d")):
+                times_s[page.partition("?")[0]].append(visit(f"{address}{page}last={period}", pid, folder)[0])
+        for page, own in times_s.items():
+            print(f"{page:15} {np.median(own):.2f} s in the median, {max(own):.2f} at worst, of {len(own)}")
+        print(f"{peak_mb(pid):.0f} MB")
+        time_alerts(folder, address)
 
 
 def upsets(total=100):

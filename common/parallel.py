@@ -46,18 +46,30 @@ class Parallel(ExitStack):
             return map(function, parts)
         return self._on_ray(function, parts) if self._address else self._on_cores(function, parts)
 
+    def call(self, function: Callable[[T], R], part: T) -> R:
+        """The result for one part, from a worker on this machine."""
+        (result,) = self._on_cores(function, [part])
+        return result
+
+    def stop(self) -> None:
+        """End this machine's workers at once. A later call starts others."""
+        if pool := vars(self).pop("_pool", None):
+            self._lifeline.close()
+            pool.shutdown()
+
     def _on_cores(self, function: Callable[[T], R], parts: Sequence[T]) -> Iterator[R]:
-        tasks = [self._pool.submit(function, part) for part in parts]
+        tasks = []
         try:
+            tasks += (self._pool.submit(function, part) for part in parts)
             yield from (task.result() for task in tasks)
         except futures.BrokenExecutor:
+            self.stop()
             raise InputError(
                 "a worker was killed, perhaps because memory ran out: try fewer --workers"
             ) from None
         finally:
             if not all(task.done() for task in tasks):  # none may go on writing once the caller clears up
-                self._lifeline.close()
-                self._pool.shutdown()
+                self.stop()
 
     def _on_ray(self, function: Callable[[T], R], parts: Sequence[T]) -> Iterator[R]:
         remote = self._ray.remote(_in_folder)

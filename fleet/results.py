@@ -17,6 +17,8 @@ from ..storage.tables import columns_of, has_archive, reading, scan_files, table
 from .times import MINUTE, floor, latest_credible, to_time, to_zone
 
 T = TypeVar("T")
+Question = Callable[["Results"], pl.DataFrame]
+FROM_SNAPSHOT: dict[str, Callable[["Results"], Any]] = {}  # such questions by name
 
 
 def covers(day: date, since: datetime | None, until: datetime | None) -> bool:
@@ -36,16 +38,29 @@ def remembered(query: Callable[["Results"], T]) -> Callable[["Results"], T]:
     return answer
 
 
-def fleet_wide(query: Callable[["Results"], pl.DataFrame]) -> Callable[["Results"], pl.DataFrame]:
-    """Answer once for the whole fleet, and give a site or an engine its own rows of that answer."""
-    of_fleet = remembered(query)
+def from_snapshot(query: Callable[["Results"], T]) -> Callable[["Results"], T]:
+    """Answer once for the whole fleet. For a question about the summaries, which may be a little old."""
+    of_fleet = FROM_SNAPSHOT[query.__name__] = remembered(query)
+    return wraps(query)(lambda results: of_fleet(results.fleet.snapshot))
 
-    @wraps(query)
+
+def _narrowed(of_fleet: Question) -> Question:
+    @wraps(of_fleet)
     def answer(results: "Results") -> pl.DataFrame:
         rows = of_fleet(results.fleet)
         return rows if results.fleet is results else rows.filter(results.chosen)
 
     return answer
+
+
+def fleet_wide(query: Question) -> Question:
+    """Answer once for the whole fleet, and give a site or an engine its own rows of that answer."""
+    return _narrowed(remembered(query))
+
+
+def summarised(query: Question) -> Question:
+    """As `fleet_wide`, but `from_snapshot`."""
+    return _narrowed(from_snapshot(query))
 
 
 class Results:
@@ -76,6 +91,7 @@ class Results:
             raise InputError("the period is empty: `since` must be at least a minute before `until`")
         narrowed = site is not None or engine is not None
         self.fleet: Results = self.replace(site=None, engine=None) if narrowed else self
+        self.snapshot = self  # the dashboard of a large fleet sets an earlier one
 
     @cached_property
     def everything(self) -> "Results":

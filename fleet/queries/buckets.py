@@ -3,13 +3,14 @@
 from collections.abc import Callable, Hashable
 from datetime import timedelta
 from functools import lru_cache
+from inspect import unwrap
 from pathlib import Path
 
 import polars as pl
 
 from ...common.progress import OnProgress, silent
 from ...storage.tables import is_merged, scan_files
-from ..results import Results, fleet_wide
+from ..results import Results, from_snapshot
 from ..times import EPOCH, HOUR, MINUTE, floor
 from .period import Span, cutoff, period
 from .summaries import Files, as_summaries, days, scan_summaries, spread_pauses, totals
@@ -22,6 +23,7 @@ STEPS = [
 ]
 LONGEST_PAUSE = HOUR  # between bursts, that counts as running time
 _MOST_WINDOWS = 1_000_000  # to read one by one, for a period too short to draw by the minute
+_BUCKETS = 64
 _KEY = ("engine", "channel", "label", "model", "time", "point")
 
 
@@ -46,19 +48,19 @@ def bucket_of(time: pl.Expr, step: Step, zone: str = "UTC") -> pl.Expr:
 
 def _merge(rows: pl.LazyFrame, step: Step, zone: str = "UTC") -> pl.DataFrame:
     keyed = rows.with_columns(bucket_of(pl.coalesce("start", "minute"), step, zone), operating_point())
-    return keyed.group_by(_KEY).agg(totals()).collect()
+    return keyed.group_by(_KEY).agg(totals()).collect(engine="streaming")
 
 
 def _within(rows: pl.LazyFrame, span: Span, step: Step, zone: str) -> pl.DataFrame:
     minute = pl.col("minute")
-    rows = spread_pauses(rows.filter(minute >= span.start, minute < span.end + LONGEST_PAUSE).collect())
+    rows = spread_pauses(rows.filter(minute >= span.start, minute < span.end + LONGEST_PAUSE))
     return _merge(rows.filter(minute >= span.start, minute < span.end), step, zone)
 
 
 @lru_cache(maxsize=512)
 def _whole_day(minutes: Files, step: Step, zone: str) -> pl.DataFrame:
     """Files never change, so the same files give the same buckets."""
-    return _merge(spread_pauses(scan_summaries(minutes).collect()), step, zone)
+    return _merge(spread_pauses(scan_summaries(minutes)), step, zone)
 
 
 @lru_cache(maxsize=32)
@@ -106,16 +108,20 @@ def series(results: Results, count: int, progress: OnProgress = silent) -> tuple
     return coarse, max(step, MINUTE)
 
 
-def load(results: Results, progress: OnProgress = silent) -> tuple[pl.DataFrame, timedelta]:
-    """Read the whole fleet's buckets, which comparisons need even where one engine is chosen."""
-    if load not in results.fleet.answers:
-        results.fleet.answers[load] = series(results.fleet, 64, progress)
-    return results.fleet.answers[load]
+@from_snapshot
+def loaded(results: Results) -> tuple[pl.DataFrame, timedelta]:
+    """The whole fleet's buckets and their length, which comparisons need even where one engine is chosen."""
+    return series(results, _BUCKETS)
 
 
-@fleet_wide
+def load(results: Results, progress: OnProgress) -> None:
+    """Read them now, and show how far that is."""
+    results.fleet.snapshot.answers[unwrap(loaded)] = series(results.fleet, _BUCKETS, progress)
+
+
 def buckets(results: Results) -> pl.DataFrame:
-    return load(results)[0]
+    rows = loaded(results)[0]
+    return rows if results.fleet is results else rows.filter(results.chosen)
 
 
 Reduce = Callable[..., pl.LazyFrame]

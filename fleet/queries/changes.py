@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from ..results import Results, fleet_wide
+from ..results import Results, summarised
 from .buckets import buckets
 from .engines import engines
 from .sisters import FEWEST_SISTERS, levels
@@ -63,7 +63,7 @@ def _steps(measures: pl.LazyFrame) -> pl.LazyFrame:
     )
 
 
-@fleet_wide
+@summarised
 def changes(results: Results) -> pl.DataFrame:
     """For each engine and measure that took a lasting step in the period: when, how far, and its `scope`.
 

@@ -4,7 +4,7 @@ import polars as pl
 
 from ...common.error_text import suggestion
 from ...common.errors import InputError
-from ..results import Results, fleet_wide, forgotten, listings, newest, settings
+from ..results import Results, fleet_wide, forgotten, listings, newest, settings, summarised
 from .buckets import buckets
 from .latest import latest
 from .links import links
@@ -33,9 +33,8 @@ def _with_links(results: Results, known: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-@fleet_wide
-def engines(results: Results) -> pl.DataFrame:
-    """For each engine: its type, site, state and verdict, and when it was first heard and last ran."""
+@summarised
+def _seen(results: Results) -> pl.DataFrame:
     rows = buckets(results)
     seen = rows.group_by("engine").agg(first_window=pl.min("start"), simulated=simulated(results).any())
     # Until the monitor has heard enough to give a verdict, the most common label is used.
@@ -46,8 +45,14 @@ def engines(results: Results) -> pl.DataFrame:
         .group_by("engine")
         .agg(commonest=pl.last("label"))
     )
+    return seen.join(commonest, on="engine")
+
+
+@fleet_wide
+def engines(results: Results) -> pl.DataFrame:
+    """For each engine: its type, site, state and verdict, and when it was first heard and last ran."""
     known = settings(results)
-    for other in (states(results), latest(results), seen, commonest):
+    for other in (states(results), latest(results), _seen(results)):
         known = known.join(other, on="engine", how="full", coalesce=True)
     # One that the fleet file lists again has settings.
     known = known.filter(

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
-from ..results import Results, fleet_wide
+from ..results import Results, fleet_wide, summarised
 from .alerts import open_alerts
 from .buckets import buckets
 from .engines import engines
@@ -61,6 +61,7 @@ def _unfilled(gaps: pl.LazyFrame, fills: pl.LazyFrame) -> pl.LazyFrame:
     )
 
 
+@summarised
 def _losses(results: Results) -> pl.DataFrame:
     """For each engine, on its worst channel: the gaps in the period that are no pause, and their seconds."""
     since, until = period(results)
@@ -100,6 +101,11 @@ def _losses(results: Results) -> pl.DataFrame:
     )
 
 
+@summarised
+def _impaired(results: Results) -> pl.DataFrame:
+    return buckets(results).group_by("engine").agg((pl.sum("impaired") / pl.sum("windows")).fill_nan(None))
+
+
 @fleet_wide
 def coverage(results: Results) -> pl.DataFrame:
     """For each engine: the share of the time since it was first heard that its worst channel has no gap.
@@ -118,12 +124,11 @@ def coverage(results: Results) -> pl.DataFrame:
     waiting = silent_since.is_not_null() | (pl.col("state") == "stopped")
     expected = _seconds(first, pl.when(waiting).then(end).otherwise(heard))
     missing = pl.col("missing").fill_null(0) + _seconds(silent_since, end).fill_null(0)
-    impaired = (pl.sum("impaired") / pl.sum("windows")).fill_nan(None)
     return (
         engines(results)
         .join(_losses(results), on="engine", how="left")
         .join(unheard.group_by("engine").agg(pl.min("since")), on="engine", how="left")
-        .join(buckets(results).group_by("engine").agg(impaired), on="engine", how="left")
+        .join(_impaired(results), on="engine", how="left")
         .select(
             "engine",
             coverage=pl.when(expected > 0).then((1 - missing / expected).clip(0)),

@@ -6,7 +6,7 @@ from functools import lru_cache
 import polars as pl
 
 from ...storage.tables import is_archived
-from ..results import Results, fleet_wide, remembered, settings
+from ..results import Results, from_snapshot, settings, summarised
 from ..times import HOUR
 from .buckets import buckets
 from .period import cutoff
@@ -40,7 +40,7 @@ def _ends_of(day: Day, until: datetime | None) -> pl.DataFrame:
     return _ends(scan_day(day, until))
 
 
-@remembered
+@from_snapshot
 def _days_back(results: Results) -> pl.DataFrame:
     """Read back until each engine has shown a health, or has run too long without one."""
     until, parts, seen = cutoff(results), [_ends(scan_summaries())], set()
@@ -58,7 +58,7 @@ def _days_back(results: Results) -> pl.DataFrame:
     return pl.concat(parts)
 
 
-@fleet_wide
+@summarised
 def latest(results: Results) -> pl.DataFrame:
     """For each engine that ever ran: its `last_window`, its last `health` and when that was `judged`."""
     last_window, current = pl.col("last_window"), pl.col("unjudged_s") < UNJUDGED_S

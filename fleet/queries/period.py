@@ -8,7 +8,7 @@ from typing import NamedTuple
 import polars as pl
 
 from ...storage.tables import scan_files
-from ..results import Results, remembered
+from ..results import Results, from_snapshot
 from ..times import MINUTE, ceil, latest_credible, now, to_length
 from .summaries import Day, days, scan_day
 
@@ -40,14 +40,12 @@ def _crank_span(results: Results, until: datetime) -> Span | None:
     return Span(start, end) if start else None
 
 
-@remembered
+@from_snapshot
 def data_span(results: Results) -> Span | None:
     """From the fleet's first window to its newest before `until`.
 
     Windows that a wrong clock has dated count only if there are no others.
     """
-    if results.fleet is not results:
-        return data_span(results.fleet)
     credible_until = min(filter(None, (results.until, latest_credible())))
     for since, until in ((_FIRST_CREDIBLE, credible_until), (None, results.until)):
         among = days(results, since, until)
@@ -58,8 +56,7 @@ def data_span(results: Results) -> Span | None:
 
 def cutoff(results: Results) -> datetime:
     """The minute before which signal belongs to the period."""
-    whole = data_span(results)
-    return results.until or ceil(whole.end if whole else now(), MINUTE)
+    return results.until or ceil(whole.end if (whole := data_span(results)) else now(), MINUTE)
 
 
 def period(results: Results) -> Span:

@@ -11,7 +11,7 @@ from ...schemas.config.mapping import topic_pattern
 from ...schemas.tables import TABLES
 from ...schemas.topics import engine_topic
 from ...storage.tables import file_sizes
-from ..results import Results, listings, remembered
+from ..results import Results, listings, remembered, summarised
 from ..times import MINUTE, now
 from .buckets import buckets
 from .engines import engines
@@ -43,7 +43,7 @@ def rejects(results: Results) -> pl.DataFrame:
     return rows.filter(is_own)
 
 
-@remembered
+@summarised
 def unknowns(results: Results) -> pl.DataFrame:
     """For each engine and channel whose windows the model mostly can't judge: their share, and why."""
     share = (pl.col("windows") * (pl.col("label") == "unknown")).sum() / pl.sum("windows")

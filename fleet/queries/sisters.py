@@ -4,9 +4,9 @@ from datetime import timedelta
 
 import polars as pl
 
-from ..results import Results, fleet_wide
+from ..results import Results, summarised
 from ..times import MINUTE
-from .buckets import bucket_of, buckets, load, operating_point, reduced
+from .buckets import bucket_of, buckets, loaded, operating_point, reduced
 from .engines import engines
 from .summaries import mean
 
@@ -37,7 +37,7 @@ def _order_sums(measures: pl.LazyFrame, step: timedelta) -> pl.LazyFrame:
 
 
 def _values(results: Results) -> pl.LazyFrame:
-    step, bucket = max(load(results)[1], MINUTE), ["engine", "channel", "time"]
+    step, bucket = max(loaded(results)[1], MINUTE), ["engine", "channel", "time"]
     # `broadband` has no speed or load, so each bucket takes those at which it ran longest.
     points = (
         buckets(results)
@@ -60,7 +60,7 @@ def _values(results: Results) -> pl.LazyFrame:
     return pl.concat(parts, how="diagonal_relaxed")
 
 
-@fleet_wide
+@summarised
 def comparisons(results: Results) -> pl.DataFrame:
     """For each engine, channel and measure: its value, and how many dB that is above the median of its type.
 

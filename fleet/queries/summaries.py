@@ -83,7 +83,7 @@ def scan_day(day: Day, until: datetime | None) -> pl.LazyFrame:
     return scan_summaries(day.minutes, [day]).filter(until is None or pl.col("minute") < until)
 
 
-def spread_pauses(rows: pl.DataFrame) -> pl.LazyFrame:
+def spread_pauses(rows: pl.LazyFrame) -> pl.LazyFrame:
     """Move the running time of a pause between bursts to the minutes in which it passed.
 
     `minutes` books a pause on the burst that ends it, so that a period could hold more hours than it lasts.
@@ -93,9 +93,9 @@ def spread_pauses(rows: pl.DataFrame) -> pl.LazyFrame:
     paused = (running - pl.col("analysed")).abs() > 1  # a row that corrects a pause has a negative time
     room = (pl.max("end").over(key) - pl.col("minute")).dt.total_microseconds() / 1e6
     total = running.sum().over(key).clip(1e-6)
-    if rows.filter(paused).is_empty():
-        return rows.lazy()
-    bursts = rows.filter(paused).with_columns(share=running / total, earlier=(total - room).clip(0))
+    if (bursts := rows.filter(paused).collect(engine="streaming")).is_empty():
+        return rows
+    bursts = bursts.with_columns(share=running / total, earlier=(total - room).clip(0))
     earlier, back = pl.col("earlier"), pl.col("back")
     pauses = (
         bursts.filter(earlier > 0)
@@ -109,7 +109,7 @@ def spread_pauses(rows: pl.DataFrame) -> pl.LazyFrame:
         )
     )
     bursts = bursts.with_columns(running=running - pl.col("share") * earlier).drop("share", "earlier")
-    return pl.concat([rows.filter(~paused), bursts, pauses], how="diagonal_relaxed").lazy()
+    return pl.concat([rows.filter(~paused), bursts.lazy(), pauses.lazy()], how="diagonal_relaxed")
 
 
 def days(results: Results, since: datetime | None, until: datetime | None) -> list[Day]:

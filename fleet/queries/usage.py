@@ -5,7 +5,7 @@ from datetime import timedelta
 import polars as pl
 
 from ...schemas.model import UNKNOWN, is_fault
-from ..results import Results, fleet_wide, remembered
+from ..results import Results, remembered, summarised
 from ..times import MINUTE
 from .buckets import bucket_of, buckets, reduced
 from .latest import latest
@@ -52,7 +52,7 @@ def _cycle_hours(cycles: pl.LazyFrame, step: timedelta, engines: tuple[str, ...]
     return own.group_by("engine", bucket_of(pl.col("start"), step)).agg(running_hours=hours)
 
 
-@fleet_wide
+@summarised
 def running_hours(results: Results) -> pl.DataFrame:
     """For each engine: the hours that it ran, that were analysed and that had a fault verdict.
 

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from ..results import Results, fleet_wide, listings
+from ..results import Results, fleet_wide, listings, summarised
 from ..times import HOUR
 from .alerts import SENSOR_KINDS, open_alerts
 from .buckets import buckets
@@ -37,18 +37,21 @@ def _alerts(results: Results) -> pl.DataFrame:
     )
 
 
+@summarised
 def health_trends(results: Results) -> pl.DataFrame:
     """For each engine and bucket: the lowest health of any channel and minute."""
     rows = buckets(results).drop_nulls("health_min").group_by("engine", "time")
     return rows.agg(pl.min("start", "health_min"), pl.max("end")).sort("time")
 
 
+@summarised
 def _duty(results: Results) -> pl.DataFrame:
     """Each engine's mean speed and level, on its strongest channel."""
     means = buckets(results).group_by("engine", "channel").agg(mean("rpm"), mean("rms"))
     return means.sort("rms").group_by("engine").agg(pl.last("rpm", "rms"))
 
 
+@summarised
 def _doubts(results: Results) -> pl.DataFrame:
     """What comparisons hold against an engine, alert or no alert."""
 

@@ -8,9 +8,9 @@ from starlette.requests import Request
 from ..queries.alerts import alert_history
 from ..queries.engines import check_choice, natural, time_zone_of
 from ..queries.history import history
-from ..queries.period import last
 from ..queries.worklist import NEEDS, worklist
 from ..results import Results, settings
+from .snapshots import narrowed
 
 DEFAULT_PERIOD = "24h"
 PAGE_ROWS = 100
@@ -25,8 +25,7 @@ def chosen(request: Request, length: str | None = DEFAULT_PERIOD, local: bool = 
     check_choice(results)
     zone = query.get("time_zone") or (time_zone_of(results) if local else "UTC")
     results = results.replace(since=query.get("since"), until=query.get("until"), time_zone=zone)
-    length = query.get("last", length)
-    return results if results.since or length is None else last(results, length)
+    return narrowed(results, None if results.since else query.get("last", length))
 
 
 def searched(request: Request, rows: pl.DataFrame, *columns: str | pl.Expr) -> pl.DataFrame:

@@ -20,10 +20,9 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from ...common.errors import InputError
-from ..queries.period import last
 from ..queries.worklist import worklist
 from ..results import Results
-from . import api, downloads, engine_pages, pages
+from . import api, downloads, engine_pages, pages, snapshots
 from .charts.signals import load_decomposition
 from .guard import User, check_token, guard, is_loopback
 from .page import render
@@ -76,7 +75,7 @@ def warm_up(results: Path, *periods: str) -> None:
     for name in templates.list_templates():
         templates.get_template(name)
     for period in periods:
-        worklist(last(Results(results), period))
+        worklist(snapshots.narrowed(Results(results), period))
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -111,4 +110,5 @@ def serving(
             yield address
         finally:
             server.should_exit = True
+            snapshots.forget()
             thread.join()

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from ...queries.buckets import LONGEST_PAUSE, buckets, load, series
+from ...queries.buckets import LONGEST_PAUSE, buckets, loaded, series
 from ...queries.history import history
 from ...queries.period import period
 from ...queries.summaries import mean
@@ -105,7 +105,7 @@ def fleet_timeline(results: Results) -> list[Chart]:
         .group_by("time")
         .agg(*_EXTENT, running=pl.len(), median=pl.median("health"), lowest=pl.min("health"))
     )
-    x, step = time_axis(period(results)), load(results)[1]
+    x, step = time_axis(period(results)), loaded(results)[1]
     health = [time_line(f"{name} engine", rows, name, step) for name in ("median", "lowest")]
     running = time_line("running", rows, "running", step)
     charts = [

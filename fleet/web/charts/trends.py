@@ -8,7 +8,7 @@ import polars as pl
 from ...queries.buckets import bucket_of, series, step_of
 from ...queries.engines import natural
 from ...queries.latest import latest
-from ...queries.period import period
+from ...queries.period import cutoff, period
 from ...queries.summaries import mean
 from ...queries.trends import SOURCES, averaged, readings
 from ...results import Results, listings
@@ -24,7 +24,7 @@ def measures(engine: Results) -> dict[str, list[str]]:
     """For each table: what it holds of the engine's last day of running in the period."""
     start, end = period(engine)
     last_run = min([end, *latest(engine)["last_window"]])
-    last_day = engine.replace(since=max(start, last_run - DAY))
+    last_day = engine.replace(since=max(start, last_run - DAY), until=cutoff(engine))
     unit_first = pl.col("measure").str.replace(r"([\d.]+) (k?Hz)", "$2 $1")  # 700 Hz comes before 1 kHz
     with engine.reading():
         names = pl.collect_all(
