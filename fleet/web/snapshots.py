@@ -59,6 +59,7 @@ def narrowed(results: Results, length: str | None) -> Results:
 def forget() -> None:
     _kept.clear()
     _helper.stop()
+    _helper.close()
 
 
 def _last(results: Results, length: str | None) -> Results:
@@ -89,7 +90,8 @@ def _keep_renewing() -> None:
         time.sleep(1)
         for period, snapshot in sorted(_kept.copy().items(), key=lambda item: item[1].made_at):
             began = time.monotonic()
-            if began - snapshot.made_at < (FRESH_S if snapshot.is_visited else _UNVISITED_S):
+            is_fresh = began - snapshot.made_at < (FRESH_S if snapshot.is_visited else _UNVISITED_S)
+            if is_fresh or period not in _kept:
                 continue
             try:
                 snapshot.results, snapshot.made_at, snapshot.is_visited = _take(period), began, False
