@@ -47,9 +47,7 @@ class Version:
 
         command, pipe = [sys.executable, "-P", HERE / "timed_worker.py"], subprocess.PIPE
         with (
-            Mosquitto(
-                scratch(), persistent=False
-            ) as broker,  # a worker asks it for its rights. No signal passes it.
+            Mosquitto(scratch(), persistent=False) as broker,
             subprocess.Popen(command, stdin=pipe, stdout=pipe, env=self.env) as process,
         ):
             send((self.checkout, broker.url, scratch(), model, START_S))

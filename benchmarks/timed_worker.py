@@ -14,43 +14,43 @@ from pathlib import Path
 from crankwatch.schemas.broker import Broker
 from crankwatch.stream import worker
 
-# Version 0.1.0 has it under another name.
-run = import_module(
-    ".running" if Path(worker.__file__).with_name("running.py").exists() else ".run", worker.__package__
-)
+IS_FIRST_RELEASE = Path(worker.__file__).with_name("running.py").exists()  # which has other names
+run = import_module("crankwatch.stream.running" if IS_FIRST_RELEASE else "crankwatch.stream.run")
 
 
 class TimedWorker:
     def __init__(self, shard, start_s):
-        self.now_s, self.packet_id = start_s, 0
-        time.monotonic, time.time_ns = lambda: self.now_s, lambda: round(self.now_s * 1e9)
-        self.committed, self.ticked_s = [], start_s
+        self.committed, self.packet_id = [], 0
         self.worker = worker.Worker(shard, self.committed.extend)
         self.worker._pipeline.warm_up()
+        self.inbox = self.worker._inbox
+        while not self.inbox.subscribed:
+            self.worker._step()
+        # It stays connected, as it then saves its state less often. But we hand it its messages.
+        self.inbox._read = lambda _: True
+        self.now_s, ahead_s = start_s, start_s - time.monotonic()
+        time.monotonic, time.time_ns = lambda: self.now_s - ahead_s, lambda: round(self.now_s * 1e9)
         gc.freeze()
 
     def turn(self, batches):
         """A batch is a time of arrival, and its topics and payloads."""
         cpu_s = 0.0
         for self.now_s, messages in batches:
-            deliveries = [self._delivery(*message) for message in messages]
-            self.worker._inbox.receive = deliveries.copy
+            for topic, payload in messages:
+                self._deliver(topic, payload)
             began_s = time.process_time()
-            self._step()
+            self.worker._step()
             cpu_s += time.process_time() - began_s
         rows = Counter(row.table for row in self.committed)
         self.committed.clear()
         return cpu_s, rows
 
-    def _step(self):
-        self.worker._step()
-        if self.now_s - self.ticked_s > 0.5:  # a worker ticks by itself only while it is connected
-            self.ticked_s = self.now_s
-            self.worker._intake.keep(self.worker._pipeline.tick(time.time_ns() // 1000, 0.5))
-
-    def _delivery(self, topic, payload):
+    def _deliver(self, topic, payload):
         self.packet_id = self.packet_id % 65_535 + 1
-        return worker.Delivery(topic, payload, time.time_ns() // 1000, self.packet_id)
+        if IS_FIRST_RELEASE:
+            self.inbox._on_message(topic, payload, self.packet_id)
+        else:
+            self.inbox._on_delivery(worker.Delivery(topic, payload, time.time_ns() // 1000, self.packet_id))
 
 
 if __name__ == "__main__":
