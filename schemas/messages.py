@@ -2,8 +2,9 @@
 
 import base64
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
+from functools import cache
 from typing import Any, Literal
 
 import msgspec
@@ -35,6 +36,10 @@ class _FramePayload(msgspec.Struct, omit_defaults=True, gc=False):
     rpm: Any = UNSET  # readings have no type here, so that a bad one doesn't cost the whole message
     window: float | None = None
     simulated: Any = False  # anything but true is ignored, as it was before the field had a meaning
+
+
+class _UnreadFramePayload(_FramePayload):
+    samples: msgspec.Raw  # pyright: ignore[reportIncompatibleVariableOverride]
 
 
 class _CrankPayload(msgspec.Struct, omit_defaults=True, gc=False):
@@ -86,6 +91,22 @@ def _samples(frame: _FramePayload, payload: bytes) -> np.ndarray:
     return np.frombuffer(frame.samples, _DTYPES[frame.dtype])
 
 
+@cache
+def _number_reader() -> Callable[[msgspec.Raw], np.ndarray | None]:
+    from .json_numbers import read_numbers  # numba is slow to import, and a publisher has no use for it
+
+    return read_numbers
+
+
+def _frame(payload: bytes) -> tuple[_FramePayload, np.ndarray]:
+    if not is_msgpack(payload):
+        unread: _UnreadFramePayload = parse(payload, _UnreadFramePayload)
+        if (numbers := _number_reader()(unread.samples)) is not None:
+            return unread, numbers
+    frame: _FramePayload = parse(payload, _FramePayload)
+    return frame, _samples(frame, payload)
+
+
 def decode(topic: str, payload: bytes) -> Message:
     """Raises InputError, and nothing else, whatever the payload."""
     source = parse_topic(topic)
@@ -97,13 +118,13 @@ def decode(topic: str, payload: bytes) -> Message:
         t_us, rpm, load = _time_us(crank.t), _reading(crank.rpm), _reading(crank.load)
         teeth_s = crank.teeth and _floats(crank.teeth)
         return make_crank(source.engine, t_us, rpm=rpm, load=load, teeth_s=teeth_s, cam_s=crank.cam)
-    frame: _FramePayload = parse(payload, _FramePayload)
+    frame, samples = _frame(payload)
     return make_frame(
         source.engine,
         source.channel,
         _time_us(frame.t),
         frame.rate,
-        _samples(frame, payload),
+        samples,
         unit=frame.unit or "m/s2",
         scale=1.0 if frame.scale is None else frame.scale,
         index=frame.index,

@@ -10,7 +10,11 @@ ROOT = Path(__file__).parents[2]
 def test_no_kernel_uses_a_name_from_another_file_of_ours():
     """numba renews cached code only when its own file changes, so an upgrade would leave it stale."""
     borrowed, kernels = {}, 0
-    for path in [*ROOT.glob("operators/**/*.py"), *ROOT.glob("lab/simulator/*.py")]:
+    for path in [
+        *ROOT.glob("operators/**/*.py"),
+        *ROOT.glob("schemas/*.py"),
+        *ROOT.glob("lab/simulator/*.py"),
+    ]:
         parts = path.relative_to(ROOT).with_suffix("").parts
         module = importlib.import_module(".".join(["crankwatch", *parts]))
         imports = [node for node in ast.parse(path.read_text()).body if getattr(node, "level", 0)]

@@ -1,0 +1,70 @@
+"""Reads a JSON array of numbers without making a Python object of each."""
+
+import msgspec
+import numba
+import numpy as np
+
+from .signals import Array
+
+_OPEN, _CLOSE, _COMMA, _SPACE, _MINUS, _POINT, _ZERO, _NINE, _E = b"[], -.09e"
+_LOWER_CASE = 32
+_POWERS = 10.0 ** np.arange(60)
+_MOST_DIGITS = 18  # that an int64 holds
+
+
+def read_numbers(text: msgspec.Raw) -> Array | None:
+    """`text` must be valid JSON. None unless it is a flat array of numbers of a usual size and length.
+
+    The last two bits of a number may differ from the nearest float64.
+    """
+    numbers = np.empty(len(text) // 2)
+    count = _read(np.frombuffer(text, np.uint8), numbers)
+    return numbers[:count] if count else None
+
+
+@numba.njit(inline="always")
+def _digits(text: np.ndarray, at: int, value: int) -> tuple[int, int]:
+    """The position after the digits that start here, and `value` with them appended."""
+    while text[np.uint64(at)] >= _ZERO and text[np.uint64(at)] <= _NINE:
+        value, at = 10 * value + np.int64(text[np.uint64(at)]) - _ZERO, at + 1
+    return at, value
+
+
+@numba.njit(cache=True, error_model="numpy")
+def _read(text: np.ndarray, numbers: Array) -> int:
+    """Each scan ends at the closing bracket, if not before."""
+    if len(text) < 2 or text[0] != _OPEN or text[-1] != _CLOSE:
+        return 0
+    at = count = 0
+    while True:
+        at += 1
+        while text[np.uint64(at)] <= _SPACE:
+            at += 1
+        negative = text[np.uint64(at)] == _MINUS
+        first, exponent = at + negative, 0
+        at, mantissa = _digits(text, first, 0)
+        if at == first:
+            return 0
+        size = 0 if text[np.uint64(first)] == _ZERO else at - first  # without leading zeros
+        if text[np.uint64(at)] == _POINT:
+            point = first = at + 1
+            while not size and text[np.uint64(first)] == _ZERO:
+                first += 1
+            at, mantissa = _digits(text, first, mantissa)
+            size, exponent = size + at - first, point - at
+        if text[np.uint64(at)] | _LOWER_CASE == _E:
+            sign = text[at + 1]
+            first = at + 1 + (sign < _ZERO)  # a plus or a minus
+            at, power = _digits(text, first, 0)
+            if at - first > 3:
+                return 0
+            exponent += -power if sign == _MINUS else power
+        if size > _MOST_DIGITS or abs(exponent) >= len(_POWERS):
+            return 0
+        value = float(mantissa * (1 - 2 * negative))
+        numbers[np.uint64(count)] = value / _POWERS[-exponent] if exponent < 0 else value * _POWERS[exponent]
+        count += 1
+        while text[np.uint64(at)] <= _SPACE:
+            at += 1
+        if text[np.uint64(at)] != _COMMA:
+            return count if at == len(text) - 1 else 0
