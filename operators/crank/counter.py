@@ -103,7 +103,7 @@ class ToothCounter(State):
             at = self.done + (geometry.anchor - self.first - self.done) % teeth
             if at + teeth + (2 if last else geometry.after) > len(times):
                 break
-            (start, following), (end, after) = times[at : at + 2].tolist(), times[at + teeth :][:2].tolist()
+            start, following, end, after = map(times.item, (at, at + 1, at + teeth, at + teeth + 1))
             marks = self.marks[bisect_left(self.marks, start) : bisect_left(self.marks, end)][:MOST_MARKS]
             marked = [self.first + int(times.searchsorted(mark)) for mark in marks]
             if shift := self.phase.check(marked, geometry.repeat, teeth):
@@ -123,8 +123,11 @@ class ToothCounter(State):
             self.done, self.end_us = at + teeth, end_us
         if (spent := self.done - max(geometry.before, HISTORY)) > 0:
             self.edges, self.first, self.done = times[spent:], (self.first + spent) % teeth, self.done - spent
-            del self.marks[: bisect_left(self.marks, times[spent])]
-            del self.repaired[: bisect_left(self.repaired, times[spent])]
+            oldest = times.item(spent)
+            del (
+                self.marks[: bisect_left(self.marks, oldest)],
+                self.repaired[: bisect_left(self.repaired, oldest)],
+            )
 
     def _repaired(self, block: np.ndarray) -> bool:
         return bool(self.repaired) and bisect_left(self.repaired, block[0]) < bisect_left(

@@ -1,6 +1,6 @@
 """From the edges that a sensor saw to one time for each tooth of the wheel.
 
-`steps[k]` is the number of wheel positions from tooth k to the next one.
+`steps[k]`, or `wheel[k]`, is the number of wheel positions from tooth k to the next one.
 """
 
 import numpy as np
@@ -13,53 +13,55 @@ HISTORY = 10  # teeth that `follow` looks back on
 
 
 @njit(cache=True, error_model="numpy", inline="always")
-def _pitch(times: np.ndarray, last: int, first: int, steps: np.ndarray) -> float:
-    """The time for one wheel position, over the three teeth up to `times[last]`."""
+def _pitch(times: np.ndarray, last: int, steps: np.ndarray) -> float:
+    """The time for one wheel position, over the three teeth up to `times[last]`. `steps` go with `times`."""
     span, positions = min(last, 3), 0.0
     for back in range(span):
-        positions += steps[(first + last - 1 - back) % len(steps)]
+        positions += steps[last - 1 - back]
     return (times[last] - times[last - span]) / positions
 
 
 @njit(cache=True, error_model="numpy", inline="always")
-def _past_gap(times: np.ndarray, count: int, first: int, steps: np.ndarray, edge: float) -> int:
+def _past_gap(times: np.ndarray, count: int, steps: np.ndarray, edge: float) -> int:
     """Where the second edge after a gap lies, in positions after the gap's end. It should be 1.
 
     The tooth that ends a gap may come early, late or not at all, so the count rests on the teeth around it.
     Gives -1 if the edge is not such a one, or if speed changes too quickly to tell.
     """
-    gap = steps[(first + count - 2) % len(steps)]
-    if count < HISTORY or gap < 2 or steps[(first + count - 1) % len(steps)] != 1:
+    gap = steps[count - 2]
+    if count < HISTORY or gap < 2 or steps[count - 1] != 1:
         return -1
-    pitch = _pitch(times, count - 3, first, steps)
+    pitch = _pitch(times, count - 3, steps)
     for at in range(count - HISTORY, count - 3):
-        if not abs((times[at + 1] - times[at]) / steps[(first + at) % len(steps)] / pitch - 1) < STEADY:
+        if not abs((times[at + 1] - times[at]) / steps[at] / pitch - 1) < STEADY:
             return -1
-    place = (edge - times[count - 3]) / pitch - gap - steps[(first + count - 3) % len(steps)]
+    place = (edge - times[count - 3]) / pitch - gap - steps[count - 3]
     return round(place) if -0.35 < place < 2.35 and abs(place - round(place)) < 0.35 else -1
 
 
 @njit(cache=True, error_model="numpy")
 def follow(
-    edges: np.ndarray, known: int, first: int, steps: np.ndarray, times: np.ndarray, repaired: np.ndarray
+    edges: np.ndarray, known: int, first: int, wheel: np.ndarray, times: np.ndarray, repaired: np.ndarray
 ) -> tuple[int, int, int]:
     """Count on from the `known` edges (two or more), of which the first is tooth number `first`.
 
     A spurious edge is dropped and a single lost one is filled in, and either is noted in `repaired`.
     Returns how many `times` and `repaired` were written, and how many edges were read while it held.
     """
-    teeth, count, repairs = len(steps), known, 0
+    steps, tooth, count, repairs = np.empty(len(times)), first % len(wheel), known, 0
+    for at in range(len(steps)):
+        steps[at], tooth = wheel[tooth], tooth + 1 if tooth + 1 < len(wheel) else 0
     for read in range(known):
         times[read] = edges[read]
     for read in range(known, len(edges)):
         if count + 2 > len(times):
             return count, repairs, read
-        pitch = _pitch(times, count - 1, first, steps)
-        step, after = steps[(first + count - 1) % teeth], steps[(first + count) % teeth]
+        pitch = _pitch(times, count - 1, steps)
+        step, after = steps[count - 1], steps[count]
         moved = (edges[read] - times[count - 1]) / pitch
         if 0 <= moved < HARMLESS:
             continue
-        place = _past_gap(times, count, first, steps, edges[read]) if moved > 0 else -1
+        place = _past_gap(times, count, steps, edges[read]) if moved > 0 else -1
         if place == 0:  # the last edge lay within the gap
             count -= 1
         elif place == 2 and moved < LATE:  # the tooth that ends the gap was lost

@@ -25,14 +25,17 @@ class WheelCheck(State):
     reported: str | None = None
 
     def add(self, crank: Crank, cycles: list[Cycle], engine_type: EngineType) -> None:
-        if crank.teeth_s is None or not len(crank.teeth_s):
+        if (teeth_s := crank.teeth_s) is None or not (edges := len(teeth_s)):
             return
-        # Twice, so that teeth which give cycles for over half of the time are good enough.
-        fitted_s = 2 * sum(cycle.end_us - cycle.start_us for cycle in cycles) / SECOND
-        fitted_edges = 2 * sum(cycle.geometry.teeth for cycle in cycles)
-        span_s = float(crank.teeth_s[-1] - crank.teeth_s[0]) * (1 + 1 / max(len(crank.teeth_s) - 1, 1))
-        self.unfit_s = min(max(self.unfit_s + span_s - fitted_s, 0), UNFIT_S)
-        self.unfit_edges = min(max(self.unfit_edges + len(crank.teeth_s) - fitted_edges, 0), UNFIT_EDGES)
+        unfit_s = self.unfit_s + (teeth_s.item(-1) - teeth_s.item(0)) * (edges / (edges - 1 or 1))
+        unfit_edges = self.unfit_edges + edges
+        for (
+            cycle
+        ) in cycles:  # twice, so that teeth which give cycles for over half of the time are good enough
+            unfit_s -= 2 * (cycle.end_us - cycle.start_us) / SECOND
+            unfit_edges -= 2 * cycle.geometry.teeth
+        self.unfit_s = min(unfit_s, UNFIT_S) if unfit_s > 0 else 0
+        self.unfit_edges = min(unfit_edges, UNFIT_EDGES) if unfit_edges > 0 else 0
         if cycles and not self.unfit_s:
             self.problem = None
         elif (self.unfit_s, self.unfit_edges) == (UNFIT_S, UNFIT_EDGES):

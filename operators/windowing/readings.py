@@ -106,13 +106,15 @@ class Readings(State):
     def interpolated_at(self, t_us: float) -> float | None:
         times, values = self.times_us, self.values
         at = bisect_right(times, t_us)
-        if 0 < at < len(times) and (step_us := times[at] - times[at - 1]) <= NEAR_US:
-            return values[at - 1] + (t_us - times[at - 1]) / step_us * (values[at] - values[at - 1])
-        return None
+        if not 0 < at < len(times):
+            return None
+        before_us, before = times[at - 1], values[at - 1]
+        step_us = times[at] - before_us
+        return before + (t_us - before_us) / step_us * (values[at] - before) if step_us <= NEAR_US else None
 
     def is_settled(self, t_us: float, since_us: int, late: bool, interpolated: bool) -> bool:
         """Whether no reading on its way would change the value at this time. `late` is for a backlog."""
-        times, interval_us, received_us = self.times_us, self.interval_us, self.received_us
+        times, received_us = self.times_us, self.received_us
         if self.overdue:
             return True
         at = bisect_right(times, t_us)
@@ -122,12 +124,12 @@ class Readings(State):
             return False
         if at == 0:
             return times[0] <= since_us + NEAR_US and received_us - self.arrivals_us[0] >= REORDER_US
-        before_us = times[at - 1]
+        before_us, interval_us = times[at - 1], self.interval_us
         if at < len(times):
-            step_us = times[at] - before_us
-            is_lost = received_us - self.arrivals_us[at - 1] >= REORDER_US
-            if step_us < 1.8 * interval_us or (is_lost and (step_us <= NEAR_US or not late)):
+            if 5 * (step_us := times[at] - before_us) < 9 * interval_us:  # none is missing
                 return True
+            if received_us - self.arrivals_us[at - 1] >= REORDER_US and (step_us <= NEAR_US or not late):
+                return True  # one is lost
         is_held = not interpolated or interval_us > NEAR_US
         return is_held and before_us >= since_us - NEAR_US and t_us < before_us + 0.9 * interval_us
 

@@ -191,9 +191,9 @@ class Teeth(State):
 
     def _keep(self, rows: list[CycleRow]) -> list[CycleRow]:
         for row in rows:
-            insort(
-                self.cycles, ToothCycle(row.start, row.end, row.rpm, row.phased, self.received_us), key=_start
-            )
+            cycle = ToothCycle(row.start, row.end, row.rpm, row.phased, self.received_us)
+            is_newest = self.cycles and self.cycles[-1].start_us <= row.start
+            insort(self.cycles, cycle, len(self.cycles) if is_newest else 0, key=_start)
         return rows
 
 
