@@ -17,7 +17,6 @@ from .diagnosis.diagnosers import Diagnosed, Diagnosers, References
 from .diagnosis.verdict import is_warming
 from .events.watch import CylinderWatch
 from .monitor.board import Board
-from .monitor.channel import Assessment
 from .monitor.monitor import Monitor
 from .records import Recorder
 from .summary import Summary
@@ -37,6 +36,7 @@ class EngineSettings:
 
 class Watched(msgspec.Struct):
     rows: list[Row] = []
+    assessed: list[tuple[Piece, Diagnosis | None, float | None]] = []  # each with its health
     kept: list[Diagnosed] = []  # the windows whose features are to be stored
 
 
@@ -55,17 +55,16 @@ class EngineState(State):
     def new(cls, name: str) -> Self:
         return cls(Windower(name), Monitor(Board(name)), Summary(name))
 
-    def push(self, message: Message, arrival_us: int | None, settings: EngineSettings) -> Windowed:
-        out = self.windower.push(message, settings.type, arrival_us)
-        for dated in (message,) if out.dated is None else out.dated:
-            out.rows += self.monitor.hear(dated, arrival_us, settings.watch)
-            if type(dated) is Context:
-                out.rows += self.context_log.add(dated)
-                self.cylinders.exhaust.add(dated)
-            elif not self.simulated and type(dated) is Frame and dated.simulated:
-                self.simulated = True
-                out.rows.append(SimulatedRow(dated.engine, dated.t_us))
-        return out
+    def hear(self, message: Message, arrival_us: int | None, settings: EngineSettings) -> list[Row]:
+        """Take a message whose date the windower has accepted."""
+        rows = self.monitor.hear(message, arrival_us, settings.watch)
+        if type(message) is Context:
+            rows += self.context_log.add(message)
+            self.cylinders.exhaust.add(message)
+        elif type(message) is Frame and message.simulated and not self.simulated:
+            self.simulated = True
+            rows.append(SimulatedRow(message.engine, message.t_us))
+        return rows
 
     def cut(self, t_us: int, arrival_us: int | None, settings: EngineSettings) -> Windowed:
         """Cut what a batch has brought. The times are those of its last message."""
@@ -85,7 +84,7 @@ class EngineState(State):
         settings: EngineSettings,
         diagnosers: Diagnosers | None = None,
     ) -> Watched:
-        """The rows of windows, minutes, measures and alerts."""
+        """The rows of measures, events and alerts, and what is to be recorded."""
         monitor, out = self.monitor, Watched()
         for problem in problems:
             out.rows += monitor.note_problem(problem)
@@ -96,19 +95,47 @@ class EngineState(State):
             window = piece if type(piece) is Window else monitor.shaking_window(piece)
             if window is None:
                 out.rows += self._interrupt(piece)
+                out.assessed.append((piece, None, None))
                 continue
             result = monitor.add(
                 window, diagnosis, settings.watch(window.channel), speed_is_zero=window is not piece
             )
-            out.rows += self._rows_of(window, diagnosis, result, settings)
+            out.rows += result.rows
+            out.assessed.append((window, diagnosis, result.health))
             if settings.keep_all_features or result.keep_features:
                 out.kept.append((window, diagnosis))
-            is_warm = result.normal and result.conditions and not is_warming(result.conditions)
-            if is_warm and diagnosers and diagnosis and diagnosers.learn(self.references, window, diagnosis):
+            if not (at := result.conditions):
+                continue
+            if not result.sensor_failing:
+                measured, notes = self.cylinders.add_window(window, at, settings.type)
+                out.rows += measured
+                monitor.tell(notes)
+            is_healthy = result.normal and not is_warming(at)
+            if (
+                is_healthy
+                and diagnosers
+                and diagnosis
+                and diagnosers.learn(self.references, window, diagnosis)
+            ):
                 # The rest of the batch must see the new reference, as it would have in a later batch.
                 pieces[following:] = diagnosers.revise(pieces[following:], self.references)
         out.rows += monitor.settle()
         return out
+
+    def record(self, watched: Watched) -> list[Row]:
+        """The rows of windows, minutes and records."""
+        rows: list[Row] = []
+        for piece, diagnosis, health in watched.assessed:
+            if type(piece) is Window:
+                rows.append(row := _row(piece, diagnosis, health))
+                rows += self.summary.add((row,))
+                if record := self._recorder(piece.channel).add(piece, health):
+                    rows.append(record)
+            elif isinstance(piece, ClockStep):
+                rows += self.summary.set_back(piece)
+            else:
+                rows += self.summary.stopped(piece.t_us)
+        return rows
 
     def apply(self, action: ActionRow) -> list[Row]:
         if action.action == "reset" and action.label:
@@ -124,29 +151,16 @@ class EngineState(State):
     def finish(self) -> list[Row]:
         return [*self.monitor.flush(), *self.summary.flush()]
 
-    def _rows_of(
-        self, window: Window, diagnosis: Diagnosis | None, result: Assessment, settings: EngineSettings
-    ) -> list[Row]:
-        """Pass a window that the monitor has assessed on to the summary, the recorder and the cylinders."""
-        row = _row(window, diagnosis, result.health)
-        rows = [row, *result.rows, *self.summary.add((row,))]
-        recorder = self.recorders.get(window.channel) or self.recorders.setdefault(window.channel, Recorder())
-        if record := recorder.add(window, result.health):
-            rows.append(record)
-        if result.conditions and not result.sensor_failing:
-            measured, notes = self.cylinders.add_window(window, result.conditions, settings.type)
-            rows += measured
-            if notes:
-                self.monitor.tell(notes)
-        return rows
+    def _recorder(self, channel: str) -> Recorder:
+        return self.recorders.get(channel) or self.recorders.setdefault(channel, Recorder())
 
     def _interrupt(self, piece: Piece) -> list[Row]:
         if isinstance(piece, ClockStep):
             if piece.channel is None:
                 self.cylinders.balance.set_back()
-            return [*self.summary.set_back(piece), *self.monitor.step_clock(piece)]
+            return self.monitor.step_clock(piece)
         assert not isinstance(piece, Window)
-        return [*self.summary.stopped(piece.t_us), *self.monitor.stop(piece)]
+        return self.monitor.stop(piece)
 
 
 def _row(window: Window, diagnosis: Diagnosis | None, health: float | None) -> WindowRow:

@@ -1,14 +1,21 @@
-"""The chain of operators. Live streams and recordings both run through it."""
+"""The chain of operators. Live streams and recordings both run through it.
+
+Each step takes the whole batch before the next begins. Python runs a short loop much faster than a long one
+with the same work, as the processor then predicts its branches.
+"""
 
 from collections.abc import Mapping
 from functools import cache, partial
+from itertools import chain
 from operator import attrgetter
 
+import msgspec
 import numpy as np
 
 from ..common.batches import grouped
 from ..schemas import limits
 from ..schemas.config.fleet_file import Fleet
+from ..schemas.json_numbers import read_numbers
 from ..schemas.model import Model
 from ..schemas.signals import Diagnosis, Frame, Message, Piece, SensorProblem, Window
 from ..schemas.tables import Row
@@ -16,7 +23,7 @@ from ..schemas.tables.alerts import ActionRow
 from ..schemas.tables.history import AppliedRow
 from ..schemas.tables.signal import RejectRow
 from ..schemas.topics import engine_topic
-from .diagnosis.diagnosers import Diagnosed, Diagnosers
+from .diagnosis.diagnosers import Diagnosers
 from .engine_state import EngineSettings, EngineState, Watched
 from .failures import Failures
 from .windowing.silence import Silence
@@ -44,17 +51,20 @@ class Pipeline:
         self._settings = cache(partial(EngineSettings, fleet))
         self._failures = Failures()
         self._pushed = Windowed()
+        self._unheard: list[tuple[Message, int | None]] = []  # each with its arrival
         self._fresh: dict[str, tuple[int, int | None]] = {}  # time and arrival of each one's last message
         self._latest_us = 0
 
     def process(self) -> list[Row]:
         """The rows that the messages so far have settled."""
+        heard = self._hear()
         cut = self._cut_into_cycles()
         diagnosed = self._decompose_and_classify(cut.pieces)
         watched = self._watch_for_drift(diagnosed, cut)
-        features = self._features_of(watched.kept)
+        recorded = self._record(watched)
+        features = self._features_of(watched)
         models = self.diagnosers.new_models()
-        return [*cut.rows, *cut.cycles, *watched.rows, *features, *models, *self._recover()]
+        return [*heard, *cut.rows, *cut.cycles, *recorded, *features, *models, *self._recover()]
 
     def push(self, message: Message, arrival_us: int | None = None) -> None:
         """Take a message. Live ones come with their time of arrival."""
@@ -64,14 +74,16 @@ class Pipeline:
                 f"over the limit of {limits.MAX_ENGINES:,} engines: list it, or `crankwatch forget` others"
             )
             return self._pushed.rows.append(reject(message, reason, arrival_us))
-        state = self.state_of(name)
+        windower = self.state_of(name).windower
         try:
-            self._pushed += state.push(message, arrival_us, self._settings(name))
+            self._pushed += (out := windower.push(message, self._settings(name).type, arrival_us))
         except Exception as error:
             return self._failures.add(name, error)
+        for dated in (message,) if out.dated is None else out.dated:
+            self._unheard.append((dated, arrival_us))
         self._fresh[name] = message.t_us, arrival_us
         self.silence.heard((name, None))
-        if type(message) is Frame and message.channel in state.windower.channels:
+        if type(message) is Frame and message.channel in windower.channels:
             self.silence.heard((name, message.channel))
 
     def push_window(self, window: Window) -> None:
@@ -121,6 +133,7 @@ class Pipeline:
         rehearsal.diagnosers = self.diagnosers.warm_up_copy()
         rehearsal.push(Frame("", "x", 0, 25_600.0, rng.standard_normal(110_000, np.float32), rpm=1600.0))
         rehearsal.finish()
+        read_numbers(msgspec.Raw(b"[0]"))
 
     def state_of(self, name: str) -> EngineState:
         if (state := self.engines.get(name)) is None:
@@ -139,6 +152,15 @@ class Pipeline:
             + state.monitor.board.alerts.clear_all(action.time, "The engine was forgotten")
         )
 
+    def _hear(self) -> list[Row]:
+        unheard, self._unheard, rows = self._unheard, [], []
+        for message, arrival_us in unheard:
+            try:
+                rows += self.engines[message.engine].hear(message, arrival_us, self._settings(message.engine))
+            except Exception as error:
+                self._failures.add(message.engine, error)
+        return rows
+
     def _cut_into_cycles(self) -> Windowed:
         cut, fresh, self._pushed, self._fresh = self._pushed, self._fresh, Windowed(), {}
         self.changed.update(fresh)
@@ -152,20 +174,26 @@ class Pipeline:
         step = partial(self.diagnosers.diagnose, references_of=lambda name: self.engines[name].references)
         return self._failures.for_all(step, pieces, _engine)
 
-    def _watch_for_drift(self, diagnosed: list[tuple[Piece, Diagnosis | None]], cut: Windowed) -> Watched:
+    def _watch_for_drift(
+        self, diagnosed: list[tuple[Piece, Diagnosis | None]], cut: Windowed
+    ) -> dict[str, Watched]:
         pieces, cycles = grouped(diagnosed, _engine_of_pair), grouped(cut.cycles, _engine)
-        problems, watched = grouped(cut.problems, _engine), Watched()
-        for part in self._failures.for_each(
-            lambda name: self.engines[name].watch(
-                pieces[name], cycles[name], problems[name], self._settings(name), self.diagnosers
-            ),
-            list(pieces | cycles | problems),
-        ):
-            watched.rows += part.rows
-            watched.kept += part.kept
-        return watched
+        problems = grouped(cut.problems, _engine)
 
-    def _features_of(self, kept: list[Diagnosed]) -> list[Row]:
+        def watch(name: str) -> tuple[str, Watched]:
+            own = pieces[name], cycles[name], problems[name]
+            return name, self.engines[name].watch(*own, self._settings(name), self.diagnosers)
+
+        return dict(self._failures.for_each(watch, list(pieces | cycles | problems)))
+
+    def _record(self, watched: dict[str, Watched]) -> list[Row]:
+        recorded = self._failures.for_each(
+            lambda name: self.engines[name].record(watched[name]), list(watched)
+        )
+        return list(chain(*recorded, *(part.rows for part in watched.values())))
+
+    def _features_of(self, watched: dict[str, Watched]) -> list[Row]:
+        kept = [pair for part in watched.values() for pair in part.kept]
         return self._failures.for_all(self.diagnosers.feature_rows, kept, _engine_of_pair)
 
     def _recover(self) -> list[Row]:

@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 from ..operators.pipeline import Pipeline
 from ..schemas.mapping.decoder import Decoded, Decoder
 from ..schemas.mapping.sparkplug import rebirth_request
-from ..schemas.signals import SECOND, SensorProblem
+from ..schemas.signals import SECOND, Message, SensorProblem
 from ..schemas.tables import Row
 from ..schemas.tables.alerts import ActionRow
 from ..schemas.tables.signal import GapRow, RejectRow
@@ -51,38 +51,16 @@ class Intake:
 
     def take(self, deliveries: list[Delivery]) -> list[int]:
         """Run a batch through the pipeline, and give each message's age in microseconds."""
-        lags_us, live, known, repeats = [], [], self._pipeline.engines, False
-        unsaved = self.unsaved
-        for delivery in deliveries:
-            is_new, is_mapped = (
-                self._redeliveries.is_new(delivery),
-                not delivery.topic.startswith("crankwatch/"),
-            )
-            if not is_new:
-                repeats = True
-                if is_mapped:
-                    continue  # the decoder must not count a fragment twice
-            decoded = self._decoder.decode(delivery.topic, delivery.payload, delivery.arrival_us)
-            if decoded.refusals:
-                self._refuse(decoded, delivery, is_new=is_new)
-            if is_mapped or delivery.retained or not delivery.packet_id:
-                unsaved.due |= self._due_after(delivery, decoded)
-            for message in decoded.messages:
-                if not self._shard.owns(message.engine):
-                    continue
-                self._replies.note(message.engine, delivery)
-                if not delivery.retained:
-                    lags_us.append(delivery.arrival_us - message.t_us)
-                    if not delivery.packet_id:
-                        self.losses.at_qos_0.add(message.engine)
-                    if is_new:
-                        self._pipeline.push(message, delivery.arrival_us)
-                        live.append(message)
-                # A mapped payload may be dated by its arrival, and could then not be told from a new one.
-                elif is_new and not (is_mapped and message.engine in known):
-                    self._pipeline.push(message)
-        if repeats:  # new messages wait behind them, so no engine has fallen idle
-            self._pipeline.silence.excuse()
+        unsaved, lags_us, live = self.unsaved, [], []
+        for message, delivery, is_new in self._decode(deliveries):
+            if not delivery.retained:
+                lags_us.append(delivery.arrival_us - message.t_us)
+                if is_new:
+                    self._pipeline.push(message, delivery.arrival_us)
+                    live.append(message)
+            # A mapped payload may be dated by its arrival, and could then not be told from a new one.
+            elif is_new and not (_is_mapped(delivery) and message.engine in self._pipeline.engines):
+                self._pipeline.push(message)
         self.keep(rows := self._pipeline.process())
         if deliveries:
             unsaved.received(self._pipeline.changed)
@@ -98,6 +76,29 @@ class Intake:
 
     def alert_on_refused(self, now_us: int) -> None:
         self._tell(self._refused.due(now_us))
+
+    def _decode(self, deliveries: list[Delivery]) -> list[tuple[Message, Delivery, bool]]:
+        """Our engines' messages, each with its delivery and whether that is new."""
+        news, decode, own = list(map(self._redeliveries.is_new, deliveries)), self._decoder.decode, []
+        if not all(news):  # new messages wait behind the repeats, so no engine has fallen idle
+            self._pipeline.silence.excuse()
+        found = [
+            (decode(delivery.topic, delivery.payload, delivery.arrival_us), delivery, is_new)
+            for delivery, is_new in zip(deliveries, news, strict=True)
+            if is_new or not _is_mapped(delivery)  # the decoder must not count a fragment twice
+        ]
+        for decoded, delivery, is_new in found:
+            if decoded.refusals:
+                self._refuse(decoded, delivery, is_new=is_new)
+            if delivery.retained or not delivery.packet_id or _is_mapped(delivery):
+                self._unsaved.due |= self._due_after(delivery, decoded)
+            for message in decoded.messages:
+                if self._shard.owns(message.engine):
+                    own.append((message, delivery, is_new))
+                    self._replies.note(message.engine, delivery)
+                    if not (delivery.packet_id or delivery.retained):
+                        self.losses.at_qos_0.add(message.engine)
+        return own
 
     def _due_after(self, delivery: Delivery, decoded: Decoded) -> set[str]:
         """Its engines, unless it can be left to the broker. For that, its topic must name the only one."""
@@ -167,3 +168,7 @@ class Intake:
         self._rows, self.messages = [], 0
         self._unsaved.saved_all_but(held)
         self._redeliveries.committed(acknowledged=not held)
+
+
+def _is_mapped(delivery: Delivery) -> bool:
+    return not delivery.topic.startswith("crankwatch/")
