@@ -19,7 +19,9 @@ from crankwatch.fleet import Results, open_alerts
 from crankwatch.fleet.actions import acknowledge
 from crankwatch.lab.simulator.engine import SimulatedEngine
 from crankwatch.schemas.messages import make_frame
+from crankwatch.storage.checkpoints import load_checkpoint
 from crankwatch.stream.publisher import publish
+from crankwatch.stream.state.checkpoint import Checkpoint
 from tests.support.harness import Mosquitto, Run, only_311, table, until
 from tests.support.proxy import Proxy
 from tests.support.receivers import webhook
@@ -65,6 +67,11 @@ def _committing(results):
     return any((results / ".crankwatch/state").glob("*/staging-*/*.parquet"))
 
 
+def _has_rows_ahead(results):
+    files = results.glob(".crankwatch/state/*/checkpoint")
+    return any(load_checkpoint(file.parent, Checkpoint).ahead for file in files)
+
+
 def _kill(process):
     """With its workers, which would otherwise commit and stop in good order."""
     for one in [*psutil.Process(process.pid).children(), process]:
@@ -83,7 +90,7 @@ def _acknowledge_all(results, seen):
 class _Upsets:
     def __init__(self, broker, worker, results, seed):
         self.broker, self.worker, self.results, self.chance = broker, worker, results, random.Random(seed)
-        self.inside_commits = self.inside_changes = 0
+        self.inside_commits = self.inside_changes = self.with_rows_ahead = 0
 
     def cause(self, kind):
         time.sleep(self.chance.uniform(0.1, 2.5))
@@ -97,6 +104,7 @@ class _Upsets:
                 _within(4, lambda: _committing(self.results))
         _kill(self.worker.process)
         self.inside_commits += _committing(self.results)
+        self.with_rows_ahead += _has_rows_ahead(self.results)
         if kind == "backlog":
             time.sleep(5)
         if kind == "change of workers":
@@ -164,7 +172,9 @@ def run(folder, seconds, upsets=(), *, noisy=0, link="direct", seed=0):
     return SimpleNamespace(
         windows=table(results, "windows").sort("engine", "channel", "start"),
         alerts=alerts.filter(alerts["event"] != "acknowledged"),
+        cycles=table(results, "cycles").sort("engine", "start"),
         actions=len(by_user),
+        with_rows_ahead=trouble.with_rows_ahead,
         inside_commits=trouble.inside_commits,
         inside_changes=trouble.inside_changes,
     )
