@@ -3,14 +3,16 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
+from ...common.batches import grouped
 from ...common.error_text import listing
 from ...schemas.tables import Row
-from ...schemas.tables.alerts import AlertRow
+from ...schemas.tables.alerts import AlertRow, StatusRow
 from ...schemas.tables.crank import CycleRow
 from ...schemas.tables.signal import ModelRow, RejectRow, WindowRow
 from ..recordings.parts import Source
 
 _MOST_LINES = 30
+_LEARNING = "A baseline takes more steady, usable signal: analyse the next recordings into the same folder"
 _QUALITIES = {
     "clipped": "the signal reached the end of its range",
     "flat": "the signal does not move",
@@ -29,6 +31,8 @@ class Overview:
         self._reasons: Counter[str] = Counter()
         self._qualities: Counter[str] = Counter()
         self._judged: dict[str, bool] = {}  # for misfires, of the engines with tooth times
+        self._compared: set[str] = set()  # the engines that were compared with a baseline
+        self._why_not: dict[str, str] = {}
         self._notes: dict[str, None] = {}
 
     def add(self, rows: list[Row]) -> None:
@@ -38,8 +42,12 @@ class Overview:
                 self._qualities[row.quality] += 1
                 if row.cut == "fixed":
                     self._fixed.add((row.engine, row.channel))
+                if row.health is not None:
+                    self._compared.add(row.engine)
                 if row.reason:
                     self._reasons[row.reason] += 1
+            elif type(row) is StatusRow and row.state == "stopped" and row.evidence:
+                self._why_not[row.engine] = row.evidence
             elif type(row) is CycleRow:
                 self._judged[row.engine] = self._judged.get(row.engine) or row.contributions is not None
             elif isinstance(row, AlertRow):
@@ -57,6 +65,8 @@ class Overview:
         self._reasons += other._reasons
         self._qualities += other._qualities
         self._judged |= other._judged
+        self._compared |= other._compared
+        self._why_not |= other._why_not
 
     def lines(self, recordings: Iterable[Source]) -> Iterator[str]:
         timelines = dict.fromkeys((recording.engine, recording.channel) for recording in recordings)
@@ -69,6 +79,11 @@ class Overview:
                 yield f"{count:,} windows are {quality}: {meaning}."
         for reason, count in self._reasons.most_common(3):
             yield f"{count:,} windows are unknown: {reason}."
+        blind = dict.fromkeys(
+            key[0] for key, labels in self._labels.items() if labels and key[0] not in self._compared
+        )
+        for why, engines in grouped(blind, lambda engine: self._why_not.get(engine, _LEARNING)).items():
+            yield f"Drift would not show in {listing(engines)}: nothing was compared with a baseline. {why}."
         if unjudged := [engine for engine, judged in self._judged.items() if not judged]:
             yield (
                 f"Misfires were not looked for in {listing(unjudged)}. That takes a dozen cycles, and a "

@@ -42,6 +42,18 @@ def events(results):
     return table(results, "alerts").filter(kind="drift").sort("time")["event"].to_list()
 
 
+def test_it_says_when_nothing_was_compared_with_a_baseline(tmp_path):
+    noise = np.random.default_rng(0).normal(0, 1, 5000 * 90)
+    for name, samples in ("faint", noise / 100), ("short", 10 * noise[:20_000]), ("long", 10 * noise):
+        soundfile.write(tmp_path / f"{name}.wav", samples, 5000, "FLOAT")
+    recordings = open_recordings(sorted(tmp_path.glob("*.wav")))
+    lines = analyze(recordings, tmp_path / "results", Fleet(), None, HERE, silent)
+    faint, short = (line for line in lines if "nothing was compared" in line)
+    assert re.search("faint.wav.*no running engine", faint)
+    assert re.search("short.wav.*A baseline takes more", short)
+    assert "long.wav" not in faint + short
+
+
 def test_a_later_call_goes_on_from_the_saved_state_and_obeys_the_user(tmp_path):
     run(week(tmp_path, 1), results := tmp_path / "results")
     assert events(results) == []
