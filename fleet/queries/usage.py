@@ -9,8 +9,10 @@ from ..results import Results, remembered, summarised
 from ..times import MINUTE
 from .buckets import bucket_of, buckets, reduced
 from .latest import latest
+from .period import period
 
 HOUR_S = 3600
+_RUNS = ~pl.col("state").is_in(["stopped", "offline"])
 
 
 def faulty(rows: pl.DataFrame) -> pl.Expr:
@@ -52,6 +54,22 @@ def _cycle_hours(cycles: pl.LazyFrame, step: timedelta, engines: tuple[str, ...]
     return own.group_by("engine", bucket_of(pl.col("start"), step)).agg(running_hours=hours)
 
 
+def _state_hours(results: Results, engines: set[str]) -> pl.DataFrame:
+    """Head office has no cycles, so it counts the time in which an engine's state says that it ran."""
+    start, end = (pl.lit(time, pl.Datetime("us", "UTC")) for time in period(results))
+    time = pl.col("time").clip(start, end)
+    lasted_s = (time.shift(-1).fill_null(end) - time).dt.total_seconds()
+    return (
+        results.history("status")
+        .filter(pl.col("engine").is_in(engines))
+        .join(results.everything.scan("site_engines"), on="engine", how="semi")
+        .sort("time")
+        .group_by("engine")
+        .agg(running_hours=(lasted_s * _RUNS).sum() / HOUR_S)
+        .collect()
+    )
+
+
 @summarised
 def running_hours(results: Results) -> pl.DataFrame:
     """For each engine: the hours that it ran, that were analysed and that had a fault verdict.
@@ -59,12 +77,12 @@ def running_hours(results: Results) -> pl.DataFrame:
     An engine that has never sent vibration has the hours of its crank cycles.
     """
     hours = hours_by(buckets(results), "engine")
-    ran = results.history("status").filter(~pl.col("state").is_in(["stopped", "offline"]))
+    ran = results.history("status").filter(_RUNS)
     names = set(ran.select(pl.col("engine").unique()).collect()["engine"]) - set(latest(results)["engine"])
     if names:
         cycles = reduced(results, "cycles", _cycle_hours, MINUTE, tuple(sorted(names)))
         crank_only = cycles.group_by("engine").agg(pl.sum("running_hours")).collect()
-        hours = pl.concat([hours, crank_only], how="diagonal").fill_null(0)
+        hours = pl.concat([hours, crank_only, _state_hours(results, names)], how="diagonal").fill_null(0)
     return hours.sort("engine")
 
 

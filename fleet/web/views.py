@@ -134,6 +134,7 @@ def engine_view(engine: Results, alert_id: str | None = None) -> View:
         "timeline": engine_timeline(engine),
         "verdicts": verdict_hours(engine).to_dicts(),
         "cylinders": cylinders(engine).to_dicts(),
+        "is_remote": not links(engine).is_empty(),
         "cylinder_names": dict(enumerate(cylinder_names(engine), 1)),
         "sisters": _sisters(engine),
         "changes": changes(engine).to_dicts(),

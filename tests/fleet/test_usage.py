@@ -6,6 +6,7 @@ import pytest
 from crankwatch import fleet
 from crankwatch.fleet.queries.buckets import series
 from crankwatch.operators.summary import Summary
+from crankwatch.schemas.tables.sites import SiteEngineRow
 
 
 def test_channels_share_their_hours(plant):
@@ -85,3 +86,14 @@ def test_an_engine_with_only_a_crank_has_running_hours_and_is_watched(plant):
     plant.listing("crank")
     plant.rows[-1].has_vibration = False
     assert fleet.worst_engines(plant.results())["need"].item() == "none"
+
+
+def test_head_office_counts_the_hours_of_an_engine_with_only_a_crank_sensor(plant):
+    plant.engine("other")
+    plant.run("other", range(120))
+    plant.engine("crank", minute=30)
+    plant.rows.append(SiteEngineRow("crank", plant.us(0), "north", "crank"))
+    plant.status("crank", 60, "stopped")
+    plant.status("crank", 105, "healthy")
+    hours = fleet.running_hours(plant.results(since=plant.time(45)))
+    assert hours.filter(engine="crank")["running_hours"].item() == 0.5
