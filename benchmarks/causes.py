@@ -101,7 +101,7 @@ def weak():
     for design, sent in product(GENSETS.values(), (True, False)):
         names, counts, supplies = design.engine_type.cylinder_names, Counter(), (0.75, 0.5, 1.25)
         for n in range(WEAK_ENGINES):
-            seed, cylinder = FIRST_SEED + 3000 + n, n % len(names) + 1
+            seed, cylinder = FIRST_SEED + 3500 + n, n % len(names) + 1
             rng = np.random.default_rng(seed)
             rpm, loads = rng.choice(design.speeds_rpm), rng.uniform(0.5, 1, 2).tolist()
             healthy = Watched(SimulatedEngine("e", design=design, seed=seed, sensors=[]), sends_load=sent)
@@ -128,7 +128,7 @@ def first_day():
     for valve, mm in [("both", 0), *product(("intake", "exhaust"), (-0.15, 0.2, 0.4))]:
         counts, engines = Counter(), FIRST_DAY_ENGINES * (1 if mm else 10)
         for n in range(engines):
-            seed, cylinder = FIRST_SEED + 4000 + n, n % 6 + 1
+            seed, cylinder = FIRST_SEED + 4500 + n, n % 6 + 1
             rng, design = np.random.default_rng(seed), DIESEL if mm or n % 2 else (PETROL, V12, V16)[n % 3]
             sensors, fault = [rng.choice(list(design.sensors))], HEALTHY
             if mm:

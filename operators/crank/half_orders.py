@@ -153,8 +153,11 @@ class HalfOrders(State):
         if before is None or abs(before[0]) > size / 2:
             before = _phasors()
         signs = fitting_signs(self.faulty - before, before, firing_deg, large=size > LARGE * whole)
-        weak, self.hard = np.flatnonzero(signs < 0).tolist(), np.flatnonzero(signs > 0).tolist()
-        if not (weak and set(weak) < set(self.weak)):  # noise would rule out one of two rivals now and then
+        weak, hard = np.flatnonzero(signs < 0).tolist(), np.flatnonzero(signs > 0).tolist()
+        # Noise would rule out one of two rivals now and then. But no cylinder fires twice as hard.
+        if size > whole or not set(weak + hard) < set(self.weak + self.hard):
+            self.hard = hard
+        if not set(weak + self.hard) < set(self.weak + self.hard):
             self.weak = weak
 
     def _learn(self, phasors: np.ndarray) -> None:

@@ -23,7 +23,7 @@ LIKELY = 0.1  # a cylinder that fits at least this well, against the best, can't
 MOST_MISFIT = 18  # if even the best fit is worse, the errors are larger than was assumed
 
 # By the share by which a push has changed, how likely that is before the half orders are fitted.
-ODDS = {-1.0: 0.5, -0.6: 1.0, -0.3: 1.0, 0.3: 0.5, 0.6: 0.2}
+ODDS = {-1.0: 0.5, -0.6: 1.0, -0.3: 1.0, 0.3: 1.0, 0.6: 0.3}
 ODDS_IF_LARGE = {-1.0: 1.0, -0.6: 0.2, -0.3: 0.05, 0.3: 0.03, 0.6: 0.02}
 
 # Standard deviations of what is unknown of an engine.

@@ -5,6 +5,8 @@ clearance moves the impact alike in all modes. So valves are compared within one
 modes must agree.
 """
 
+import math
+
 import numpy as np
 from msgspec.structs import replace
 
@@ -15,7 +17,8 @@ from .measuring import MOST_ERROR_DEG, VALVES, Gate, measure
 from .valve_causes import burning_in, clearance_of, in_words
 
 SHARPEST_MODES = (2, 3)
-LEAST_DEG, SPREADS = 2.5, 3.5  # in standard deviations of the other cylinders' angles
+LEAST_DEG, LEAST_MEAN_DEG = 2.2, 2.8  # in each mode, and in their mean
+SPREADS = 3.5  # standard deviations of that mean, by the other cylinders' angles
 FEWEST_VALVES = 4
 IGNITION_DEG = (-30, 22)  # around top dead centre: a valve that closes here shares its gate with ignition
 MOST_LOUDER_DB = 8  # against the cylinder's other valve. A louder impact is some other part's.
@@ -36,10 +39,15 @@ def uneven_valves(envelopes: np.ndarray, gates: list[Gate], engine_type: EngineT
     for kind, cylinder in np.argwhere(timed.all(axis=0)).tolist():
         valve = valves[kind * timed.shape[2] + cylinder]
         in_each = zip(angles_deg[:, kind], errors[:, kind], timed[:, kind], strict=True)
-        offsets = [_offset(cylinder, *in_one) for in_one in in_each]
+        offsets_deg, spreads_deg = zip(*(_offset(cylinder, *in_one) for in_one in in_each), strict=True)
+        mean_deg, least_deg = (
+            sum(offsets_deg) / 2,
+            max(LEAST_MEAN_DEG, SPREADS * math.hypot(*spreads_deg) / 2),
+        )
+        agree = min(offsets_deg) > LEAST_DEG or max(offsets_deg) < -LEAST_DEG
         drowned = burning_in(valve, engine_type) and louder_db[kind, cylinder] > MOST_LOUDER_DB
-        if (min(offsets) > 0 or max(offsets) < 0) and not drowned:
-            findings.append(_finding(valve, float(np.mean(offsets)), engine_type))
+        if agree and abs(mean_deg) > least_deg and not drowned:
+            findings.append(_finding(valve, mean_deg, engine_type))
     return findings
 
 
@@ -52,12 +60,16 @@ def _is_alone(valves: list[Gate], engine_type: EngineType) -> np.ndarray:
     return ~igniting.any(axis=1) & (together.sum(axis=1) == 1)
 
 
-def _offset(cylinder: int, angles_deg: np.ndarray, errors: np.ndarray, timed: np.ndarray) -> float:
-    """From the other cylinders' angles in one mode, or 0 unless it stands out."""
-    others = angles_deg[timed & (np.arange(len(timed)) != cylinder)]
-    if len(others) < FEWEST_VALVES - 1 or abs(offset := angles_deg[cylinder] - others.mean()) < LEAST_DEG:
-        return 0.0
-    return float(offset) if abs(offset) > SPREADS * np.hypot(others.std(ddof=1), errors[cylinder]) else 0.0
+def _offset(
+    cylinder: int, angles_deg: np.ndarray, errors: np.ndarray, timed: np.ndarray
+) -> tuple[float, float]:
+    """From the other cylinders' angles in one mode, and the spread of those."""
+    others = [deg for other, deg in enumerate(angles_deg.tolist()) if timed[other] and other != cylinder]
+    if len(others) < FEWEST_VALVES - 1:
+        return 0.0, math.inf
+    mean_deg = sum(others) / len(others)
+    variance = sum((deg - mean_deg) ** 2 for deg in others) / (len(others) - 1)
+    return float(angles_deg[cylinder] - mean_deg), math.sqrt(variance + errors[cylinder] ** 2)
 
 
 def _finding(valve: Gate, offset_deg: float, engine_type: EngineType) -> Finding:
