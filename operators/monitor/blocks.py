@@ -102,8 +102,8 @@ class Meter(State):
         return True
 
     def _measure(self, window: Window, block: Block) -> None:
-        samples = window.samples
-        rehearsals = 0 if self.unbroken_s else math.ceil(bands.SETTLING_S / window.duration_s)
+        samples, duration_s = window.samples, window.duration_s
+        rehearsals = 0 if self.unbroken_s else math.ceil(bands.SETTLING_S / duration_s)
         filters = bands.band_filters(math.ceil(window.rate_hz))
         bands.add_bands(samples, rehearsals, filters, self.band_memory, block.sums)
         block.squares.add(*self.broadband.add(window, self.unbroken_s))
@@ -114,4 +114,4 @@ class Meter(State):
         if window.rms and window.rms > block.loudest:
             peak = int(samples.argmax())
             block.loudest, block.fingerprint = window.rms, zlib.crc32(samples[peak : peak + 32].tobytes())
-        self.unbroken_s += window.duration_s
+        self.unbroken_s += duration_s

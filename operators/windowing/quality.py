@@ -20,7 +20,7 @@ def _rms(samples: Samples) -> float:
 
 
 @numba.njit(cache=True, fastmath={"reassoc"})
-def _piles_up(samples: Samples, rail: float, band: np.float32) -> bool:
+def _piles_up(samples: Samples, rail: np.float32, band: np.float32) -> bool:
     """Whether more samples sit on `rail` than their thinning out towards it explains."""
     on = near = np.float32(0)  # as integers, they would take twice the vector registers
     for i in range(len(samples)):
@@ -30,13 +30,20 @@ def _piles_up(samples: Samples, rail: float, band: np.float32) -> bool:
     return bool(on >= 5 and (on > 0.6 * near > 0 or on > 0.2 * len(samples)))
 
 
-@numba.njit(cache=True, fastmath=True)
-def _range(samples: Samples) -> tuple[float, float]:
-    low = high = samples[0]
+@numba.njit(inline="always")
+def _ordered(bits: np.int32) -> np.int32:
+    """From the bits of a float to an integer of the same order, and back."""
+    return np.int32(bits ^ (bits >> 31 & 0x7FFFFFFF))
+
+
+@numba.njit(cache=True)
+def _range(samples: Samples) -> tuple[np.float32, np.float32]:
+    """By integers, as the least of many floats is not found with vector instructions."""
+    low = high = _ordered(np.float32(samples[0]).view(np.int32))
     for i in range(len(samples)):
-        low = samples[i] if samples[i] < low else low
-        high = samples[i] if samples[i] > high else high
-    return low, high
+        key = _ordered(np.float32(samples[i]).view(np.int32))
+        low, high = min(low, key), max(high, key)
+    return np.int32(_ordered(low)).view(np.float32), np.int32(_ordered(high)).view(np.float32)
 
 
 @numba.njit(cache=True)
@@ -46,7 +53,7 @@ def _inspect(samples: Samples) -> tuple[float, bool, bool]:
         return np.inf, False, False
     low, high = _range(samples)
     band = np.float32(0.05) * (high - low)
-    return rms, low == high, _piles_up(samples, low, band) or _piles_up(samples, high, band)
+    return rms, bool(low == high), _piles_up(samples, low, band) or _piles_up(samples, high, band)
 
 
 def inspect(samples: Samples) -> tuple[float | None, Quality]:

@@ -155,11 +155,11 @@ class Run(State):
         while held < last:
             held += len(chunks[count])
             count += 1
-        if count > 1:
-            chunks[:count] = [np.concatenate(chunks[:count])]
-        head = chunks[0]
-        chunks[0] = head[last:]
+        head = chunks[count - 1]
+        within = last - held + len(head)
+        taken = np.concatenate([*chunks[: count - 1], head[:within]]) if count > 1 else head
+        chunks[:count] = [head[within:]] if within < len(head) else []
         self.offset, self.cursor = self.offset + last, end
         if self.speeds.values:
             self.speeds.forget(self.counted_us(end))
-        return head[first if first > 0 else 0 : last]
+        return taken[first if first > 0 else 0 : last]

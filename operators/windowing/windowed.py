@@ -19,10 +19,11 @@ class Windowed(msgspec.Struct, gc=False):
     dated: list[Message] | None = None  # what a `push` took in place of a message with a doubtful date
 
     def __iadd__(self, other: "Windowed") -> Self:
-        self.pieces += other.pieces
-        self.cycles += other.cycles
-        self.rows += other.rows
-        self.problems += other.problems
+        if other.pieces or other.cycles or other.rows or other.problems:  # most messages give nothing
+            self.pieces += other.pieces
+            self.cycles += other.cycles
+            self.rows += other.rows
+            self.problems += other.problems
         return self
 
 

@@ -29,12 +29,15 @@ def _add_orders(samples: Samples, turns: int, duration_s: float, powers: Array) 
     """Add the mean square velocity of each order, in (mm/s)². The samples are one cycle of `turns` turns."""
     means = np.empty(_STEPS)
     for step in range(_STEPS):
-        means[step] = samples[step * len(samples) // _STEPS : (step + 1) * len(samples) // _STEPS].mean()
+        first, end, total = step * len(samples) // _STEPS, (step + 1) * len(samples) // _STEPS, 0.0
+        for at in range(np.uint64(first), np.uint64(end)):
+            total += samples[at]
+        means[step] = total / (end - first)
     for index, order in enumerate(ENGINE_ORDERS):
-        rotation, total = np.exp(2j * np.pi * order * turns / _STEPS), 0j
+        rotation, turned = np.exp(2j * np.pi * order * turns / _STEPS), 0j
         for mean in means:
-            total = total * rotation + mean
-        velocity = abs(total) / _STEPS * 1000 * duration_s / (2 * np.pi * order * turns)
+            turned = turned * rotation + mean
+        velocity = abs(turned) / _STEPS * 1000 * duration_s / (2 * np.pi * order * turns)
         powers[index] += 2 * velocity**2 if order * turns >= 1 else 0
 
 
