@@ -3,9 +3,10 @@
 It reads pickled turns from stdin. For each it writes the CPU seconds, and the number of rows by table.
 """
 
-import gc
+import logging
 import pickle
 import sys
+import threading
 import time
 from collections import Counter
 from importlib import import_module
@@ -19,9 +20,8 @@ run = import_module("crankwatch.stream.running" if IS_FIRST_RELEASE else "crankw
 
 
 class TimedWorker:
-    def __init__(self, shard, start_s):
-        self.committed, self.packet_id = [], 0
-        self.worker = worker.Worker(shard, self.committed.extend)
+    def __init__(self, own, committed, start_s):
+        self.worker, self.committed, self.packet_id = own, committed, 0
         self.worker._pipeline.warm_up()
         self.inbox = self.worker._inbox
         while not self.inbox.subscribed:
@@ -30,7 +30,6 @@ class TimedWorker:
         self.inbox._read = lambda _: True
         self.now_s, ahead_s = start_s, start_s - time.monotonic()
         time.monotonic, time.time_ns = lambda: self.now_s - ahead_s, lambda: round(self.now_s * 1e9)
-        gc.freeze()
 
     def turn(self, batches):
         """A batch is a time of arrival, and its topics and payloads."""
@@ -53,11 +52,20 @@ class TimedWorker:
             self.inbox._on_delivery(worker.Delivery(topic, payload, time.time_ns() // 1000, self.packet_id))
 
 
-if __name__ == "__main__":
-    checkout, url, results, model, start_s = pickle.load(sys.stdin.buffer)
-    assert Path(worker.__file__).resolve().is_relative_to(checkout), f"{worker.__file__} is another version"
-    with run.shards_of(run.Fleet(broker=Broker(url)), results, model, 1) as (shard,):
-        timed = TimedWorker(shard, start_s)
+def main(checkout, url, results, model, start_s):
+    def take_turns(own, _stop, on_ready):
+        timed = TimedWorker(own, committed, start_s)
+        on_ready()
         while turn := pickle.load(sys.stdin.buffer):
             pickle.dump(timed.turn(turn), sys.stdout.buffer)
             sys.stdout.flush()
+
+    assert Path(worker.__file__).resolve().is_relative_to(checkout), f"{worker.__file__} is another version"
+    logging.disable(logging.WARNING)  # it never finds the broker's queue empty, and would say so
+    worker.Worker.run, committed = take_turns, []
+    with run.shards_of(run.Fleet(broker=Broker(url)), results, model, 1) as (shard,):
+        run.run_shard(shard, None, threading.Event(), lambda: None, committed.extend)
+
+
+if __name__ == "__main__":
+    main(*pickle.load(sys.stdin.buffer))
