@@ -1,34 +1,32 @@
-"""The orthonormal DCT-II and its inverse."""
+"""The orthonormal DCT-II and its inverse, by Makhoul's method: a Fourier transform of the same length."""
 
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import fft
 
+from .fourier import LENGTHS, Floats, transform
 from .kernel import kernel
-
-Floats = NDArray[np.floating[Any]]
 
 
 def cosine_spectrum(samples: Floats) -> Floats:
-    return np.asarray(fft.dct(samples, norm="ortho"))
+    n = samples.shape[-1]
+    if samples.ndim > 1 or n not in LENGTHS or fft.next_fast_len(n) == n:
+        return np.asarray(fft.dct(samples, norm="ortho"))
+    pair = _reordered(np.ascontiguousarray(samples))
+    transform(pair)
+    return _real_part(pair, _twiddles(n, samples.dtype))
 
 
 def waveforms(spectra: Floats) -> Floats:
-    """The inverse for each row, by Makhoul's method with two real rows in each complex transform.
-
-    At a length with a large prime factor, that is twice as fast as scipy's own inverse.
-    """
-    count, n = spectra.shape
-    # scipy transforms four rows at a time, and one left over costs as much as four.
-    pairs = np.zeros((-(-count // 8) * 4, n), np.promote_types(spectra.dtype, np.complex64))
-    _pack(np.ascontiguousarray(spectra), _twiddles(n, spectra.dtype), pairs.view(spectra.dtype))
-    return _unpack(np.asarray(fft.fft(pairs, overwrite_x=True)).view(spectra.dtype), count)
+    """The inverse for each row, with two real rows in each complex transform."""
+    pairs = _pack(np.ascontiguousarray(spectra), _twiddles(spectra.shape[1], spectra.dtype))
+    transform(pairs)
+    return _in_order(pairs, len(spectra))
 
 
-@lru_cache(16)
+@lru_cache(256)
 def _twiddles(n: int, dtype: np.dtype[Any]) -> Floats:
     angles = np.arange(n, dtype=dtype) * dtype.type(np.pi / (2 * n))
     twiddles = np.array([np.cos(angles), np.sin(angles)]) * dtype.type((2 * n) ** -0.5)
@@ -37,34 +35,49 @@ def _twiddles(n: int, dtype: np.dtype[Any]) -> Floats:
 
 
 @kernel
-def _pack(spectra: Floats, twiddles: Floats, pairs: Floats) -> None:
-    """Add each row's Hermitian spectrum to its pair, times i for the second of a pair."""
-    count, n = spectra.shape
-    for k in range(count):
-        row, second = k // 2, k % 2
-        pairs[row, second] += spectra[k, 0] * twiddles[0, 0]
-        for j in range(1, n):
-            at = np.uint64(j)
-            up, down, cos, sin = (
-                spectra[k, at],
-                spectra[k, np.uint64(n - j)],
-                twiddles[0, at],
-                twiddles[1, at],
-            )
-            re, im = up * cos + down * sin, down * cos - up * sin
-            pairs[row, np.uint64(2 * j)] += -im if second else re
-            pairs[row, np.uint64(2 * j + 1)] += re if second else im
+def _reordered(samples: Floats) -> Floats:
+    """Even samples from the front, and odd ones from the back, over an imaginary part of 0."""
+    n = len(samples)
+    pair = np.zeros((2, n), samples.dtype)
+    for j in range(n // 2):
+        pair[0, j], pair[0, np.uint64(n - 1 - j)] = samples[2 * j], samples[2 * j + 1]
+    pair[0, n // 2] = samples[n - 1]
+    return pair
 
 
 @kernel
-def _unpack(pairs: Floats, count: int) -> Floats:
-    """Even samples come from the front, and odd ones from the back."""
-    n = pairs.shape[1] // 2
+def _real_part(pair: Floats, twiddles: Floats) -> Floats:
+    spectrum = np.empty(pair.shape[1], pair.dtype)
+    for j in range(len(spectrum)):
+        half = pair[0, j] * twiddles[0, j] + pair[1, j] * twiddles[1, j]
+        spectrum[j] = half + half
+    spectrum[0] /= 2
+    return spectrum
+
+
+@kernel
+def _pack(spectra: Floats, twiddles: Floats) -> Floats:
+    """Each row's Hermitian spectrum plus i times the next row's."""
+    count, n = spectra.shape
+    pairs = np.empty((count + count % 2, n), spectra.dtype)
+    for k in range(0, count, 2):
+        first, second = spectra[k], spectra[min(k + 1, count - 1)]
+        pairs[k, 0], pairs[k + 1, 0] = first[0] * twiddles[0, 0], second[0] * twiddles[0, 0]
+        for j in range(n - 1):
+            up, down = np.uint64(j + 1), np.uint64(n - 1 - j)
+            re, im = first[up] - second[down], first[down] + second[up]
+            pairs[k, up] = re * twiddles[0, up] + im * twiddles[1, up]
+            pairs[k + 1, up] = im * twiddles[0, up] - re * twiddles[1, up]
+    return pairs
+
+
+@kernel
+def _in_order(pairs: Floats, count: int) -> Floats:
+    """The inverse of `_reordered`, for each row."""
+    n = pairs.shape[1]
     signals = np.empty((count, n), pairs.dtype)
     for k in range(count):
-        row, part = k // 2, k % 2
-        for j in range((n + 1) // 2):
-            signals[k, 2 * j] = pairs[row, np.uint64(2 * j + part)]
         for j in range(n // 2):
-            signals[k, 2 * j + 1] = pairs[row, np.uint64(2 * (n - 1 - j) + part)]
+            signals[k, 2 * j], signals[k, 2 * j + 1] = pairs[k, j], pairs[k, np.uint64(n - 1 - j)]
+        signals[k, n - 1] = pairs[k, n // 2]
     return signals

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ...schemas.model import Matrix
 from .kernel import kernel
-from .vmd import iterate_each
+from .vmd_iteration import settle_each
 
 BINS = 256  # of the spectrum on which centres are iterated
 DECIMATION = 8  # an envelope has this many times fewer samples than its signal
@@ -26,7 +26,7 @@ _TINY = np.float32(1e-6)  # keeps w finite at a centre
 def settle_centers(amplitudes: Matrix, start: NDArray[np.float64], alpha: float) -> NDArray[np.float64]:
     """VMD's centres for each row, ascending. They follow from power alone, so a coarse spectrum will do."""
     centers = np.tile(start, (len(amplitudes), 1))
-    iterate_each(amplitudes, centers, float(alpha), TOL, MAX_ITERATIONS)
+    settle_each(amplitudes, centers, float(alpha), TOL, MAX_ITERATIONS)
     return np.sort(centers)
 
 

@@ -12,11 +12,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ...common.errors import InputError
-from .cosine import Floats, cosine_spectrum, waveforms
-from .kernel import kernel
-
-_STRIDE = 64  # rows are padded to this many bins, so that no loop ends in scalar steps
-_BLOCK = 1024  # bins that all modes update before moving on, while they are in the first-level cache
+from .cosine import cosine_spectrum, waveforms
+from .fourier import Floats
+from .vmd_iteration import settle
 
 
 class Modes(NamedTuple):
@@ -59,7 +57,7 @@ def vmd(
     if centers is not None and np.ndim(centers) != 1:
         raise InputError("centers must be a list of frequencies in Hz. For a number of modes, give modes=")
     start = _starting_centers(centers, modes, rate)
-    spectrum = cosine_spectrum(samples if samples.dtype == np.float32 else samples.astype(np.float64))
+    spectrum = cosine_spectrum(samples if samples.dtype == np.float32 else np.asarray(samples, np.float64))
     spectra, found, iterations = decompose(spectrum, start, alpha, tol, max_iter, tau)
     if not iterations:
         raise InputError("signal holds NaN or infinity: remove or fill those samples")
@@ -90,96 +88,6 @@ def decompose(
 
     No iteration is taken if the spectrum is not finite.
     """
-    n = len(spectrum)
-    width = -(-n // _STRIDE) * _STRIDE
-    size = (len(start) + 3) * width
-    memory = np.zeros(size + _STRIDE, spectrum.dtype)
-    centers = start.astype(np.float64)
-    skip, iterations = iterate(
-        spectrum, memory, width, centers, float(alpha), float(tol), int(max_iter), float(tau)
+    return settle(
+        spectrum, np.asarray(start, np.float64), float(alpha), float(tol), int(max_iter), float(tau)
     )
-    order = centers.argsort()
-    return memory[skip : skip + size].reshape(-1, width)[order, :n], centers[order], iterations
-
-
-@kernel
-def iterate(
-    spectrum: Floats,
-    memory: Floats,
-    width: int,
-    centers: Floats,
-    alpha: float,
-    tol: float,
-    max_iter: int,
-    tau: float,
-) -> tuple[int, int]:
-    """Iterate in place, on a row for each mode in zeroed `memory`. Give their offset and the iterations."""
-    real, n, count = spectrum.dtype.type, len(spectrum), len(centers)
-    skip = -int(np.int64(memory.ctypes.data)) % 64 // memory.itemsize  # whole cache lines load twice as fast
-    rows = memory[skip : skip + (count + 3) * width].reshape(count + 3, width)
-    residual, position, dual = rows[count], rows[count + 1], rows[count + 2]
-
-    energy = 0.0
-    for j in range(n):
-        energy += np.float64(spectrum[j]) ** 2
-    if not energy < math.inf:  # isfinite subtracts a number from itself, which the compiler takes for 0
-        return skip, 0
-    norm = math.sqrt(energy) if energy else 1.0  # at unit energy, no unit of the signal overflows a sum
-    root = math.sqrt(alpha)
-    shrink, step = 1 / norm, root / (2 * n)
-    for j in range(n):
-        residual[j] = spectrum[j] * shrink
-        position[j] = j * step
-    residual[0] *= math.sqrt(2)  # the orthonormal DCT weighs bin 0 less than the Fourier transform does
-
-    sums = np.zeros((count, 4))  # energy, first moment, squared change, previous energy
-    iterations = 0
-    while iterations < max_iter:
-        iterations += 1
-        for low in range(0, width, _BLOCK):
-            first, last = np.uint64(low), np.uint64(min(low + _BLOCK, width))
-            for k in range(count):
-                center = real(centers[k] * root)
-                power = moment = change = real(0)
-                for j in range(first, last):
-                    old, offset = rows[k, j], position[j] - center
-                    target = residual[j] + old
-                    new = target / (real(1) + offset * offset)
-                    rows[k, j], residual[j] = new, target - new
-                    power += new * new
-                    moment += new * new * offset
-                    change += (new - old) * (new - old)
-                sums[k, 0] += power
-                sums[k, 1] += moment
-                sums[k, 2] += change
-        if tau:  # the residual carries half the multiplier
-            for j in range(n):
-                ascent = real(tau / 2) * (residual[j] - dual[j])
-                dual[j] += ascent
-                residual[j] += ascent
-        relative_change = 0.0
-        for k in range(count):
-            if sums[k, 0]:
-                centers[k] = max(centers[k] + sums[k, 1] / sums[k, 0] / root, 0.0)
-                relative_change += sums[k, 2] / sums[k, 3]
-            sums[k, 3] = sums[k, 0]
-            sums[k, 0] = sums[k, 1] = sums[k, 2] = 0
-        if relative_change < tol:
-            break
-
-    for k in range(count):
-        rows[k, 0] /= math.sqrt(2)
-        for j in range(n):
-            rows[k, j] *= real(norm)
-    return skip, iterations
-
-
-@kernel
-def iterate_each(spectra: Floats, centers: Floats, alpha: float, tol: float, max_iter: int) -> None:
-    """Move each row of `centers` to where it settles on that row of `spectra`, in whole strides of bins."""
-    bins = spectra.shape[1]
-    memory = np.empty((centers.shape[1] + 4) * bins, spectra.dtype)
-    for i in range(len(spectra)):
-        for j in range(len(memory)):
-            memory[j] = 0
-        iterate(spectra[i], memory, bins, centers[i], alpha, tol, max_iter, 0.0)
