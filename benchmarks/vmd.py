@@ -1,7 +1,8 @@
 """`vmd` against the VMD packages on PyPI, on real diesel vibration from the folder CRANKWATCH_DATA names.
 
 All start from six evenly spread centres with α = 2000. A peer stops by its own rule, and `vmd` is then made
-to take as many iterations. Times are CPU time, the least of several runs, and include all transforms.
+to take as many iterations. Times are CPU time, the least of several runs in turns with the peer, and
+include all transforms.
 """
 
 import os
@@ -76,10 +77,11 @@ def speed_up(signal):
             iterations = len(call()[2])
             timed[name] = least_s(call, 1 if long else 3), iterations
     name = min(timed, key=lambda name: timed[name][0] / timed[name][1])
-    seconds, iterations = timed[name]
-    single, double = (
-        least_s(partial(ours, signal.astype(d), iterations), 5 if long else 30) for d in ("f4", "f8")
-    )
+    iterations = timed[name][1]
+    calls = [partial(PEERS[name], signal, ALPHA, 0, MODES, 0, 1, 1e-7)]
+    calls += [partial(ours, signal.astype(dtype), iterations) for dtype in ("f4", "f8")]
+    turns = [list(map(least_s, calls, (1, 5, 5))) for _ in range(1 if long else 10)]
+    seconds, single, double = np.min(turns, axis=0)
     print(
         f"{len(signal):>7}{iterations:>11}{name:>13}{seconds * 1e3:>9.1f}{single * 1e3:>12.3f}"
         f"{seconds / single:>7.0f}{double * 1e3:>12.3f}{seconds / double:>7.0f}",
@@ -108,24 +110,25 @@ def speed():
 def _divide(values, repeats):
     for _ in range(repeats):
         for j in range(len(values)):
-            values[j] = np.float32(1.5) / values[j]
+            values[j] = values.dtype.type(1.5) / values[j]
 
 
 def limit():
     """Each update of a bin needs one division, so a loop of nothing else in first-level cache is a bound."""
-    spare = np.ones(4096 + 16, np.float32)
-    aligned = spare[-spare.ctypes.data % 64 // 4 :][:4096]
-    bound = 4096 * 10_000 / least_s(partial(_divide, aligned, 10_000), 10)
-    print(f"A loop of divisions alone: {bound / 1e9:.1f} billion a second")
-    for n in (523, 1920, 1931, 100_000):
-        signal = np.random.default_rng(0).normal(size=n).astype(np.float32)
-        iterate = partial(decompose, cosine_spectrum(signal), spread_centers(MODES), ALPHA, 0, 100)
-        kernel_s, whole_s = least_s(iterate, 50), least_s(partial(ours, signal, 100), 50)
-        updates = 100 * MODES * n / kernel_s
-        print(
-            f"N = {n}: {updates / 1e9:.1f} billion updates a second, {updates / bound:.0%} of that bound. "
-            f"Transforms and checks take {1 - kernel_s / whole_s:.0%} of a call of 100 iterations."
-        )
+    for dtype in ("float64", "float32"):
+        spare = np.ones(4096 + 16, dtype)
+        aligned = spare[-spare.ctypes.data % 64 // spare.itemsize :][:4096]
+        bound = 4096 * 10_000 / least_s(partial(_divide, aligned, 10_000), 10)
+        print(f"A loop of divisions alone, in {dtype}: {bound / 1e9:.1f} billion a second")
+        for n in (523, 1920, 1931, 100_000):
+            signal = np.random.default_rng(0).normal(size=n).astype(dtype)
+            iterate = partial(decompose, cosine_spectrum(signal), spread_centers(MODES), ALPHA, 0, 100)
+            kernel_s, whole_s = least_s(iterate, 50), least_s(partial(ours, signal, 100), 50)
+            updates = 100 * MODES * n / kernel_s
+            print(
+                f"  N = {n}: {updates / 1e9:.1f} billion updates a second, {updates / bound:.0%} of that. "
+                f"Transforms and checks take {1 - kernel_s / whole_s:.0%} of a call of 100 iterations."
+            )
 
 
 if __name__ == "__main__":

@@ -37,15 +37,16 @@ def transform(signals: Floats) -> None:
 
 
 @lru_cache(256)
-def _plan(n: int, dtype: np.dtype[Any]) -> tuple[Row, Row, Row, Row]:
-    """The chirp, the spectrum of its conjugate, and the `_tables`."""
+def _plan(n: int, dtype: np.dtype[Any]) -> tuple[Floats, ...]:
+    """The chirp, the spectrum of its conjugate, and the `_tables`, as rows of reals: tuples are slow to pass."""
     parts, chirp = -(-2 * n // SIZE), _waves(np.arange(n) ** 2 % (2 * n) / (2 * n), dtype)
     wrapped = np.zeros(parts * SIZE, np.complex128)
     wrapped[:n] = chirp[0] - 1j * chirp[1]
     wrapped[1 - n :] = wrapped[n - 1 : 0 : -1]
     digits = np.fft.fft(wrapped, norm="forward").reshape(*[4] * STAGES, parts).T
     spectrum = np.moveaxis(digits, -1, 1).ravel()  # in the order in which `_filter` meets it
-    return chirp, _row(spectrum.real, spectrum.imag, dtype), *_tables(parts, dtype)
+    turns, twiddles = _tables(parts, dtype)
+    return *chirp, *_row(spectrum.real, spectrum.imag, dtype), *turns, *twiddles
 
 
 @cache
@@ -77,7 +78,9 @@ def _empty(n: int, like: Floats) -> Row:
 
 
 @kernel
-def _transform(signals: Floats, chirp: Row, response: Row, turns: Row, twiddles: Row) -> None:
+def _transform(signals: Floats, *plan: Floats) -> None:
+    chirp, response = (plan[0], plan[1]), (plan[2], plan[3])
+    turns, twiddles = (plan[4], plan[5]), (plan[6], plan[7])
     n, parts, like = signals.shape[1], len(response[0]) // SIZE, chirp[0]
     given, found, x, y = _empty(n, like), _empty(n, like), _empty(SIZE, like), _empty(SIZE, like)
     for row in range(0, len(signals), 2):

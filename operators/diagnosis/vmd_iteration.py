@@ -16,7 +16,7 @@ Doubles = NDArray[np.float64]
 # In bytes:
 _LINE = 64  # rows start on cache lines, which load twice as fast. A spare one keeps them apart in the cache.
 _STRIDE = 256  # rows are padded to this, so that no loop ends in scalar steps
-_BLOCK = 4096  # all modes update this much before moving on, while it is in the first-level cache
+_BLOCK = 8192  # all modes update this much before moving on, while it is in the first-level cache
 
 _ENERGY, _MOMENT, _CHANGE, _PREVIOUS_ENERGY = range(4)
 

@@ -6,7 +6,7 @@ from scipy import fft
 
 from crankwatch.common.errors import InputError
 from crankwatch.operators import vmd
-from crankwatch.operators.diagnosis.cosine import waveforms
+from crankwatch.operators.diagnosis.cosine import cosine_spectrum, waveforms
 
 RATE = 25_600
 
@@ -58,10 +58,13 @@ def test_it_is_the_published_algorithm_on_real_cycles_in_float32(data):
     assert np.linalg.norm(result.modes - modes) < 1e-4 * np.linalg.norm(modes)
 
 
-@given(st.integers(1, 10), st.integers(1, 300))
-def test_the_inverse_transform_is_scipys(rows, n):
-    spectra = np.random.default_rng(n).normal(size=(rows, n))
-    np.testing.assert_allclose(waveforms(spectra), fft.idct(spectra, norm="ortho"), atol=1e-12)
+@given(st.integers(1, 10), st.integers(1, 7000) | st.sampled_from([255, 256, 512, 513, 1024, 6143, 6144]))
+def test_the_transforms_are_scipys(rows, n):
+    given = np.random.default_rng(n).normal(size=(rows, n))
+    for dtype, error in ("f8", 1e-12), ("f4", 1e-5):
+        own = given.astype(dtype)
+        np.testing.assert_allclose(waveforms(own), fft.idct(given, norm="ortho"), atol=error)
+        np.testing.assert_allclose(cosine_spectrum(own[0]), fft.dct(given[0], norm="ortho"), atol=error)
 
 
 @pytest.mark.parametrize(("given_type", "used"), [("f4", "f4"), ("f8", "f8"), ("i2", "f8")])
