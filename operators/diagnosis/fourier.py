@@ -33,7 +33,7 @@ def transform(signals: Floats) -> None:
         _transform(signals, *_plan(n, signals.dtype))
     else:
         spectra = np.asarray(fft.fft(signals[::2] + 1j * signals[1::2], overwrite_x=True))
-        signals[::2], signals[1::2] = spectra.real, spectra.imag
+        signals[::2], signals[1::2] = np.real(spectra), np.imag(spectra)
 
 
 @lru_cache(256)
