@@ -16,17 +16,27 @@ def probabilities(classifier: Forest | Network | Linear, inputs: Matrix) -> Matr
         f = classifier
         return _vote(inputs, f.roots, f.columns, f.thresholds, f.links, f.leaves)
     if isinstance(classifier, Linear):
-        return softmax(
-            _layer(inputs[:, : len(classifier.weights)], classifier.weights, classifier.bias), axis=1
-        )
-    levels = inputs[:, : len(classifier.hidden_weights)]
-    hidden = np.tanh(_layer(levels, classifier.hidden_weights, classifier.hidden_bias))
+        return softmax(_layer(inputs, classifier.weights, classifier.bias), axis=1)
+    hidden = np.tanh(_layer(inputs, classifier.hidden_weights, classifier.hidden_bias))
     return softmax(_layer(hidden, classifier.output_weights, classifier.output_bias), axis=1)
 
 
+# A matrix product would round differently in batches of different sizes.
 def _layer(inputs: Matrix, weights: Matrix, bias: Matrix) -> Matrix:
-    # A matrix product would round differently in batches of different sizes.
-    return (inputs[:, :, None] * weights).sum(axis=1) + bias
+    """It reads as many of the first inputs as it has weights for."""
+    return _products(np.ascontiguousarray(inputs), np.ascontiguousarray(weights.T)) + bias
+
+
+@kernel
+def _products(inputs: Matrix, weights: Matrix) -> Matrix:
+    sums = np.empty((len(inputs), len(weights)), np.float32)
+    for i in range(len(inputs)):
+        for unit in range(len(weights)):
+            total = np.float32(0)
+            for j in range(weights.shape[1]):
+                total += inputs[i, j] * weights[unit, j]
+            sums[i, unit] = total
+    return sums
 
 
 @kernel
@@ -42,10 +52,12 @@ def _vote(
         for t in range(walking):
             walks[t] = roots[t]
         while walking:
-            still = 0
             for t in range(walking):
                 node = np.uint32(walks[t])
-                link = links[node, np.uint32(inputs[i, np.uint32(columns[node])] > thresholds[node])]
+                walks[t] = links[node, np.uint32(inputs[i, np.uint32(columns[node])] > thresholds[node])]
+            still = 0
+            for t in range(walking):
+                link = walks[t]
                 walks[np.uint32(still)] = ends[np.uint32(ended)] = link
                 still += link >= 0
                 ended += link < 0

@@ -17,22 +17,30 @@ LEAST_RATE = 0.95  # of the model's: all of its bands still fit below half of th
 NEW_SPEED = "the model was not trained at this speed"
 NEW_LOAD = "the model was not trained at this load and speed"
 
+Steps = tuple[int, int | None, int | None]
+
 _STEP = 0.01
 _WIDEST = math.exp(SPEED_MARGIN + _STEP / 2)
 
 
 def operating_point(window: Window) -> OperatingPoint:
-    """Rounded to 1% in time and 0.02 in load, so that an engine has few of them."""
+    return point_at(steps_of(window))
+
+
+def steps_of(window: Window) -> Steps:
+    """Its duration and speed in steps of 1%, and its load in steps of 0.02, so that an engine has few."""
     rpm, load = window.rpm, window.load
-    return OperatingPoint(
-        _rounded(window.duration_s),
-        _rounded(rpm) if rpm else None,
-        None if load is None else round(load * 50) / 50,
+    return (
+        round(math.log(len(window.samples) / window.rate_hz) / _STEP),
+        round(math.log(rpm) / _STEP) if rpm else None,
+        None if load is None else round(load * 50),
     )
 
 
-def _rounded(value: float) -> float:
-    return math.exp(round(math.log(value) / _STEP) * _STEP)
+def point_at(steps: Steps) -> OperatingPoint:
+    duration, speed, load = steps
+    rpm = None if speed is None else math.exp(speed * _STEP)
+    return OperatingPoint(math.exp(duration * _STEP), rpm, None if load is None else load / 50)
 
 
 def outside(point: OperatingPoint, trained: Sequence[OperatingPoint]) -> str | None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...schemas.model import UNKNOWN, Matrix, Model, OperatingPoint, is_fault
+from ...schemas.model import UNKNOWN, Matrix, Model, is_fault
 from ...schemas.signals import Diagnosis, Window
 from ...schemas.tables.signal import ModelRow
 from .classifiers import probabilities
@@ -15,9 +15,11 @@ from .coverage import (
     NEW_LOAD,
     NEW_SPEED,
     SEVERAL_ENGINES,
+    Steps,
     missing_rivals,
-    operating_point,
     outside,
+    point_at,
+    steps_of,
 )
 from .features import compute_features, feature_names, flaw, levels
 from .prototypes import nearness
@@ -126,11 +128,12 @@ class Diagnoser:
         rate_hz = self.model.features.rate_hz
         if window.rate_hz < LEAST_RATE * rate_hz:
             return _Doubt(f"the sample rate is too low for a model trained at {rate_hz:.0f} Hz")
-        doubt = self._doubts_at(operating_point(window))[best]
+        doubt = self._doubts_at(steps_of(window))[best]
         return doubt or (self._unlike if unlike else None)
 
-    def _find_doubts(self, point: OperatingPoint) -> list[_Doubt | None]:
+    def _find_doubts(self, steps: Steps) -> list[_Doubt | None]:
         """For each class, why it is not to be trusted at this point."""
+        point = point_at(steps)
         if reason := outside(point, self.model.coverage.points):
             return [_Doubt(reason, _EVIDENCE.get(reason))] * len(self.model.classes)
         reasons = missing_rivals(point, self.model)

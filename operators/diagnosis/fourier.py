@@ -38,7 +38,7 @@ def transform(signals: Floats) -> None:
 
 @lru_cache(256)
 def _plan(n: int, dtype: np.dtype[Any]) -> tuple[Floats, ...]:
-    """The chirp, the spectrum of its conjugate, and the `_tables`, as rows of reals: tuples are slow to pass."""
+    """The chirp, its conjugate's spectrum and the `_tables`, as rows of reals: tuples are slow to pass."""
     parts, chirp = -(-2 * n // SIZE), _waves(np.arange(n) ** 2 % (2 * n) / (2 * n), dtype)
     wrapped = np.zeros(parts * SIZE, np.complex128)
     wrapped[:n] = chirp[0] - 1j * chirp[1]
