@@ -9,7 +9,6 @@ from functools import cache, partial
 from itertools import chain
 from operator import attrgetter
 
-import msgspec
 import numpy as np
 
 from ..common.batches import grouped
@@ -133,7 +132,7 @@ class Pipeline:
         rehearsal.diagnosers = self.diagnosers.warm_up_copy()
         rehearsal.push(Frame("", "x", 0, 25_600.0, rng.standard_normal(110_000, np.float32), rpm=1600.0))
         rehearsal.finish()
-        read_numbers(msgspec.Raw(b"[0]"))
+        read_numbers(b"[0]")
 
     def state_of(self, name: str) -> EngineState:
         if (state := self.engines.get(name)) is None:

@@ -1,19 +1,19 @@
 """Reads a JSON array of numbers without making a Python object of each."""
 
-import msgspec
 import numba
 import numpy as np
 
 from .signals import Array
 
-_OPEN, _CLOSE, _COMMA, _SPACE, _MINUS, _POINT, _ZERO, _NINE, _E = b"[], -.09e"
+_OPEN, _CLOSE, _COMMA, _SPACE, _PLUS, _MINUS, _POINT, _ZERO, _NINE, _E = b"[], +-.09e"
+_BLANKS = sum(1 << byte for byte in b" \t\r\n")  # a bit for each
 _LOWER_CASE = 32
 _POWERS = 10.0 ** np.arange(60)
 _MOST_DIGITS = 18  # that an int64 holds
 
 
-def read_numbers(text: msgspec.Raw) -> Array | None:
-    """`text` must be valid JSON. None unless it is a flat array of numbers of a usual size and length.
+def read_numbers(text: bytes | memoryview) -> Array | None:
+    """None unless `text` is a flat JSON array of numbers of a usual size and length.
 
     The last two bits of a number may differ from the nearest float64.
     """
@@ -30,6 +30,13 @@ def _digits(text: np.ndarray, at: int, value: int) -> tuple[int, int]:
     return at, value
 
 
+@numba.njit(inline="always")
+def _past_blanks(text: np.ndarray, at: int) -> int:
+    while text[np.uint64(at)] <= _SPACE and _BLANKS >> text[np.uint64(at)] & 1:
+        at += 1
+    return at
+
+
 @numba.njit(cache=True, error_model="numpy")
 def _read(text: np.ndarray, numbers: Array) -> int:
     """Each scan ends at the closing bracket, if not before."""
@@ -37,34 +44,33 @@ def _read(text: np.ndarray, numbers: Array) -> int:
         return 0
     at = count = 0
     while True:
-        at += 1
-        while text[np.uint64(at)] <= _SPACE:
-            at += 1
+        at = _past_blanks(text, at + 1)
         negative = text[np.uint64(at)] == _MINUS
         first, exponent = at + negative, 0
         at, mantissa = _digits(text, first, 0)
-        if at == first:
+        is_zero = text[np.uint64(first)] == _ZERO
+        if at == first or at - first > (1 if is_zero else _MOST_DIGITS):
             return 0
-        size = 0 if text[np.uint64(first)] == _ZERO else at - first  # without leading zeros
         if text[np.uint64(at)] == _POINT:
-            point = first = at + 1
-            while not size and text[np.uint64(first)] == _ZERO:
+            room, point = _MOST_DIGITS - (0 if is_zero else at - first), at + 1
+            first = point
+            while is_zero and text[np.uint64(first)] == _ZERO:
                 first += 1
             at, mantissa = _digits(text, first, mantissa)
-            size, exponent = size + at - first, point - at
+            if at == point or at - first > room:
+                return 0
+            exponent = point - at
         if text[np.uint64(at)] | _LOWER_CASE == _E:
             sign = text[at + 1]
-            first = at + 1 + (sign < _ZERO)  # a plus or a minus
+            first = at + 1 + (sign == _MINUS) + (sign == _PLUS)
             at, power = _digits(text, first, 0)
-            if at - first > 3:
+            if at == first or at - first > 3:
                 return 0
             exponent += -power if sign == _MINUS else power
-        if size > _MOST_DIGITS or abs(exponent) >= len(_POWERS):
+        if abs(exponent) >= len(_POWERS):
             return 0
         value = float(mantissa * (1 - 2 * negative))
         numbers[np.uint64(count)] = value / _POWERS[-exponent] if exponent < 0 else value * _POWERS[exponent]
-        count += 1
-        while text[np.uint64(at)] <= _SPACE:
-            at += 1
+        at, count = _past_blanks(text, at), count + 1
         if text[np.uint64(at)] != _COMMA:
             return count if at == len(text) - 1 else 0

@@ -3,6 +3,7 @@
 import base64
 import struct
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import datetime
 from functools import cache
 from typing import Any, Literal
@@ -14,7 +15,7 @@ from msgspec import UNSET
 from ..common.errors import InputError
 from . import limits
 from .builders import make_context, make_crank, make_frame
-from .payloads import is_msgpack, looks_like_hex, parse
+from .payloads import check_size, is_msgpack, looks_like_hex, parse
 from .readings import to_reading
 from .signals import SECOND, Crank, Frame, Message
 from .times import to_microseconds
@@ -36,10 +37,6 @@ class _FramePayload(msgspec.Struct, omit_defaults=True, gc=False):
     rpm: Any = UNSET  # readings have no type here, so that a bad one doesn't cost the whole message
     window: float | None = None
     simulated: Any = False  # anything but true is ignored, as it was before the field had a meaning
-
-
-class _UnreadFramePayload(_FramePayload):
-    samples: msgspec.Raw  # pyright: ignore[reportIncompatibleVariableOverride]
 
 
 class _CrankPayload(msgspec.Struct, omit_defaults=True, gc=False):
@@ -92,17 +89,21 @@ def _samples(frame: _FramePayload, payload: bytes) -> np.ndarray:
 
 
 @cache
-def _number_reader() -> Callable[[msgspec.Raw], np.ndarray | None]:
+def _number_reader() -> Callable[[memoryview], np.ndarray | None]:
     from .json_numbers import read_numbers  # numba is slow to import, and a publisher has no use for it
 
     return read_numbers
 
 
 def _frame(payload: bytes) -> tuple[_FramePayload, np.ndarray]:
-    if not is_msgpack(payload):
-        unread: _UnreadFramePayload = parse(payload, _UnreadFramePayload)
-        if (numbers := _number_reader()(unread.samples)) is not None:
-            return unread, numbers
+    """If JSON has only one array, that is read apart from the rest, which is several times quicker."""
+    if not is_msgpack(payload) and (first := payload.find(b"[")) > 0 and payload.find(b"[", first + 1) < 0:
+        check_size(payload)
+        end = payload.find(b"]", first) + 1
+        if (numbers := _number_reader()(memoryview(payload)[first:end])) is not None:
+            with suppress(InputError):  # the whole payload gives the right position in its error
+                if (rest := parse(payload[:first] + b"[]" + payload[end:], _FramePayload)).samples == []:
+                    return rest, numbers
     frame: _FramePayload = parse(payload, _FramePayload)
     return frame, _samples(frame, payload)
 

@@ -1,9 +1,8 @@
 import json
 
-import msgspec
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from crankwatch.common.errors import InputError
@@ -14,13 +13,28 @@ NUMBERS = st.from_regex(r"-?(0|[1-9][0-9]{0,21})(\.0{0,4}[0-9]{1,21})?([eE][-+]?
 
 
 def read(text):
-    return read_numbers(msgspec.Raw(text.encode()))
+    return read_numbers(text.encode())
 
 
 @given(st.lists(NUMBERS, min_size=1, max_size=4), st.sampled_from([",", ", ", " \t,\r\n"]))
 def test_numbers_are_read_as_by_json_or_left_to_it(numbers, comma):
     found = read(f"[{comma.join(numbers)}]")
     assert found is None or found == pytest.approx(list(map(float, numbers)), rel=5e-16, abs=0)
+
+
+@settings(max_examples=300)
+@given(st.text("0019.eE+-, \x0b]", max_size=6))
+def test_only_valid_json_is_read(inside):
+    if (found := read(f"[{inside}]")) is not None:
+        assert found == pytest.approx(json.loads(f"[{inside}]"))
+
+
+@pytest.mark.parametrize(
+    "fields", ['"other": [1], "samples": []', '"note": "[1]", "samples": "", "dtype": "int16"']
+)
+def test_no_other_array_is_taken_for_the_samples(fields):
+    with pytest.raises(InputError, match="at least one number"):
+        decode("crankwatch/e/accel/x", f'{{"t": 1, "rate": 100, {fields}}}'.encode())
 
 
 def test_what_gateways_usually_send_is_read():
