@@ -16,7 +16,8 @@ lint: .venv/.installed-dev
 	$(BIN)/lint-imports --no-cache --no-logo
 
 bench: .venv/.installed-bench .venv/aeon/.installed
-	$(BIN)/python -m benchmarks.throughput headline latency steps others lengths
+	$(BIN)/python -m benchmarks.throughput headline latency others lengths
+	$(BIN)/python -m benchmarks.against_commit 60e2c51
 	$(BIN)/python -m benchmarks.vmd speed limit
 	PEER_PYTHON=.venv/aeon/bin/python $(BIN)/python -m benchmarks.diagnosis cost against_minirocket
 	$(BIN)/python -m benchmarks.commands

@@ -8,7 +8,7 @@ import os
 import pickle
 import subprocess
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -38,7 +38,7 @@ class Version:
         return model
 
     @contextmanager
-    def worker(self, model):
+    def worker(self, model, by_step=False):
         """Gives the function that plays it a turn."""
 
         def send(value):
@@ -50,7 +50,7 @@ class Version:
             Mosquitto(scratch(), persistent=False) as broker,
             subprocess.Popen(command, stdin=pipe, stdout=pipe, env=self.env) as process,
         ):
-            send((self.checkout, broker.url, scratch(), model, START_S))
+            send((self.checkout, broker.url, scratch(), model, START_S, by_step))
             yield lambda turn: send(turn) or pickle.load(process.stdout)
             send(None)
 
@@ -83,7 +83,8 @@ def next_turn(load):
 
 
 def microseconds_a_window(workers, load, seconds):
-    cpu_s, rows = Counter(), {worker: Counter() for worker in workers}
+    """For each worker, by step."""
+    cpu_s, rows = defaultdict(Counter), defaultdict(Counter)
     for number in range(seconds // TURN_S):
         turn = next_turn(load)
         for worker in reversed(workers) if number % 2 else workers:
@@ -93,7 +94,7 @@ def microseconds_a_window(workers, load, seconds):
     windows = load.engines * seconds * load.rpm / 120
     for own in rows.values():
         assert own["windows"] > 0.9 * windows and not own["rejects"], f"signal was not analysed: {own}"
-    return [1e6 * cpu_s[worker] / windows for worker in workers]
+    return [Counter({step: 1e6 * s / windows for step, s in cpu_s[worker].items()}) for worker in workers]
 
 
 def compare(name, earlier, ours, engines):
@@ -101,13 +102,13 @@ def compare(name, earlier, ours, engines):
     load.start_s = START_S
     with (
         earlier.worker(None if name == "no-model" else earlier.model) as theirs,
-        ours.worker(None if name == "no-model" else ours.model) as own,
+        ours.worker(None if name == "no-model" else ours.model, by_step=True) as own,
     ):
         microseconds_a_window([theirs, own], load, LEARNING_S)
-        then_us, now_us = microseconds_a_window([theirs, own], load, MEASURED_S)
-    print(
-        f"{name}: {then_us:.0f} µs a window then, {now_us:.0f} now: {then_us / now_us:.2f} times the engines"
-    )
+        then, now = microseconds_a_window([theirs, own], load, MEASURED_S)
+    ratio = then.total() / now.total()
+    print(f"{name}: {then.total():.0f} µs a window then, {now.total():.0f} now. Engines a core: x{ratio:.2f}")
+    print(f"  Now: {', '.join(f'{step} {spent_us:.0f}' for step, spent_us in now.items())}")
 
 
 if __name__ == "__main__":

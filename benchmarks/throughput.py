@@ -4,7 +4,6 @@ import math
 import multiprocessing
 import threading
 import time
-from collections import Counter
 from contextlib import ExitStack
 from functools import cache, partial
 from unittest.mock import patch
@@ -12,15 +11,12 @@ from unittest.mock import patch
 import numpy as np
 
 from benchmarks import fair_peer, peer
-from crankwatch.operators.diagnosis.diagnosers import Diagnosers
 from crankwatch.operators.pipeline import Pipeline
 from crankwatch.schemas.broker import Broker
 from crankwatch.schemas.config.fleet_file import Fleet
 from crankwatch.schemas.messages import make_frame
 from crankwatch.schemas.model import load_model
-from crankwatch.stream.mqtt.inbox import Inbox
 from crankwatch.stream.run import run_fleet
-from crankwatch.stream.worker import Worker
 from tests.support.harness import Mosquitto, Run, count, least_s, run_parts, scratch
 from tests.support.load import Load, Wire, model_file
 
@@ -123,71 +119,35 @@ def busy_fleet():
     return round(0.7 * engines / share)
 
 
-def run_here(engines, wrappers):
-    """Run a worker in this process, with some methods wrapped once it has settled."""
+def run_here(engines, process):
+    """Run a worker in this process, with `process` in place of the pipeline's once it has settled."""
     load, model, stop = Load(engines), model_file(), threading.Event()
     with Mosquitto(folder := scratch(), persistent=False) as broker, ExitStack() as patches:
-
-        def wrap():
-            for (kind, name), wrapper in wrappers.items():
-                patches.enter_context(patch.object(kind, name, wrapper(getattr(kind, name))))
-
         player = multiprocessing.get_context("fork").Process(
             target=lambda: time.sleep(3) or load.play(Wire(broker.port), SETTLE_S + MEASURE_S)
         )
         player.start()
-        threading.Timer(3 + SETTLE_S, wrap).start()
+        threading.Timer(
+            3 + SETTLE_S, patches.enter_context, [patch.object(Pipeline, "process", process)]
+        ).start()
         threading.Timer(SETTLE_S + MEASURE_S, stop.set).start()
         run_fleet(Fleet(broker=Broker(broker.url)), folder / "r", stop, lambda: None, model=model)
         player.join()
 
 
 def latency():
-    def timing(process):
-        def timed(pipeline):
-            rows, now = process(pipeline), time.time()
-            delays_s.extend(now - row.start / 1e6 - row.duration for row in rows if row.table == "windows")
-            return rows
+    def timed(pipeline):
+        rows, now = process(pipeline), time.time()
+        delays_s.extend(now - row.start / 1e6 - row.duration for row in rows if row.table == "windows")
+        return rows
 
-        return timed
-
-    delays_s = []
+    delays_s, process = [], Pipeline.process
     for engines in (busy_fleet(), 10):
-        run_here(engines, {(Pipeline, "process"): timing})
+        run_here(engines, timed)
         median, worst = np.quantile(delays_s, [0.5, 0.99]) * 1000
         print(f"Last sample to verdict, {engines} engines: median {median:.0f} ms, 99% within {worst:.0f} ms")
         delays_s.clear()
 
 
-def steps():
-    """Where a worker's time goes. Each step's time leaves out the steps within it."""
-    names = {
-        (Inbox, "receive"): "reading MQTT",
-        (Worker, "_take"): "decoding and ordering",
-        (Pipeline, "_cut_into_cycles"): "cutting",
-        (Diagnosers, "diagnose"): "IVMD, features and forest",
-        (Pipeline, "process"): "monitor and rows",
-        (Worker, "_commit"): "commit",
-        (Worker, "_step"): "the rest",
-    }
-    spent_s, within_s, windows = Counter(), [0.0], []
-
-    def timing(name, method):
-        def timed(*given):
-            within_s.append(0.0)
-            began, result = time.thread_time(), method(*given)
-            whole_s = time.thread_time() - began
-            spent_s[name] += whole_s - within_s.pop()
-            within_s[-1] += whole_s
-            windows.extend([len(result)] if isinstance(given[0], Diagnosers) else [])
-            return result
-
-        return timed
-
-    run_here(busy_fleet(), {method: partial(timing, name) for method, name in names.items()})
-    each = (f"{name} {1e6 * spent_s[name] / sum(windows):.0f}" for name in names.values())
-    print(f"Microseconds a window: {', '.join(each)}; all {1e6 * spent_s.total() / sum(windows):.0f}")
-
-
 if __name__ == "__main__":
-    run_parts(__doc__, short, headline, latency, steps, others, lengths)
+    run_parts(__doc__, short, headline, latency, others, lengths)
