@@ -97,26 +97,8 @@ class EngineState(State):
                 out.rows += self._interrupt(piece)
                 out.assessed.append((piece, None, None))
                 continue
-            result = monitor.add(
-                window, diagnosis, settings.watch(window.channel), speed_is_zero=window is not piece
-            )
-            out.rows += result.rows
-            out.assessed.append((window, diagnosis, result.health))
-            if settings.keep_all_features or result.keep_features:
-                out.kept.append((window, diagnosis))
-            if not (at := result.conditions):
-                continue
-            if not result.sensor_failing:
-                measured, notes = self.cylinders.add_window(window, at, settings.type)
-                out.rows += measured
-                monitor.tell(notes)
-            is_healthy = result.normal and not is_warming(at)
-            if (
-                is_healthy
-                and diagnosers
-                and diagnosis
-                and diagnosers.learn(self.references, window, diagnosis)
-            ):
+            healthy = self._assess(window, diagnosis, settings, out, speed_is_zero=window is not piece)
+            if healthy and diagnosers and diagnosis and diagnosers.learn(self.references, window, diagnosis):
                 # The rest of the batch must see the new reference, as it would have in a later batch.
                 pieces[following:] = diagnosers.revise(pieces[following:], self.references)
         out.rows += monitor.settle()
@@ -150,6 +132,31 @@ class EngineState(State):
 
     def finish(self) -> list[Row]:
         return [*self.monitor.flush(), *self.summary.flush()]
+
+    def _assess(
+        self,
+        window: Window,
+        diagnosis: Diagnosis | None,
+        settings: EngineSettings,
+        out: Watched,
+        *,
+        speed_is_zero: bool,
+    ) -> bool:
+        """Add what the monitor and the cylinders make of a window. Tell whether it is healthy and warm."""
+        result = self.monitor.add(
+            window, diagnosis, settings.watch(window.channel), speed_is_zero=speed_is_zero
+        )
+        out.rows += result.rows
+        out.assessed.append((window, diagnosis, result.health))
+        if settings.keep_all_features or result.keep_features:
+            out.kept.append((window, diagnosis))
+        if not (at := result.conditions):
+            return False
+        if not result.sensor_failing:
+            measured, notes = self.cylinders.add_window(window, at, settings.type)
+            out.rows += measured
+            self.monitor.tell(notes)
+        return result.normal and not is_warming(at)
 
     def _recorder(self, channel: str) -> Recorder:
         return self.recorders.get(channel) or self.recorders.setdefault(channel, Recorder())

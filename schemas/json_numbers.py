@@ -26,7 +26,7 @@ def read_numbers(text: bytes | memoryview) -> Array | None:
 def _digits(text: np.ndarray, at: int, value: int) -> tuple[int, int]:
     """The position after the digits that start here, and `value` with them appended."""
     while text[np.uint64(at)] >= _ZERO and text[np.uint64(at)] <= _NINE:
-        value, at = 10 * value + np.int64(text[np.uint64(at)]) - _ZERO, at + 1
+        value, at = 10 * value + int(np.int64(text[np.uint64(at)])) - _ZERO, at + 1
     return at, value
 
 
