@@ -15,7 +15,6 @@ from msgspec.structs import replace
 from crankwatch.schemas.broker import Broker
 from crankwatch.schemas.config.fleet_file import Fleet
 from crankwatch.schemas.config.head_office import HeadOffice
-from crankwatch.schemas.parcels import ROOT
 from crankwatch.storage.parquet import create_tables
 from crankwatch.storage.tables import reading
 from crankwatch.stream.sites.lanes import UP, forwarded
@@ -119,7 +118,7 @@ def differences(office, *sites):
     different = []
     for name in (name for lane in UP for name in lane.tables):
         own = pl.concat([_comparable(folder, name) for folder in sites])
-        got = _comparable(office, name)
+        got = _comparable(office, name, is_office=True)
         key = [column for column, kind in own.schema.items() if kind != pl.List]
         if name in SAMPLED:
             is_same = got.join(own, on=key, how="semi", nulls_equal=True).unique(key).height == got.height
@@ -130,10 +129,10 @@ def differences(office, *sites):
     return different
 
 
-def _comparable(results, name):
-    """Without the columns to which head office adds the site."""
+def _comparable(results, name, is_office=False):
+    """Without head office's own rows, and the columns to which it adds the site."""
     with reading(results):
         rows = table(results, name)
-    if name == "rejects":  # without head office's own
-        rows = rows.filter(~pl.col("topic").str.starts_with(ROOT))
+    if is_office and name in ("rejects", "destinations"):
+        rows = rows.filter(pl.col("topic" if name == "rejects" else "destination").str.contains(": "))
     return rows.drop("site", "topics", "topic", "destination", strict=False)
