@@ -169,6 +169,8 @@ def forget_engines(results: Results, names: list[str], remark: Remark = NO_REMAR
         if not (matches := {name} if name in known else set(filter(pattern.fullmatch, known))):
             raise InputError(f"the results have no engine named {name!r}: {suggestion(name, known)}")
         if matches <= in_file:
-            raise InputError(f"{name!r} is in the fleet file: remove it there, and start the worker again")
+            raise InputError(
+                f"{name!r} is in its worker's fleet file: remove it there, and start the worker again"
+            )
         chosen |= matches - in_file
     return _record(results, sorted(chosen), "forget", remark)

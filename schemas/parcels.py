@@ -28,6 +28,8 @@ _MOST_ROWS = 20_000
 _LEVEL = 15
 
 Way = Literal["up", "down"]
+# The receiver may have `old` rows already. Those of a `standing` are only compared with its own.
+Kind = Literal["new", "old", "standing"]
 Digest = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{32}\Z")]  # of a model's file
 Offer = dict[str, Digest]  # a model for each engine type, and under "" for the others
 _Size = Annotated[int, msgspec.Meta(ge=0, le=2**50)]
@@ -46,7 +48,7 @@ class Piece(msgspec.Struct, array_like=True):
 class Greeting(msgspec.Struct, array_like=True, omit_defaults=True):
     """A site sends one as its heartbeat. Head office answers each, and sends one after each commit."""
 
-    origin: int  # names the sender's state. If it changes, the sender has lost what it was sent.
+    origin: int  # names the site's folder. If it changes, the site may have lost rows.
     receipt: Receipt  # by lane
     piece: Piece | None = None
 
@@ -58,9 +60,11 @@ class SiteGreeting(Greeting, array_like=True, omit_defaults=True):
     is_current: bool = False  # head office has its alerts and states
     is_behind: bool = False  # with the rest
     trouble: Annotated[str, msgspec.Meta(max_length=500)] | None = None  # its states are void
+    is_leaving: bool = False
 
 
 class OfficeGreeting(Greeting, array_like=True, omit_defaults=True):
+    epoch: int = 0  # if it changes, head office may lack rows that it was sent
     wants_answer: bool = False
     offer: Offer | None = None  # only if the site has another
 
@@ -71,13 +75,13 @@ G = TypeVar("G", bound=Greeting)
 class Parcel(msgspec.Struct):
     id: int
     rows: list[Row]
-    may_repeat: bool  # the receiver may have some of them already
+    kind: Kind
 
 
 class _Packed(msgspec.Struct, array_like=True):
     format: int
     id: _Size = 0
-    may_repeat: bool = False
+    kind: Kind = "new"
     tables: dict[str, msgspec.Raw] = {}  # each a list of columns, which compress better than rows
 
 
@@ -100,26 +104,29 @@ def decode_greeting(payload: bytes, kind: type[G]) -> G:
         raise InputError(f"a greeting can't be read: {error}") from None
 
 
-def encode_parcels(rows: Sequence[Row], *, may_repeat: bool = False) -> Iterator[bytes]:
-    """The rows in their order. Only a parcel of one row can be larger than PARCEL_BYTES."""
+def encode_parcels(rows: Sequence[Row], kind: Kind = "new") -> Iterator[bytes]:
+    """The rows in their order. Only a parcel of one row, or a standing, can be larger than PARCEL_BYTES."""
+    if kind == "standing":
+        yield _encode(rows, kind)
+        return
     parts = math.ceil(len(rows) / _MOST_ROWS)
     if parts == 1:
-        payload = _encode(rows, may_repeat)
+        payload = _encode(rows, kind)
         if len(payload) <= PARCEL_BYTES or len(rows) == 1:
             yield payload
             return
         parts = math.ceil(1.1 * len(payload) / PARCEL_BYTES)
     for part in range(parts):
         some = rows[len(rows) * part // parts : len(rows) * (part + 1) // parts]
-        yield from encode_parcels(some, may_repeat=may_repeat)
+        yield from encode_parcels(some, kind)
 
 
-def _encode(rows: Sequence[Row], may_repeat: bool) -> bytes:
+def _encode(rows: Sequence[Row], kind: Kind) -> bytes:
     tables = {
         table: msgspec.Raw(pack(list(zip(*map(msgspec.structs.astuple, alike), strict=True))))
         for table, alike in grouped(rows, lambda row: row.table).items()
     }
-    packed = pack(_Packed(FORMAT_VERSION, new_id(), may_repeat, tables))
+    packed = pack(_Packed(FORMAT_VERSION, new_id(), kind, tables))
     return zstandard.ZstdCompressor(_LEVEL, write_checksum=True).compress(packed)
 
 
@@ -132,13 +139,13 @@ def decode_parcel(payload: bytes) -> Parcel:
         if packed.format != FORMAT_VERSION or packed.tables.keys() - TABLES.keys():
             raise ValueError("it is from a newer Crankwatch, so upgrade this one")
         for table, columns in packed.tables.items():
-            kind = TABLES[table]
-            alike = [kind(*row) for row in zip(*unpack(columns, _columns_type(kind)), strict=True)]
-            to_arrow(kind, alike)
+            row_type = TABLES[table]
+            alike = [row_type(*row) for row in zip(*unpack(columns, _columns_type(row_type)), strict=True)]
+            to_arrow(row_type, alike)
             rows += alike
     except (zstandard.ZstdError, ValueError, TypeError, OverflowError, NotImplementedError) as error:
         raise InputError(f"a parcel can't be read: {error}") from None
-    return Parcel(packed.id, rows, packed.may_repeat)
+    return Parcel(packed.id, rows, packed.kind)
 
 
 @cache

@@ -60,6 +60,8 @@ class ModelFiles:
                 log.info("now using model %s from head office", model_id)
         except (ValueError, OSError) as error:
             return log.error("%s; going on with the models in use", error)
+        if self._pipeline.diagnosers.replaced and not offer:
+            log.info("head office offers no model now, so going back to this site's own")
         without_model = [None, *(name for name, kind in self._pipeline.fleet.types.items() if not kind.model)]
         sources = [*((name, "") for name in without_model if "" in offer), *zip(offer, offer, strict=True)]
         self._pipeline.diagnosers.replaced = {name: f"received:{source}" for name, source in sources}

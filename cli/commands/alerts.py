@@ -1,3 +1,4 @@
+import sys
 from typing import Annotated
 
 import typer
@@ -15,11 +16,12 @@ def alerts(
     """List the open alerts, the most urgent first."""
     import msgspec
 
-    from ...fleet import alert_history, open_alerts
+    from ...fleet import alert_history, links, open_alerts
 
-    rows = (alert_history if cleared else open_alerts)(
-        open_results(folder, site=site, engine=engine)
-    ).to_dicts()
+    results = open_results(folder, site=site, engine=engine)
+    rows = (alert_history if cleared else open_alerts)(results).to_dicts()
+    for name, reason in links(results).filter(state="cut_off")["site", "reason"].rows():
+        print(printable(f"{name} is cut off, so its new alerts are missing. {reason}."), file=sys.stderr)
     if as_json:
         print(msgspec.json.encode(rows).decode())
         return

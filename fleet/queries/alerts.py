@@ -29,7 +29,14 @@ def alert_history(results: Results) -> pl.DataFrame:
         .agg(
             pl.last("kind", "cause", "severity", "message", "since", "channel", "baseline", "until"),
             *map(_when, ("raised", "escalated", "cleared")),
+            is_raised_again=(pl.col("event") == "raised").sum() > 1,  # by a site that was restored
         )
+        .with_columns(
+            cleared=pl.when(~(pl.col("is_raised_again") & (pl.col("raised") > pl.col("cleared")))).then(
+                "cleared"
+            )
+        )
+        .drop("is_raised_again")
     )
     if results.since:
         lives = lives.filter((pl.col("cleared") >= results.since).fill_null(True))

@@ -19,6 +19,7 @@ _ADVICE = {
     "fixed, a fault of the engine may be missed.",
     "offline": "Check the power and network of the engine's gateway. The engine is not being watched.",
 }
+_CUT_OFF_ADVICE = "Check the site's link and computer. Any alert that it raises waits there until then."
 _OTHER_ADVICE = "Open the engine's page on the dashboard."
 
 
@@ -74,7 +75,8 @@ def _cause_line(cause: CauseRow) -> str:
 
 
 def _general_advice(notification: Notification) -> str:
-    return _ADVICE.get(notification.alert()["kind"], _OTHER_ADVICE)
+    alert = notification.alert()
+    return _CUT_OFF_ADVICE if alert["cause"] == "cut_off" else _ADVICE.get(alert["kind"], _OTHER_ADVICE)
 
 
 def _needs_work(notification: Notification) -> bool:

@@ -1,7 +1,5 @@
 """A site's connection to head office's broker, on a link where every byte costs."""
 
-import logging
-import math
 import time
 from contextlib import suppress
 from ipaddress import ip_address
@@ -17,9 +15,7 @@ from ..mqtt.client import Client, Distrusted
 from ..mqtt.connection import connect, subscribe
 from ..mqtt.delivery import Delivery
 
-log = logging.getLogger(__name__)
-
-_RETRY_S, _DISTRUSTED_RETRY_S = 3, 300  # a handshake takes about 5 kB
+_RETRY_S, _LONGEST_WAIT_S = 3, 300  # a handshake takes about 5 kB
 _STALLED_S = 45  # a greeting may wait behind a few parcels
 
 
@@ -53,8 +49,12 @@ class Caller:
         self.client: Client | None = None
         self.arrived: list[Delivery] = []
         self._retry_at, self._retry_s = 0.0, _RETRY_S
-        self._stalled_at = math.inf
-        self._complaint: str | None = None
+        self._asked_at: float | None = None  # of the first greeting that the broker has yet to take
+        self._stalled_s = _STALLED_S
+
+    @property
+    def awaits_broker(self) -> bool:
+        return self._asked_at is not None
 
     def connect(self) -> bool:
         """Whether that has made a new connection."""
@@ -75,40 +75,35 @@ class Caller:
         if not self.client:
             return time.sleep(timeout_s)
         self.client.loop(timeout_s)
-        if time.monotonic() > self._stalled_at:
+        if self._asked_at and time.monotonic() - self._asked_at > self._stalled_s:
+            self._stalled_s = min(2 * self._stalled_s, _LONGEST_WAIT_S)  # it may be only very slow
             raise InputError(f"the broker at {self.client.address} does not answer")
 
     def greet(self, greeting: SiteGreeting) -> None:
         if self.client:
-            self._stalled_at = min(self._stalled_at, time.monotonic() + _STALLED_S)
+            self._asked_at = self._asked_at or time.monotonic()
             topic = topic_of(self._office.site, "up", GREETING)
             self.client.publish(topic, msgspec.msgpack.encode(greeting), self._on_taken)
 
     def answered(self) -> None:
-        if self._complaint:
-            log.info("head office answers")
-        self._complaint, self._retry_s = None, _RETRY_S
-
-    def complain(self, complaint: str) -> None:
-        if complaint != self._complaint:
-            log.warning("%s; keeping the rows for head office", complaint)
-        self._complaint = complaint
+        self._retry_s = _RETRY_S
 
     def lose(self, error: InputError) -> None:
         """A link that is down is tried again soon, and one that costs a handshake each time less often."""
         self._retry_at = time.monotonic() + _RETRY_S
         if self.client or isinstance(error, Distrusted):
             self._retry_at = time.monotonic() + self._retry_s
-            self._retry_s = min(2 * self._retry_s, _DISTRUSTED_RETRY_S)
-        self.complain(str(error))
+            self._retry_s = min(2 * self._retry_s, _LONGEST_WAIT_S)
         self.close()
 
     def close(self) -> None:
         if self.client:
             self.client.disconnect()
-        self.client, self._stalled_at = None, math.inf
+        self.client = self._asked_at = None
 
     def _on_taken(self, refusal: str | None) -> None:
-        self._stalled_at = math.inf
+        if self._asked_at:
+            took_s, self._asked_at = time.monotonic() - self._asked_at, None
+            self._stalled_s = max(_STALLED_S, 2 * took_s, 0.9 * self._stalled_s)
         if refusal:
             raise InputError(f"head office's broker refuses this site's messages ({refusal}): check its ACL")

@@ -13,7 +13,7 @@ from ...common.batches import grouped
 from ...common.errors import InputError
 from ...common.files import atomic_write
 from ...schemas.config.head_office import HEARTBEAT_S
-from ...schemas.parcels import Parcel, Way, decode_parcel, encode_parcels, new_id
+from ...schemas.parcels import Kind, Parcel, Way, decode_parcel, encode_parcels, new_id
 from ...schemas.receipts import Receipt, Rejected, checksum
 from ...schemas.tables import Row
 from ...storage import parquet
@@ -33,10 +33,12 @@ _REMEMBERED = 3  # parcels of a lane. One would do, if no broker ever changed th
 
 
 class Peer(msgspec.Struct, array_like=True):
-    origin: int | None = None
+    epoch: int = 0  # see OfficeGreeting
     ids: dict[str, list[int]] = {}  # of the last parcels of each lane
     checksums: dict[str, int] = {}  # of the very last
     # Head office alone keeps these:
+    origin: int = 0
+    has_left: bool = False
     heartbeat_s: float = HEARTBEAT_S
     heard_us: int | None = None
     is_cut_off: bool = False
@@ -96,7 +98,10 @@ class Exchange:
         for table in {row.table for row in parcel.rows} - {*lane.tables}:
             raise InputError(f"the table `{table}` does not belong in a parcel of {lane.name}")
         self.unanswered.add(site)
-        return None if parcel.id in self.peer(site).ids.get(leaf, ()) else parcel
+        if parcel.id not in self.peer(site).ids.get(leaf, ()):
+            return parcel
+        self.peer(site).checksums[leaf] = checksum(payload)
+        return None
 
     def accept(self, site: str, leaf: str, payload: bytes, parcel: Parcel) -> None:
         peer = self.peer(site)
@@ -119,11 +124,11 @@ class Exchange:
             self._packed += map(self.outgoing.name_of, alike)
         return rows
 
-    def post(self, site: str, lane: Lane, rows: Sequence[Row], *, may_repeat: bool = False) -> None:
+    def post(self, site: str, lane: Lane, rows: Sequence[Row], kind: Kind = "new") -> None:
         """They go out after the next commit."""
         sender = self.sender(site)
         self.posted_to.add(site)
-        for payload in encode_parcels(rows, may_repeat=may_repeat):
+        for payload in encode_parcels(rows, kind):
             name = f"{self.state.generation:012}-{len(self._parcels):06}.parcel"
             with atomic_write(self._store.staging / name) as file:
                 file.write(payload)

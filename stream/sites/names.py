@@ -1,7 +1,9 @@
 """Keeps each site to its own engines."""
 
+from functools import cache
 from pathlib import Path
 from typing import Any
+from zoneinfo import available_timezones
 
 from ...common.errors import InputError
 from ...schemas.config.fleet_file import Fleet
@@ -14,6 +16,8 @@ from ...schemas.tables.notifications import DestinationRow
 from ...schemas.tables.signal import EngineRow, RejectRow
 from ...schemas.tables.sites import SiteEngineRow
 from .stored import all_rows
+
+_zones = cache(available_timezones)
 
 
 class Names:
@@ -34,8 +38,8 @@ class Names:
     def site_of(self, engine: str) -> str | None:
         return self._owners[engine].site if engine in self._owners else None
 
-    def has_engines(self, site: str) -> bool:
-        return bool(self._here.get(site))
+    def engines_of(self, site: str) -> set[str]:
+        return set(self._here.get(site, {}).values())
 
     def take_new(self) -> list[Row]:
         new, self._new = self._new, []
@@ -63,7 +67,7 @@ class Names:
             if isinstance(row, EngineRow | ListingRow):
                 row.site = site
             if type(row) is ListingRow:
-                row.topics = []
+                row.topics, row.time_zone = [], row.time_zone if row.time_zone in _zones() else None
 
     def to_site(self, action: ActionRow) -> None:
         owner = self._owners[action.engine]

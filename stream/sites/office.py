@@ -15,17 +15,19 @@ from ...common.errors import InputError
 from ...schemas.config.fleet_file import Fleet
 from ...schemas.config.head_office import is_site_name
 from ...schemas.limits import MAX_SITES
-from ...schemas.parcels import GREETING, OfficeGreeting, SiteGreeting, decode_greeting, topic_of
+from ...schemas.parcels import GREETING, OfficeGreeting, SiteGreeting, decode_greeting, new_id, topic_of
 from ...schemas.receipts import Receipt, Rejected
 from ...schemas.signals import SECOND
 from ...schemas.tables import Row
 from ...schemas.tables.alerts import ActionRow, AlertRow
 from ...schemas.tables.history import AuthorRow
+from ...schemas.tables.listings import ListingRow
 from ...schemas.tables.signal import RejectRow
 from ...storage import parquet
 from ...storage.compaction.compactor import Compactor
 from ...storage.locks import PRIVATE, running
 from ...storage.state_files import STATE
+from ..mqtt.address import address_of
 from ..mqtt.client import BrokerError, Client
 from ..mqtt.connection import connect, subscribe
 from ..mqtt.delivery import Delivery
@@ -38,11 +40,13 @@ from .lanes import ACTIONS, ALERTS, STATES
 from .names import Names
 from .offering import Offering
 from .presence import Presence
+from .standing import corrections, standing
 from .stored import all_rows, not_stored
 
 log = logging.getLogger(__name__)
 
 COMMIT_S, _URGENT_COMMIT_S, _RETRY_S = 2.0, 0.3, 1.0
+_URGENT = {lane.name: lane for lane in (ALERTS, STATES)}
 _MOST_ROWS = 200_000  # of one commit
 _NEWS_US = 86_400 * SECOND  # of a site's history, only alerts this new are notified
 
@@ -57,13 +61,14 @@ def collect(
     """Work until `stop` is set."""
     offering, results, on_ready = Offering(fleet, model), results.absolute(), cache(on_ready)
     routes_of(fleet)
-    connect(fleet.broker).disconnect()
+    address_of(fleet.broker)
     if (results / STATE).exists():
         raise InputError(f"`crankwatch run` has used {results}: head office needs a folder of its own")
     parquet.create_tables(results)
     compactor, complaint = Compactor(results, fleet.storage), None
     compactor.delete_expired(time.time_ns(), wait=False)
     with running(results), compactor:
+        connect(fleet.broker).disconnect()  # not before, as it may throw a running one off the broker
         while not stop.is_set():
             try:
                 with closing(Office(fleet, results, offering)) as office:
@@ -76,7 +81,9 @@ def collect(
 
 class Office:
     def __init__(self, fleet: Fleet, results: Path, offering: Offering) -> None:
-        self._fleet, self._results, self._offering = fleet, results, offering
+        self._fleet = fleet = msgspec.structs.replace(fleet, time_zones=dict(fleet.time_zones))
+        self._results, self._offering = results, offering
+        self._learn_zones(all_rows(results, ListingRow.table))
         self._exchange = exchange = Exchange(results, "down")
         for site in fleet.sites:
             exchange.peer(site)
@@ -142,21 +149,22 @@ class Office:
         _, site, _, leaf = delivery.topic.split("/", 3)
         if delivery.retained:
             return
-        try:
-            self._admit(site)
-        except InputError as error:
-            self._rejects.add(RejectRow(delivery.topic, delivery.arrival_us, str(error)))
-            return self._publish(
-                site, OfficeGreeting(0, Receipt(rejected={GREETING: Rejected(1, str(error))}))
-            )
+        greeting = None
         try:
             if leaf == GREETING:
-                self._on_greeting(site, decode_greeting(delivery.payload, SiteGreeting), delivery.arrival_us)
+                self._on_greeting(site, greeting := decode_greeting(delivery.payload, SiteGreeting))
             else:
-                self._on_parcel(site, leaf, delivery)
+                self._on_parcel(site, leaf, delivery.payload)
         except InputError as error:
+            if (complaint := f"{delivery.topic[:300]!r} is refused: {error}") != self._complaint:
+                log.warning("%s", complaint)
+            self._complaint = complaint
             self._rejects.add(RejectRow(delivery.topic, delivery.arrival_us, str(error)))
-            self._exchange.reject(site, leaf, str(error))
+            if greeting:
+                refusal = Receipt(rejected={GREETING: Rejected(1, str(error))})
+                self._publish(site, OfficeGreeting(greeting.origin, refusal))
+            elif site in self._exchange.state.peers:
+                self._exchange.reject(site, leaf, str(error))
 
     def _admit(self, site: str) -> None:
         peers = self._exchange.state.peers
@@ -167,32 +175,45 @@ class Office:
         if len(peers) >= MAX_SITES:
             raise InputError(f"head office takes at most {MAX_SITES:,} sites")
 
-    def _on_greeting(self, site: str, greeting: SiteGreeting, now_us: int) -> None:
+    def _on_greeting(self, site: str, greeting: SiteGreeting) -> None:
+        self._admit(site)
+        if self._presence.is_taken(site, greeting.origin):
+            raise InputError(f"another results folder speaks for {site!r}: each `run` needs its own `site`")
         peer, sender = self._exchange.peer(site), self._exchange.sender(site)
         if greeting.origin != peer.origin:  # it is new, or was restored from a backup
-            if self._names.has_engines(site):
+            if self._names.engines_of(site):
                 self._post_actions(
-                    all_rows(self._results, "actions") + all_rows(self._results, "authors"), site
+                    [row for table in ACTIONS.tables for row in all_rows(self._results, table)], site
                 )
-            peer.origin, self._is_urgent = greeting.origin, True
+            peer.origin, peer.epoch, self._is_urgent = greeting.origin, new_id(), True
             self._exchange.unanswered.add(site)
         sender.settle(greeting.receipt)
-        self._presence.hear(site, greeting, now_us)
+        self._presence.hear(site, greeting, _now_us())
         self._greeted[site] = greeting
 
-    def _on_parcel(self, site: str, lane: str, delivery: Delivery) -> None:
-        self._is_urgent |= lane in (ALERTS.name, STATES.name)
-        if not (parcel := self._exchange.open(site, lane, delivery.payload)):
+    def _on_parcel(self, site: str, lane: str, payload: bytes) -> None:
+        self._admit(site)
+        self._is_urgent |= lane in _URGENT
+        if not (parcel := self._exchange.open(site, lane, payload)):
             return
-        self._names.to_office(site, parcel.rows, delivery.arrival_us)
-        news = parcel.rows
-        if parcel.may_repeat:
-            if site in self._exchange.with_new_rows:
-                self._commit()
+        self._names.to_office(site, parcel.rows, _now_us())
+        if parcel.kind != "new" and site in self._exchange.with_new_rows:
+            self._commit()  # as it is compared with what is stored
+        if parcel.kind == "standing":
+            ours = standing(self._results, _URGENT.get(lane, STATES), self._names.engines_of(site))
+            parcel.rows = corrections(ours, parcel.rows)
+        elif parcel.kind == "old":
             parcel.rows = not_stored(self._results, parcel.rows)
-            news = _without_old_alerts(parcel.rows, delivery.arrival_us - _NEWS_US)
-        self._exchange.accept(site, lane, delivery.payload, parcel)
-        self._notifier.add(news, site)
+        self._exchange.accept(site, lane, payload, parcel)
+        self._learn_zones(parcel.rows)
+        self._notifier.add(_without_old_alerts(parcel.rows) if parcel.kind == "old" else parcel.rows, site)
+
+    def _learn_zones(self, rows: list[Row]) -> None:
+        """Notifications give a site's own time, as the dashboard does."""
+        listings = (row for row in rows if type(row) is ListingRow)
+        self._fleet.time_zones.update(
+            {row.site: row.time_zone for row in listings if row.site and row.time_zone}
+        )
 
     def _post_actions(self, rows: list[Row], only_site: str | None = None) -> None:
         authors = {row.action: row for row in rows if type(row) is AuthorRow}
@@ -209,7 +230,7 @@ class Office:
         return time.monotonic() - self._committed_at > every_s or len(self._exchange.rows) > _MOST_ROWS
 
     def _commit(self, *, always: bool = False) -> None:
-        exchange, (links, alerts) = self._exchange, self._presence.changes(time.time_ns() // 1000)
+        exchange, (links, alerts) = self._exchange, self._presence.changes(_now_us())
         for site, alert in alerts:
             self._notifier.add([alert], site)
         exchange.rows += [*links, *self._names.take_new(), *self._rejects.take(), *self._notifier.reports()]
@@ -230,14 +251,13 @@ class Office:
 
     def _greet(self, site: str, *, wants_answer: bool = False) -> None:
         """Tell a site what is committed, answer its last greeting, and send what waits for it."""
-        greeting = OfficeGreeting(
-            self._exchange.state.origin, self._exchange.receipt(site), None, wants_answer
-        )
+        peer = self._exchange.peer(site)
+        greeting = OfficeGreeting(peer.origin, self._exchange.receipt(site), None, peer.epoch, wants_answer)
         if asked := self._greeted.pop(site, None):
             greeting.piece = asked.piece and self._offering.piece(asked.piece)
             greeting.offer = None if asked.offer == self._offering.checksum else self._offering.offer
         self._publish(site, greeting)
-        if self._client and site in self._exchange.state.peers:
+        if self._client:
             self._exchange.sender(site).send(self._client)
 
     def _publish(self, site: str, greeting: OfficeGreeting) -> None:
@@ -245,9 +265,13 @@ class Office:
             self._client.publish(topic_of(site, "down", GREETING), msgspec.msgpack.encode(greeting))
 
 
-def _without_old_alerts(rows: list[Row], since_us: int) -> list[Row]:
+def _now_us() -> int:
+    return time.time_ns() // 1000
+
+
+def _without_old_alerts(rows: list[Row]) -> list[Row]:
     """Leaves out those that are long past, or that were raised and have cleared."""
     alerts = [row for row in rows if type(row) is AlertRow]
     raised, cleared = ({row.id for row in alerts if row.event == event} for event in ("raised", "cleared"))
-    over = raised & cleared
+    over, since_us = raised & cleared, _now_us() - _NEWS_US
     return [row for row in rows if type(row) is not AlertRow or (row.time > since_us and row.id not in over)]

@@ -43,7 +43,7 @@ class Packer:
                 new = [file for file in self._exchange.outgoing.files(lane.tables) if not is_old(file)]
             for files in filter(None, (new, self._latest_old(lane) if is_idle else [])):
                 rows, has_packed = self._exchange.take(files), True
-                self._exchange.post(self._site, lane, rows, may_repeat=files is not new)
+                self._exchange.post(self._site, lane, rows, "new" if files is new else "old")
                 self.pack_findings(rows)
                 at_once |= any(type(row) is AlertRow for row in rows)
         if has_packed:
@@ -53,7 +53,7 @@ class Packer:
         """Head office needs the raw windows of a finding to train on it."""
         for row in rows:
             if type(row) is ActionRow and row.action == "finding":
-                self._exchange.post(self._site, EVIDENCE, windows_of(self._results, row), may_repeat=True)
+                self._exchange.post(self._site, EVIDENCE, windows_of(self._results, row), "old")
 
     def _is_due(self, lane: Lane) -> bool:
         now = time.monotonic()

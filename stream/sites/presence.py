@@ -1,7 +1,8 @@
 """Which sites head office can see, and which are cut off."""
 
+import logging
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ...schemas.parcels import SiteGreeting
 from ...schemas.signals import SECOND
@@ -10,6 +11,8 @@ from ...schemas.tables.sites import LINK_ROWS_EVERY_S, LinkRow, LinkState
 from ...schemas.times import format_time
 from .exchange import Peer
 
+log = logging.getLogger(__name__)
+
 _MISSED_HEARTBEATS = 2.5
 
 
@@ -17,7 +20,7 @@ _MISSED_HEARTBEATS = 2.5
 class _Site:
     due_at: float  # of a greeting that shows its states to be current
     greeting: SiteGreeting | None = None
-    greeted_at: float = 0
+    greeted_at: float = field(default_factory=time.monotonic)
     state: LinkState | None = None  # as last written
 
 
@@ -31,11 +34,19 @@ class Presence:
         }
         self._all_written_at = now
 
+    def is_taken(self, name: str, origin: int) -> bool:
+        """Whether another folder still speaks for this site."""
+        peer, site = self._peers.get(name), self._sites.get(name)
+        if not (peer and site) or peer.origin in (0, origin) or peer.has_left:
+            return False
+        return time.monotonic() - site.greeted_at < _MISSED_HEARTBEATS * peer.heartbeat_s
+
     def hear(self, name: str, greeting: SiteGreeting, now_us: int) -> None:
         now, peer = time.monotonic(), self._peers[name]
         due_at = now + _MISSED_HEARTBEATS * greeting.heartbeat_s
         site = self._sites.setdefault(name, _Site(due_at))
         site.greeting, site.greeted_at, peer.heartbeat_s = greeting, now, greeting.heartbeat_s
+        peer.has_left = greeting.is_leaving
         if greeting.is_current and not greeting.trouble:
             site.due_at, peer.heard_us, peer.is_cut_off = due_at, now_us, False
 
@@ -64,6 +75,8 @@ class Presence:
 
 
 def _reason(site: _Site, peer: Peer) -> str:
+    if peer.has_left:
+        return "Crankwatch was stopped there"
     if site.greeting and site.greeting.trouble:
         return site.greeting.trouble
     if site.greeting and time.monotonic() - site.greeted_at < _MISSED_HEARTBEATS * peer.heartbeat_s:
@@ -78,6 +91,7 @@ def _alert(link: LinkRow, peer: Peer) -> AlertRow:
     since = f" since {format_time(link.heard)}" if link.heard else ""
     message = f"The site is cut off{since}. {link.reason}." if peer.is_cut_off else "The site is heard again."
     event = "raised" if peer.is_cut_off else "cleared"
+    log.log(logging.WARNING if peer.is_cut_off else logging.INFO, "%s: %s", link.site, message)
     alert_id = f"{link.site}-{raised_us // SECOND}"
     return AlertRow(
         "all engines", link.time, alert_id, "offline", "cut_off", event, "warning", message, raised_us

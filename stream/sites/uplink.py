@@ -14,7 +14,7 @@ from ...schemas.config.fleet_file import Fleet
 from ...schemas.config.head_office import HeadOffice
 from ...schemas.parcels import GREETING, OfficeGreeting, SiteGreeting, decode_greeting
 from ...storage.outgoing import LINK, Outgoing
-from ..mqtt.client import BrokerError
+from ..mqtt.client import BrokerError, Distrusted
 from ..mqtt.connection import connect
 from ..mqtt.delivery import Delivery
 from .calling import Caller
@@ -22,6 +22,8 @@ from .exchange import Exchange
 from .fetching import ModelFetcher
 from .lanes import ALERTS, EVIDENCE, STATES, SUMMARIES, UP
 from .packing import Packer
+from .reporting import Reporter
+from .standing import standing
 from .stored import not_stored
 
 log = logging.getLogger(__name__)
@@ -68,6 +70,7 @@ class Uplink:
         self._sender = self._exchange.sender(office.site)
         self._packer = Packer(self._exchange, results, office.site, office.summaries_s)
         self._fetcher = ModelFetcher(fleet, results)
+        self._reporter = Reporter(results, office.heartbeat_s / 4)
         self._is_answered = False  # on this connection, so we know what head office has
         self._awaits_answer = False
         self._greeted_at, self._ask_again_s = -math.inf, _ASK_AGAIN_S
@@ -82,14 +85,15 @@ class Uplink:
         with closing(caller):
             while not stop.is_set():
                 self._step(caller)
-            stopped_at, self._trouble = time.monotonic(), "Crankwatch was stopped there"
+            stopped_at = time.monotonic()
             while self._is_answered and (stopping_s := time.monotonic() - stopped_at) < _STOPPING_S:
                 if self._packer.lag_s(*UP) < stopping_s:
                     break
                 self._step(caller, is_stopping=True)
-            self._greet(caller)
+            self._greet(caller, is_leaving=True)
 
     def _step(self, caller: Caller, *, is_stopping: bool = False) -> None:
+        self._reporter.report(len(self._sender.waiting[ALERTS]))
         self._packer.pack(at_once=is_stopping)
         try:
             if caller.connect():
@@ -97,19 +101,20 @@ class Uplink:
             if caller.client and self._is_answered:
                 self._sender.send(caller.client)
             if caller.client and self._is_greeting_due():
-                if self._awaits_answer and not self._sender.awaits_receipt:
-                    caller.complain("head office does not answer, so `crankwatch collect` may not be running")
+                if self._awaits_answer and not (self._sender.awaits_receipt or caller.awaits_broker):
+                    self._reporter.complain("head office's broker is there, but no `collect` answers")
                 self._ask_again_s *= 2 if self._awaits_answer else 1
                 self._greet(caller)
             caller.loop(_STEP_S)
             while caller.arrived:
                 self._take(caller, caller.arrived.pop(0))
         except InputError as error:
+            self._reporter.complain(str(error))
             caller.lose(error)
             self._sender.rewind()
             self._is_answered = False
 
-    def _standing(self) -> tuple[bool, bool]:
+    def _progress(self) -> tuple[bool, bool]:
         """Whether head office has our current alerts and states, and whether it lacks much else."""
         lag_s, office = self._packer.lag_s, self._office
         is_behind = lag_s(EVIDENCE, SUMMARIES) > 2 * office.summaries_s + _BEHIND_S
@@ -120,11 +125,11 @@ class Uplink:
         if self._awaits_answer or self._fetcher.next_piece():
             is_due = quiet_s > self._ask_again_s
         else:
-            is_due = self._standing() != self._said or (self._sender.is_overdue and quiet_s > _ASK_AGAIN_S)
+            is_due = self._progress() != self._said or (self._sender.is_overdue and quiet_s > _ASK_AGAIN_S)
         return is_due or quiet_s > self._office.heartbeat_s
 
-    def _greet(self, caller: Caller) -> None:
-        self._greeted_at, self._awaits_answer, self._said = time.monotonic(), True, self._standing()
+    def _greet(self, caller: Caller, *, is_leaving: bool = False) -> None:
+        self._greeted_at, self._awaits_answer, self._said = time.monotonic(), True, self._progress()
         if self._greeted_at - self._checked_at >= self._office.heartbeat_s:
             self._trouble, self._checked_at = _trouble_with(self._own_broker), self._greeted_at
         greeting = SiteGreeting(
@@ -137,6 +142,7 @@ class Uplink:
             *self._said,
             self._trouble
             or next((f"Its rows are refused: {why}" for why in self._sender.refusals.values()), None),
+            is_leaving,
         )
         caller.greet(greeting)
 
@@ -144,9 +150,9 @@ class Uplink:
         site, leaf = self._office.site, delivery.topic.rpartition("/")[2]
         if delivery.retained:
             return
+        if leaf == GREETING:
+            return self._on_greeting(caller, decode_greeting(delivery.payload, OfficeGreeting))
         try:
-            if leaf == GREETING:
-                return self._on_greeting(caller, decode_greeting(delivery.payload, OfficeGreeting))
             if parcel := self._exchange.open(site, leaf, delivery.payload):
                 parcel.rows = not_stored(self._results, parcel.rows)
                 self._packer.pack_findings(parcel.rows)
@@ -155,33 +161,37 @@ class Uplink:
         except InputError as error:
             log.error("a message from head office is refused: %s", error)
             self._exchange.reject(site, leaf, str(error))
-        if leaf != GREETING:
-            self._greet(caller)
+        self._greet(caller)
 
     def _on_greeting(self, caller: Caller, greeting: OfficeGreeting) -> None:
-        self._awaits_answer, self._ask_again_s = False, _ASK_AGAIN_S
+        if greeting.origin != self._exchange.state.origin:  # it is meant for another folder
+            return self._greet(caller) if greeting.wants_answer else None
         if refusal := greeting.receipt.rejected.get(GREETING):
-            return caller.complain(f"head office refuses this site: {refusal.reason}")
+            raise Distrusted(f"head office refuses this site: {refusal.reason}")
         caller.answered()
-        if greeting.origin != self._exchange.peer(self._office.site).origin:
-            self._start_over(greeting.origin)
-        self._is_answered = True
+        self._reporter.all_is_well()
+        if greeting.epoch != self._exchange.peer(self._office.site).epoch:
+            self._start_over(greeting.epoch)
+        self._is_answered, self._awaits_answer, self._ask_again_s = True, False, _ASK_AGAIN_S
         if greeting.wants_answer:  # it has started again
             self._sender.retry_refused()
         self._sender.settle(greeting.receipt)
         if self._fetcher.take(greeting) or greeting.wants_answer:
             self._greet(caller)
 
-    def _start_over(self, origin: int) -> None:
-        """Head office is new to us, or was restored from a backup. It keeps only the rows that it lacks."""
+    def _start_over(self, epoch: int) -> None:
+        """One end is new, or was restored from a backup. Head office keeps only the rows that it lacks."""
         log.info("sending head office all that this folder holds")
-        self._exchange.peer(self._office.site).origin = None
-        self._exchange.commit()
+        exchange, site = self._exchange, self._office.site
+        exchange.peer(site).epoch = 0
+        exchange.commit()
         self._sender.clear()
-        self._exchange.outgoing.start_over()
-        self._exchange.peer(self._office.site).origin = origin
-        self._exchange.commit()
-        self._packer = Packer(self._exchange, self._results, self._office.site, self._office.summaries_s)
+        exchange.outgoing.start_over()
+        for lane in ALERTS, STATES:
+            exchange.post(site, lane, standing(self._results, lane), "standing")
+        exchange.peer(site).epoch = epoch
+        exchange.commit()
+        self._packer = Packer(exchange, self._results, site, self._office.summaries_s)
 
 
 def _trouble_with(own_broker: Broker) -> str | None:

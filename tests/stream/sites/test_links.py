@@ -4,6 +4,7 @@ import time
 import httpx
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from crankwatch import fleet
 from crankwatch.fleet import actions
@@ -199,7 +200,7 @@ def test_a_finding_brings_its_raw_windows_for_training(broker, office, north):
 @pytest.mark.parametrize("lost", ["office", "north"])
 def test_either_end_gets_what_it_lacks_after_it_is_restored(broker, office, north, tmp_path, lost):
     append(north, [alert()])
-    with head_office(broker.url, office), site(broker.url, north, summaries_s=1):
+    with head_office(broker.url, office), site(broker.url, north, summaries_s=1, heartbeat_s=1):
         in_step(office, north)
         back_up(tmp_path / lost, tmp_path / "backup")
         actions.acknowledge(fleet.Results(office), "a1")
@@ -210,8 +211,46 @@ def test_either_end_gets_what_it_lacks_after_it_is_restored(broker, office, nort
     assert differences(office, north)
     with head_office(broker.url, office), site(broker.url, north, summaries_s=1):
         append(north, minutes("e", [6]))
+        until(lambda: set(differences(office, north)) <= {"destinations"}, 30)
+
+
+def open_alerts(results):
+    return set(fleet.open_alerts(fleet.Results(results))["id"])
+
+
+def test_head_office_takes_the_alerts_and_states_of_a_site_that_was_restored(broker, office, north, tmp_path):
+    append(north, [alert(name="stays"), alert(name="comes back")])
+    back_up(north, tmp_path / "backup")
+    cleared = replace(alert(time_us=T0 + 5, name="comes back"), event="cleared")
+    append(
+        north, [cleared, alert(name="lost"), StatusRow("e", T0 + 9, "stopped", None, None), *healthy("new")]
+    )
+    with head_office(broker.url, office):
+        for folder, expected in (
+            (north, {"e": "stopped", "new": "healthy"}),
+            (tmp_path / "backup", {"e": "healthy", "new": "offline"}),
+        ):
+            with site(broker.url, folder):
+                until(
+                    lambda f=folder, e=expected: (
+                        open_alerts(office) == open_alerts(f) and states(office) == e
+                    ),
+                    30,
+                )
+    assert open_alerts(office) == {"stays", "comes back"}
+
+
+def test_a_second_folder_with_the_same_site_is_refused_and_disturbs_no_row(broker, office, north, tmp_path):
+    append(twin := tmp_path / "twin", healthy("other"))
+    with head_office(broker.url, office), site(broker.url, north, summaries_s=1, heartbeat_s=4):
         in_step(office, north)
-    assert not differences(office, north)
+        with site(broker.url, twin, heartbeat_s=1):
+            append(north, minutes("e", [5]))
+            until(lambda: count(twin, "destinations"))
+        append(north, minutes("e", [6]))
+        in_step(office, north)
+    assert "another results folder speaks for 'north'" in table(twin, "destinations")["reason"][0]
+    assert list(states(office)) == ["e"]
 
 
 def test_a_site_that_head_office_does_not_list_is_told_so_and_keeps_its_rows(broker, office, north, caplog):

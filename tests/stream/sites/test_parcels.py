@@ -12,7 +12,7 @@ from crankwatch.schemas.tables.alerts import StatusRow, WaveformRow
 
 
 def packed(tables, version=1):
-    return zstandard.compress(msgspec.msgpack.encode([version, 1, False, tables]))
+    return zstandard.compress(msgspec.msgpack.encode([version, 1, "new", tables]))
 
 
 @settings(max_examples=20)
