@@ -43,7 +43,7 @@ if __name__ == "__main__":
     ):
         warm_up(load, wire := Wire(broker.port))
         streaming = megabytes_a_day(worker, 60 * given.minutes, lambda seconds: load.play(wire, seconds))
-        time.sleep(8)
+        time.sleep(90)  # until the engines are reported as offline
         idle = megabytes_a_day(worker, 60, time.sleep)
     print(
         f"For each of {ENGINES} engines: {streaming:.0f} MB a day when streaming, and {idle:.1f} when idle."
