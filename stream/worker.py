@@ -99,6 +99,7 @@ class Worker:
 
     def _step(self, *, stopping: bool = False) -> None:
         idle_s, deliveries = _STOPPING_IDLE_S if stopping else IDLE_S, self._inbox.receive()
+        received_at = time.monotonic()
         if client := self._inbox.client:
             self._intake.losses.received(len(deliveries), client.terms.session_present, self.metrics.behind_s)
         if deliveries:
@@ -116,7 +117,7 @@ class Worker:
             self._intake.alert_on_refused(time.time_ns() // 1000)
         if self._inbox.owes_much or (self._inbox.blocked and len(self._unacknowledged) > _JOURNALED):
             self._commit()
-        elif now - self._committed_at > self._commit_s():
+        elif now - self._committed_at > self._commit_s(busy_s=now - received_at):
             self._commit(self._intake.unsaved.may_wait() if self._can_hold() else ())
         elif self._inbox.blocked:
             self._journal.append(self._store.checkpoint.generation, self._unacknowledged)
@@ -127,13 +128,15 @@ class Worker:
     def _can_hold(self) -> bool:
         return self._inbox.can_wait and not (self._shard.retiring or self._journal.is_in_use)
 
-    def _commit_s(self) -> float:
+    def _commit_s(self, busy_s: float) -> float:
+        """The next batch may take `busy_s` too, and rows must not wait for it beyond their time."""
         unsaved = self._intake.unsaved
         if self._shard.retiring:
             return _RETIRING_COMMIT_S
         if unsaved.any_is_quiet:
             return _QUIET * COMMIT_S
-        return _STEADY * COMMIT_S if self._can_hold() and unsaved.engines and not unsaved.due else COMMIT_S
+        is_steady = self._can_hold() and unsaved.engines and not unsaved.due
+        return max(_STEADY * COMMIT_S - busy_s, COMMIT_S) if is_steady else COMMIT_S
 
     def _acknowledge(self) -> None:
         self._unacknowledged.clear()
