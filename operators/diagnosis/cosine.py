@@ -26,7 +26,7 @@ def waveforms(spectra: Floats) -> Floats:
     return _in_order(pairs, len(spectra))
 
 
-@lru_cache(256)
+@lru_cache(64)
 def _twiddles(n: int, dtype: np.dtype[Any]) -> Floats:
     angles = np.arange(n, dtype=dtype) * dtype.type(np.pi / (2 * n))
     twiddles = np.array([np.cos(angles), np.sin(angles)]) * dtype.type((2 * n) ** -0.5)

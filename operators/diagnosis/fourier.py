@@ -31,12 +31,16 @@ def transform(signals: Floats) -> None:
     """Replace each two rows, the real and the imaginary parts of a signal, with its transform."""
     if (n := signals.shape[1]) in LENGTHS:
         _transform(signals, *_plan(n, signals.dtype))
-    else:
-        spectra = np.asarray(fft.fft(signals[::2] + 1j * signals[1::2], overwrite_x=True))
-        signals[::2], signals[1::2] = np.real(spectra), np.imag(spectra)
+        return
+    # scipy transforms 16 bytes of rows at a time, and each row left over costs as much as all of those.
+    count, lanes = len(signals) // 2, 16 // signals.itemsize
+    rows = np.zeros((count + -count % lanes, n), np.promote_types(signals.dtype, np.complex64))
+    np.real(rows)[:count], np.imag(rows)[:count] = signals[::2], signals[1::2]
+    spectra = np.asarray(fft.fft(rows, overwrite_x=True))[:count]
+    signals[::2], signals[1::2] = np.real(spectra), np.imag(spectra)
 
 
-@lru_cache(256)
+@lru_cache(64)
 def _plan(n: int, dtype: np.dtype[Any]) -> tuple[Floats, ...]:
     """The chirp, its conjugate's spectrum and the `_tables`, as rows of reals: tuples are slow to pass."""
     parts, chirp = -(-2 * n // SIZE), _waves(np.arange(n) ** 2 % (2 * n) / (2 * n), dtype)
