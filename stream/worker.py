@@ -126,7 +126,7 @@ class Worker:
         self.metrics.stepped(self._inbox.trouble, drained=self._inbox.drained or not self._inbox.client)
 
     def _can_hold(self) -> bool:
-        return self._inbox.can_wait and not (self._shard.retiring or self._journal.is_in_use)
+        return not (self._shard.retiring or self._journal.is_in_use) and self._inbox.can_wait()
 
     def _commit_s(self, busy_s: float) -> float:
         """The next batch may take `busy_s` too, and rows must not wait for it beyond their time."""
@@ -135,7 +135,7 @@ class Worker:
             return _RETIRING_COMMIT_S
         if unsaved.any_is_quiet:
             return _QUIET * COMMIT_S
-        is_steady = self._can_hold() and unsaved.engines and not unsaved.due
+        is_steady = unsaved.engines and not unsaved.due and self._can_hold()
         return max(_STEADY * COMMIT_S - busy_s, COMMIT_S) if is_steady else COMMIT_S
 
     def _acknowledge(self) -> None:

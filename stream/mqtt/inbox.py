@@ -8,7 +8,7 @@ from contextlib import suppress
 from ...schemas.broker import Broker
 from ...schemas.receipts import HELLO, MARK
 from . import rabbitmq
-from .access import NOTHING_COMES, SESSION_LOST, Access, probe, report_limits
+from .access import NOTHING_COMES, SESSION_LOST, Access, has_long_queues, probe, report_limits
 from .address import address_of
 from .client import BrokerError, Client
 from .connection import connect
@@ -58,6 +58,7 @@ class Inbox:
         self._arrived_bytes = 0
         self._retry_at = self._read_at = self._gateways_due = 0.0
         self._heard = False
+        self._has_long_queues: bool | None = None  # found out when it first matters
         self._complaint: str | None = None
 
     @property
@@ -83,10 +84,18 @@ class Inbox:
     def owes_much(self) -> bool:
         return self._in_flight.many
 
-    @property
     def can_wait(self) -> bool:
-        """The broker goes on sending while we acknowledge nothing, and sends it all again after a crash."""
-        return self.client is not None and self._in_flight.roomy and self.client.terms.session_expiry_s > 0
+        """The broker goes on sending while we acknowledge nothing, and sends it all again after a crash.
+
+        What we have not acknowledged counts towards the length of its queue, which it does not announce.
+        """
+        if not (self.client and self._in_flight.roomy and self.client.terms.session_expiry_s > 0):
+            return False
+        if self._in_flight.few:
+            return True
+        if self._has_long_queues is None:
+            self._has_long_queues = self.access.can_write and has_long_queues(self._broker, self._session)
+        return self._has_long_queues
 
     def check_link(self) -> bool:
         """Whether messages could reach us since the last check. A stalled link or broker answers no ping."""
@@ -105,7 +114,7 @@ class Inbox:
             log.warning(SESSION_LOST)
         if not self._has_connected:
             report_limits(self.access, client.terms)
-        self._has_connected = True
+        self._has_connected, self._has_long_queues = True, None
         self._current = rabbitmq.widened(self._filters) if self.access.splits_at_dots else self._filters
         client.subscribe(self._current)
         client.unsubscribe(stale := sorted(set(self.subscriptions) - set(self._current)))

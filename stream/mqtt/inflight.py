@@ -6,7 +6,7 @@ from .client import MAX_IN_FLIGHT
 
 _OLD_LIMIT = 10  # MQTT 3.1.1 has no way to ask for more, and brokers allow 10 to 32
 _STALL_S = 0.25
-_MANY, _MANY_BYTES = 40_000, 256 * 2**20
+_FEW, _MANY, _MANY_BYTES = 100, 40_000, 256 * 2**20
 
 
 class InFlight:
@@ -21,6 +21,11 @@ class InFlight:
     @property
     def full(self) -> bool:
         return len(self._packet_ids) >= self._limit
+
+    @property
+    def few(self) -> bool:
+        """They leave even a stock broker most of its room for what comes while we restart."""
+        return len(self._packet_ids) < _FEW
 
     @property
     def many(self) -> bool:

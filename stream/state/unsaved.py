@@ -9,7 +9,7 @@ import math
 import time
 from collections.abc import Collection
 
-# A small fleet writes little, and its broker may be a stock mosquitto that keeps only 1,000 messages.
+# A small fleet writes little in all, so it need not wait long.
 HOLD_S_FOR_EACH_ENGINE, LONGEST_HOLD_S = 3.0, 60.0
 # A sender may be waiting for a receipt, or a broker for acknowledgements. Answer before it counts as idle.
 _QUIET_S = 1.25

@@ -22,7 +22,7 @@ from crankwatch.stream.publisher import Publisher
 from crankwatch.stream.state import unsaved
 from crankwatch.stream.state.checkpoint import Checkpoint
 from crankwatch.stream.state.rows_ahead import ROUTINE, RowsAhead, Span
-from tests.support.harness import count, table, until
+from tests.support.harness import Mosquitto, count, table, until
 from tests.support.working import T0, frames, send, working
 
 
@@ -110,6 +110,18 @@ def test_signal_that_the_broker_loses_too_keeps_its_rows_and_is_no_gap(mosquitto
         until(lambda: count(tmp_path, "windows") == 120)
     ((start, end),) = table(tmp_path, "gaps").select("start", "end").rows()
     assert (start.timestamp() - T0, end.timestamp() - T0) == pytest.approx((5.9, 7))
+
+
+def test_a_stock_broker_keeps_its_room_for_what_comes_during_a_restart(has_mosquitto, tmp_path, caplog):
+    results = tmp_path / "results"
+    with Mosquitto(tmp_path, "allow_anonymous true", "max_queued_messages 1000") as broker:
+        with killed_at_the_end(broker.url, results) as (deliver, _):
+            for first in range(0, 900, 90):
+                deliver(list(map(encode, frames(range(first, first + 90)))))
+        send(broker.url, map(encode, frames(range(900, 1700))))
+        with working(broker.url, results):
+            until(lambda: count(results, "windows") == 1700, 30)
+    assert "keeps few messages" in caplog.text
 
 
 def test_a_mapped_payload_is_left_to_the_broker_only_if_it_would_give_the_same_again(mosquitto, tmp_path):
