@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...schemas.model import UNKNOWN, Matrix, Model, is_fault
+from ...schemas.model import UNKNOWN, Mask, Matrix, Model, is_fault
 from ...schemas.signals import Diagnosis, Window
 from ...schemas.tables.signal import ModelRow
 from .classifiers import probabilities
@@ -94,12 +94,12 @@ class Diagnoser:
             weights = np.fmin(model.coverage.distance_limits[0] / distances[rows, :1], 1) ** 2
             shares[rows] = weights * shares[rows] + (1 - weights) * carried.probabilities
             agreed = shares[rows].argmax(axis=1) == carried.probabilities.argmax(axis=1)
-            for i in np.array(rows)[carried.trusted & agreed]:
+            # It may never have seen a healthy engine here, so its vote can't make a doubtful fault sure.
+            doubtful = self._may_be_healthy(carried.probabilities)
+            for i in np.array(rows)[carried.trusted & agreed & ~doubtful]:
                 reasons[i] = None
 
-        healthy = shares[:, self._healthy].sum(axis=1)
-        doubtful = ~self._healthy[shares.argmax(axis=1)] & (FAULT_ODDS * healthy > shares.max(axis=1))
-        for i in np.flatnonzero(doubtful):
+        for i in np.flatnonzero(self._may_be_healthy(shares)):
             reasons[i] = reasons[i] or _DOUBTFUL
         for i in np.flatnonzero(~finite):
             reasons[i] = _TOO_LARGE
@@ -122,6 +122,11 @@ class Diagnoser:
             else:
                 diagnoses.append(Diagnosis(model.classes[best], share, None, row, *source))
         return diagnoses
+
+    def _may_be_healthy(self, shares: Matrix) -> Mask:
+        """Where the best guess is a fault, but too little ahead of a healthy engine to be named."""
+        healthy = shares[:, self._healthy].sum(axis=1)
+        return ~self._healthy[shares.argmax(axis=1)] & (FAULT_ODDS * healthy > shares.max(axis=1))
 
     def _doubt(self, window: Window, best: int, unlike: bool) -> _Doubt | None:
         """Why the main forest's best guess is not to be trusted."""

@@ -10,6 +10,7 @@ from crankwatch.lab.simulator.engine import SimulatedEngine
 from crankwatch.lab.training.train import train
 from crankwatch.operators.diagnosis.diagnoser import Diagnoser
 from crankwatch.operators.diagnosis.survey import Survey
+from crankwatch.operators.diagnosis.transfer import Transferred
 from crankwatch.operators.windowing.windower import cut_windows
 from crankwatch.schemas.config.fleet_file import Fleet
 from crankwatch.schemas.packing import pack
@@ -52,6 +53,16 @@ def test_faults_are_named_alone_and_together_on_new_engines(diagnoser, label, rp
     right, unknown = share(diagnoser, windows, label), share(diagnoser, windows, "unknown")
     assert right > 0.7
     assert right + unknown > 0.9
+
+
+@pytest.mark.parametrize(("healthy", "label"), [(0.35, "unknown"), (0.1, "misfire")])
+def test_away_from_its_speeds_the_main_forest_cannot_make_a_doubtful_fault_sure(
+    diagnoser, monkeypatch, healthy, label
+):
+    shares = [{"healthy": healthy, "misfire": 1 - healthy}.get(name, 0) for name in diagnoser.model.classes]
+    carried = Transferred(np.float32([shares]), np.array([True]))
+    monkeypatch.setattr("crankwatch.operators.diagnosis.diagnoser.carry_over", lambda *_: carried)
+    assert share(diagnoser, [replace(record(0, "misfire")[3], rpm=1900)], label) == 1
 
 
 @pytest.mark.parametrize("gain", [0.88, 1.12])
