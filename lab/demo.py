@@ -37,16 +37,16 @@ def _fleet(engines: list[SimulatedEngine], broker_url: str | None = None) -> Fle
 
 def train_model(progress: OnProgress) -> Model:
     windows, labels = [], []
-    runs = list(product(_TRAINING_SEEDS, _CONDITIONS))
-    for done, (seed, condition) in enumerate(runs):
+    engines = [SimulatedEngine(str(seed), seed=seed) for seed in _TRAINING_SEEDS]
+    fleet, runs = _fleet(engines), list(product(engines, _CONDITIONS))
+    for done, (engine, condition) in enumerate(runs):
         progress("Simulating engines to train on", done / len(runs))
-        engine = SimulatedEngine(f"{seed}-{condition}", seed=seed)
-        cut = list(
-            cut_windows(engine.run(_TRAINING_S, rpm=_RPM, load=_LOAD, condition=condition), _fleet([engine]))
-        )
+        engine.skip(1)
+        cut = list(cut_windows(engine.run(_TRAINING_S, rpm=_RPM, load=_LOAD, condition=condition), fleet))
         windows += cut
         labels += [condition] * len(cut)
-    return train(windows, labels, simulated=True, progress=progress)
+    cylinders = engines[0].engine_type.cylinder_count
+    return train(windows, labels, simulated=True, cylinders=cylinders, progress=progress)
 
 
 class DemoFleet:
