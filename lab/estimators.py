@@ -31,7 +31,7 @@ from ..schemas.model import Matrix, Method
 from ..schemas.signals import Diagnosis, Window
 from .evaluation.references import reference_features
 from .training.fitting import fit
-from .training.labels import canonical, check_healthy_names, no_healthy_label
+from .training.labels import check_healthy_names, classes_of, no_healthy_label
 from .training.train import choose_features
 
 
@@ -133,11 +133,11 @@ class FaultClassifier(ClassifierMixin, _OnWindows):
         assert_all_finite(y, input_name="y")
         check_consistent_length(windows, y)
         check_classification_targets(y)
-        # Spellings of one combination, as "a+b" and "b+a", are one class, which the first of them names.
+        # Labels such as "a+b" and "b+a", or "good" and "ok", are one class, which the first of them names.
         given, spelling = np.unique(y, return_inverse=True)
         healthy = [] if self.healthy is None else [str(self.healthy)]
         check_healthy_names(healthy, list(map(str, given)))
-        names = [canonical(str(label), healthy) for label in given]
+        names = classes_of(list(map(str, given)), healthy)
         firsts, indexes = np.unique([names.index(name) for name in names], return_inverse=True)
         if len(firsts) < 2:
             raise InputError("there is only one class: give windows of at least two")

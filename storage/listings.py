@@ -28,7 +28,7 @@ def _topics(fleet: Fleet, engine: str) -> list[str]:
 
 def _rows(fleet: Fleet, name: str, time_us: int) -> Iterator[Row]:
     engine, kind = fleet.engines[name], fleet.type_of(name)
-    cylinders = list(kind.cylinder_names)
+    cylinders = list(kind.cylinder_names or map(str, range(1, (kind.cylinders or 0) + 1)))
     firing_deg = [(at - START_DEG) % kind.cycle_deg for at in kind.firing_deg if kind.tdc_deg is not None]
     zone = fleet.time_zones.get(engine.site or "", fleet.time_zone)
     about = engine.type, engine.site, zone, _topics(fleet, name)

@@ -62,7 +62,7 @@ def evaluate(
                 show,
                 reference=reference,
                 healthy_names=healthy or (),
-                cylinders=cylinders_of(examples, fleet),
+                cylinders=cylinders_of(examples, fleet, inputs),
                 top=top,
                 by_level=by_level,
             )

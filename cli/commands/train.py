@@ -37,7 +37,8 @@ def train(
     from ...lab.evaluation.splits import speed_gaps
     from ...lab.training import train as training
     from ...lab.training.examples import cylinders_of, read_examples
-    from ...lab.training.labels import no_healthy_label
+    from ...lab.training.labels import classes_of, no_healthy_label
+    from ...lab.training.other_cylinders import cylinder_warning
     from ...schemas.config.fleet_file import load_fleet
     from ...schemas.model import save_model
     from ..model_options import describe
@@ -46,7 +47,7 @@ def train(
     with progress() as show:
         with Parallel(workers, ray) as parallel:
             examples = read_examples(inputs, fleet, show, parallel, **reading)
-        cylinders = cylinders_of(examples, fleet)
+        cylinders = cylinders_of(examples, fleet, inputs)
         model = training.train(
             examples.windows,
             examples.labels,
@@ -63,13 +64,11 @@ def train(
         )
     save_model(model, out)
     log = logging.getLogger(__name__)
-    for gap in speed_gaps(examples):
+    for gap in speed_gaps(examples, healthy or ()):
         log.warning(gap)
-    if not cylinders and method == "hybrid" and any(window.cut != "fixed" for window in examples.windows):
-        log.warning(
-            "A fault is learned only for the cylinder that it was recorded on, and may be called healthy on "
-            "another. To learn it for all, give these engines one number of `cylinders` in the fleet file."
-        )
+    classes = classes_of(examples.labels, healthy or ())
+    if method == "hybrid" and (warning := cylinder_warning(examples.windows, classes, cylinders)):
+        log.warning(warning)
     if not model.alerting:
         log.warning(no_healthy_label(model, "--healthy LABEL", "--all-faults"))
     print(*describe(model), f"Saved to {out}. `crankwatch evaluate` scores it on other recordings.", sep="\n")

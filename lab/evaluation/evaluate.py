@@ -16,7 +16,7 @@ from ...operators.diagnosis.features import flaw
 from ...schemas.model import Mask, Method, Model, Split
 from ..training.examples import Examples
 from ..training.fitting import fingerprints
-from ..training.labels import canonical, check_healthy_names
+from ..training.labels import check_healthy_names, classes_of, with_one_healthy
 from ..training.train import train
 from .references import reference_notes, set_aside_references
 from .scores import Scores, score
@@ -61,7 +61,10 @@ def evaluate_model(
     elif {window.engine for window in windows} & set(model.training.engines):
         warnings.append("The model was trained on engines of the same names: other engines may score lower.")
     truths, guesses, reasons, referenced = zip(*_outcomes(model, examples, reference, progress), strict=True)
-    warnings += _untaught(set(truths) - set(model.classes))
+    labels = list({*truths, *model.classes})  # the two may have different names for a healthy engine
+    name = dict(zip(labels, with_one_healthy(labels), strict=True))
+    truths, guesses, classes = ([name[label] for label in own] for own in (truths, guesses, model.classes))
+    warnings += _untaught(set(truths) - set(classes))
     return Evaluation(
         **asdict(score(truths, guesses, reasons)),
         method=model.method,
@@ -104,7 +107,8 @@ def evaluate_split(
         untaught |= set(held.labels) - set(model.classes)
         importances.update(model.training.importances)
     truths, guesses, reasons, referenced = zip(*outcomes, strict=True)
-    warnings += leaks(examples, split, parts) + _untaught(untaught)
+    warnings += leaks(examples, split, parts)
+    warnings += _untaught(untaught, " With one recording of each label, only --split time can score them.")
     return Evaluation(
         **asdict(score(truths, guesses, reasons)),
         method=method,
@@ -128,18 +132,15 @@ def _usable(examples: Examples, healthy_names: Sequence[str]) -> tuple[Examples,
     flawed = np.array([bool(flaw(window)) for window in examples.windows], bool)
     if flawed.all():
         raise InputError("every window is flat, invalid or too short: check the sensor and the channel")
-    labels = [canonical(label, healthy_names) for label in examples.labels]
+    labels = classes_of(examples.labels, healthy_names)
     notes = [f"{flawed.sum()} flat, invalid or short windows are left out."] if flawed.any() else []
     return _chosen(examples._replace(labels=labels), ~flawed), notes
 
 
-def _untaught(labels: set[str]) -> list[str]:
+def _untaught(labels: set[str], advice: str = "") -> list[str]:
     if not labels:
         return []
-    return [
-        f"Labels that training lacked, and that can't be guessed: {listing(sorted(labels))}. "
-        "With one recording of each label, only --split time can score them."
-    ]
+    return [f"Labels that training lacked, and that can't be guessed: {listing(sorted(labels))}.{advice}"]
 
 
 def _outcomes(model: Model, examples: Examples, reference: bool, progress: OnProgress) -> list[_Outcome]:

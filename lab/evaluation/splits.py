@@ -12,7 +12,7 @@ from ...common.errors import InputError
 from ...schemas.model import Mask, Split
 from ..training.examples import Examples
 from ..training.groups import Groups, group_folds, numbered, speed_groups
-from ..training.labels import canonical
+from ..training.labels import classes_of
 
 FOLDS = 5
 
@@ -91,13 +91,13 @@ def leaks(examples: Examples, split: Split, parts: Sequence[Fold]) -> list[str]:
     return warnings
 
 
-def speed_gaps(examples: Examples) -> list[str]:
+def speed_gaps(examples: Examples, healthy_names: Sequence[str] = ()) -> list[str]:
     """Speeds at which some labels were not recorded. There the model may have to say `unknown`."""
     if not all(window.rpm for window in examples.windows):
         return []
-    every, gaps = {canonical(label) for label in set(examples.labels)}, []
+    labels, gaps = classes_of(examples.labels, healthy_names), []
     for own in indexes(speed_groups(examples.windows).tolist()):
-        if missing := every - {canonical(label) for label in {examples.labels[i] for i in own}}:
+        if missing := set(labels) - {labels[i] for i in own}:
             rpm = np.median([examples.windows[i].rpm or 0 for i in own])
             names = listing(sorted(missing))
             gaps.append(f"Near {rpm:.0f} rpm nothing is labelled {names}, so the label may be unknown there.")

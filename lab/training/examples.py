@@ -45,7 +45,7 @@ def read_examples(
 ) -> Examples:
     """From manifests, folders with a subfolder for each label, and results folders with findings."""
     windows, labels, sources, simulated = [], [], [], False
-    results = [path for path in inputs if any(path.glob("actions/date=*"))]
+    results = _results_among(inputs)
     for folder in results:
         from .findings import labelled_findings, simulated_engines  # polars is slow to import
 
@@ -66,17 +66,32 @@ def read_examples(
         windows += cut
         labels += [recording.label] * len(cut)
         sources += [str(recording.path)] * len(cut)
+    spellings: dict[str, str] = {}  # findings and manifests may differ in letter case
+    labels = [spellings.setdefault(label.casefold(), label) for label in labels]
     return Examples(
         windows, labels, sources, simulated or any(recording.simulated for recording in recordings)
     )
 
 
-def cylinders_of(examples: Examples, fleet: Fleet) -> int | None:
-    """The number of cylinders that fire at even intervals, if the fleet file gives every engine the same.
+def _results_among(inputs: Sequence[Path]) -> list[Path]:
+    return [path for path in inputs if any(path.glob("actions/date=*"))]
 
-    In a V engine that fires unevenly, those are one bank's.
+
+def cylinders_of(examples: Examples, fleet: Fleet, inputs: Sequence[Path] = ()) -> int | None:
+    """The number of cylinders that fire at even intervals, if every engine has the same.
+
+    It comes from the fleet file, or else from the results folders among `inputs`. In a V engine that fires
+    unevenly, those are one bank's.
     """
-    counts = {_evenly_firing(fleet.type_of(name)) for name in {window.engine for window in examples.windows}}
+    listed: dict[str, EngineType] = {}
+    for folder in _results_among(inputs):
+        from .findings import listed_types  # polars is slow to import
+
+        listed |= listed_types(folder)
+    counts = {
+        _evenly_firing(fleet.type_of(name)) or _evenly_firing(listed.get(name, EngineType()))
+        for name in {window.engine for window in examples.windows}
+    }
     return counts.pop() if len(counts) == 1 else None
 
 

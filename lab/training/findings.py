@@ -5,6 +5,7 @@ from pathlib import Path
 import polars as pl
 
 from ...common.errors import InputError
+from ...schemas.config.engine import EngineType
 from ...schemas.signals import Window
 
 MAX_PER_LABEL = 5000
@@ -22,6 +23,21 @@ def simulated_engines(results: Path) -> set[str]:
     if not any(results.glob("simulated/*/*.parquet")):  # a folder of format 1
         return set()
     return set(_scan(results, "simulated").collect()["engine"])
+
+
+def listed_types(results: Path) -> dict[str, EngineType]:
+    """Each engine's number of cylinders and firing intervals, as far as the results last listed them."""
+    if not any(results.glob("listings/*/*.parquet")):
+        return {}
+    listings = _scan(results, "listings").sort("time").unique("engine", keep="last").collect()
+    types = {}
+    for engine, cycle_deg, names, firing in listings["engine", "cycle_deg", "cylinders", "firing_deg"].rows():
+        types[engine] = EngineType(
+            strokes=4 if cycle_deg == 720 else 2,
+            firing_order=tuple(names),  # only their number matters
+            firing_angles_deg=tuple(sorted(angle - min(firing) for angle in firing)),
+        )
+    return types
 
 
 def labelled_findings(results: Path) -> tuple[list[Window], list[str]]:

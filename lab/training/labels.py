@@ -7,8 +7,19 @@ from ...common.errors import InputError
 from ...schemas.model import HEALTHY, UNKNOWN, Model, is_fault, label_parts
 
 
-def canonical(label: str, healthy_names: Sequence[str] = ()) -> str:
-    """`b + a` and `a+b` are one class, and the user's names for a healthy engine become `healthy`."""
+def classes_of(labels: Sequence[str], healthy_names: Sequence[str] = ()) -> list[str]:
+    """Each label's class. `b + a` and `a+b` are one, and so are all labels that mean a healthy engine."""
+    classes = {label: _canonical(label, healthy_names) for label in dict.fromkeys(labels)}
+    return with_one_healthy([classes[label] for label in labels])
+
+
+def with_one_healthy(labels: Sequence[str]) -> list[str]:
+    """If several of the labels mean a healthy engine, they all become `healthy`."""
+    healthy = {label for label in set(labels) if not is_fault(label)}
+    return [HEALTHY if len(healthy) > 1 and label in healthy else label for label in labels]
+
+
+def _canonical(label: str, healthy_names: Sequence[str]) -> str:
     healthy = {name.strip().casefold() for name in healthy_names}
     parts = [HEALTHY if part.casefold() in healthy else part for part in label_parts(label)]
     if not parts or UNKNOWN in (part.casefold() for part in parts):

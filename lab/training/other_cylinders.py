@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from scipy import fft
 
 from ...common.batches import grouped
-from ...schemas.model import Mask
+from ...common.error_text import listing
+from ...schemas.model import Mask, is_fault
 from ...schemas.signals import Window
 from .cycles import Complex, Cycles
 from .fault_effects import FaultEffect, is_of_one_cylinder
@@ -38,17 +39,50 @@ def on_other_cylinders(
     windows: Sequence[Window], y: Groups, healthy: Mask, cylinders: int, seed: int
 ) -> Iterator[Example]:
     """A fault is moved where its engine also has cycles of a `healthy` class at the same speed and load."""
-    rng, speeds, loads = np.random.default_rng(seed), speed_groups(windows), load_groups(windows)
-    usable = (i for i, w in enumerate(windows) if w.cut != "fixed" and len(w.samples) >= LEAST_SAMPLES)
-    for alike in grouped(usable, lambda i: (windows[i].channel, speeds[i], loads[i])).values():
-        engines = [
-            _by_label(windows, y, rows) for rows in grouped(alike, lambda i: windows[i].engine).values()
-        ]
+    rng = np.random.default_rng(seed)
+    for engines in _by_condition(windows, y):
         faults = [fault for by_label in engines for fault in _faults(by_label, healthy)]
         for own in grouped(faults, lambda fault: fault.label).values():
             if np.mean([is_of_one_cylinder(one.cycles, one.spectra, cylinders) for one in own]) > 0.5:
                 for fault in own:
                     yield from _moved(fault, cylinders, -(-COPIES // len(own)), rng)
+
+
+def cylinder_warning(windows: Sequence[Window], labels: Sequence[str], cylinders: int | None) -> str | None:
+    """Which faults the default method can't learn for other cylinders, and what would let it."""
+    if cylinders == 1 or all(window.cut == "fixed" for window in windows):
+        return None
+    limit = (
+        "A fault is learned only for the cylinder that it was recorded on, and may be called healthy on "
+        "another"
+    )
+    if not cylinders:
+        return (
+            f"{limit}. To learn it for all, give these engines one number of `cylinders` in the fleet file."
+        )
+    if faults := _unmovable(windows, labels):
+        return (
+            f"{limit}: {listing(faults)}. To learn it for all, give {LEAST_CYCLES} or more cycles each of "
+            "the fault and of the same engine when healthy, at one speed and load. A cycle needs "
+            f"{LEAST_SAMPLES} samples."
+        )
+    return None
+
+
+def _unmovable(windows: Sequence[Window], labels: Sequence[str]) -> list[str]:
+    """The faults that no engine has enough cycles of, beside healthy ones at the same speed and load."""
+    classes, y = np.unique(labels, return_inverse=True)
+    faults = set(filter(is_fault, labels))
+    recorded = [set(classes[list(own)]) for engines in _by_condition(windows, y) for own in engines]
+    return sorted(faults.difference(*(own for own in recorded if own - faults)))
+
+
+def _by_condition(windows: Sequence[Window], y: Groups) -> Iterator[list[dict[int, list[Window]]]]:
+    """For each channel, speed and load, each engine's cycles by their label."""
+    speeds, loads = speed_groups(windows), load_groups(windows)
+    usable = (i for i, w in enumerate(windows) if w.cut != "fixed" and len(w.samples) >= LEAST_SAMPLES)
+    for alike in grouped(usable, lambda i: (windows[i].channel, speeds[i], loads[i])).values():
+        yield [_by_label(windows, y, rows) for rows in grouped(alike, lambda i: windows[i].engine).values()]
 
 
 def _by_label(windows: Sequence[Window], y: Groups, rows: list[int]) -> dict[int, list[Window]]:

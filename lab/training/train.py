@@ -21,7 +21,7 @@ from ...schemas.model import (
 from ...schemas.signals import Window
 from ..calibration.ivmd import calibrate, common_rate_hz
 from .fitting import fit
-from .labels import canonical, check_healthy_names
+from .labels import check_healthy_names, classes_of
 
 MAX_CLASSES = 200
 
@@ -50,10 +50,10 @@ def train(
     wavelet-mlp an energy for each wavelet level.
     """
     check_healthy_names(healthy_names, set(labels))
-    names = {label: canonical(label, healthy_names) for label in dict.fromkeys(labels)}
-    kept = [(w, names[label]) for w, label in zip(windows, labels, strict=True) if not flaw(w)]
+    names = classes_of(labels, healthy_names)
+    kept = [(w, name) for w, name in zip(windows, names, strict=True) if not flaw(w)]
     classes = sorted({label for _, label in kept})
-    if missing := set(names.values()) - set(classes):
+    if missing := set(names) - set(classes):
         raise InputError(
             f"every window labelled {min(missing)!r} is flat, invalid or too short: check its sensor"
         )

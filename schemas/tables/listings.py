@@ -17,7 +17,7 @@ class ListingRow(Row):
     time_zone: str | None
     topics: list[str]  # the MQTT filters of its mapped messages
     cycle_deg: int
-    cylinders: list[str]  # their names, where the firing order is known
+    cylinders: list[str]  # their names, where their number is known
     firing_deg: list[float]  # of each, after the start of a window that is cut by angle
     has_vibration: bool = True  # false for an engine with only a crank sensor
 

@@ -19,6 +19,13 @@ def examples(engines="xyz", speeds=(1500, 1510, 1800)):
     return Examples(windows, [row[1] for row in rows], [str(row[:3]) for row in rows], False)
 
 
+def test_a_speed_does_not_lack_a_healthy_label_that_has_another_name_there():
+    all_ = examples(speeds=(1500, 1800))
+    names = ["ok" if window.rpm == 1500 else "fine" for window in all_.windows]
+    all_ = all_._replace(labels=[n if own == "a" else own for n, own in zip(names, all_.labels, strict=True)])
+    assert (len(speed_gaps(all_)), speed_gaps(all_, ["fine"])) == (2, [])
+
+
 @pytest.mark.parametrize(("split", "count"), [("recording", 5), ("engine", 3), ("speed", 2)])
 def test_whole_groups_are_held_out_once_each(split, count):
     all_ = examples()

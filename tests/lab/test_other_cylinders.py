@@ -11,7 +11,7 @@ from crankwatch.lab import FaultClassifier
 from crankwatch.lab.evaluation.evaluate import evaluate_model
 from crankwatch.lab.simulator.designs import DIESEL, V12
 from crankwatch.lab.training.examples import cylinders_of
-from crankwatch.lab.training.other_cylinders import on_other_cylinders
+from crankwatch.lab.training.other_cylinders import cylinder_warning, on_other_cylinders
 from crankwatch.lab.training.train import train
 from crankwatch.schemas.config.fleet_file import Engine, Fleet, TypeSettings
 from tests.support.labelled_sets import in_turn
@@ -51,6 +51,15 @@ def test_a_label_that_changes_nothing_is_not_moved_nor_is_one_without_healthy_cy
     assert not moves(windows, ["healthy" if i < len(windows) / 2 else "fault" for i in range(len(windows))])
     windows, labels, *_ = recorded("misfire")
     assert not moves([replace(w, engine=label) for w, label in zip(windows, labels, strict=True)], labels)
+
+
+def test_the_user_is_told_what_keeps_a_fault_from_being_moved():
+    windows, labels, *_ = recorded("misfire")
+    apart = [replace(window, engine=label) for window, label in zip(windows, labels, strict=True)]
+
+    assert cylinder_warning(windows, labels, 6) is cylinder_warning(apart, labels, 1) is None
+    assert "number of `cylinders`" in cylinder_warning(windows, labels, None)
+    assert "another: 'misfire'." in cylinder_warning(apart, labels, 6)
 
 
 @pytest.mark.parametrize(("design", "count"), [(DIESEL, 6), (V12, 6)])

@@ -92,6 +92,20 @@ def test_a_model_raises_alerts_only_if_it_knows_which_labels_are_faults(label, o
     assert evaluate_model(examples.Examples(windows, labels, labels, False), model).accuracy == 1
 
 
+def test_all_labels_that_mean_a_healthy_engine_are_one_class_in_training_and_in_scoring():
+    windows, faults = noisy_tones(1000, 5000, count=4), ["whine"] * 4
+    model = train(
+        windows, ["ok", "Good", "fine", "ok", *faults], healthy_names=["fine"], decomposition=PRESET
+    )
+    assert model.training.windows == {"healthy": 4, "whine": 4}
+
+    labels = ["normal"] * 4 + faults
+    for trained in model, train(windows, ["ok"] * 4 + faults, decomposition=PRESET):
+        scores = evaluate_model(examples.Examples(windows, labels, labels, False), trained)
+        assert scores.accuracy == 1
+        assert not any("lacked" in warning for warning in scores.warnings)
+
+
 def test_one_window_of_each_label_is_enough_to_train():
     assert train(noisy_tones(1000, 5000, count=1), ["a", "b"]).classes == ["a", "b"]
 
