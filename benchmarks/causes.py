@@ -2,7 +2,7 @@
 
     python -m benchmarks.causes [PART...]
 
-The parts are faults, gensets, weak, first_day, slow, healthy, healthy_gensets and real.
+The parts are faults, gensets, hard, weak, first_day, slow, healthy, healthy_gensets and real.
 All but `real` are simulated. The real recordings are read from the folder that CRANKWATCH_DATA names.
 """
 
@@ -92,6 +92,23 @@ def gensets():
                     counts[healthy_s] += np.array([certain, right - certain, wrong])
             cells = " | ".join("{} / {} / {}".format(*counts[healthy_s]) for healthy_s in (0, 8))
             print(f"| {design.name} | {rpm} | {cells} | {counts['healthy']} |", flush=True)
+
+
+def hard():
+    """One cylinder has had half as much fuel again from the first day."""
+    print("Simulated. Named and certain / among several / wrong and certain\n| Engine | rpm | 150% fuel |")
+    for design in (DIESEL, V12, V16):
+        names = design.engine_type.cylinder_names
+        for rpm in (1500, 1800):
+            counts = np.zeros(3, int)
+            for n in range(WEAK_ENGINES):
+                seed, cylinder = FIRST_SEED + 7000 + rpm + n, n % len(names) + 1
+                duty = {"rpm": rpm, "load": np.random.default_rng(seed).uniform(0.5, 1)}
+                watched = Watched(SimulatedEngine("e", design=design, seed=seed, sensors=[]))
+                watched.stream(30, condition=Condition(cylinder=cylinder, fuel_supply=1.5), **duty)
+                right, certain, wrong = score(watched.finish(), names[cylinder - 1], {"combustion"})
+                counts += [certain, right - certain, wrong]
+            print("| {} | {} | {} / {} / {} |".format(design.name, rpm, *counts), flush=True)
 
 
 def weak():
@@ -257,7 +274,7 @@ def real():
 if __name__ == "__main__":
     parts = {
         part.__name__: part
-        for part in (faults, gensets, weak, first_day, slow, healthy, healthy_gensets, real)
+        for part in (faults, gensets, hard, weak, first_day, slow, healthy, healthy_gensets, real)
     }
     for name in sys.argv[1:] or parts:
         parts[name]()

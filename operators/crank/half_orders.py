@@ -11,6 +11,7 @@ import numpy as np
 
 from ...schemas.packing import State
 from ...schemas.signals import SECOND
+from ...schemas.tables.crank import CycleRow
 from .counter import Cycle
 from .geometry import CycleGeometry
 from .half_order_changes import HalfOrderChanges, Look
@@ -23,6 +24,7 @@ WHOLE_IN_SCATTERS = 32  # a whole push, in standard deviations of order 0.5 from
 MOST_STORED_S = 8  # no flywheel stores more than this many seconds of the engine's work
 WEAK, DEAD = 0.55, 0.45  # of a whole push
 LARGE = 0.6  # of a whole push: a larger change is most likely a dead cylinder
+MOST_NAMED = 4  # cylinders
 SAME_SPEED = 0.03
 LOCATE_AT, LOCATE_EVERY = (20, 40, 60, 120), 240  # cycles of a fault
 LOOK, SHORTEST_LOOK = 40, 8  # cycles
@@ -35,6 +37,13 @@ def suits(geometry: CycleGeometry) -> bool:
     return geometry.cycle_deg == 720 > geometry.pattern_deg and (
         uneven or geometry.segments >= MANY_CYLINDERS
     )
+
+
+def hard_rivals(cycle: CycleRow) -> list[int]:
+    """The numbers of the cylinders that would explain this cycle's misfire as well, by firing hard."""
+    if not cycle.misfire or cycle.cylinder or not cycle.phased or cycle.contributions is None:
+        return []
+    return (np.flatnonzero(cycle.contributions > 2 - DEAD) + 1).tolist()
 
 
 def _same_speed(first_s: float, second_s: float) -> bool:
@@ -104,8 +113,9 @@ class HalfOrders(State):
             return np.ones(count, np.float32) if changed is None else changed
         if firing_deg:
             self._locate(phasors, cycle_s, load, whole, firing_deg)
-        # What may be a cylinder that fires hard is no misfire.
-        contributions, share = np.ones(count, np.float32), round((WEAK if self.hard else share) * 128) / 128
+        if self.hard and (1 - share < LARGE or len(self.weak + self.hard) > MOST_NAMED):
+            share = WEAK  # too doubtful to be called a misfire
+        contributions, share = np.ones(count, np.float32), round(share * 128) / 128
         contributions[self.weak if firing_deg else 0], contributions[self.hard] = share, 2 - share
         return contributions if self.weak or self.hard or not firing_deg else None
 
@@ -152,7 +162,7 @@ class HalfOrders(State):
         size, before = abs(self.faulty[0]), self.changes.before(cycle_s, load)
         if before is None or abs(before[0]) > size / 2:
             before = _phasors()
-        signs = fitting_signs(self.faulty - before, before, firing_deg, large=size > LARGE * whole)
+        signs = fitting_signs(self.faulty - before, before, firing_deg, pushes=size / whole)
         weak, hard = np.flatnonzero(signs < 0).tolist(), np.flatnonzero(signs > 0).tolist()
         # Noise would rule out one of two rivals now and then. But no cylinder fires twice as hard.
         if size > whole or not set(weak + hard) < set(self.weak + self.hard):

@@ -11,7 +11,7 @@ from ...schemas.tables.crank import CycleRow
 from ..alerts.advice import ADVICE
 from ..alerts.latch import CRITICAL, QUIET, WARNING, Latch
 from ..alerts.updates import AlertUpdate, Cause, Status
-from .half_orders import DEAD
+from .half_orders import DEAD, hard_rivals
 
 RECENT_CYCLES = 200
 WARNING_COUNT, CRITICAL_COUNT = 8, 100
@@ -51,10 +51,9 @@ class Misfires(State):
         if changed and not level:
             self.told = []
             return [AlertUpdate("fault", "misfire", QUIET, "", since_us), Status()]
-        # Another cylinder may start to misfire, or the first may be told from its rivals only later.
-        if changed or (
-            level and count % WARNING_COUNT == 0 and cycle.misfire and set(self._named()) - set(self.told)
-        ):
+        # Another cylinder may start to misfire, and a rival may be ruled out, or turn up, only later.
+        is_due = level and count % WARNING_COUNT == 0 and cycle.misfire
+        if changed or (is_due and set(hard_rivals(cycle) or self._named()) - set(self.told)):
             return self._report(cycle, engine_type)
         return []
 
@@ -69,15 +68,19 @@ class Misfires(State):
         )
 
     def _report(self, cycle: CycleRow, engine_type: EngineType) -> list[AlertUpdate | Status]:
-        named, names = self._named(), dict(enumerate(engine_type.cylinder_names, 1))
-        self.told, numbers = [*self.told, *named], named
+        hard, names = hard_rivals(cycle), dict(enumerate(engine_type.cylinder_names, 1))
+        named = [] if hard else self._named()
+        self.told, numbers = [*self.told, *named, *hard], named
         if not named and cycle.phased and cycle.contributions is not None:
             numbers = (np.flatnonzero(cycle.contributions < DEAD) + 1).tolist()
         cylinders = [names.get(number, str(number)) for number in numbers]
         where = f" of cylinder {(' and ' if named else ' or ').join(cylinders)}" if cylinders else ""
         span = self.cycles - self.recent[0][0] + 1
         evidence = f"The crank shows a misfire{where} in {len(self.recent)} of the last {span} cycles"
+        rivals = [names.get(number, str(number)) for number in hard]
+        evidence += f", unless cylinder {' or '.join(rivals)} fires hard" if rivals else ""
         causes = [Cause(name, "combustion", bool(named), evidence, ADVICE["weak"]) for name in cylinders]
+        causes += [Cause(name, "combustion", False, evidence, ADVICE["hard"]) for name in rivals]
         causes = causes or [Cause(None, "combustion", not cycle.phased, evidence, ADVICE["some_cylinder"])]
         update = AlertUpdate(
             "fault", "misfire", self.latch.level, evidence, self.latch.since_us, causes=causes

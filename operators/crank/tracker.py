@@ -64,7 +64,8 @@ class CrankTracker(State):
                 cycle, load, engine_type.firing_deg if phased else None
             )
             if row.contributions is not None and len(dead := np.flatnonzero(row.contributions < DEAD)):
-                row.misfire, row.cylinder = True, int(dead[0]) + 1 if phased and len(dead) == 1 else None
+                alone = phased and np.count_nonzero(row.contributions != 1) == 1
+                row.misfire, row.cylinder = True, int(dead[0]) + 1 if alone else None
             elif row.misfire and again and self.half_orders.is_calm:
                 # A dip that stays while no push is missing is the crank's resonance, at a new speed.
                 row.misfire, row.cylinder = False, None

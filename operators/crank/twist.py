@@ -24,10 +24,11 @@ MOST_MISFIT = 18  # if even the best fit is worse, the errors are larger than wa
 
 # By the share by which a push has changed, how likely that is before the half orders are fitted.
 ODDS = {-1.0: 0.5, -0.6: 1.0, -0.3: 1.0, 0.3: 1.0, 0.6: 0.3}
-ODDS_IF_LARGE = {-1.0: 1.0, -0.6: 0.2, -0.3: 0.05, 0.3: 0.03, 0.6: 0.02}
+ODDS_IF_LARGE = ODDS | {-1.0: 1.0, -0.6: 0.5}
 
 # Standard deviations of what is unknown of an engine.
 ORDER_ERRORS = np.array([0.08, 0.12, 0.2, 0.3])  # of each order's size
+SIZE_ERROR = 0.5  # of the logarithm of a change's size, as a whole push is only roughly known
 UNEVEN = 0.08  # the sum of the healthy cylinders' differences, in pushes
 TIMING_DEG = 4  # of the push
 LEAD_ERRORS_DEG = (10, 25)
@@ -44,20 +45,27 @@ def fitting_signs(
     firing_deg: tuple[float, ...],
     noise: np.ndarray | float = 0.0,
     *,
-    large: bool = False,
+    pushes: float | None = None,
 ) -> np.ndarray:
     """By cylinder: -1 if it may be weak, 1 if it may fire hard, and 0 if it doesn't fit the change.
 
-    `before` are the engine's phasors while it was healthy, or zeros. `large` says that the change is about
-    a whole push. On a stiff crank, a weak cylinder looks just like one that fires hard a turn later.
+    `before` are the engine's phasors while it was healthy, or zeros. `pushes` is the rough size of a large
+    change. On a stiff crank, only that tells a dead cylinder from one that fires hard a turn later.
     """
-    odds = ODDS_IF_LARGE if large else ODDS
+    odds = ODDS if pushes is None else _odds_by_size(pushes)
     misfits = np.array([_misfits(change, share, before, firing_deg, noise) for share in odds])
     best = misfits.min()
     fits = np.exp((best - misfits) / (2 * max(best / MOST_MISFIT, 1))).sum(axis=1)
     weak, hard = ([p * (share * sign > 0) for share, p in odds.items()] @ fits for sign in (-1, 1))
     least = LIKELY * max(weak.max(), hard.max())
     return np.where(weak > least, -1, hard > least)
+
+
+def _odds_by_size(pushes: float) -> dict[float, float]:
+    return {
+        share: odds * np.exp(-0.5 * (np.log(pushes / abs(share)) / SIZE_ERROR) ** 2)
+        for share, odds in ODDS_IF_LARGE.items()
+    }
 
 
 def _misfits(

@@ -14,7 +14,7 @@ from ...schemas.tables.crank import CycleRow
 from ..alerts.updates import AlertUpdate
 from ..conditions import Conditions
 from ..crank.geometry import geometry_of
-from ..crank.half_orders import suits
+from ..crank.half_orders import hard_rivals, suits
 from ..monitor.baseline import Baseline
 from .balance_causes import changed_cylinder, marked_cylinder, uneven_cylinder
 from .exhaust import OddExhaust
@@ -64,7 +64,9 @@ class BalanceWatch(State):
         if len(cycles) < FEWEST_CYCLES:
             return []
         count, found, can_clear = len(engine_type.firing_order), None, False
-        misfiring = sum(cycle.misfire for cycle in cycles) > len(cycles) / 10  # which has an alert of its own
+        # A misfire has an alert of its own, but an exhaust temperature may settle a doubt that it leaves.
+        misfires = sum(cycle.misfire and not (exhausts and hard_rivals(cycle)) for cycle in cycles)
+        misfiring = misfires > len(cycles) / 10
         if (
             not misfiring
             and count > 2
@@ -94,7 +96,7 @@ class BalanceWatch(State):
         at = Conditions(cycles[-1].end, cycles[-1].rpm, math.log(ripple + 2))
         change, doubt = compare(self.baseline, at, contributions, BY_LOAD)
         ready, error = math.isfinite(doubt), np.hypot(self.baseline.scatter, BY_LOAD * doubt)
-        found = changed_cylinder(change, error, engine_type, exhausts) if ready else None
+        found = changed_cylinder(contributions, change, error, engine_type, exhausts) if ready else None
         if not (ready and (found or self.persistence.counts)):
             learn(self.baseline, at, contributions, doubt)
         return found or uneven_cylinder(contributions, engine_type, exhausts), doubt < 2 * FAMILIAR

@@ -5,25 +5,33 @@ from collections.abc import Mapping
 import numpy as np
 
 from ...schemas.config.engine import EngineType
+from ..crank.half_orders import MOST_NAMED
 from .exhaust import OddExhaust
 from .findings import Finding, cause, finding
 from .gates import apart
 
 SIGNIFICANT = 4  # standard deviations
 LEAST_CHANGE, LEAST_UNEVEN = 0.12, 0.2  # of an even share
-MOST_NAMED = 4
 
 
 def changed_cylinder(
-    change: np.ndarray, error: np.ndarray, engine_type: EngineType, exhausts: Mapping[str, OddExhaust]
+    contributions: np.ndarray,
+    change: np.ndarray,
+    error: np.ndarray,
+    engine_type: EngineType,
+    exhausts: Mapping[str, OddExhaust],
 ) -> Finding | None:
     """A cylinder whose contribution has left its baseline. The others make up for it, and so move too."""
-    change = change - np.median(change)
+    before, change = contributions - change, change - np.median(change)
     sign = -1 if -change.min() > 0.7 * change.max() else 1
     size = (sign * change).max()
     alike = np.flatnonzero(sign * change > 0.9 * size).tolist()
     if not alike or not size > max(LEAST_CHANGE, SIGNIFICANT * error[alike[0]]):
         return None
+    if (companions := _companions(engine_type)) is not None:
+        was_out = sign * (before[companions] - before)[alike[0]]
+        if was_out > max(LEAST_UNEVEN, size / 2):  # a fault from the first day has eased
+            return None
     evidence = f"its push on the crank {'fell' if sign < 0 else 'rose'} by {size:.0%} of an even share"
     return _finding([(cylinder, sign) for cylinder in alike], evidence, engine_type, exhausts)
 
@@ -31,20 +39,15 @@ def changed_cylinder(
 def uneven_cylinder(
     contributions: np.ndarray, engine_type: EngineType, exhausts: Mapping[str, OddExhaust]
 ) -> Finding | None:
-    """A cylinder that differs from its companion, which fires a turn later on the same teeth of the wheel."""
-    firing_deg = np.array(engine_type.firing_deg)
-    distances = np.abs(apart(firing_deg[:, None] + 360, firing_deg, 720))
-    if engine_type.strokes == 2 or distances.min(axis=1).max() > 1:
+    """A cylinder that differs from its companion."""
+    if (companions := _companions(engine_type)) is None:
         return None
-    companions = distances.argmin(axis=1)
     lacks = contributions[companions] - contributions
     if not lacks.max() > LEAST_UNEVEN:
         return None
     fits = [(int(weak), -1) for weak in np.flatnonzero(lacks > 0.9 * lacks.max())]
-    strong = int(companions[fits[0][0]])
-    # The wheel's errors move both alike, so the companion may be firing hard instead, within reason.
-    if lacks.max() < 0.4 and contributions[strong] > np.median(contributions):
-        fits.append((strong, 1))
+    # The wheel's errors move both alike, so the companion may always be firing hard instead.
+    fits.append((int(companions[fits[0][0]]), 1))
     evidence = (
         f"the pushes of two cylinders that fire a turn apart differ by {lacks.max():.0%} of an even share"
     )
@@ -63,6 +66,13 @@ def marked_cylinder(
     ]
     evidence = f"the half orders of speed show a push that differs by roughly {size:.0%} of an even share"
     return _finding(fits, evidence, engine_type, exhausts)
+
+
+def _companions(engine_type: EngineType) -> np.ndarray | None:
+    """For each cylinder, the one that fires a turn later on the same teeth of the wheel, if all have one."""
+    firing_deg = np.array(engine_type.firing_deg)
+    distances = np.abs(apart(firing_deg[:, None] + 360, firing_deg, 720))
+    return None if engine_type.strokes == 2 or distances.min(axis=1).max() > 1 else distances.argmin(axis=1)
 
 
 def _finding(

@@ -34,4 +34,5 @@ class Changes(NamedTuple):
 def describe(angle_deg: float, strength_db: float) -> str:
     """Such as "1.2° earlier and 1.0 dB louder"."""
     when, how = "earlier" if angle_deg < 0 else "later", "louder" if strength_db > 0 else "quieter"
-    return f"{abs(angle_deg):.1f}° {when} and {abs(strength_db):.1f} dB {how}"
+    strength = f"{abs(strength_db):.1f} dB {how}" if round(strength_db, 1) else "no louder"
+    return f"{abs(angle_deg):.1f}° {when} and {strength}"

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from crankwatch.lab.simulator.conditions import Condition
 from crankwatch.lab.simulator.designs import DIESEL, GENSETS, V12, V16
+from crankwatch.operators.crank.half_orders import hard_rivals
 from crankwatch.schemas.config.engine import EngineType
 from tests.support.cranks import simulate, track
 
@@ -18,8 +19,8 @@ def run(design, cylinder, dead, **settings):
 @pytest.mark.parametrize("cylinder", [1, 4, 9, 12])
 def test_a_cylinder_that_never_fired_is_named_and_a_healthy_engine_has_none(design, cylinder):
     last = run(design, cylinder, dead=1)[-10:-1]
-    assert {(row.misfire, row.cylinder) for row in last} == {(True, cylinder)}
-    assert all(row.contributions[cylinder - 1] < 0.4 for row in last)
+    assert all(row.misfire and (row.cylinder == cylinder or len(hard_rivals(row)) == 1) for row in last)
+    assert all(np.flatnonzero(row.contributions < 0.4).tolist() == [cylinder - 1] for row in last)
     assert not any(row.misfire for row in run(design, cylinder, dead=0))
 
 
