@@ -50,6 +50,10 @@ class ModelFiles:
     def _load(self, file: str | None, path: Path) -> str:
         keep_copy(model := load_model(path), self._results)
         self._pipeline.diagnosers.use(model, file)
+        if not model.alerting:
+            log.warning(
+                "%s knows no healthy label, so its verdicts raise no alert: see `train --healthy`", path
+            )
         return model.id
 
     def _load_received(self) -> None:
