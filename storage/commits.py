@@ -8,6 +8,7 @@ was wrongly thought to be dead has nothing left to rename from, and can't commit
 """
 
 import errno
+import shutil
 import uuid
 from collections.abc import Collection, Iterable
 from contextlib import suppress
@@ -41,14 +42,19 @@ class Store(Generic[C]):
         self.results, self.path, self._forwards = results, folder / CHECKPOINT, forwards
         load_checkpoint(self.path.parent, kind)  # a damaged one is reported with nothing touched
         self.staging = folder / f"staging-{uuid.uuid4().hex}"
-        self.staging.mkdir()
         self._writer = CheckpointWriter(folder, self.staging / CHECKPOINT)
-        others = set(folder.glob("staging-*")) - {self.staging}
-        self.interrupted = bool(others)  # the last writer did not call `close`
-        for other in others:
-            self._take_over(other)
-        self.checkpoint = load_checkpoint(self.path.parent, kind)
-        self.publish()
+        self.interrupted = False  # whether the last writer did not call `close`
+        try:
+            self.staging.mkdir()
+            for other in set(folder.glob("staging-*")) - {self.staging}:
+                self.interrupted = True
+                self._take_over(other)
+            self.checkpoint = load_checkpoint(self.path.parent, kind)
+            self.publish()
+        except KeyboardInterrupt:
+            if not self.interrupted:  # else it holds the last writer's files, for the next one
+                shutil.rmtree(self.staging, ignore_errors=True)
+            raise
 
     def require_ownership(self) -> None:
         if not self.staging.is_dir():
