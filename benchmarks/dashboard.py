@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import uuid
 from contextlib import contextmanager, suppress
 from itertools import product
 from pathlib import Path
@@ -17,6 +18,7 @@ from playwright.sync_api import sync_playwright
 
 from crankwatch.schemas.tables.alerts import AlertRow
 from crankwatch.storage.parquet import append
+from crankwatch.storage.partitions import written_ns
 from crankwatch.storage.tables import is_merged
 from tests.support.harness import CRANKWATCH
 from tests.support.made_up_fleet import make_fleet
@@ -57,7 +59,10 @@ def visit(address, pid, results):
     for table in "windows", "minutes", "measures", "broadband":
         commits = [file for file in (results / table).glob("*/[1-9]*") if not is_merged(file)]
         if newest := max(commits, default=None):
-            shutil.copy(next((results / table).glob("*/0-empty*")), newest.with_stem(f"{newest.stem}0"))
+            shutil.copy(
+                next((results / table).glob("*/0-empty*")),
+                newest.with_stem(f"{written_ns(newest)}-{uuid.uuid4().hex}"),
+            )
     started, cpu = time.perf_counter(), cpu_s(pid)
     httpx.get(address, timeout=600, trust_env=False).raise_for_status()
     return time.perf_counter() - started, cpu_s(pid) - cpu
