@@ -1,8 +1,8 @@
 """`vmd` against the VMD packages on PyPI, on real diesel vibration from the folder CRANKWATCH_DATA names.
 
-All start from six evenly spread centres with α = 2000. A peer stops by its own rule, and `vmd` is then made
-to take as many iterations. Times are CPU time, the least of several runs in turns with the peer, and
-include all transforms.
+All start from six evenly spread centres with α = 2000. A peer stops by its own rule, and `vmd` gets a
+tolerance with which it takes as many iterations. Times are CPU time, the least of several runs in turns with
+the peer, and include all transforms.
 """
 
 import os
@@ -36,8 +36,14 @@ def recording(rpm):
     return np.loadtxt(path, delimiter=",", skiprows=1, usecols=range(5), encoding="utf-8").T
 
 
-def ours(signal, iterations):
-    return vmd(signal, RATE_HZ, modes=MODES, alpha=ALPHA, tol=0, max_iter=iterations)
+def ours(signal, iterations, tol=0):
+    return vmd(signal, RATE_HZ, modes=MODES, alpha=ALPHA, tol=tol, max_iter=iterations)
+
+
+def loosest_tolerance(signal, iterations):
+    """That with which `vmd` takes so many iterations. With none, it would save the work of testing it."""
+    tolerances = [10.0**-digits for digits in range(1, 30)]
+    return next((tol for tol in tolerances if ours(signal, iterations, tol).iterations == iterations), 0)
 
 
 def agreement():
@@ -79,7 +85,8 @@ def speed_up(signal):
     name = min(timed, key=lambda name: timed[name][0] / timed[name][1])
     iterations = timed[name][1]
     calls = [partial(PEERS[name], signal, ALPHA, 0, MODES, 0, 1, 1e-7)]
-    calls += [partial(ours, signal.astype(dtype), iterations) for dtype in ("f4", "f8")]
+    for typed in signal.astype("f4"), signal:
+        calls.append(partial(ours, typed, iterations, loosest_tolerance(typed, iterations)))
     turns = [list(map(least_s, calls, (1, 5, 5))) for _ in range(1 if long else 10)]
     seconds, single, double = np.min(turns, axis=0)
     print(

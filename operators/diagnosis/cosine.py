@@ -12,7 +12,7 @@ from .kernel import kernel
 
 def cosine_spectrum(samples: Floats) -> Floats:
     n = samples.shape[-1]
-    if samples.ndim > 1 or n not in LENGTHS or fft.next_fast_len(n) == n:
+    if samples.ndim > 1 or n not in LENGTHS or _is_quick(n):
         return np.asarray(fft.dct(samples, norm="ortho"))
     pair = _reordered(np.ascontiguousarray(samples))
     transform(pair)
@@ -21,9 +21,15 @@ def cosine_spectrum(samples: Floats) -> Floats:
 
 def waveforms(spectra: Floats) -> Floats:
     """The inverse for each row, with two real rows in each complex transform."""
+    if _is_quick(spectra.shape[1]):
+        return np.asarray(fft.idct(spectra, norm="ortho"))
     pairs = _pack(np.ascontiguousarray(spectra), _twiddles(spectra.shape[1], spectra.dtype))
     transform(pairs)
     return _in_order(pairs, len(spectra))
+
+
+def _is_quick(n: int) -> bool:
+    return fft.next_fast_len(n) == n
 
 
 @lru_cache(64)

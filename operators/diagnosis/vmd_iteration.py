@@ -16,9 +16,7 @@ Doubles = NDArray[np.float64]
 # In bytes:
 _LINE = 64  # rows start on cache lines, which load twice as fast. A spare one keeps them apart in the cache.
 _STRIDE = 256  # rows are padded to this, so that no loop ends in scalar steps
-_BLOCK = 8192  # all modes update this much before moving on, while it is in the first-level cache
-
-_ENERGY, _MOMENT, _CHANGE, _PREVIOUS_ENERGY = range(4)
+_BLOCK = 65_536  # all modes update this much before moving on, while it is in the second-level cache
 
 
 @kernel
@@ -77,23 +75,28 @@ def _iterate(
         position[j] = j * step
     residual[0] *= math.sqrt(2)  # the orthonormal DCT weighs bin 0 less than the Fourier transform does
 
-    sums, modes = np.zeros((count + 2, 4)), np.arange(count).astype(np.uint64)
+    energies, moments, previous = np.zeros(count), np.zeros(count), np.zeros(count)
     used, block = rows.shape[1] - _LINE // rows.itemsize, _BLOCK // rows.itemsize
     for iteration in range(max_iter):
+        relative_change = 0.0
         for low in range(0, used, block):
-            _update(rows, modes, centers, root, np.uint64(low), np.uint64(min(low + block, used)), sums)
+            for k in range(count):
+                may_stop = relative_change < tol  # once it can't, the rest of the change needs no summing
+                power, moment, change = _update(
+                    rows, k, centers[k] * root, low, min(low + block, used), may_stop
+                )
+                energies[k] += power
+                moments[k] += moment
+                relative_change += change / previous[k] if change else 0
         if tau:  # the residual carries half the multiplier
             for j in range(n):
                 ascent = real(tau / 2) * (residual[j] - dual[j])
                 dual[j] += ascent
                 residual[j] += ascent
-        relative_change = 0.0
         for k in range(count):
-            if sums[k, _ENERGY]:
-                centers[k] = sums[k, _MOMENT] / (sums[k, _ENERGY] * root)
-                relative_change += sums[k, _CHANGE] / sums[k, _PREVIOUS_ENERGY]
-            sums[k, _PREVIOUS_ENERGY] = sums[k, _ENERGY]
-            sums[k, _ENERGY] = sums[k, _MOMENT] = sums[k, _CHANGE] = 0
+            if energies[k]:
+                centers[k] = moments[k] / (energies[k] * root)
+            previous[k], energies[k], moments[k] = energies[k], 0, 0
         if relative_change < tol:
             return norm, iteration + 1
     return norm, max_iter
@@ -101,39 +104,18 @@ def _iterate(
 
 @inlined
 def _update(
-    rows: Floats,
-    modes: NDArray[np.uint64],
-    centers: Doubles,
-    root: float,
-    first: np.uint64,
-    last: np.uint64,
-    sums: Doubles,
-) -> None:
-    """Update each mode in turn on these bins, and add to its sums.
-
-    A division takes longest, so each mode's loop sums the mode before it meanwhile. The first sums a spare
-    row. `modes` only counts from 0, but over a range the compiler would fear that those two rows overlap.
-    """
-    real, residual, position = rows.dtype.type, len(modes), len(modes) + 1
-    before = np.uint64(position)
-    for k in modes:
-        center = real(centers[k] * root)
-        energy = moment = change = real(0)
-        for j in range(first, last):
-            old, offset, power = rows[k, j], rows[position, j] - center, rows[before, j] * rows[before, j]
-            target = rows[residual, j] + old
-            new = target / (real(1) + offset * offset)
-            energy += power
-            moment += power * rows[position, j]
+    rows: Floats, k: int, center: float, first: int, last: int, sum_change: bool
+) -> tuple[float, float, float]:
+    """Update mode k on these bins. Give its energy, first moment and squared change there."""
+    real, residual, position = rows.dtype.type, len(rows) - 3, len(rows) - 2
+    energy = moment = change = real(0)
+    for j in range(np.uint64(first), np.uint64(last)):
+        old, offset = rows[k, j], rows[position, j] - real(center)
+        target = rows[residual, j] + old
+        new = target / (real(1) + offset * offset)
+        energy += new * new
+        moment += new * new * rows[position, j]
+        if sum_change:
             change += (new - old) * (new - old)
-            rows[k, j], rows[residual, j] = new, target - new
-        sums[before, _ENERGY] += energy
-        sums[before, _MOMENT] += moment
-        sums[k, _CHANGE] += change
-        before = k
-    energy = moment = real(0)
-    for j in range(first, last):
-        energy += rows[before, j] * rows[before, j]
-        moment += rows[before, j] * rows[before, j] * rows[position, j]
-    sums[before, _ENERGY] += energy
-    sums[before, _MOMENT] += moment
+        rows[k, j], rows[residual, j] = new, target - new
+    return energy, moment, change
