@@ -20,8 +20,8 @@ log = logging.getLogger(__name__)
 
 _RETRY_S = 0.5
 _GATEWAYS_RETRY_S = 5  # after the broker was away, gateways may connect so much later than we do
-# A batch has a fixed cost of about a millisecond, so a quiet worker waits for one to fill.
-_BATCH, _BATCH_BYTES, _BATCH_S = 256, 8 * 2**20, 0.25
+# Each batch, and each engine in it, has a fixed cost. So a worker waits a little for a batch to fill.
+_BATCH, _BATCH_BYTES, _BATCH_S = 1024, 8 * 2**20, 0.25
 _LARGEST_BATCH = 4096  # a busy worker takes all that waits, as each message then costs less
 _LONGEST_SLEEP_S = 0.08  # the socket holds only so much
 _SLOW_LINK_S = 0.25
