@@ -1,6 +1,7 @@
-"""The CPU time of this checkout's worker against an earlier one's, from payloads to committed rows and state.
+"""The CPU time of this checkout's worker against an earlier one's, on the same messages of simulated engines.
 
-The two take turns on the same messages of simulated engines. Each uses a default model of its own training.
+Each uses a default model of its own training. They run side by side on one broker, in real time. With
+--steps they take turns on batches of one size, with no MQTT, which also works on a busy machine.
 """
 
 import argparse
@@ -9,18 +10,18 @@ import pickle
 import subprocess
 import sys
 from collections import Counter, defaultdict
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 
-from tests.support.harness import Mosquitto, scratch
-from tests.support.load import Load
+from tests.support.harness import Mosquitto, Run, count, scratch
+from tests.support.load import Load, Wire
 
 HERE = Path(__file__).resolve().parent
 ROWS = {"rpm": {}, "teeth": {"teeth": True}, "json": {"json": True}, "no-model": {}}
 START_S = 1_800_000_000
 LEARNING_S, MEASURED_S, TURN_S = 150, 60, 2  # of signal
-BATCH = 256  # messages, which a worker waits for
+BATCH = 256  # messages
 
 
 class Version:
@@ -111,13 +112,34 @@ def compare(name, earlier, ours, engines):
     print(f"  Now: {', '.join(f'{step} {spent_us:.0f}' for step, spent_us in now.items())}")
 
 
+def compare_live(name, earlier, ours, engines):
+    load, versions, folder = Load(engines, **ROWS[name]), (earlier, ours), scratch()
+    with Mosquitto(folder, persistent=False) as broker, ExitStack() as stack:
+        runs = []
+        for number, version in enumerate(versions):
+            options = () if name == "no-model" else ("--model", version.model)
+            runs.append(stack.enter_context(Run(broker.url, folder / str(number), *options, env=version.env)))
+        wire = Wire(broker.port)
+        for phase, seconds in ("learning", LEARNING_S), ("after that", MEASURED_S):
+            before_s = [run.cpu_s() for run in runs]
+            load.play(wire, seconds)
+            then, now = ((run.cpu_s() - s) / seconds for run, s in zip(runs, before_s, strict=True))
+            print(
+                f"{name}, {phase}: {then:.1%} of a core then, {now:.1%} now. Engines a core: x{then / now:.2f}"
+            )
+        assert [run.stop() for run in runs] == [0, 0]
+    for results in "0", "1":
+        assert count(folder / results, "windows") > 0.995 * load.cycles - 2 * engines, "one fell behind"
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("earlier", help="a commit, or the folder of a checkout")
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
-    parser.add_argument("--engines", type=int, default=64)
+    parser.add_argument("--engines", type=int, default=200)
+    parser.add_argument("--steps", action="store_true", help="take turns, and give the time of each step")
     given = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
     versions = Version(checkout_of(given.earlier)), Version(HERE.parent)
     for row in given.rows:
-        compare(row, *versions, given.engines)
+        (compare if given.steps else compare_live)(row, *versions, given.engines)

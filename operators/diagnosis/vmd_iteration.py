@@ -105,7 +105,7 @@ def _iterate(
 @inlined
 def _update(
     rows: Floats, k: int, center: float, first: int, last: int, sum_change: bool
-) -> tuple[float, float, float]:
+) -> tuple[np.floating, np.floating, np.floating]:
     """Update mode k on these bins. Give its energy, first moment and squared change there."""
     real, residual, position = rows.dtype.type, len(rows) - 3, len(rows) - 2
     energy = moment = change = real(0)
