@@ -124,9 +124,7 @@ def compare_live(name, earlier, ours, engines):
             before_s = [run.cpu_s() for run in runs]
             load.play(wire, seconds)
             then, now = ((run.cpu_s() - s) / seconds for run, s in zip(runs, before_s, strict=True))
-            print(
-                f"{name}, {phase}: {then:.1%} of a core then, {now:.1%} now. Engines a core: x{then / now:.2f}"
-            )
+            print(f"{name}, {phase}: {then:.1%} of a core then, {now:.1%} now: x{then / now:.2f} engines")
         assert [run.stop() for run in runs] == [0, 0]
     for results in "0", "1":
         assert count(folder / results, "windows") > 0.995 * load.cycles - 2 * engines, "one fell behind"
