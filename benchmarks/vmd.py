@@ -18,7 +18,7 @@ import vmdrs_py
 
 from crankwatch.operators import vmd
 from crankwatch.operators.diagnosis.cosine import cosine_spectrum
-from crankwatch.operators.diagnosis.kernel import kernel
+from crankwatch.operators.diagnosis.kernel import aligned, kernel
 from crankwatch.operators.diagnosis.vmd import decompose, spread_centers
 from tests.support.harness import least_s, run_parts, scratch
 from tests.support.load import write_wav
@@ -123,9 +123,7 @@ def _divide(values, repeats):
 def limit():
     """Each update of a bin needs one division, so a loop of nothing else in first-level cache is a bound."""
     for dtype in ("float64", "float32"):
-        spare = np.ones(4096 + 16, dtype)
-        aligned = spare[-spare.ctypes.data % 64 // spare.itemsize :][:4096]
-        bound = 4096 * 10_000 / least_s(partial(_divide, aligned, 10_000), 10)
+        bound = 4096 * 10_000 / least_s(partial(_divide, aligned(np.ones(4096, dtype)), 10_000), 10)
         print(f"A loop of divisions alone, in {dtype}: {bound / 1e9:.1f} billion a second")
         for n in (523, 1920, 1931, 100_000):
             signal = np.random.default_rng(0).normal(size=n).astype(dtype)

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from ...schemas.model import Matrix
-from .kernel import kernel
+from .kernel import aligned, kernel
 
 ORDERS = 24
 STATISTICS = ("energy", "kurtosis", "crest", "steadiness", *(f"order{o + 1}" for o in range(ORDERS)))
@@ -26,7 +26,7 @@ def _waves(samples: int) -> Matrix:
     """Cosines and sines of each order from time 0 to half way, over zeros up to a full vector."""
     angles = 2 * np.pi / samples * np.outer(np.arange(1, ORDERS + 1), np.arange(samples // 2 + 1))
     waves = np.array([np.cos(angles), np.sin(angles)], np.float32)
-    return np.pad(waves, ((0, 0), (0, 0), (0, -waves.shape[2] % 32)))
+    return aligned(np.pad(waves, ((0, 0), (0, 0), (0, -waves.shape[2] % 32))))
 
 
 @kernel

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
-from .kernel import inlined, kernel
+from .kernel import aligned, inlined, kernel
 
 Floats = NDArray[np.floating[Any]]
 
@@ -66,14 +66,12 @@ def _waves(cycles: NDArray[np.float64], dtype: np.dtype[Any]) -> Row:
 
 
 def _row(re: Floats, im: Floats, dtype: np.dtype[Any]) -> Row:
-    row = _empty(len(re), np.empty(0, dtype))
-    row[0][:], row[1][:] = re, im
-    return row
+    return aligned(re.astype(dtype)), aligned(im.astype(dtype))
 
 
-@kernel
+@inlined
 def _empty(n: int, like: Floats) -> Row:
-    """Whole cache lines load twice as fast. Parts of one array would keep the stages from vectorising."""
+    """It is `aligned`. Parts of one array would keep the stages from vectorising."""
     re, im = np.empty(n + 16, like.dtype), np.empty(n + 16, like.dtype)
     return (
         re[-int(np.int64(re.ctypes.data)) % 64 // re.itemsize :][:n],

@@ -76,24 +76,23 @@ def _interpolate(fine: Matrix, periods: Doubles, bins: int) -> Matrix:
     """Bin 0 stays empty, as the mean is gone, and so do the last ones, which lack neighbours."""
     coarse = np.zeros((len(fine), 2 * bins), np.float32)
     padded = fine.shape[1] - 2
-    firsts, weights = np.empty(bins, np.uint32), np.empty((4, bins), np.float32)
+    neighbours = np.empty((4, bins), np.int64)  # each holds a pair of reals, so that one move copies both
+    near = neighbours.view(np.float32)
     for i in range(len(fine)):
-        step = padded / periods[i]
+        step, pairs = padded / periods[i], fine[i].view(np.int64)
         count = min(bins, int((padded // 2 - 2) / step)) - 1
         for k in range(count):
-            place = (k + 1) * step
-            firsts[k] = 2 * (np.int32(place) - 1)
-            u = np.float32(place - np.int32(place))
-            v = np.float32(1) - u
-            weights[0, k], weights[3, k] = v * v * v * np.float32(1 / 6), u * u * u * np.float32(1 / 6)
-            weights[1, k] = np.float32(2 / 3) - u * u + np.float32(3) * weights[3, k]
-            weights[2, k] = np.float32(2 / 3) - v * v + np.float32(3) * weights[0, k]
-        for k in range(count):
-            re = im = np.float32(0)
             for tap in range(4):
-                re += weights[tap, k] * fine[i, np.uint64(firsts[k] + 2 * tap)]
-                im += weights[tap, k] * fine[i, np.uint64(firsts[k] + 2 * tap + 1)]
-            coarse[i, 2 * k + 2], coarse[i, 2 * k + 3] = re, im
+                neighbours[tap, k] = pairs[np.uint64(np.int32((k + 1) * step) - 1) + np.uint64(tap)]
+        for k in range(count):
+            u = np.float32((k + 1) * step - np.int32((k + 1) * step))
+            v = np.float32(1) - u
+            a, d = v * v * v * np.float32(1 / 6), u * u * u * np.float32(1 / 6)
+            b = np.float32(2 / 3) - u * u + np.float32(3) * d
+            c = np.float32(2 / 3) - v * v + np.float32(3) * a
+            for part in range(2):
+                j = 2 * k + part
+                coarse[i, j + 2] = a * near[0, j] + b * near[1, j] + c * near[2, j] + d * near[3, j]
     return coarse
 
 
