@@ -4,14 +4,16 @@ import os
 import subprocess
 import sys
 import tracemalloc
+from functools import partial
 from pathlib import Path
 
 import asammdf
 import nptdms
 import numpy as np
 import polars as pl
+import pyuff
 import soundfile
-from scipy.io import loadmat, savemat
+from scipy.io import savemat
 
 from crankwatch.lab.recordings.inputs import open_recordings
 from crankwatch.operators.crank.cycle_estimate import estimate_speed
@@ -41,48 +43,76 @@ def write_mdf(path, signal):
         file.save(path, overwrite=True)
 
 
-def write_lvm(path, signal):
-    header = "LabVIEW Measurement\t\n\t\nChannels\t1\t\nY_Unit_Label\tg\t\nX_Value\tacc\tComment\n"
-    path.write_text(header + timed(signal).write_csv(separator="\t", include_header=False, float_precision=6))
+def write_lvm(path, signal, rows_a_header=None):
+    header = "\t\nChannels\t1\t\nY_Unit_Label\tg\t\nX_Value\tacc\tComment\n"
+    parts = timed(signal).iter_slices(rows_a_header or len(signal))
+    rows = (part.write_csv(separator="\t", include_header=False, float_precision=6) for part in parts)
+    path.write_text("LabVIEW Measurement\t\n" + "".join(header + text for text in rows))
 
 
-# How to write each format, and how a library loads all of it at once.
-FORMATS = {
-    "wav": (lambda path, x: soundfile.write(path, x, RATE), soundfile.read),
-    "flac": (lambda path, x: soundfile.write(path, x, RATE), soundfile.read),
-    "csv": (lambda path, x: timed(x).write_csv(path, float_precision=6), pl.read_csv),
-    "lvm": (write_lvm, lambda path: pl.read_csv(path, separator="\t", skip_lines=5, has_header=False)),
-    "parquet": (lambda path, x: timed(x).write_parquet(path), pl.read_parquet),
-    "npy": (np.save, np.load),
-    "npz": (lambda path, x: np.savez(path, x=x, fs=RATE), lambda path: np.load(path)["x"]),
-    "mat": (lambda path, x: savemat(path, {"x": x, "fs": RATE}), loadmat),
-    "tdms": (write_tdms, lambda path: nptdms.TdmsFile.read(path)["rig"]["acc"][:]),
-    "mf4": (write_mdf, lambda path: asammdf.MDF(path).get("acc")),
+def write_uff(path, signal):
+    record = {"type": 58, "binary": 1, "func_type": 1, "ordinate_spec_data_type": 12, "abscissa_spacing": 1}
+    record |= dict.fromkeys(("rsp_node", "rsp_dir", "ref_node", "ref_dir"), 1)
+    record |= {"data": signal.astype(float), "x": np.arange(len(signal)) / RATE}
+    path.unlink(missing_ok=True)
+    pyuff.UFF(str(path)).write_sets(record | {"orddenom_spec_data_type": 0}, "add")
+
+
+def as_csv(*columns, **options):
+    """A time column and the signal, with these columns added or replaced."""
+    return lambda path, x: timed(x).with_columns(columns).write_csv(path, float_precision=6, **options)
+
+
+ROW = pl.int_range(pl.len())
+DATES = pl.datetime(2026, 3, 1) + pl.duration(microseconds=(pl.col("time") * 1e6).round())
+DEVICES = (ROW % 2).replace_strict({0: "left", 1: "right"})
+THOUSANDS = (pl.col("acc") * 1e5).cast(int).cast(str).str.replace(r"(\d)(\d{3})$", "${1},${2}") + ".5"
+
+# The name of each file ends in its format.
+WRITERS = {
+    "a.wav": lambda path, x: soundfile.write(path, x, RATE),
+    "a.flac": lambda path, x: soundfile.write(path, x, RATE),
+    "plain.csv": as_csv(),
+    "decimal commas.csv": as_csv(separator=";", decimal_comma=True),
+    "spaces.csv": as_csv(pl.format("  {}", pl.col("acc")).alias("acc"), separator=" ", quote_style="never"),
+    "ISO dates.csv": as_csv(DATES.alias("time")),
+    "day first.csv": as_csv(DATES.alias("time"), datetime_format="%d.%m.%Y %H:%M:%S%.6f"),
+    "thousands.csv": as_csv(THOUSANDS.alias("acc")),
+    "sparse rpm.csv": as_csv(pl.when(ROW % 2560 == 0).then(1500).alias("rpm")),
+    "two devices.csv": as_csv(DEVICES.alias("device"), (ROW // 2 / RATE).alias("time")),
+    "a.lvm": write_lvm,
+    "segments.lvm": partial(write_lvm, rows_a_header=2560),
+    "a.parquet": lambda path, x: timed(x).write_parquet(path),
+    "a.npy": np.save,
+    "a.npz": lambda path, x: np.savez(path, x=x, fs=RATE),
+    "a.mat": lambda path, x: savemat(path, {"x": x, "fs": RATE}),
+    "a.tdms": write_tdms,
+    "a.mf4": write_mdf,
+    "a.uff": write_uff,
 }
 
 
 def read_through(path):
     path.touch()  # or the last parse of a text file would serve again
-    for recording in open_recordings([path], rate_hz=RATE, scale=1):
+    for recording in open_recordings([path], rate_hz=RATE, scale=1, channel="*"):
         for _ in recording.messages(frame_s=5):
             pass
 
 
 def readers():
     folder = scratch()
-    print("Format: times real time at 25.6 kHz for 10 s, for 600 s, the library alone for 600 s; MB held")
-    for suffix, (write, load) in FORMATS.items():
-        path, figures = folder / f"a.{suffix}", []
-        for seconds in (10, 600):
+    print("Times real time at 25.6 kHz, for 20 s and for 200 s, and the MB held for 200 s")
+    for name, write in WRITERS.items():
+        path, figures = folder / name, []
+        for seconds in (20, 200):
             write(path, noise(seconds))
-            figures.append(seconds / least_s(lambda path=path: read_through(path)))
-        figures.append(600 / least_s(lambda load=load, path=path: load(path)))
+            figures.append(seconds / least_s(partial(read_through, path), 2))
         tracemalloc.start()
         read_through(path)
         figures.append(tracemalloc.get_traced_memory()[1] / 1e6)
         tracemalloc.stop()
         path.unlink()
-        print(f"{suffix:8}", *(f"{figure:9,.0f}" for figure in figures))
+        print(f"{name:20}", *(f"{figure:9,.0f}" for figure in figures))
 
 
 def estimates():

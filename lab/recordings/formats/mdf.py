@@ -59,13 +59,13 @@ def read_mdf(path: Path) -> list[Series]:
 
 def _blocks(path: Path, group: int, index: int, length: int) -> Iterator[np.ndarray]:
     with path.open("rb") as raw, _open(raw) as file:
-        for start in range(0, length, 8 * BLOCK):
-            signal = file.get(
+        for start in range(0, length, 2 * BLOCK):
+            samples, invalid = file.get(
                 group=group,
                 index=index,
+                samples_only=True,
                 ignore_invalidation_bits=True,
                 record_offset=start,
-                record_count=8 * BLOCK,
+                record_count=2 * BLOCK,
             )
-            invalid = signal.invalidation_bits
-            yield signal.samples if invalid is None else np.where(invalid, np.nan, signal.samples)
+            yield samples if invalid is None else np.where(invalid, np.nan, samples)

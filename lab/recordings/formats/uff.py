@@ -1,6 +1,7 @@
 """Time records in the Universal File Format (data set 58)."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
@@ -11,7 +12,8 @@ import numpy as np
 
 from ....schemas.times import to_microseconds
 from ....schemas.units import SECONDS, is_acceleration, spelling
-from ..series import NoVibrationError, Series, rate_from
+from ..file_cache import cached
+from ..series import BLOCK, NoVibrationError, Series, rate_from, regroup
 
 _RECORD, _UNIT_SYSTEM = 58, 164  # data sets
 _TIME_RESPONSE = 1  # a function type
@@ -23,17 +25,12 @@ _RPM = 19
 
 
 def read_uff(path: Path) -> list[Series]:
-    from pyuff import UFF
-
-    file, found, per_metre = UFF(str(path)), [], None
-    for place, kind in enumerate(file.get_set_types()):
-        record: Any = file.read_sets(place) if kind in (_RECORD, _UNIT_SYSTEM) else None
-        if kind == _UNIT_SYSTEM:
+    found, per_metre = [], None
+    for place, record in cached(path, _load).items():
+        if record["type"] == _UNIT_SYSTEM:
             per_metre = record["length"]
-        elif kind == _RECORD:
-            timed = record["func_type"] == _TIME_RESPONSE or record["abscissa_spec_data_type"] == _TIME
-            if timed and not np.iscomplexobj(record["data"]):
-                found.append(_series(record, str(place + 1), per_metre))
+        elif record["func_type"] == _TIME_RESPONSE or record["abscissa_spec_data_type"] == _TIME:
+            found += [] if np.iscomplexobj(record["data"]) else [_series(path, place, record, per_metre)]
     if not found:
         raise NoVibrationError(
             "it holds no time record (data set 58). Spectra can't be analysed: export the waveform"
@@ -41,20 +38,35 @@ def read_uff(path: Path) -> list[Series]:
     return found
 
 
-def _series(record: dict[str, Any], number: str, per_metre: float | None) -> Series:
+def _load(path: Path) -> dict[int, dict[str, Any]]:
+    """The data sets that we read, by their place in the file."""
+    from pyuff import UFF
+
+    file: Any = UFF(str(path))
+    kinds = enumerate(file.get_set_types())
+    return {place: file.read_sets(place) for place, kind in kinds if kind in (_RECORD, _UNIT_SYSTEM)}
+
+
+def _blocks(path: Path, place: int, key: str, factor: float) -> Iterator[np.ndarray]:
+    return (block * factor for block in regroup(iter([cached(path, _load)[place][key]]), BLOCK))
+
+
+def _series(path: Path, place: int, record: dict[str, Any], per_metre: float | None) -> Series:
     unit, factor = _unit(record, per_metre)
     unit_s, even = SECONDS.get(spelling(record["abscissa_axis_units_lab"]), 1), record["abscissa_spacing"]
     start_us = None
     with suppress(ValueError):
         start_us = to_microseconds(datetime.strptime(record["id3"], "%d-%b-%y %H:%M:%S"))
     return Series(
-        _label(record["id1"]) or number,
+        _label(record["id1"]) or str(place + 1),
         len(record["data"]),
-        partial(iter, [record["data"] * factor]),
+        partial(_blocks, path, place, "data", factor),
         unit,
         rate_from(record["abscissa_inc"] * unit_s) if even else None,
         start_us,
-        time=None if even else Series("time", len(record["x"]), partial(iter, [record["x"] * unit_s]), "s"),
+        time=None
+        if even
+        else Series("time", len(record["x"]), partial(_blocks, path, place, "x", unit_s), "s"),
     )
 
 

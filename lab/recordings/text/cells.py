@@ -37,8 +37,9 @@ def as_numbers(cells: pl.Series, decimal_mark: str) -> pl.Series:
     if not numbers.has_nulls():
         return numbers
     rows = numbers.is_null().arg_true()
-    text = cells[rows].str.normalize("NFKC").str.replace_many({"−": "-", "∞": "inf"})
-    text = text.str.replace(r"^\((.+)\)$|^(.+)-$", "-${1}${2}")
+    if (text := cells[rows]).str.contains(r"[^ -~]|^\(|-$").any():
+        text = text.str.normalize("NFKC").str.replace_many({"−": "-", "∞": "inf"})
+        text = text.str.replace(r"^\((.+)\)$|^(.+)-$", "-${1}${2}")
     text = text.str.replace_all("[, '’]", "").zip_with(text.str.contains(_GROUPED), text)
     return numbers.scatter(rows, text.cast(pl.Float64, strict=False))
 
@@ -81,7 +82,21 @@ def read_numbers(cells: pl.Series, decimal_mark: str | None) -> np.ndarray:
 
 
 def read_seconds(cells: pl.Series) -> np.ndarray:
-    return _complete(cells, as_seconds(cells), "is not a time like 2026-03-01T08:00:00Z")
+    seconds = _by_minute(cells)
+    if seconds is None or seconds.has_nulls():
+        seconds = as_seconds(cells)
+    return _complete(cells, seconds, "is not a time like 2026-03-01T08:00:00Z")
+
+
+def _by_minute(cells: pl.Series) -> pl.Series | None:
+    """As `as_seconds`, but each minute is parsed once. Null where a cell is not laid out like the first."""
+    if not (first := re.fullmatch(r"([^:]*:\d\d:)[\d.,]+(.*)", "".join(cells[:1]))):
+        return None
+    cut, zone = first.end(1), first[2]
+    seconds = as_numbers(cells.str.slice(cut).str.strip_suffix(zone), "," if "," in first[0] else ".")
+    minutes, counts = cells.str.head(cut).rle().struct.unnest().select("value", "len")
+    starts = np.repeat(as_seconds(minutes + f"00{zone}").to_numpy(), counts)
+    return (seconds + pl.Series(starts, nan_to_null=True)).set(~seconds.is_between(0, 60, "left"), None)
 
 
 def _complete(cells: pl.Series, values: pl.Series, problem: str) -> np.ndarray:

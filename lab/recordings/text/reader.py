@@ -1,17 +1,20 @@
 """Reads a text file of any size, a chunk at a time."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 import polars as pl
 
 from ....common.delimited import open_text
 from ....common.progress import OnProgress, silent
+from ..column_store import ColumnStore, Piece
+from ..file_cache import cached
 from ..series import Series
-from .column_store import ColumnStore
 from .preamble import stated_rate, stated_start
 from .rows import parse_rows
 from .table import Table, find_table
@@ -23,7 +26,23 @@ _UNREADABLE = (
     "column {0.name!r} holds {0.first_cell!r:.50}: write plain numbers, with any unit in the header, "
     "and times like 2026-03-01T08:00:00.000Z"
 )
-_latest: dict[tuple[Path, int], ColumnStore] = {}  # by file and its date: a recording, and its crank capture
+
+
+class _Columns:
+    """All of a file's columns. One of text is stored as each cell's index in that column's `names`."""
+
+    def __init__(self, table: Table, progress: OnProgress, path: Path) -> None:
+        self.store, self.rows = ColumnStore(), 0
+        self.pieces: dict[int, list[Piece]] = defaultdict(list)
+        self.names: dict[int, dict[str, int]] = defaultdict(dict)
+        for columns in _chunks(path, table, progress):
+            self.rows += len(columns[0])
+            for place, column in enumerate(columns):
+                if isinstance(column, pl.Series):
+                    names, spellings = self.names[place], column.unique(maintain_order=True)
+                    codes = {name: names.setdefault(normalize("NFC", name), len(names)) for name in spellings}
+                    column = column.replace_strict(codes).to_numpy()
+                self.pieces[place].append(self.store.add(column))
 
 
 def read_text(path: Path, progress: OnProgress = silent) -> list[Series]:
@@ -31,35 +50,28 @@ def read_text(path: Path, progress: OnProgress = silent) -> list[Series]:
     with open_text(path) as file:
         top = "".join(file.readline(100_000) for _ in range(_SAMPLED_LINES))
     table = find_table(_QUOTED.sub(lambda cell: cell[0].replace("\n", " "), top).split("\n"))
-    store, rate_hz, start_us = _parsed(path, table, progress), stated_rate(table), stated_start(table)
+    columns = cached(path, partial(_Columns, table, progress))
+    rate_hz, start_us = stated_rate(table), stated_start(table)
     return [
         Series(column.name or "", 0, partial(iter, []), column.unit, unusable=_UNREADABLE.format(column))
         if column.kind == "unreadable"
         else Series(
             column.name or str(column.position + 1),
-            len(store),
+            columns.rows,
             partial(_blocks, path, table, place),
             "s" if column.kind == "time" else column.unit,
             rate_hz,
             start_us,
             numbered=column.name is None,
-            device_names=tuple(store.names[place]),
+            device_names=tuple(columns.names[place]),
         )
         for place, column in enumerate(table.columns)
     ]
 
 
 def _blocks(path: Path, table: Table, place: int) -> Iterator[np.ndarray]:
-    return _parsed(path, table).blocks(place)
-
-
-def _parsed(path: Path, table: Table, progress: OnProgress = silent) -> ColumnStore:
-    status = path.stat()
-    key = path.absolute(), max(status.st_ctime_ns, status.st_mtime_ns)
-    _latest[key] = store = _latest.pop(key, None) or ColumnStore(_chunks(path, table, progress))
-    for old in list(_latest)[:-2]:
-        del _latest[old]
-    return store
+    columns = cached(path, partial(_Columns, table, silent))
+    return columns.store.read(columns.pieces[place])
 
 
 def _chunks(path: Path, table: Table, progress: OnProgress) -> Iterator[list[np.ndarray | pl.Series]]:

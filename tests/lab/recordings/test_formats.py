@@ -16,6 +16,7 @@ import soundfile
 from scipy.io import loadmat, savemat, wavfile
 
 from crankwatch.common.errors import InputError
+from crankwatch.lab.recordings import file_cache
 from crankwatch.lab.recordings.formats.readers import READERS
 from crankwatch.lab.recordings.inputs import open_recordings
 from crankwatch.lab.recordings.series import BLOCK
@@ -59,6 +60,11 @@ def mdf(path):
         file.save(path)
 
 
+def lvm(path):
+    header = "LabVIEW Measurement\t\n\t\nChannels\t1\t\nX_Value\tacc\tComment"
+    np.savetxt(path, np.c_[TIMES, SIGNAL], "%.9f", "\t", header=header, comments="")
+
+
 def parquet(path):
     times = np.datetime64("2026-03-01T08:00:00", "ns") + (TIMES * 1e9).round().astype("m8[ns]")
     pq.write_table(
@@ -73,12 +79,15 @@ WRITERS = {
     "a.flac": lambda path: soundfile.write(path, SIGNAL, 12_800),
     "timed.npy": lambda path: np.save(path, np.c_[TIMES, SIGNAL]),
     "rows.npy": lambda path: np.save(path, np.array([TIMES, SIGNAL])),
+    "fortran.npy": lambda path: np.save(path, np.array([TIMES, SIGNAL], ">f8").T),
+    "rows.npz": lambda path: np.savez_compressed(path, t=TIMES, x=np.array([TIMES, SIGNAL]), note={}),
     "sr.npz": lambda path: np.savez_compressed(path, x=SIGNAL, sr=12_800, gain=[1, 2]),
     "timed.npz": lambda path: np.savez(path, x=SIGNAL, t=TIMES),
     "struct.mat": lambda path: savemat(
         path, {"run": {"head": {"x": SIGNAL}, "fs": 12_800, "note": "a" * 99}}
     ),
     "v73.mat": mat73,
+    "a.lvm": lvm,
     "dated.tdms": tdms,
     "dated.mf4": mdf,
     "dated.parquet": parquet,
@@ -88,7 +97,10 @@ WRITERS = {
 @pytest.mark.parametrize("name", WRITERS)
 def test_one_signal_reads_the_same_from_every_format(tmp_path, samples, name):
     WRITERS[name](tmp_path / name)
-    [recording] = pickle.loads(pickle.dumps(open_recordings([tmp_path / name])))
+    opened = pickle.dumps(open_recordings([tmp_path / name]))
+    assert len(opened) < 5000  # it holds no samples, or a manifest's files would all be in memory at once
+    file_cache._latest.clear()  # as in a worker
+    [recording] = pickle.loads(opened)
     assert recording.rate_hz == 12_800
     assert (recording.start_us == START.timestamp() * 1e6) == name.startswith("dated")
     np.testing.assert_allclose(samples(recording), SIGNAL, atol=2**-15)
@@ -108,6 +120,13 @@ def test_a_cut_off_mdf_file_is_refused_without_a_traceback(tmp_path):
     with pytest.raises(InputError, match="can't be read"):
         open_recordings([path])
     gc.collect()
+
+
+def test_a_cut_off_npy_file_is_refused(tmp_path):
+    np.save(path := tmp_path / "a.npy", SIGNAL)
+    path.write_bytes(path.read_bytes()[:-8])
+    with pytest.raises(InputError, match="cut short"):
+        open_recordings([path], rate_hz=1000)
 
 
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):

@@ -82,6 +82,7 @@ REFUSED = {
     "line 202: 'End' is not a number": f"{CLEAN}End,12\n",
     "line 202: a row of totals": "note,acc\n" + "".join(f"ok,{value}\n" for value in VALUES) + "Total,12\n",
     "line 202: other rows have 2 cells": f"{CLEAN}0.00781",
+    'a quote (") is left open': with_line(90, '0.0034375,1.5,"2 in', re.sub("\n", ",ok\n", CLEAN)),
     "line 90: other rows have 2 cells": with_line(90, "0.0034375,1,5"),
     "line 90: '1.5' is not a number with the file's decimal mark": with_line(90, "0,0034375;1.5", GERMAN),
     "'1.234' could mean 1.234 or 1234": "n;acc\n" + "".join(f"{n};{1 + n % 2}.234\n" for n in range(50)),
@@ -160,6 +161,16 @@ def test_chunks_join_up_and_a_late_line_is_named(read, samples, monkeypatch):
 def test_dated_samples_give_start_and_rate(read, stamp):
     [recording] = read("timestamp,acc\n" + "".join(f"{stamp(2 * n)},{v}\n" for n, v in enumerate(VALUES)))
     assert (recording.start_us, recording.rate_hz) == (1_772_352_000 * 10**6, 500)
+
+
+@pytest.mark.parametrize("zone", ["", "Z", "+00:00"])
+def test_times_of_uneven_width_across_an_hour_beside_missing_samples(read, samples, zone):
+    times = [datetime(2026, 3, 1, 9, 59, 59, 900_000) + timedelta(milliseconds=n) for n in range(200)]
+    values = np.where(np.arange(200) == 7, "", VALUES.astype(str))
+    rows = (f"{time.isoformat()}{zone},{value}\n" for time, value in zip(times, values, strict=True))
+    [recording] = read("time,acc\n" + "".join(rows))
+    assert (recording.start_us, recording.rate_hz, recording.duration_s) == (1_772_359_199_900_000, 1000, 0.2)
+    assert np.flatnonzero(np.isnan(samples(recording))).tolist() == [7]
 
 
 def test_a_gap_in_the_times_is_a_gap_in_the_frames(read):
