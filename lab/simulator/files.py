@@ -1,10 +1,11 @@
 """Labelled recordings of simulated engines, with their manifest."""
 
 import csv
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from itertools import product
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 import soundfile
@@ -16,7 +17,6 @@ from .engine import SimulatedEngine
 from .fleets import Duty, write_fleet_file
 
 PAUSE_S = 60  # between one engine's recordings
-PULSE_S = 1e-5  # length of a tooth or cam pulse in a capture
 COLUMNS = ("path", "label", "engine", "channel", "rpm", "load", "unit", "start", "crank", "simulated")
 
 
@@ -40,7 +40,7 @@ def write_recordings(
         stem = f"{engine.name}/{duty.condition}_{duty.rpm:g}rpm_{duty.load:g}load"
         waves = {sensor: f"{stem}_{sensor}.wav" for sensor in engine.sensors}
         capture = f"{stem}_crank.csv" if engine.speed != "rpm" and duty.rpm else ""
-        start_us = engine.now_us
+        start_us, last_edge_s = engine.now_us, 0.0
         with ExitStack() as stack:
             files = {
                 sensor: stack.enter_context(
@@ -58,7 +58,7 @@ def write_recordings(
                 if isinstance(message, Frame):
                     files[message.channel].write(message.samples)
                 elif edges and isinstance(message, Crank):
-                    edges.writelines(_level_changes(message, after_s))
+                    last_edge_s = _write_edges(edges, message, after_s, last_edge_s)
                 progress("Simulating", (done + after_s / seconds) / len(runs))
         engine.skip(PAUSE_S)
         start = f"{np.datetime64(start_us, 'us')}Z"
@@ -72,8 +72,11 @@ def write_recordings(
     return folder / "manifest.csv"
 
 
-def _level_changes(crank: Crank, after_s: float) -> Iterable[str]:
-    """A logic analyser's rows. Each pulse ends before the next of either input begins."""
-    rises = [(s, "1,0") for s in ([] if crank.teeth_s is None else crank.teeth_s.tolist())]
-    rises += [(s, "0,1") for s in ([] if crank.cam_s is None else crank.cam_s.tolist())]
-    return (f"{after_s + s:.9f},{levels}\n{after_s + s + PULSE_S:.9f},0,0\n" for s, levels in sorted(rises))
+def _write_edges(file: TextIO, crank: Crank, after_s: float, last_s: float) -> float:
+    """Write a logic analyser's rows, and give the time of the last. A pulse ends halfway to the next."""
+    rises = [(after_s + s, "1,0") for s in ([] if crank.teeth_s is None else crank.teeth_s.tolist())]
+    rises += [(after_s + s, "0,1") for s in ([] if crank.cam_s is None else crank.cam_s.tolist())]
+    for rise_s, levels in sorted(rises):
+        fall_s, last_s = max((last_s + rise_s) / 2, last_s), max(rise_s, last_s)
+        file.write(f"{fall_s:.9f},0,0\n{last_s:.9f},{levels}\n")
+    return last_s

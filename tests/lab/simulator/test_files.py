@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from crankwatch.lab.recordings.inputs import open_recordings
-from crankwatch.lab.simulator.designs import DESIGNS
+from crankwatch.lab.simulator import pickups
+from crankwatch.lab.simulator.designs import DESIGNS, V16
 from crankwatch.lab.simulator.engine import SimulatedEngine
 from crankwatch.lab.simulator.files import write_recordings
 from crankwatch.lab.simulator.fleets import Duty
@@ -31,6 +32,13 @@ def test_recordings_give_the_windows_that_the_stream_would(design, tmp_path):
     assert len(read) == len(streamed) > 10
     assert np.allclose([w.start_us for w in read], [w.start_us for w in streamed], rtol=0, atol=40)
     assert np.allclose([w.rms for w in read], [w.rms for w in streamed], rtol=0.02)
+
+
+def test_a_cam_mark_close_to_a_ring_gears_tooth_gives_a_capture_that_can_be_read(tmp_path, monkeypatch):
+    monkeypatch.setattr(pickups, "CAM_PLAY_DEG", 1)  # half a tooth
+    engine = SimulatedEngine("e", design=V16, seed=2, rate_hz=3200)
+    manifest = write_recordings([engine], [Duty(1800, 1, "healthy")], 2, tmp_path)
+    assert sum(len(crank.cam_s) for crank in open_recordings([manifest])[0].cranks()) == 30
 
 
 def test_the_command_writes_each_condition_and_never_overwrites(crankwatch, tmp_path):
