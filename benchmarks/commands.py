@@ -1,79 +1,103 @@
 """Each command and the Python API, at a usual size and at ten times that. All engines are simulated.
 
-A command's time is that of the whole process, by the clock.
+A command's time is the CPU time of its whole process. Only `two_cores` goes by the clock.
 """
 
-import statistics
-import sys
+import os
+import subprocess
 import time
 from functools import cache, partial
 
 import numpy as np
-from paho.mqtt.publish import multiple
 
-from benchmarks import peer
 from crankwatch.lab import FaultClassifier
-from crankwatch.lab.recordings.inputs import open_recordings
-from crankwatch.schemas.messages import encode
-from tests.support.harness import CRANKWATCH, Mosquitto, Run, count, least_s, run_parts, scratch, seconds_of
+from tests.support.harness import CRANKWATCH, Mosquitto, Run, least_s, run_parts, scratch
 from tests.support.load import labelled_windows, model_file, write_wav
 
 ONE_CORE = "taskset", "-c", "0"
-crankwatch = partial(seconds_of, CRANKWATCH)
+SIZES = 1, 10
+TWO_SPEEDS = "--rpm", 1300, "--rpm", 2000, "--duration", 2
 
 
-def start_up():
-    help_s, python_s = (
-        statistics.median(seconds_of(*command) for _ in range(7))
-        for command in ([CRANKWATCH, "--help"], [sys.executable, "-c", ""])
-    )
-    print(f"crankwatch --help: {help_s:.2f} s. Python alone: {python_s:.2f} s.")
-    model, times_s = model_file(), []
-    with Mosquitto(folder := scratch()) as broker:
-        for _ in range(5):
-            began = time.monotonic()
-            with Run(broker.url, folder / "r", "--model", model):
-                times_s.append(time.monotonic() - began)
-    imports_s = seconds_of(sys.executable, "-c", "import fast_vmdpy, paho.mqtt.client, sklearn.ensemble")
-    print(f"run to ready: {statistics.median(times_s):.2f} s. The peer's imports alone: {imports_s:.2f} s.")
+def seconds_of(*command, clock=time.monotonic):
+    began = clock()
+    subprocess.run(list(map(str, command)), check=True, capture_output=True)
+    return clock() - began
+
+
+def crankwatch(*arguments):
+    return seconds_of(CRANKWATCH, *arguments, clock=lambda: sum(os.times()[2:4]))
+
+
+def show(name, seconds_at):
+    print(f"{name:50}", *(f"{seconds_at(size):6.1f} s" for size in SIZES))
 
 
 @cache
-def simulated(engines):
-    """A manifest of 13 recordings of 4 s for each engine, with crank captures, and the seconds it took."""
+def simulated(engines, *options):
+    """A manifest with a recording of each engine in each condition, and the seconds that it took."""
     folder = scratch() / "in"
-    spent_s = crankwatch("simulate", "--out", folder, "--engines", engines)
+    spent_s = crankwatch("simulate", "--out", folder, "--engines", engines, *options)
     return (folder / "manifest.csv", "--config", folder / "fleet.toml"), spent_s
 
 
-def recordings():
-    simulated(1)  # compiles
-    for engines in (3, 30):
-        (inputs, simulate_s), out = simulated(engines), scratch()
-        times_s = {
-            "simulate": simulate_s,
-            "check": crankwatch("check", *inputs),
-            "calibrate": crankwatch("calibrate", *inputs),
-            "train": crankwatch("train", *inputs, "--out", out / "model"),
-            "evaluate": crankwatch("evaluate", *inputs, "--model", model_file()),
-            "analyze": crankwatch("analyze", *inputs, "--model", out / "model", "--out", out / "r"),
-            "report": crankwatch("report", out / "r", "--out", out / "report.html"),
-        }
-        windows = count(out / "r", "windows")
-        print(
-            f"{13 * engines} recordings, {windows:,} windows:",
-            ", ".join(f"{name} {seconds:.1f} s" for name, seconds in times_s.items()) + ".",
-            f"The peer's features alone, scaled from a sample: {windows * peer.trained()[1]:.0f} s.",
-        )
+def on_recordings(command, *options, made_with=()):
+    """Time a command on 39 and 390 recordings of 4 s with crank captures, unless `made_with` changes that."""
+
+    def seconds_at(size):
+        out = ("--out", scratch() / "out") if command in ("analyze", "train") else ()
+        return crankwatch(command, *simulated(3 * size, *made_with)[0], *options, *out)
+
+    words = [command, *(word for word in options if isinstance(word, str)), *(["on"] * bool(made_with))]
+    show(" ".join(map(str, [*words, *made_with])), seconds_at)
+
+
+def start_up():
+    print(f"--help: {min(crankwatch('--help') for _ in range(5)):.2f} s")
+    with Mosquitto(folder := scratch()) as broker:
+        for _ in range(2):  # the first compiles
+            with Run(broker.url, folder / "r", "--model", model_file()) as worker:
+                spent_s = worker.cpu_s()
+    print(f"run, until ready: {spent_s:.1f} s")
 
 
 def analysis():
-    print(f"The peer's features alone: {120 / 1600 / peer.trained()[1]:.1f} times real time.")
-    for minutes in (12, 120):
-        analyze = *ONE_CORE, CRANKWATCH, "analyze", write_wav(scratch() / "a.wav", minutes), "--rpm", 1600
-        for name, options in [("a model", ["--model", model_file()]), ("no model", [])]:
-            spent_s = statistics.median(seconds_of(*analyze, *options, "--out", scratch()) for _ in range(3))
-            print(f"analyze, {minutes} min, {name}, one core: {60 * minutes / spent_s:.0f} times real time")
+    crankwatch("analyze", *simulated(1)[0], "--model", model_file(), "--out", scratch())  # compiles
+    show("simulate", lambda size: simulated(3 * size)[1])
+    on_recordings("check")
+    on_recordings("analyze")
+    on_recordings("analyze", "--model", model_file())
+    on_recordings("analyze", made_with=("--crank", "rpm"))
+    on_recordings("analyze", made_with=("--design", "v16"))
+
+
+def long_recording():
+    """Of 12 minutes and of 2 hours."""
+    paths = {size: write_wav(scratch() / "a.wav", 12 * size) for size in SIZES}
+
+    def timed(command, *options, out="results"):
+        name = " ".join([command, *(word for word in options if isinstance(word, str)), "on a WAV file"])
+        show(name, lambda size: crankwatch(command, paths[size], *options, "--out", scratch() / out))
+
+    timed("analyze", "--rpm", 1600)
+    timed("analyze", "--rpm", 1600, "--model", model_file())
+    timed("analyze", "--rpm-range", 1000, 1900)
+    timed("inspect", "--rpm", 1600, "--at", 600, out="a.png")
+
+
+def training():
+    on_recordings("calibrate")
+    for method in ("hybrid", "ivmd-rf", "wavelet-mlp"):
+        on_recordings("train", "--method", method)
+    on_recordings("train", made_with=TWO_SPEEDS)
+
+
+def evaluation():
+    on_recordings("evaluate", "--model", model_file())
+    on_recordings("evaluate", "--model", model_file(), "--reference")
+    for split in ("recording", "engine", "time", "paper"):
+        on_recordings("evaluate", "--split", split)
+    on_recordings("evaluate", "--split", "speed", made_with=TWO_SPEEDS)
 
 
 def two_cores():
@@ -95,38 +119,34 @@ def two_cores():
 
 
 def publishing():
-    for minutes in (3, 30):
-        path = write_wav(scratch() / "a.wav", minutes)
-        (recording,) = open_recordings([path], rpm=1600)
-        messages = [(*encode(message), 1) for message in recording.messages()]
-        with Mosquitto(scratch(), persistent=False) as broker:
-            to = "--broker", broker.url, "--speed", 0
-            replay_s = crankwatch("replay", path, "--rpm", 1600, *to)
-            simulate_s = crankwatch("simulate", "--engines", minutes, "--duration", 60, *to)
-            began = time.monotonic()
-            multiple(messages, "127.0.0.1", broker.port)
-        print(
-            f"Publishing {minutes} min of signal: replay {replay_s:.1f} s, simulate {simulate_s:.1f} s. "
-            f"paho's publish.multiple alone, with the messages ready: {time.monotonic() - began:.1f} s."
-        )
+    """Of 3 and of 30 minutes of signal."""
+    with Mosquitto(scratch(), persistent=False) as broker:
+        to = "--broker", broker.url, "--speed", 0
+        wav = partial(write_wav, scratch() / "a.wav")
+        show("replay", lambda size: crankwatch("replay", wav(3 * size), "--rpm", 1600, *to))
+        show("simulate", lambda size: crankwatch("simulate", "--engines", 3 * size, "--duration", 60, *to))
 
 
 def python_api():
-    _, peer_s, forest = peer.trained()
-    for engines in (2, 20):
-        windows, labels = labelled_windows(engines=engines)
+    for size in SIZES:
+        windows, labels = labelled_windows(engines=2 * size)
         signals, classifier = [window.samples for window in windows], FaultClassifier(cycles=True)
-        fit_s = least_s(partial(classifier.fit, signals, labels), 2)
-        each_s, alone_s = (
-            least_s(partial(classifier.predict, some), 10) / len(some) for some in (signals, signals[:1])
+        fit_s = least_s(partial(classifier.fit, signals, labels), 1)
+        predict_s, alone_s, diagnose_s = (
+            least_s(partial(call, some)) / len(some)
+            for call, some in [
+                (classifier.predict, signals),
+                (classifier.predict, signals[:1]),
+                (partial(classifier.diagnose, reference=signals[:30]), signals),
+            ]
         )
         print(
-            f"FaultClassifier, {len(signals):,} windows: fit {fit_s:.1f} s of CPU, predict "
-            f"{1e6 * each_s:.0f} µs a window, and {1e6 * alone_s:.0f} µs for one alone"
+            f"FaultClassifier, {len(signals):,} windows: fit {fit_s:.1f} s, predict {1e6 * predict_s:.0f} µs "
+            f"a window and {1e6 * alone_s:.0f} µs for one alone, diagnose {1e6 * diagnose_s:.0f} µs"
         )
-    alone_s = least_s(partial(forest.predict, np.zeros((1, forest.n_features_in_))), 10)
-    print(f"The peer: {1e6 * peer_s:,.0f} µs a window, and {1e6 * (peer_s + alone_s):,.0f} µs for one alone")
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, start_up, recordings, analysis, two_cores, publishing, python_api)
+    run_parts(
+        __doc__, start_up, analysis, long_recording, training, evaluation, publishing, python_api, two_cores
+    )

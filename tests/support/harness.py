@@ -56,12 +56,6 @@ def scratch():
     return Path(tempfile.mkdtemp(dir=_scratch_root().name))
 
 
-def seconds_of(*command):
-    began = time.monotonic()
-    subprocess.run(list(map(str, command)), check=True, capture_output=True)
-    return time.monotonic() - began
-
-
 def least_s(call, runs=3):
     """The least CPU time of several calls."""
     times_s = []
