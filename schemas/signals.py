@@ -135,3 +135,6 @@ class Diagnosis(msgspec.Struct, gc=False):
     simulated: bool  # the model was trained on simulated engines
     alerting: bool = True  # false if the model's labels must raise no alert
     by_reference: bool = False  # it would change with the channel's healthy reference
+
+    def __repr__(self) -> str:
+        return f"Diagnosis(label={self.label!r}, confidence={self.confidence}, reason={self.reason!r})"

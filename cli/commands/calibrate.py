@@ -24,7 +24,7 @@ def calibrate(
     from ...lab.recordings.inputs import open_recordings
     from ...lab.training.examples import usable_windows
     from ...schemas.config.fleet_file import load_fleet
-    from ..model_options import describe_decomposition
+    from ..model_output import describe_decomposition
 
     if out:
         from ...lab.plots.canvas import check_picture

@@ -41,7 +41,7 @@ def train(
     from ...lab.training.other_cylinders import cylinder_warning
     from ...schemas.config.fleet_file import load_fleet
     from ...schemas.model import save_model
-    from ..model_options import describe
+    from ..model_output import describe
 
     fleet = load_fleet(config)
     with progress() as show:

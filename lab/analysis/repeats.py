@@ -27,5 +27,6 @@ def refuse_repeats(recordings: Sequence[Source], results: Path) -> None:
     ):
         raise InputError(
             f"{results} already has results for engine {engine!r}, channel {channel!r} at that time, "
-            "and they would be counted twice: choose another --out"
+            "and they would be counted twice. For a later recording, give its `start` in a manifest. "
+            "To analyse the same one again, choose another --out"
         )

@@ -11,7 +11,7 @@ from ...common.errors import InputError
 from ...schemas.times import from_unix
 from .entry import Entry, ListedFile
 from .series import DAY_S
-from .text.cells import as_seconds, find_decimal_mark, read_numbers
+from .text.cells import MISSING, as_seconds, find_decimal_mark, read_numbers
 
 _TEXTS = ("label", "engine", "channel", "unit", "start", "crank", "tacho", "cam", "simulated")
 _NUMBERS = ("rpm", "rate", "scale", "window", "load", "pulses")
@@ -38,7 +38,11 @@ def _entry(record: Record, folder: Path, decimal_mark: str | None) -> Entry:
     def number(column: str) -> float | None:
         with at(column):
             text = record.cells.get(column)
-            return float(read_numbers(pl.Series([text]), decimal_mark)[0]) if text else None
+            return (
+                float(read_numbers(pl.Series([text]), decimal_mark)[0])
+                if text and text.lower() not in MISSING
+                else None
+            )
 
     channel, crank, simulated = record.text("channel"), record.cells.get("crank"), record.text("simulated")
     if simulated and simulated.lower() not in _TRUTH:
