@@ -80,7 +80,7 @@ def find_time(signal: Series, found: list[Series]) -> list[Series]:
 def choose(found: list[Series], wanted: Sequence[str]) -> dict[str, Series]:
     """The signals by channel name: those wanted, or else those that clearly are the file's signals."""
     if not wanted:
-        return {series.name: series for series in _evident(possible_signals(found))}
+        return {series.name: series for series in accelerations(found) or _evident(possible_signals(found))}
     chosen = {}
     for name in wanted:
         if _matching(found, name):
@@ -111,6 +111,12 @@ def _matching(found: list[Series], name: str) -> list[Series]:
     """By the exact name, or else in any letter case, and with or without unit and group."""
     exact = [series for series in found if series.name == name]
     return exact or [series for series in found if name.lower() in (series.name.lower(), series.bare_name)]
+
+
+def accelerations(found: list[Series]) -> list[Series]:
+    """Where the units tell, the other channels need not be read. A logger's file may have hundreds."""
+    told = [series for series in found if is_acceleration(series.unit) and not _is_other_quantity(series)]
+    return told and possible_signals([series for series in found if series.numbered or series in told])
 
 
 def possible_signals(found: list[Series]) -> list[Series]:

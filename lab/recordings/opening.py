@@ -11,8 +11,7 @@ from ...common.errors import InputError
 from ...common.progress import OnProgress
 from ...schemas import limits
 from ...schemas.config.fleet_file import Fleet
-from ...schemas.units import is_acceleration
-from .channels import choose, find_time, named, possible_signals, time_unit
+from .channels import accelerations, choose, find_time, named, possible_signals, time_unit
 from .clock import Clock, record_gaps, sample_times
 from .devices import split_by_device
 from .entry import RANGES, Entry, ListedFile
@@ -41,7 +40,7 @@ class Opener:
         """A recording for each channel."""
         entry, found = listed.entry.over(self._options), self._read(listed.path)
         engine = entry.engine or listed.name
-        if listed.in_folder and all(_is_log(series, found) for series in possible_signals(found)):
+        if listed.in_folder and _is_log(found):
             raise NoVibrationError("it holds no vibration")
         pulsed = [named(found, name) for name in (entry.tacho, entry.cam) if name]
         signals = choose([series for series in found if series not in pulsed], entry.channel or ())
@@ -122,9 +121,13 @@ class Opener:
         return rate_hz
 
 
-def _is_log(series: Series, found: list[Series]) -> bool:
+def _is_log(found: list[Series]) -> bool:
+    return not accelerations(found) and all(_is_slow(series, found) for series in possible_signals(found))
+
+
+def _is_slow(series: Series, found: list[Series]) -> bool:
     """Whether it is sampled too slowly to be vibration."""
-    if is_acceleration(series.unit) or series.unusable:
+    if series.unusable:
         return False
     time = next(iter(find_time(series, found)), None)
     times_s = next(sample_times(series, time), np.empty(0))

@@ -136,8 +136,8 @@ def _check_time_zones(fleet: Fleet) -> None:
     sites = {*fleet.sites, *(engine.site for engine in fleet.engines.values() if engine.site)}
     for site in fleet.time_zones.keys() - sites:
         raise InputError(f"`time_zones` names {site!r}, which is no site: {suggestion(site, sorted(sites))}")
-    for zone in filter(None, {fleet.time_zone, *fleet.time_zones.values()}):
-        if zone not in (known := available_timezones()):
+    if zones := {*filter(None, [fleet.time_zone, *fleet.time_zones.values()])}:
+        for zone in zones - (known := available_timezones()):
             raise InputError(f"{zone!r} is not a time zone: {suggestion(zone, sorted(known))}")
 
 

@@ -45,8 +45,8 @@ def read_mdf(path: Path) -> list[Series]:
             if master is None or length < 2 or getattr(group.channels[master], "sync_type", 1) != 1:
                 continue  # sampled by angle or distance, or not at all
             time = Series("time", length, partial(_blocks, path, place, master, length), "s")
-            for index, channel in enumerate(group.channels):
-                first = file.get(group=place, index=index, record_count=1)
+            firsts = file.select([(None, place, at) for at in range(len(group.channels))], record_count=1)
+            for index, (channel, first) in enumerate(zip(group.channels, firsts, strict=True)):
                 if index != master and first.samples.dtype.kind in "biuf" and first.samples.ndim == 1:
                     prefix = f"{place + 1}/" if uses[channel.name] > 1 else ""
                     blocks = partial(_blocks, path, place, index, length)

@@ -65,7 +65,8 @@ def from_edges(edges: WheelEdges, pulses: float | None, stated_rpm: float | None
             rpm = 0.0
         elif pulses:
             recent = last_s is not None and silent_s <= _STANDING_AFTER_S
-            steps_s = np.diff(np.r_[last_s, teeth_s] if recent else teeth_s)
+            times_s = np.concatenate([[last_s], teeth_s]) if recent else teeth_s
+            steps_s = times_s[1:] - times_s[:-1]
             # A few edges with a long silence after them are a glitch, and no speed.
             glitch = (
                 not recent and len(steps_s) and t_s + _TICK_US / SECOND - teeth_s[-1] > 10 * steps_s.sum()
@@ -81,10 +82,11 @@ def from_edges(edges: WheelEdges, pulses: float | None, stated_rpm: float | None
 
 
 def _mean_rpm(steps_s: np.ndarray, pulses: float) -> float | None:
-    if not len(steps_s) or not np.median(steps_s) > 0:
+    usual_s = np.sort(steps_s)[(len(steps_s) - 1) // 2] if len(steps_s) else 0
+    if not usual_s > 0:
         return None
     # A missing tooth makes a step of two positions, and a doubled edge one of none.
-    positions = np.round(steps_s / np.median(steps_s)).sum() if len(steps_s) > _WHEEL_FROM else len(steps_s)
+    positions = np.rint(steps_s / usual_s).sum() if len(steps_s) > _WHEEL_FROM else len(steps_s)
     rpm = float(60 * positions / pulses / steps_s.sum())
     return rpm if rpm <= MAX_RPM else None
 

@@ -7,8 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from crankwatch.common.errors import InputError
+from crankwatch.lab.recordings.channels import choose
 from crankwatch.lab.recordings.inputs import open_recordings
 from crankwatch.lab.recordings.placement import DEFAULT_START_US
+from crankwatch.lab.recordings.series import Series
 from crankwatch.schemas.config.fleet_file import Engine, Fleet
 from crankwatch.schemas.messages import decode, encode
 from crankwatch.schemas.signals import GRAVITY, Crank
@@ -167,3 +169,8 @@ def test_the_real_manifests(data, name, count):
 def test_the_command_shows_how_files_are_read(crankwatch, tmp_path):
     shown = crankwatch("check", tmp_path / "two.wav", "--channel", 2, "--unit", "g", "--rpm", 900).stdout
     assert " ".join(shown.splitlines()[1].split()) == "two.wav 2 - 2000-01-01 00:00:00 1.50 2,940 9.80665 900"
+
+
+def test_beside_an_acceleration_a_loggers_other_channels_are_not_read():
+    oil, head = Series("oil", 99, pytest.fail, "bar"), Series("head", 99, pytest.fail, "g")
+    assert choose([oil, head], ()) == {"head": head}
