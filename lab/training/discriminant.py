@@ -21,6 +21,13 @@ class Discriminant(NamedTuple):
     prototypes: Prototypes
     held_out: Nearness  # of each training window, by prototypes that were fitted without it
     shrinkage: float
+
+
+class _Choice(NamedTuple):
+    regimes: Groups
+    gram: NDArray[np.float64]
+    shrinkage: float
+    held_out: Nearness
     errors: int  # of the held-out margins
 
 
@@ -51,22 +58,22 @@ def fit_discriminant(
         ]
         for shrinkage in SHRINKAGES:
             near = Nearness(np.empty((len(y), count), np.float32), np.empty((len(y), 2), np.float32))
+            errors = 0
             for out, scatter in zip(held, scatters, strict=True):
+                if errors >= to_beat:
+                    break
                 prototypes = _prototypes(scatter, offset, shrinkage)
                 near.margins[out], near.distances[out] = nearness(prototypes, levels[out], count)
-            errors = int(np.sum(near.margins.argmax(axis=1) != y))
+                errors += int(np.sum(near.margins[out].argmax(axis=1) != y[out]))
             if errors < to_beat:
-                whole = _scatter(x, y, regimes, np.ones(len(y), bool), gram, wander)
-                best, to_beat = (
-                    Discriminant(_prototypes(whole, offset, shrinkage), near, shrinkage, errors),
-                    errors,
-                )
+                best, to_beat = _Choice(regimes, gram, shrinkage, near, errors), errors
         assert best
         to_beat = best.errors - best.errors**0.5  # more prototypes must do better than chance would
         if to_beat <= 0:
             break
     assert best
-    return best
+    whole = _scatter(x, y, best.regimes, np.ones(len(y), bool), best.gram, wander)
+    return Discriminant(_prototypes(whole, offset, best.shrinkage), best.held_out, best.shrinkage)
 
 
 def _scatter(
