@@ -12,6 +12,17 @@ from tests.support.harness import table
 
 ROOT = Path(__file__).parents[2]
 FOLDERS = ["cli", "common", "fleet", "lab", "operators", "schemas", "storage", "stream"]
+IN_TURN = """
+import sys
+from crankwatch.cli.main import main
+for command in sys.argv[1:]:
+    sys.argv[1:] = command.split()
+    try:
+        main()
+    except SystemExit as end:
+        if end.code:
+            raise
+"""
 
 
 def test_the_demo_names_the_failing_engine_from_a_read_only_wheel_on_a_plain_processor(tmp_path):
@@ -30,14 +41,14 @@ def test_the_demo_names_the_failing_engine_from_a_read_only_wheel_on_a_plain_pro
     for folder in {path.parent for path in site.rglob("*.py")}:
         (folder / "__pycache__").touch()  # as good as read-only, even to root
 
-    def crankwatch(*arguments):
+    def crankwatch(*commands):
         """-S keeps the editable install out of sight. A generic processor has no AVX of any kind."""
         settings = {
             "PYTHONPATH": os.pathsep.join([str(site), sysconfig.get_path("purelib")]),
             "XDG_CACHE_HOME": str(tmp_path / "cache"),
             "NUMBA_CPU_NAME": "generic",
         }
-        command = [sys.executable, "-S", "-c", "from crankwatch.cli.main import main; main()", *arguments]
+        command = [sys.executable, "-S", "-c", IN_TURN, *commands]
         return subprocess.run(
             command, cwd=tmp_path, env=os.environ | settings, capture_output=True, text=True, timeout=240
         )
@@ -45,7 +56,7 @@ def test_the_demo_names_the_failing_engine_from_a_read_only_wheel_on_a_plain_pro
     def compiled():
         return {path: path.stat().st_mtime_ns for path in tmp_path.glob("cache/**/*.nb[ic]")}
 
-    done = crankwatch("demo", "--engines", "3", "--duration", "1", "--out", "out")
+    done = crankwatch("demo --engines 3 --duration 1 --out out")
 
     assert done.returncode == 0, done.stderr
     assert "Traceback" not in done.stderr
@@ -59,6 +70,7 @@ def test_the_demo_names_the_failing_engine_from_a_read_only_wheel_on_a_plain_pro
     assert "genset-03" in (tmp_path / "out/report.html").read_text()
 
     cached = compiled()
-    assert crankwatch("simulate", "--out", "in", "--engines", "1", "--condition", "healthy").returncode == 0
-    assert crankwatch("analyze", "in", "--out", "again", "--model", "out/simulated.model").returncode == 0
+    simulate = "simulate --out in --engines 1 --condition healthy --duration 1"
+    assert crankwatch(simulate, "analyze in --out again --model out/simulated.model").returncode == 0
+    assert len(table(tmp_path / "again", "windows")) > 10
     assert cached and compiled() == cached

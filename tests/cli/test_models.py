@@ -6,24 +6,16 @@ from collections import Counter
 import numpy as np
 import polars as pl
 import pytest
-from typer.testing import CliRunner
 
-from crankwatch.cli.main import app
 from crankwatch.common.errors import InputError
 from crankwatch.lab.training.examples import read_examples
 from crankwatch.schemas.config.fleet_file import Fleet
 from crankwatch.schemas.model import load_model
 from crankwatch.schemas.tables.alerts import ActionRow, WaveformRow
 from crankwatch.storage.parquet import append
+from tests.support.commands import run
 
 MARKUP = "<b>[red]$valve$"
-
-
-def run(*arguments):
-    """In this process: a new one would spend seconds on imports for each command."""
-    done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-    assert done.exit_code == 0, done.output
-    return done.stdout
 
 
 @pytest.fixture(scope="module")

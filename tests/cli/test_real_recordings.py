@@ -1,10 +1,13 @@
-"""Real recordings, the whole way, through the installed commands."""
+"""Real recordings, the whole way, through the commands."""
 
 import json
 
 import polars as pl
+import pytest
 import soundfile
 
+from crankwatch.common.errors import InputError
+from tests.support.commands import run
 from tests.support.harness import Run, table
 
 KEY = ["engine", "channel", "start"]
@@ -32,8 +35,8 @@ def test_petrol_faults_are_diagnosed_live_as_they_are_from_files(data, mosquitto
                 "FLOAT",
             )
     model, manifest = tmp_path / "petrol.model", tmp_path / "test/manifest.csv"
-    crankwatch("train", tmp_path / "train/manifest.csv", "--out", model)
-    crankwatch("analyze", manifest, "--model", model, "--out", tmp_path / "files")
+    run("train", tmp_path / "train/manifest.csv", "--out", model)
+    run("analyze", manifest, "--model", model, "--out", tmp_path / "files")
 
     windows = live(crankwatch, mosquitto, manifest, tmp_path / "live", "--model", model)
 
@@ -42,14 +45,12 @@ def test_petrol_faults_are_diagnosed_live_as_they_are_from_files(data, mosquitto
     right = (judged["label"] == judged["label_true"]).mean()
     complete = judged.filter(~pl.col("rpm_true").is_in([1200, 2000]))  # those two speeds lack labels
     assert (complete["label"] == complete["label_true"]).mean() >= 0.9
-    assert (
-        json.loads(crankwatch("evaluate", manifest, "--model", model, "--json").stdout)["accuracy"] >= right
-    )
+    assert json.loads(run("evaluate", manifest, "--model", model, "--json"))["accuracy"] >= right
 
 
 def test_diesel_recordings_give_one_row_for_each_cycle(data, mosquitto, crankwatch, tmp_path):
     manifest = data / "diesel-vibration/recordings.csv"
-    crankwatch("analyze", manifest, "--out", tmp_path / "files")
+    run("analyze", manifest, "--out", tmp_path / "files")
 
     windows = live(crankwatch, mosquitto, manifest, tmp_path / "live")
 
@@ -59,4 +60,5 @@ def test_diesel_recordings_give_one_row_for_each_cycle(data, mosquitto, crankwat
         assert windows.filter(engine=engine, rpm=rpm, cut="cycle").height == cycles
     features = table(tmp_path / "files", "features")
     assert (features.height, set(features["values"].list.len())) == (windows.height, {30})
-    assert "counted twice" in crankwatch("analyze", manifest, "--out", tmp_path / "files", fails=True).stderr
+    with pytest.raises(InputError, match="counted twice"):
+        run("analyze", manifest, "--out", tmp_path / "files")

@@ -9,6 +9,7 @@ from crankwatch.schemas.config.fleet_file import Engine, Fleet
 from crankwatch.schemas.config.mapping import Mapping
 from crankwatch.schemas.messages import encode, make_crank, make_frame
 from tests.support import sparkplug
+from tests.support.commands import run
 
 NOW_US = 1_772_352_000 * 10**6
 
@@ -88,7 +89,7 @@ def test_engines_are_compared_with_the_fleet_file():
     assert [finding.split(": ", 1)[1] for finding in findings] == ["'b'", "'007'", "'7'", "'b: y'"]
 
 
-def test_the_command_tells_what_a_broker_holds(crankwatch, mosquitto):
+def test_the_command_tells_what_a_broker_holds(mosquitto):
     topic, payload, _ = next(sensor("[b]\\"))
     retained = [
         (topic, payload),
@@ -99,7 +100,7 @@ def test_the_command_tells_what_a_broker_holds(crankwatch, mosquitto):
         ("spBv1.0/plant/DBIRTH/gw/g3", sparkplug.payload(0, sparkplug.metric("string", "hunter2", "Key"))),
     ]
     multiple([(*message, 1, True) for message in retained], "127.0.0.1", mosquitto.port)
-    shown = crankwatch("check", "--broker", mosquitto.url, "--seconds", 0.5).stdout
+    shown = run("check", "--broker", mosquitto.url, "--seconds", 0.5)
     assert "\n[b]\\ " in shown and "1,500" in shown
     assert "1 on crankwatch/g1/crank: `t`" in shown
     assert "plant/g2: fields 'tags.token', 'rows.*.x'" in shown

@@ -6,13 +6,17 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from crankwatch.lab import FaultClassifier, FaultFeatures
-from crankwatch.lab.training import forest
+from crankwatch.lab.calibration import ivmd
+from crankwatch.lab.training import discriminant, forest
 
 
 @parametrize_with_checks([FaultClassifier(all_faults=True), FaultFeatures()])
 def test_scikit_learns_checks(estimator, check, monkeypatch):
     monkeypatch.setenv("SCIPY_ARRAY_API", "1")  # or one check skips itself
-    monkeypatch.setattr(forest, "TREES", 20)  # the checks fit over a hundred times
+    monkeypatch.setattr(forest, "TREES", 8)  # the checks fit over a hundred times, and none scores the fit
+    monkeypatch.setattr(forest, "_TREES_A_STEP", 8)
+    monkeypatch.setattr(ivmd, "ALPHAS", ivmd.ALPHAS[::50])
+    monkeypatch.setattr(discriminant, "SHRINKAGES", discriminant.SHRINKAGES[:2])
     check(estimator)
 
 

@@ -3,15 +3,14 @@
 import numpy as np
 import polars as pl
 import pytest
-from typer.testing import CliRunner
 
-from crankwatch.cli.main import app
 from crankwatch.common.errors import InputError
 from crankwatch.lab import FaultClassifier
 from crankwatch.schemas.model import save_model
 from crankwatch.schemas.tables.alerts import WaveformRow
 from crankwatch.schemas.tables.records import RecordRow
 from crankwatch.storage import parquet
+from tests.support.commands import run
 from tests.support.harness import table
 
 START_US, CYCLE_US, DAY_US = 1_772_352_000 * 10**6, 80_000, 86_400 * 10**6
@@ -20,10 +19,6 @@ NOISE = np.random.default_rng(0)
 
 def cycle(tone_hz):
     return (np.sin(2 * np.pi * tone_hz * np.arange(512) / 6400) + NOISE.normal(0, 0.2, 512)).astype("f4")
-
-
-def run(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
 
 
 @pytest.fixture(scope="module")

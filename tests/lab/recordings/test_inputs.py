@@ -14,6 +14,7 @@ from crankwatch.lab.recordings.series import Series
 from crankwatch.schemas.config.fleet_file import Engine, Fleet
 from crankwatch.schemas.messages import decode, encode
 from crankwatch.schemas.signals import GRAVITY, Crank
+from tests.support.commands import run
 
 SIGNAL = np.random.default_rng(0).uniform(-1, 1, (4410, 2)).astype(np.float32)  # 1.5 s
 CLEAN = "path,label,engine,rpm,start\na.wav,süß,007,1500.5,2026-03-01T08:00:00Z\nsub/a.wav,süß,7,1800,\n"
@@ -166,8 +167,8 @@ def test_the_real_manifests(data, name, count):
     assert len({recording.engine for recording in open_recordings([data / name])}) == count
 
 
-def test_the_command_shows_how_files_are_read(crankwatch, tmp_path):
-    shown = crankwatch("check", tmp_path / "two.wav", "--channel", 2, "--unit", "g", "--rpm", 900).stdout
+def test_the_command_shows_how_files_are_read(tmp_path):
+    shown = run("check", tmp_path / "two.wav", "--channel", 2, "--unit", "g", "--rpm", 900)
     assert " ".join(shown.splitlines()[1].split()) == "two.wav 2 - 2000-01-01 00:00:00 1.50 2,940 9.80665 900"
 
 

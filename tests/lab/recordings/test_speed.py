@@ -6,6 +6,7 @@ from crankwatch.common.errors import InputError
 from crankwatch.lab.recordings.inputs import open_recordings
 from crankwatch.operators.windowing.windower import cut_windows
 from crankwatch.schemas.config.fleet_file import Fleet, load_fleet
+from tests.support.commands import run
 
 RATE = 48_000
 TIMES = np.arange(4 * RATE) / RATE
@@ -125,10 +126,8 @@ def test_the_speed_of_a_real_diesel_is_estimated(data, rpm, channel, caplog):
     assert "speed estimated" in caplog.text
 
 
-def test_a_simulated_capture_gives_windows_by_crank_angle(crankwatch, tmp_path):
-    crankwatch(
-        "simulate", "--out", tmp_path / "out", "--engines", 1, "--condition", "healthy", "--duration", 1
-    )
+def test_a_simulated_capture_gives_windows_by_crank_angle(tmp_path):
+    run("simulate", "--out", tmp_path / "out", "--engines", 1, "--condition", "healthy", "--duration", 1)
     fleet = load_fleet(tmp_path / "out/fleet.toml")
     [recording] = open_recordings([tmp_path / "out"], fleet=fleet)
     windows = list(cut_windows(recording.messages(), fleet))

@@ -3,6 +3,7 @@ import threading
 import numpy as np
 import pytest
 
+from crankwatch.common.errors import InputError
 from crankwatch.lab.recordings.inputs import open_recordings
 from crankwatch.lab.simulator import pickups
 from crankwatch.lab.simulator.designs import DESIGNS, V16
@@ -16,6 +17,7 @@ from crankwatch.schemas.messages import decode
 from crankwatch.schemas.topics import SUBSCRIPTIONS
 from crankwatch.stream.mqtt.connection import listen
 from crankwatch.stream.mqtt.embedded_broker import embedded_broker
+from tests.support.commands import run
 
 
 @pytest.mark.parametrize("design", DESIGNS.values(), ids=DESIGNS)
@@ -41,12 +43,13 @@ def test_a_cam_mark_close_to_a_ring_gears_tooth_gives_a_capture_that_can_be_read
     assert sum(len(crank.cam_s) for crank in open_recordings([manifest])[0].cranks()) == 30
 
 
-def test_the_command_writes_each_condition_and_never_overwrites(crankwatch, tmp_path):
+def test_the_command_writes_each_condition_and_never_overwrites(tmp_path):
     arguments = ["simulate", "--out", tmp_path, "--design", "petrol", "--engines", 2, "--duration", 0.3]
-    crankwatch(*arguments, "--sensor", "1H", "--sensor", "2B", "--crank", "rpm")
+    run(*arguments, "--sensor", "1H", "--sensor", "2B", "--crank", "rpm")
     recordings = open_recordings([tmp_path / "manifest.csv"])
     assert len({(r.engine, r.channel, r.label) for r in recordings}) == len(recordings) == 2 * 2 * 8
-    assert "is not empty" in crankwatch(*arguments, fails=True).stderr
+    with pytest.raises(InputError, match="is not empty"):
+        run(*arguments)
 
 
 def test_the_command_publishes_a_fleet_that_its_file_describes(crankwatch, tmp_path):
