@@ -24,7 +24,7 @@ from crankwatch.operators.diagnosis.features import compute_features
 from crankwatch.operators.diagnosis.verdict import SURE
 from crankwatch.schemas.model import PaperFeatures, is_fault
 from tests.support.harness import run_parts
-from tests.support.labelled_sets import ford, hold_out, in_turn, part, real, simulated
+from tests.support.labelled_sets import ford, hold_out, in_turn, real, simulated
 
 PAPER = PaperFeatures(25_600, (150, 1450, 1950, 2450, 4950, 7050), 6800)
 FEW_LABELS = ("healthy", "misfire", "valve_clearance_widest")
@@ -99,7 +99,7 @@ def ablation():
 def unknown():
     print("| Case | Best guess right | Unknown | Wrong |")
     petrol = real("petrol-sound")
-    known, held = (part(petrol, mask) for mask in folds(petrol, "time")[0])
+    known, held = (petrol.chosen(mask) for mask in folds(petrol, "time")[0])
     model = fitted(known)
     for gain in (0.87, 1.15, 2):
         windows = [replace(window, samples=window.samples * np.float32(gain)) for window in held.windows]

@@ -9,9 +9,10 @@ from rich.console import Console
 from rich.table import Table
 
 from ..schemas.times import to_datetime
+from .results import printable
 
 if TYPE_CHECKING:
-    from ..lab.analysis.check import Survey
+    from ..lab.analysis.broker_check import Survey
     from ..lab.analysis.recording_check import RecordingCheck
 
 _MOST_TOPICS = 20
@@ -38,7 +39,7 @@ def show_recordings(checks: "list[RecordingCheck]") -> None:
         for check in checks
         for finding in check.findings
     ]
-    _section("Worth a look", findings, len(findings))
+    _section("Worth a look", findings)
 
 
 def show_survey(survey: "Survey") -> None:
@@ -74,9 +75,9 @@ def show_survey(survey: "Survey") -> None:
         f"{engine}: " + ", ".join(f"{name} {value:g}" for name, value in latest.items())
         for engine, latest in sorted(survey.readings.items())
     ]
-    _section("Controller readings", readings, len(readings))
+    _section("Controller readings", readings)
     findings = list(survey.findings())
-    _section("Worth a look", findings, len(findings))
+    _section("Worth a look", findings)
     _section("Would be rejected", rejects, _MOST_TOPICS)
     _section(
         "Topics that match nothing", [": ".join(pair) for pair in survey.unmatched.items()], _MOST_TOPICS
@@ -89,18 +90,14 @@ def _middle(values: list[float], form: str) -> str:
     return format(median(values), form) if values else "-"
 
 
-def _plain(text: str) -> str:
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
-
-
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     table = Table(*header, box=None, pad_edge=False)
     for row in rows:
-        table.add_row(*map(_plain, row))
+        table.add_row(*map(printable, row))
     Console(width=10_000, markup=False, emoji=False).print(table)  # wide enough never to cut a name
 
 
-def _section(title: str, lines: list[str], most: int) -> None:
+def _section(title: str, lines: list[str], most: int | None = None) -> None:
     if lines:
-        more = [f"and {len(lines) - most} more"] if len(lines) > most else []
-        print(f"\n{title}:", *(f"  {_plain(line)}" for line in lines[:most] + more), sep="\n")
+        more = [f"and {len(lines) - most} more"] if most and len(lines) > most else []
+        print(f"\n{title}:", *(f"  {printable(line)}" for line in lines[:most] + more), sep="\n")

@@ -46,7 +46,7 @@ def check(
             return None
         raise InputError("give recordings, --broker URL or --config FILE to check")
 
-    from ...lab.analysis.check import Survey
+    from ...lab.analysis.broker_check import Survey
     from ...stream.mqtt.connection import listen
 
     survey = Survey(fleet)

@@ -39,7 +39,8 @@ def evaluate(
 
     from ...lab.evaluation.evaluate import evaluate_model, evaluate_split
     from ...lab.evaluation.render import as_html, as_text
-    from ...lab.training.examples import cylinders_of, read_examples
+    from ...lab.training.cylinder_count import cylinders_of
+    from ...lab.training.examples import read_examples
     from ...schemas.config.fleet_file import load_fleet
     from ...schemas.model import load_model
 

@@ -36,7 +36,8 @@ def train(
     from ...common.parallel import Parallel
     from ...lab.evaluation.splits import speed_gaps
     from ...lab.training import train as training
-    from ...lab.training.examples import cylinders_of, read_examples
+    from ...lab.training.cylinder_count import cylinders_of
+    from ...lab.training.examples import read_examples
     from ...lab.training.labels import classes_of, no_healthy_label
     from ...lab.training.other_cylinders import cylinder_warning
     from ...schemas.config.fleet_file import load_fleet

@@ -11,9 +11,9 @@ from starlette.middleware.base import RequestResponseEndpoint
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
-from ...common.delimited import read_records
 from ...common.error_text import at
 from ...common.errors import InputError
+from ...common.lists import read_records
 
 SHORTEST_TOKEN = 16
 HEADERS = {

@@ -12,7 +12,10 @@ from ...schemas.tables.signal import ModelRow, RejectRow, WindowRow
 from ..recordings.parts import Source
 
 _MOST_LINES = 30
-_LEARNING = "A baseline takes more steady, usable signal: analyse the next recordings into the same folder"
+_LEARNING = (
+    "A baseline takes more steady, usable signal: list further recordings of the same engine in a manifest, "
+    "with `engine` and `start`"
+)
 _QUALITIES = {
     "clipped": "the signal reached the end of its range",
     "flat": "the signal does not move",

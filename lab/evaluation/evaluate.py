@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from ...common.errors import InputError
 from ...common.progress import OnProgress, silent
 from ...operators.diagnosis.diagnoser import Diagnoser
 from ...operators.diagnosis.features import flaw
-from ...schemas.model import Mask, Method, Model, Split
+from ...schemas.model import Method, Model, Split
 from ..training.examples import Examples
 from ..training.fitting import fingerprints
 from ..training.labels import check_healthy_names, classes_of, with_one_healthy
@@ -64,7 +63,7 @@ def evaluate_model(
     labels = list({*truths, *model.classes})  # the two may have different names for a healthy engine
     name = dict(zip(labels, with_one_healthy(labels), strict=True))
     truths, guesses, classes = ([name[label] for label in own] for own in (truths, guesses, model.classes))
-    warnings += _untaught(set(truths) - set(classes))
+    warnings += _not_trained(set(truths) - set(classes))
     return Evaluation(
         **asdict(score(truths, guesses, reasons)),
         method=model.method,
@@ -91,24 +90,26 @@ def evaluate_split(
     check_healthy_names(healthy_names, set(examples.labels))
     examples, warnings = _usable(examples, healthy_names)
     parts = folds(examples, split)
-    outcomes, untaught, importances = [], set(), Counter[str]()
+    outcomes, not_trained, importances = [], set(), Counter[str]()
     for number, fold in enumerate(parts, 1):
         place = f"Fold {number} of {len(parts)}"
 
         def show(step: str, done: float, place: str = place) -> None:
             progress(f"{place}: {step}", done)
 
-        known, held = _chosen(examples, fold.train), _chosen(examples, fold.test)
+        known, held = examples.chosen(fold.train), examples.chosen(fold.test)
         with at(f"fold {number} of the split by {split}"):
             if not known.windows or not held.windows:
-                raise InputError("the recordings are too short to part: choose another split")
+                raise InputError("the recordings are too short to split: choose another split")
             model = train(known.windows, known.labels, method=method, progress=show, **options)
             outcomes += _outcomes(model, held, reference, show)
-        untaught |= set(held.labels) - set(model.classes)
+        not_trained |= set(held.labels) - set(model.classes)
         importances.update(model.training.importances)
     truths, guesses, reasons, referenced = zip(*outcomes, strict=True)
     warnings += leaks(examples, split, parts)
-    warnings += _untaught(untaught, " With one recording of each label, only --split time can score them.")
+    warnings += _not_trained(
+        not_trained, " With one recording of each label, only --split time can score them."
+    )
     return Evaluation(
         **asdict(score(truths, guesses, reasons)),
         method=method,
@@ -121,23 +122,16 @@ def evaluate_split(
     )
 
 
-def _chosen(examples: Examples, mask: Mask) -> Examples:
-    windows, labels, recordings, simulated = examples
-    return Examples(
-        [*compress(windows, mask)], [*compress(labels, mask)], [*compress(recordings, mask)], simulated
-    )
-
-
 def _usable(examples: Examples, healthy_names: Sequence[str]) -> tuple[Examples, list[str]]:
     flawed = np.array([bool(flaw(window)) for window in examples.windows], bool)
     if flawed.all():
         raise InputError("every window is flat, invalid or too short: check the sensor and the channel")
     labels = classes_of(examples.labels, healthy_names)
     notes = [f"{flawed.sum()} flat, invalid or short windows are left out."] if flawed.any() else []
-    return _chosen(examples._replace(labels=labels), ~flawed), notes
+    return examples._replace(labels=labels).chosen(~flawed), notes
 
 
-def _untaught(labels: set[str], advice: str = "") -> list[str]:
+def _not_trained(labels: set[str], advice: str = "") -> list[str]:
     if not labels:
         return []
     return [f"Labels that training lacked, and that can't be guessed: {listing(sorted(labels))}.{advice}"]
@@ -147,7 +141,7 @@ def _outcomes(model: Model, examples: Examples, reference: bool, progress: OnPro
     reference_of = None
     if reference:
         scored, reference_of = set_aside_references(examples, model)
-        examples = _chosen(examples, scored)
+        examples = examples.chosen(scored)
     windows, diagnoser, guesses, reasons = examples.windows, Diagnoser(model), [], []
     for first in range(0, len(windows), _BATCH):
         progress("Scoring", first / len(windows))

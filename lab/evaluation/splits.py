@@ -1,4 +1,4 @@
-"""Ways to part examples into training and test windows."""
+"""Ways to split examples into training and test windows."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

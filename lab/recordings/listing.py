@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
-from ...common.delimited import find_header, require_one_spelling
 from ...common.error_text import at
 from ...common.errors import InputError
+from ...common.lists import find_header, require_one_spelling
 from .entry import Entry, ListedFile
 from .formats.lvm import is_lvm
 from .formats.readers import READERS, TEXT
@@ -24,12 +24,14 @@ def _is_manifest(path: Path) -> bool:
 
 
 def is_results_folder(path: Path) -> bool:
-    return any((path / "windows").glob("date=*"))
+    return any(any(path.glob(f"{table}/date=*")) for table in ("windows", "actions"))
 
 
 def list_files(path: Path) -> list[ListedFile]:
     if is_results_folder(path):
-        raise InputError(f"{path} is a results folder, which only `analyze` and `inspect` take as input")
+        raise InputError(
+            f"{path} is a results folder, which only `analyze`, `inspect`, `train` and `evaluate` take"
+        )
     if path.is_dir():
         return _read_folder(path)
     if _is_manifest(path):

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import polars as pl
 
-from ...common.delimited import Record, read_records, require_one_spelling
 from ...common.error_text import at
 from ...common.errors import InputError
+from ...common.lists import Record, read_records, require_one_spelling
 from ...schemas.times import from_unix
 from .entry import Entry, ListedFile
 from .series import DAY_S

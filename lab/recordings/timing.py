@@ -17,7 +17,7 @@ UNIX_FROM_S = 1e8  # 1973
 CLOCK_JITTER_S = 0.005  # in times that were read off a computer's clock
 _GAP_STEPS = 2.5  # rounding alone can make one step twice as long as another
 _SHORTEST_RUN_S = 0.05  # between gaps. Shorter runs are packets, stamped as they arrived.
-_COARSEST = 0.002  # the largest relative doubt about a rate
+_COARSEST = 0.002  # the largest relative error of a rate
 _SLOWEST_HZ = 90  # times with no unit that would mean a slower rate are more likely milliseconds
 # Where timers start again: at midnight, or when a counter of the column's unit, or of ms or µs, is full.
 _WRAPS = np.array([DAY_S, 2**16, 2**24, 2**31, 2**32, 2**32 / 1e3, 2**32 / 1e6])
@@ -63,7 +63,7 @@ def measure(time: Series, progress: OnProgress) -> Timing:
     if np.sum(steps < 0) > len(steps) / 50 + 1:
         hint = "if several sensors share the table, name the column that tells them apart 'device'"
         return Timing(None, f"the times in {time.name!r} often go back ({hint})")
-    rows, times, gaps, finest = _thin(time, progress)
+    rows, times, gaps, finest = _sample_rows(time, progress)
     unit_s = seconds_in(time, times[0])
     first_s, times, finest = times[0] * unit_s, (times - times[0]) * unit_s, finest * unit_s
     starts = np.searchsorted(rows, [0, *gaps])
@@ -80,12 +80,12 @@ def measure(time: Series, progress: OnProgress) -> Timing:
     resumptions = tuple(zip(gaps, times[starts[1:]].tolist(), strict=True))
     step = spans.sum() / (rows[ends] - rows[starts]).sum()
     off = times - rows * step
-    stray = np.max(np.maximum.reduceat(off, starts) - np.minimum.reduceat(off, starts))
-    doubt = max(stray / spans.max(), 1e-12)
+    scatter = np.max(np.maximum.reduceat(off, starts) - np.minimum.reduceat(off, starts))
+    error = max(scatter / spans.max(), 1e-12)
     # Rounded times stray from a straight line by one unit of their last digit.
-    if stray > max(2 * step, 1.5 * finest, CLOCK_JITTER_S * (first_s > UNIX_FROM_S)):
+    if scatter > max(2 * step, 1.5 * finest, CLOCK_JITTER_S * (first_s > UNIX_FROM_S)):
         unclear = uneven.unclear
-    elif doubt > _COARSEST:
+    elif error > _COARSEST:
         unclear = f"the times in {time.name!r} are too coarse to tell it"
     elif step > 1 / _SLOWEST_HZ and unit_assumed:
         return Timing(
@@ -93,11 +93,11 @@ def measure(time: Series, progress: OnProgress) -> Timing:
         )
     else:
         note = f"{time.name!r} states no unit, so seconds are assumed" if unit_assumed else None
-        return Timing(_roundest(float(1 / step), float(doubt)), "", first_s, resumptions, note)
+        return Timing(_roundest(float(1 / step), float(error)), "", first_s, resumptions, note)
     return Timing(None, unclear, first_s, resumptions)
 
 
-def _thin(time: Series, progress: OnProgress) -> tuple[np.ndarray, np.ndarray, list[int], float]:
+def _sample_rows(time: Series, progress: OnProgress) -> tuple[np.ndarray, np.ndarray, list[int], float]:
     """Some rows with their times, the rows that follow a gap, and the usual step that is not zero."""
     rows, times, gaps = [], [], []
     count, last, usual, longest = 0, None, 0.0, np.inf
@@ -123,7 +123,7 @@ def _thin(time: Series, progress: OnProgress) -> tuple[np.ndarray, np.ndarray, l
     return np.concatenate(rows), np.concatenate(times), gaps, usual
 
 
-def _roundest(value: float, doubt: float) -> float:
+def _roundest(value: float, error: float) -> float:
     """25,600 rather than 25,600.003, where the times can't tell them apart."""
     rounded = (float(f"{value:.{digits}g}") for digits in range(1, 18))
-    return next(near for near in rounded if abs(near - value) <= doubt * value)
+    return next(near for near in rounded if abs(near - value) <= error * value)

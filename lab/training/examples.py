@@ -4,21 +4,20 @@ import logging
 import math
 from collections.abc import Sequence
 from functools import partial
-from itertools import islice
+from itertools import compress, islice
 from pathlib import Path
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from ...common.errors import InputError
 from ...common.parallel import HERE, Parallel
 from ...common.progress import OnProgress, silent
 from ...operators.diagnosis.features import flaw
 from ...operators.windowing.windower import cut_windows
-from ...schemas.config.engine import EngineType
 from ...schemas.config.fleet_file import Fleet
+from ...schemas.model import Mask
 from ...schemas.signals import SECOND, Window
 from ..recordings.inputs import open_recordings
+from ..recordings.listing import is_results_folder
 from ..recordings.recording import Recording
 
 MAX_SAMPLES = 250_000_000  # a gigabyte. Of longer recordings, every n-th window is kept.
@@ -35,6 +34,10 @@ class Examples(NamedTuple):
     recordings: list[str]  # where each window comes from
     simulated: bool  # any of them
 
+    def chosen(self, mask: Mask) -> "Examples":
+        windows, labels = [*compress(self.windows, mask)], [*compress(self.labels, mask)]
+        return Examples(windows, labels, [*compress(self.recordings, mask)], self.simulated)
+
 
 def read_examples(
     inputs: Sequence[Path],
@@ -45,7 +48,7 @@ def read_examples(
 ) -> Examples:
     """From manifests, folders with a subfolder for each label, and results folders with findings."""
     windows, labels, sources, simulated = [], [], [], False
-    results = _results_among(inputs)
+    results = list(filter(is_results_folder, inputs))
     for folder in results:
         from .findings import labelled_findings, simulated_engines  # polars is slow to import
 
@@ -71,35 +74,6 @@ def read_examples(
     return Examples(
         windows, labels, sources, simulated or any(recording.simulated for recording in recordings)
     )
-
-
-def _results_among(inputs: Sequence[Path]) -> list[Path]:
-    return [path for path in inputs if any(path.glob("actions/date=*"))]
-
-
-def cylinders_of(examples: Examples, fleet: Fleet, inputs: Sequence[Path] = ()) -> int | None:
-    """The number of cylinders that fire at even intervals, if every engine has the same.
-
-    It comes from the fleet file, or else from the results folders among `inputs`. In a V engine that fires
-    unevenly, those are one bank's.
-    """
-    listed: dict[str, EngineType] = {}
-    for folder in _results_among(inputs):
-        from .findings import listed_types  # polars is slow to import
-
-        listed |= listed_types(folder)
-    counts = {
-        _evenly_firing(fleet.type_of(name)) or _evenly_firing(listed.get(name, EngineType()))
-        for name in {window.engine for window in examples.windows}
-    }
-    return counts.pop() if len(counts) == 1 else None
-
-
-def _evenly_firing(engine: EngineType) -> int | None:
-    if not engine.firing_angles_deg:
-        return engine.cylinder_count
-    intervals = np.diff([*engine.firing_angles_deg, engine.cycle_deg])
-    return sum(np.allclose(np.roll(intervals, by), intervals, atol=0.5) for by in range(len(intervals)))
 
 
 def usable_windows(

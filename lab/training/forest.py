@@ -48,7 +48,7 @@ def export(forest: RandomForestClassifier | ExtraTreesClassifier, columns: NDArr
     return Forest(
         roots=renumbered[starts].astype(np.int32),
         columns=columns[np.concatenate([tree.feature.clip(0) for tree in trees])[kept]].astype(np.int32),
-        # Rounded down, a threshold parts float32 inputs exactly as it did.
+        # Rounded down, a threshold splits float32 inputs exactly as it did.
         thresholds=np.where(rounded > exact, np.nextafter(rounded, np.float32(-np.inf)), rounded),
         links=links[children[kept]].astype(np.int32),
         leaves=values[firsts],

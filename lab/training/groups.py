@@ -39,7 +39,7 @@ def load_groups(windows: Sequence[Window]) -> Groups:
 def _clusters(values: NDArray[np.float64], margin: float) -> Groups:
     ascending = np.unique(values)
     starts = ascending[1:][np.diff(ascending) > margin]
-    if not len(starts):  # a sweep has no gaps to part it at
+    if not len(starts):  # a sweep has no gaps at which to split it
         starts = np.arange(ascending[0], ascending[-1], 3 * margin)[1:]
     return np.searchsorted(starts, values, side="right")
 

@@ -6,9 +6,10 @@ from zoneinfo import available_timezones
 
 import msgspec
 
-from ...common.delimited import open_text, read_records, require_one_spelling, visible
+from ...common.delimited import open_text, visible
 from ...common.error_text import at, suggestion
 from ...common.errors import InputError
+from ...common.lists import read_records, require_one_spelling
 from ..broker import Broker
 from .engine import EngineType
 from .head_office import HeadOffice

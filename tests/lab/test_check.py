@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from paho.mqtt.publish import multiple
 
-from crankwatch.lab.analysis.check import Survey
+from crankwatch.lab.analysis.broker_check import Survey
 from crankwatch.schemas.config.fleet_file import Engine, Fleet
 from crankwatch.schemas.config.mapping import Mapping
 from crankwatch.schemas.messages import encode, make_crank, make_frame

@@ -3,7 +3,8 @@ import pytest
 
 from crankwatch.common.errors import InputError
 from crankwatch.lab.training import findings
-from crankwatch.lab.training.examples import cylinders_of, read_examples
+from crankwatch.lab.training.cylinder_count import cylinders_of
+from crankwatch.lab.training.examples import read_examples
 from crankwatch.lab.training.findings import labelled_findings
 from crankwatch.schemas.config.fleet_file import Engine, Fleet, TypeSettings
 from crankwatch.schemas.tables.alerts import ActionRow, WaveformRow

@@ -10,7 +10,7 @@ from crankwatch.common.errors import InputError
 from crankwatch.lab import FaultClassifier
 from crankwatch.lab.evaluation.evaluate import evaluate_model
 from crankwatch.lab.simulator.designs import DIESEL, V12
-from crankwatch.lab.training.examples import cylinders_of
+from crankwatch.lab.training.cylinder_count import cylinders_of
 from crankwatch.lab.training.other_cylinders import cylinder_warning, on_other_cylinders
 from crankwatch.lab.training.train import train
 from crankwatch.schemas.config.fleet_file import Engine, Fleet, TypeSettings

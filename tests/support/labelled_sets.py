@@ -2,7 +2,7 @@
 
 import os
 from functools import cache
-from itertools import compress, product
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -67,11 +67,7 @@ def in_turn(seeds, seconds, labels, cylinders=(1,), design=DIESEL, rpm=1600, spe
     return examples
 
 
-def part(examples, mask):
-    return Examples(*(list(compress(column, mask)) for column in examples[:3]), examples.simulated)
-
-
 def hold_out(examples, test):
     """The examples to train on and those to test on, by a test of each window and its label."""
     held = np.array(list(map(test, examples.windows, examples.labels)))
-    return part(examples, ~held), part(examples, held)
+    return examples.chosen(~held), examples.chosen(held)

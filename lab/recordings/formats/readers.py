@@ -10,10 +10,11 @@ from ....common.error_text import at
 from ....common.errors import InputError
 from ....common.progress import OnProgress, silent
 from ..series import Series
-from .arrays import read_mat, read_npy, read_npz
 from .audio import read_audio
 from .lvm import is_lvm, read_lvm
+from .mat import read_mat
 from .mdf import read_mdf
+from .npy import read_npy, read_npz
 from .parquet import read_parquet
 from .tdms import read_tdms
 from .uff import read_uff
