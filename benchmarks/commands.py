@@ -16,6 +16,8 @@ from tests.support.load import labelled_windows, model_file, write_wav
 
 ONE_CORE = "taskset", "-c", "0"
 SIZES = 1, 10
+LABELS = "healthy", "misfire", "valve_clearance_wide", "injection_late_2"
+FOUR_LABELS = tuple(f"--condition={label}" for label in LABELS)
 TWO_SPEEDS = "--rpm", 1300, "--rpm", 2000, "--duration", 2
 
 
@@ -48,8 +50,8 @@ def on_recordings(command, *options, made_with=()):
         out = ("--out", scratch() / "out") if command in ("analyze", "train") else ()
         return crankwatch(command, *simulated(3 * size, *made_with)[0], *options, *out)
 
-    words = [command, *(word for word in options if isinstance(word, str)), *(["on"] * bool(made_with))]
-    show(" ".join(map(str, [*words, *made_with])), seconds_at)
+    words = [command, *(word for word in options if isinstance(word, str)), *made_with]
+    show(" ".join(str(word) for word in words if word not in FOUR_LABELS), seconds_at)
 
 
 def start_up():
@@ -86,18 +88,19 @@ def long_recording():
 
 
 def training():
-    on_recordings("calibrate")
+    """With four conditions, so of 12 and 120 recordings, and once with all 13."""
+    on_recordings("calibrate", made_with=FOUR_LABELS)
     for method in ("hybrid", "ivmd-rf", "wavelet-mlp"):
-        on_recordings("train", "--method", method)
-    on_recordings("train", made_with=TWO_SPEEDS)
+        on_recordings("train", "--method", method, made_with=FOUR_LABELS)
+    on_recordings("train")
 
 
 def evaluation():
-    on_recordings("evaluate", "--model", model_file())
-    on_recordings("evaluate", "--model", model_file(), "--reference")
+    on_recordings("evaluate", "--model", model_file(), made_with=FOUR_LABELS)
+    on_recordings("evaluate", "--model", model_file(), "--reference", made_with=FOUR_LABELS)
     for split in ("recording", "engine", "time", "paper"):
-        on_recordings("evaluate", "--split", split)
-    on_recordings("evaluate", "--split", "speed", made_with=TWO_SPEEDS)
+        on_recordings("evaluate", "--split", split, made_with=FOUR_LABELS)
+    on_recordings("evaluate", "--split", "speed", made_with=FOUR_LABELS + TWO_SPEEDS)
 
 
 def two_cores():

@@ -90,7 +90,7 @@ def evaluate_split(
     check_healthy_names(healthy_names, set(examples.labels))
     examples, warnings = _usable(examples, healthy_names)
     parts = folds(examples, split)
-    outcomes, not_trained, importances = [], set(), Counter[str]()
+    outcomes, lacking, importances = [], set(), Counter[str]()
     for number, fold in enumerate(parts, 1):
         place = f"Fold {number} of {len(parts)}"
 
@@ -103,13 +103,11 @@ def evaluate_split(
                 raise InputError("the recordings are too short to split: choose another split")
             model = train(known.windows, known.labels, method=method, progress=show, **options)
             outcomes += _outcomes(model, held, reference, show)
-        not_trained |= set(held.labels) - set(model.classes)
+        lacking |= set(held.labels) - set(model.classes)
         importances.update(model.training.importances)
     truths, guesses, reasons, referenced = zip(*outcomes, strict=True)
     warnings += leaks(examples, split, parts)
-    warnings += _not_trained(
-        not_trained, " With one recording of each label, only --split time can score them."
-    )
+    warnings += _not_trained(lacking, " With one recording of each label, only --split time can score them.")
     return Evaluation(
         **asdict(score(truths, guesses, reasons)),
         method=method,

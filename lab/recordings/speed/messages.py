@@ -65,7 +65,7 @@ def from_edges(edges: WheelEdges, pulses: float | None, stated_rpm: float | None
             rpm = 0.0
         elif pulses:
             recent = last_s is not None and silent_s <= _STANDING_AFTER_S
-            times_s = np.concatenate([[last_s], teeth_s]) if recent else teeth_s
+            times_s = np.append(last_s or 0.0, teeth_s) if recent else teeth_s
             steps_s = times_s[1:] - times_s[:-1]
             # A few edges with a long silence after them are a glitch, and no speed.
             glitch = (
@@ -82,7 +82,7 @@ def from_edges(edges: WheelEdges, pulses: float | None, stated_rpm: float | None
 
 
 def _mean_rpm(steps_s: np.ndarray, pulses: float) -> float | None:
-    usual_s = np.sort(steps_s)[(len(steps_s) - 1) // 2] if len(steps_s) else 0
+    usual_s = np.sort(steps_s)[len(steps_s) // 2] if len(steps_s) else 0  # np.median is slower
     if not usual_s > 0:
         return None
     # A missing tooth makes a step of two positions, and a doubled edge one of none.
