@@ -6,6 +6,7 @@ from pathlib import Path
 
 MERGED = ".merged.parquet"  # the ending of a file that compaction wrote
 OPEN_MINUTE_NS = 130 * 10**9  # a window that was written longer ago than this is in `minutes`
+TRENDS = ("broadband", "measures", "events", "context", "minutes")  # one engine's month is read from these
 
 
 def partitions(results: Path, table: str) -> dict[date, Path]:

@@ -18,9 +18,9 @@ from ...schemas.config.storage import Storage
 from ...schemas.tables import TABLES
 from ..archive import keys, pointer_of, trouble_with, upload
 from ..locks import PRIVATE, lock_folder
-from ..partitions import files_in, partitions, written_ns
+from ..partitions import TRENDS, files_in, partitions, written_ns
 from . import recovery
-from .merging import THINNED, due, merge
+from .merging import THINNED, due, due_by_size, merge
 from .swap import alone_in, exchange, swap
 
 log = logging.getLogger(__name__)
@@ -104,8 +104,10 @@ class Compactor:
             if thin:
                 merging = [file for file in files if not file.name.endswith(THINNED)]
             else:  # a file that may be in the archive already must keep its name
-                merging = [file for file in files if not pointer_of(file).exists()]
-                merging = due(merging, day < _date_of(now_ns), now_ns)
+                here, past = [file for file in files if not pointer_of(file).exists()], day < _date_of(now_ns)
+                merging = due(here, past, now_ns)
+                if not merging and table in TRENDS:
+                    merging = due_by_size(here, past, now_ns)
             if merging and self._can_swap:
                 fresh.mkdir(parents=True)
                 shutil.copymode(partition, fresh)

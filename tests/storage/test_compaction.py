@@ -14,14 +14,15 @@ import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow.parquet as pq
 import pytest
 
 from crankwatch.schemas.config.storage import Storage
 from crankwatch.schemas.tables.alerts import WaveformRow
-from crankwatch.schemas.tables.signal import GapRow, WindowRow
-from crankwatch.storage.compaction import swap
+from crankwatch.schemas.tables.signal import ContextRow, GapRow, WindowRow
+from crankwatch.storage.compaction import merging, swap
 from crankwatch.storage.compaction.compactor import Compactor
-from crankwatch.storage.compaction.merging import due
+from crankwatch.storage.compaction.merging import due, due_by_size
 from crankwatch.storage.locks import reading
 from crankwatch.storage.parquet import append, create_tables
 from crankwatch.storage.partitions import files_in, partitions
@@ -89,6 +90,55 @@ def test_a_growing_day_is_swapped_a_few_times_an_hour_and_its_newest_commits_sta
         most = max(most, len(present))
     assert swaps == 4
     assert most <= 480
+
+
+def test_a_large_day_of_trends_has_few_files_and_then_one_that_late_rows_leave_alone(tmp_path):
+    sizes, written, most = {}, 0, 0
+
+    def add(at_ns, size):
+        sizes[file := tmp_path / f"{at_ns}-{size}.merged.parquet"] = size
+        with file.open("wb") as sparse:
+            sparse.truncate(size)
+
+    def tidied(past, now_ns):
+        size = sum(map(sizes.pop, due_by_size(sorted(sizes), past, now_ns)))
+        if size:
+            add(now_ns, size)
+        return size
+
+    for now_ns in range(DAY_NS * 2, DAY_NS * 3, 15 * MINUTE_NS):
+        add(now_ns, 17 * 2**20)
+        written += tidied(False, now_ns) + tidied(False, now_ns)
+        most = max(most, len(sizes))
+    written += tidied(True, DAY_NS * 4)
+    assert (most, len(sizes)) == (11, 1)
+    assert written < 3 * sum(sizes.values())
+    add(DAY_NS * 5, 20 * 2**20)
+    assert not tidied(True, DAY_NS * 6)
+
+
+@pytest.mark.parametrize(("overlap_bytes", "is_sorted"), [(2**20, True), (0, False)])
+def test_trends_that_exceed_the_memory_are_merged_in_order_of_engine(
+    tmp_path, monkeypatch, overlap_bytes, is_sorted
+):
+    monkeypatch.setattr(merging, "_ROW_GROUP_BYTES", 300)
+    monkeypatch.setattr(merging, "_SMALL_BYTES", 0)
+    monkeypatch.setattr(merging, "_WORTH_SORTING_BYTES", 0)
+    partition = tmp_path / "context" / "date=2000-01-01"
+    engines = [f"{name} {number}" for name in ("Süd", "Sz", "007") for number in range(20)]
+    for lot in range(3):
+        append(tmp_path, [ContextRow(name, Y2K_US + lot, "kw", lot) for name in engines[lot:]])
+        newest = files_in(partition)[-1]
+        merging.merge("context", [newest], partition, threading.Event())
+        newest.unlink()
+    before = pl.read_parquet(files_in(partition)).sort("engine", "time")
+    monkeypatch.setattr(merging, "_MEMORY_BYTES", 500)
+    monkeypatch.setattr(merging, "_OVERLAP_BYTES", overlap_bytes)
+    tidy(tmp_path)
+    (file,) = files_in(partition)
+    assert pq.read_metadata(file).num_row_groups > 3
+    assert pl.read_parquet(file).sort("engine", "time").equals(before)
+    assert pl.read_parquet(file).equals(before) == is_sorted
 
 
 def test_a_reader_that_listed_the_old_files_fails_and_does_not_count_wrongly(results):
