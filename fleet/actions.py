@@ -15,12 +15,13 @@ from ..schemas.tables.history import AuthorRow
 from ..schemas.times import to_microseconds
 from ..storage.tables import append
 from .queries.alerts import open_alerts
+from .queries.buckets import bucketed
 from .queries.engines import engines as known_engines
 from .queries.engines import require_engine
 from .queries.findings import contradictions, findings
 from .queries.latest import channels
 from .results import Results, listed, settings
-from .times import now, to_time
+from .times import DAY, now, to_time
 
 LONGEST_NOTE = 2000
 LONGEST_NAME = 100  # of a condition or a person
@@ -151,7 +152,9 @@ def reset_baseline(
         raise InputError(f"the results have no engine of the type {type!r}: {suggestion(type or '', types)}")
     names = [engine] if engine is not None else heard.filter(type=type)["engine"].sort().to_list()
     if channel is not None:
-        known = channels(results).filter(pl.col("engine").is_in(names))
+        # One engine's own rows are much quicker to read than the sums of a large fleet.
+        known = channels(results) if engine is None else bucketed(results.only(engine), DAY)
+        known = known.filter(pl.col("engine").is_in(names)).unique(["engine", "channel"])
         names = known.filter(channel=channel)["engine"].sort().to_list()
         if not names:
             raise InputError(

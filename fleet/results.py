@@ -13,12 +13,18 @@ import pyarrow.parquet as pq
 from ..common.errors import InputError
 from ..schemas.tables import TABLES, schema_of
 from ..schemas.tables.row import FORMAT_VERSION
-from ..storage.tables import columns_of, has_archive, reading, scan_files, table_files
+from ..storage.tables import TRENDS, columns_of, has_archive, reading, scan_files, table_files
+from .parts import engine_rows, files_of, held_rows, time_of
 from .times import MINUTE, floor, latest_credible, to_time, to_zone
 
 T = TypeVar("T")
 Question = Callable[["Results"], pl.DataFrame]
 FROM_SNAPSHOT: dict[str, Callable[["Results"], Any]] = {}  # such questions by name
+# Questions need the whole history of these, and they get rows only when something happens.
+_SMALL_TABLES = {
+    *("alerts", "causes", "actions", "authors", "applied"),
+    *("engines", "listings", "limits", "simulated", "models", "site_engines"),
+}
 
 
 def covers(day: date, since: datetime | None, until: datetime | None) -> bool:
@@ -115,9 +121,15 @@ class Results:
 
     def history(self, table: str, since: datetime | None = None) -> pl.LazyFrame:
         """Like `scan`, but from the beginning or from `since`."""
-        time = next(pl.col(name) for name, kind in columns_of(table).items() if kind == pl.Datetime)
-        by_day = self.files(table, since, self.until)
-        rows = scan_files(table, [file for files in by_day.values() for file in files])
+        time = time_of(table)
+        if table in _SMALL_TABLES:
+            with self.reading():
+                rows = held_rows(table, self.files(table, None, None))
+        elif table in TRENDS and self.engine is not None:
+            with self.reading():
+                rows = engine_rows(self.folder, table, self.files(table, since, self.until), self.engine)
+        else:
+            rows = scan_files(table, files_of(self.files(table, since, self.until)))
         if since:
             rows = rows.filter(time >= since)
         if self.until:

@@ -3,6 +3,7 @@
 import re
 from datetime import UTC, datetime, timedelta, tzinfo
 from functools import cache
+from typing import NamedTuple
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import polars as pl
@@ -14,6 +15,14 @@ MINUTE, HOUR, DAY = timedelta(minutes=1), timedelta(hours=1), timedelta(days=1)
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _CLOCK_TOLERANCE = 5 * MINUTE
 _LAST_TIME = datetime(9000, 1, 1, tzinfo=UTC)  # leaves room to add to it
+
+
+class Span(NamedTuple):
+    start: datetime
+    end: datetime
+
+
+ALWAYS = Span(datetime(1, 2, 1, tzinfo=UTC), datetime(9999, 1, 1, tzinfo=UTC))
 
 
 def now() -> datetime:

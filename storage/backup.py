@@ -10,7 +10,7 @@ from ..common.errors import InputError
 from ..common.files import atomic_write, sync_folder
 from ..common.progress import OnProgress, silent
 from .checkpoints import CHECKPOINT, Commit, load_checkpoint
-from .locks import PRIVATE, publishing, reading
+from .locks import CACHE, PRIVATE, publishing, reading
 from .outgoing import LINK
 
 
@@ -56,7 +56,7 @@ def _copy_state(results: Path, backup: Path) -> None:
     """Rows that are committed but still staged go straight into the backup's tables."""
     # A checkpoint's changes come before it in order of names, as `load_checkpoint` needs.
     # A folder without the state of its link is sent, or sends, all that the other end lacks.
-    skipped = "staging-*", "compacting", "removed.*", "empty-*", "*.lock", Path(LINK).name
+    skipped = "staging-*", "compacting", "removed.*", "empty-*", "*.lock", Path(LINK).name, Path(CACHE).name
     for file in _files_in(results / PRIVATE, *skipped):
         with suppress(FileNotFoundError):
             _copy(file, backup / file.relative_to(results))

@@ -10,6 +10,7 @@ import filelock
 from ..common.errors import InputError
 
 PRIVATE = ".crankwatch"  # staged files, checkpoints and locks: even a hidden file breaks a scan of a table
+CACHE = f"{PRIVATE}/cache"  # what queries have worked out. It may be deleted.
 
 
 def only_one(command: str, results: Path) -> filelock.BaseFileLock:

@@ -3,10 +3,12 @@
 Files stay in place only within `reading`.
 """
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from datetime import date
 from functools import cache, partial
 from pathlib import Path
+from typing import Any, TypeVar
 
 import polars as pl
 
@@ -14,11 +16,13 @@ from ..common.batches import grouped
 from ..common.errors import InputError
 from ..schemas.tables import TABLES, schema_of
 from .archive import ARCHIVED, POINTER, follow, pointer_of, polars_options
-from .locks import reading
+from .locks import CACHE, reading
 from .parquet import append
-from .partitions import MERGED, OPEN_MINUTE_NS, files_in, partitions, written_ns
+from .partitions import MERGED, OPEN_MINUTE_NS, TRENDS, files_in, partitions, written_ns
 
 __all__ = [
+    "CACHE",
+    "TRENDS",
     "append",
     "columns_of",
     "file_sizes",
@@ -29,10 +33,39 @@ __all__ = [
     "reading",
     "scan_files",
     "table_files",
+    "written_ns",
 ]
 
 Files = tuple[Path, ...]
-_sizes: dict[Path, tuple[int, list[tuple[int, int]]]] = {}  # kept until the partition changes
+T = TypeVar("T")
+_SETTLED_NS = 3 * 10**9  # until then, a folder may change again and keep its time
+_listed: dict[tuple[Path, Callable[[Path], Any]], tuple[tuple[int, int], Any]] = {}
+
+
+def _until_changed(folder: Path, listing: Callable[[Path], T]) -> T:
+    """Each page asks for a year of folders many times."""
+    status = folder.stat()
+    version = status.st_ino, status.st_ctime_ns
+    if (known := _listed.get((folder, listing))) and known[0] == version:
+        return known[1]
+    is_settled = time.time_ns() - status.st_ctime_ns > _SETTLED_NS
+    found = listing(folder)
+    if is_settled:
+        _listed[folder, listing] = version, found
+    return found
+
+
+def _days_in(table: Path) -> dict[date, Path]:
+    return partitions(table.parent, table.name)
+
+
+def _days(table: Path) -> dict[date, Path]:
+    return _until_changed(table, _days_in) if table.is_dir() else {}
+
+
+def _sizes_in(partition: Path) -> list[tuple[int, int]]:
+    files = filter(written_ns, files_in(partition))  # but for the table's empty file
+    return [(written_ns(file), file.stat().st_size) for file in files]
 
 
 @cache
@@ -46,8 +79,9 @@ def table_files(
     results: Path, table: str, wanted: Callable[[date], bool] = lambda _: True
 ) -> dict[date, Files]:
     """A table's files by date, with a pointer in place of each that has moved to the archive."""
-    found = {day: files_in(folder) for day, folder in partitions(results, table).items() if wanted(day)}
-    for day, folder in partitions(results / ARCHIVED, table).items():
+    days = _days(results / table).items()
+    found = {day: _until_changed(folder, files_in) for day, folder in days if wanted(day)}
+    for day, folder in _days(results / ARCHIVED / table).items():
         if wanted(day):
             here = found.get(day, ())
             found[day] = (*sorted(set(folder.glob(f"*{POINTER}")) - set(map(pointer_of, here))), *here)
@@ -56,7 +90,7 @@ def table_files(
 
 def latest_files(results: Path, table: str) -> dict[date, Files]:
     """The files of the last two minutes of writing, whatever their dates."""
-    folders = [(folder.stat().st_mtime_ns, day, folder) for day, folder in partitions(results, table).items()]
+    folders = [(folder.stat().st_mtime_ns, day, folder) for day, folder in _days(results / table).items()]
     commits: dict[date, list[Path]] = {}
     since_ns = 0
     # No file is newer than the last change of its folder, which spares listing a year of them.
@@ -84,12 +118,8 @@ def scan_files(table: str, files: Sequence[Path]) -> pl.LazyFrame:
 
 def file_sizes(results: Path, table: str) -> Iterator[tuple[int, int]]:
     """When each file in the folder was written, in nanoseconds, and its bytes."""
-    for folder in partitions(results, table).values():
-        changed_ns = folder.stat().st_mtime_ns
-        if folder not in _sizes or _sizes[folder][0] != changed_ns:
-            files = filter(written_ns, files_in(folder))  # but for the table's empty file
-            _sizes[folder] = changed_ns, [(written_ns(file), file.stat().st_size) for file in files]
-        yield from _sizes[folder][1]
+    for folder in _days(results / table).values():
+        yield from _until_changed(folder, _sizes_in)
 
 
 def is_merged(file: Path) -> bool:

@@ -12,7 +12,7 @@ SENSOR_KINDS = ["sensor", "offline"]
 
 
 def _when(event: str) -> pl.Expr:
-    return pl.col("time").filter(pl.col("event") == event).max().alias(event)
+    return pl.when(event=event).then("time").max().alias(event)
 
 
 @fleet_wide
@@ -21,26 +21,38 @@ def alert_history(results: Results) -> pl.DataFrame:
 
     `status` is open, acknowledged, shelved or cleared. Escalation ends acknowledgement and shelving.
     """
-    has_news = pl.col("event").is_in(["raised", "escalated", "updated"])
-    lives = (
-        results.history("alerts")
-        .sort(has_news, "time", _CRITICAL, maintain_order=True)
-        .group_by("engine", "id")
-        .agg(
-            pl.last("kind", "cause", "severity", "message", "since", "channel", "baseline", "until"),
-            *map(_when, ("raised", "escalated", "cleared")),
-            is_raised_again=(pl.col("event") == "raised").sum() > 1,  # by a site that was restored
-        )
-        .with_columns(
-            cleared=pl.when(~(pl.col("is_raised_again") & (pl.col("raised") > pl.col("cleared")))).then(
-                "cleared"
-            )
-        )
-        .drop("is_raised_again")
-    )
-    if results.since:
-        lives = lives.filter((pl.col("cleared") >= results.since).fill_null(True))
+    return alerts_where(results, pl.lit(True))
 
+
+def _lives(results: Results, wanted: pl.Expr) -> pl.LazyFrame:
+    """When each alert of the period changed, and what it last said."""
+    key, rows = ["engine", "id"], results.history("alerts").filter(wanted)
+    # A site that was restored raises an alert again.
+    is_open_again = (pl.col("raisings") > 1) & (pl.col("raised") > pl.col("cleared"))
+    times = (
+        rows.group_by(key)
+        .agg(*map(_when, ("raised", "escalated", "cleared")), raisings=(pl.col("event") == "raised").sum())
+        .with_columns(cleared=pl.when(~is_open_again).then("cleared"))
+        .filter(results.since is None or (pl.col("cleared") >= results.since).fill_null(True))
+        .drop("raisings")
+        .collect()
+        .lazy()
+    )
+    has_news = pl.col("event").is_in(["raised", "escalated", "updated"])
+    return (
+        rows.join(times, on=key, how="semi", maintain_order="left")
+        .sort(has_news, "time", _CRITICAL, maintain_order=True)
+        .group_by(key)
+        .agg(pl.last("kind", "cause", "severity", "message", "since", "channel", "baseline", "until"))
+        .join(times, on=key)
+        .collect()
+        .lazy()
+    )
+
+
+def alerts_where(results: Results, wanted: pl.Expr) -> pl.DataFrame:
+    """The `alert_history` of the engines for which `wanted` is true."""
+    lives = _lives(results, wanted)
     # Actions are timed by the wall clock and alerts by the signal's, so the two can't be put in order. An
     # action's `start` tells which raising or escalation the user had seen.
     key = ["engine", "id"]

@@ -1,21 +1,18 @@
-"""Summaries merged into a few dozen spans of time: the one pass over the data that every question shares."""
+"""Summaries merged into a few dozen spans of time, and the three views of them that all questions share."""
 
-from collections.abc import Callable, Hashable
 from datetime import timedelta
-from functools import lru_cache
-from inspect import unwrap
-from pathlib import Path
 
 import polars as pl
 
 from ...common.progress import OnProgress, silent
-from ...storage.tables import is_merged, scan_files
-from ..results import Results, from_snapshot
-from ..times import EPOCH, HOUR, MINUTE, floor
-from .period import Span, cutoff, period
-from .summaries import Files, as_summaries, days, scan_summaries, spread_pauses, totals
+from ...schemas.model import UNKNOWN, is_fault
+from ..parts import during
+from ..results import Results, from_snapshot, remembered, summarised
+from ..times import HOUR, MINUTE, Span
+from .period import cutoff, period
+from .summaries import MEANS, as_summaries, days, mean, open_minutes, spread_pauses, totals
+from .sums import Step, Sums, bucket_of, summed, whole_period
 
-Step = timedelta | str  # or an interval of the calendar, such as 1mo
 STEPS = [
     *(timedelta(seconds=count) for count in (0.1, 0.2, 0.5, 1, 2, 5, 10, 20)),
     *(timedelta(minutes=count) for count in (1, 2, 5, 10, 30, 60, 120, 240, 720)),
@@ -24,7 +21,8 @@ STEPS = [
 LONGEST_PAUSE = HOUR  # between bursts, that counts as running time
 _MOST_WINDOWS = 1_000_000  # to read one by one, for a period too short to draw by the minute
 _BUCKETS = 64
-_KEY = ("engine", "channel", "label", "model", "time", "point")
+_VERDICT = ("engine", "channel", "label", "model")
+_KEY = (*_VERDICT, "time", "point", "known")
 
 
 def step_for(least: timedelta) -> timedelta:
@@ -42,103 +40,126 @@ def operating_point() -> pl.Expr:
     return (speed.fill_null(0) * 100 + load.fill_null(-1)).cast(pl.Int32, strict=False).alias("point")
 
 
-def bucket_of(time: pl.Expr, step: Step, zone: str = "UTC") -> pl.Expr:
-    return time.dt.convert_time_zone(zone).dt.truncate(step).alias("time")
+def faulty(rows: pl.DataFrame) -> pl.Expr:
+    """True where `label` names a fault."""
+    faults = [label for label in rows["label"].unique().drop_nulls() if is_fault(label)]
+    return pl.col("label").is_in(pl.Series(faults, dtype=pl.String).implode()).fill_null(False)
 
 
-def _merge(rows: pl.LazyFrame, step: Step, zone: str = "UTC") -> pl.DataFrame:
-    keyed = rows.with_columns(bucket_of(pl.coalesce("start", "minute"), step, zone), operating_point())
-    return keyed.group_by(_KEY).agg(totals()).collect(engine="streaming")
+def _known() -> pl.Expr:
+    """Which means a row has. Rows that differ in this stay apart, so that `windows` is each mean's weight."""
+    has = [*(pl.col(name).is_not_null() for name in MEANS), (pl.col("rms") > 0).fill_null(False)]
+    return pl.sum_horizontal(one.cast(pl.UInt8) * 2**bit for bit, one in enumerate(has)).alias("known")
 
 
-def _within(rows: pl.LazyFrame, span: Span, step: Step, zone: str) -> pl.DataFrame:
-    minute = pl.col("minute")
-    rows = spread_pauses(rows.filter(minute >= span.start, minute < span.end + LONGEST_PAUSE))
-    return _merge(rows.filter(minute >= span.start, minute < span.end), step, zone)
+def _merge(rows: pl.LazyFrame, step: Step, zone: str = "UTC") -> pl.LazyFrame:
+    time = bucket_of(pl.coalesce("start", "minute"), step, zone)
+    return rows.with_columns(time, operating_point(), _known()).group_by(_KEY).agg(totals())
 
 
-@lru_cache(maxsize=512)
-def _whole_day(minutes: Files, step: Step, zone: str) -> pl.DataFrame:
-    """Files never change, so the same files give the same buckets."""
-    return _merge(spread_pauses(scan_summaries(minutes)), step, zone)
+def _minute_sums(minutes: pl.LazyFrame, span: Span, step: Step, zone: str) -> pl.LazyFrame:
+    rows = minutes.filter(during(pl.col("minute"), Span(span.start, span.end + LONGEST_PAUSE)))
+    rows = spread_pauses(rows.with_columns(health_min="health"))
+    return _merge(rows.filter(during(pl.col("minute"), span)), step, zone)
 
 
-@lru_cache(maxsize=32)
-def _part(minutes: Files, engine: str | None, span: Span, step: Step, zone: str) -> pl.DataFrame:
-    """One engine's rows, or a day at the period's edge. A live period moves on only once a minute."""
-    rows = scan_summaries(minutes).filter(engine is None or pl.col("engine") == engine)
-    return _within(rows, span, step, zone)
+_MINUTES = Sums("minutes", _minute_sums, reach=LONGEST_PAUSE)
 
 
-def bucketed(results: Results, step: Step, zone: str = "UTC", progress: OnProgress = silent) -> pl.DataFrame:
+@remembered
+def _still_open(results: Results) -> pl.DataFrame:
+    return open_minutes(days(results, results.since, cutoff(results) + LONGEST_PAUSE)).filter(results.chosen)
+
+
+def _in_pieces(
+    results: Results, step: Step, zone: str = "UTC", progress: OnProgress = silent
+) -> pl.LazyFrame:
+    """As `bucketed`, but a bucket can come in several rows. Collect it while `reading`."""
+    closed = summed(results, _MINUTES, step, zone, progress)
+    if (still_open := _still_open(results)).is_empty():
+        return closed
+    recent = _minute_sums(still_open.lazy(), whole_period(results), step, zone)
+    return pl.concat([closed, recent], how="vertical_relaxed")
+
+
+def bucketed(results: Results, step: Step, zone: str = "UTC", key: tuple[str, ...] = _KEY) -> pl.DataFrame:
     """A row for each engine, channel, label, model, operating `point` and `time`."""
-    span = Span(results.since or EPOCH, cutoff(results))
     with results.reading():
-        every = days(results, span.start, span.end + LONGEST_PAUSE)
-        parts = [_within(scan_summaries(open_in=every), span, step, zone)]
-        if results.engine is not None:  # few enough rows to take at once
-            parts.append(_part(sum((day.minutes for day in every), ()), results.engine, span, step, zone))
-        else:
-            for index, (date, minutes, _) in enumerate(every):
-                progress("Reading summaries", index / len(every))
-                whole = (span.start + LONGEST_PAUSE).date() < date < span.end.date()
-                parts.append(
-                    _whole_day(minutes, step, zone) if whole else _part(minutes, None, span, step, zone)
-                )
-    return pl.concat(parts, how="vertical_relaxed").filter(results.chosen).group_by(_KEY).agg(totals())
+        return _in_pieces(results, step, zone).group_by(key).agg(totals()).collect(engine="streaming")
 
 
-def series(results: Results, count: int, progress: OnProgress = silent) -> tuple[pl.DataFrame, timedelta]:
+def series(results: Results, count: int) -> tuple[pl.DataFrame, timedelta]:
     """Up to about `count` buckets, and their length. Those under a minute come from `windows`."""
     step = step_of(period(results), count)
-    coarse = bucketed(results, max(step, MINUTE), progress=progress)
+    coarse = bucketed(results, max(step, MINUTE))
     if step < MINUTE and 0 < (windows := coarse["windows"].sum()) <= _MOST_WINDOWS:
         with results.reading():
             rows = results.history("windows", results.since).filter(pl.col("start") < cutoff(results))
-            fine = _merge(as_summaries(rows), step)
+            fine = _merge(as_summaries(rows), step).collect(engine="streaming")
         if fine["windows"].sum() >= windows:  # else retention has removed some
             # Only the summaries know of the pauses between bursts.
-            key = ["engine", "channel", "label", "model"]
-            counted = coarse.group_by(key).agg(total=pl.sum("running"))
-            share = pl.col("running") / pl.sum("running").over(key)
-            fine = fine.join(counted, on=key, how="left", nulls_equal=True)
+            counted = coarse.group_by(_VERDICT).agg(total=pl.sum("running"))
+            share = pl.col("running") / pl.sum("running").over(_VERDICT)
+            fine = fine.join(counted, on=_VERDICT, how="left", nulls_equal=True)
             fine = fine.with_columns(running=pl.coalesce(share * pl.col("total"), "running")).drop("total")
-            only_pauses = coarse.join(fine, on=key, how="anti", nulls_equal=True)
+            only_pauses = coarse.join(fine, on=_VERDICT, how="anti", nulls_equal=True)
             return pl.concat([fine, only_pauses], how="diagonal_relaxed"), step
     return coarse, max(step, MINUTE)
 
 
+@remembered
+def _short_series(fleet: Results) -> tuple[pl.DataFrame, timedelta]:
+    return series(fleet, _BUCKETS)
+
+
 @from_snapshot
-def loaded(results: Results) -> tuple[pl.DataFrame, timedelta]:
-    """The whole fleet's buckets and their length, which comparisons need even where one engine is chosen."""
-    return series(results, _BUCKETS)
+def bucket_step(results: Results) -> timedelta:
+    step = step_of(period(results), _BUCKETS)
+    return step if step > MINUTE else _short_series(results)[1]
+
+
+def _buckets(fleet: Results, progress: OnProgress = silent) -> pl.LazyFrame:
+    """A large fleet's are too many to hold, so each view reads them anew."""
+    step = bucket_step(fleet)
+    return _in_pieces(fleet, step, progress=progress) if step > MINUTE else _short_series(fleet)[0].lazy()
 
 
 def load(results: Results, progress: OnProgress) -> None:
-    """Read them now, and show how far that is."""
-    results.fleet.snapshot.answers[unwrap(loaded)] = series(results.fleet, _BUCKETS, progress)
+    """Sum the summaries now, and show how far that is."""
+    with results.reading():
+        _buckets(results.fleet, progress)
 
 
-def buckets(results: Results) -> pl.DataFrame:
-    rows = loaded(results)[0]
-    return rows if results.fleet is results else rows.filter(results.chosen)
+@summarised
+def period_totals(results: Results) -> pl.DataFrame:
+    """The whole period's totals, in rows that each have one engine, channel, label and model."""
+    return _buckets(results).group_by(*_VERDICT, "known").agg(totals()).collect(engine="streaming")
 
 
-Reduce = Callable[..., pl.LazyFrame]
+@summarised
+def engine_trends(results: Results) -> pl.DataFrame:
+    """For each engine and bucket: its mean and lowest health, its confidence, and its shares of verdicts."""
+    faults = pl.when(pl.col("label").is_not_null()).then(faulty(period_totals(results)))
+    return (
+        _buckets(results)
+        .with_columns(unknown=pl.col("label") == UNKNOWN, faults=faults)
+        .group_by("engine", "time")
+        .agg(
+            pl.min("start", "health_min"),
+            pl.max("end"),
+            *map(mean, ("health", "confidence", "unknown", "faults")),
+        )
+        .collect(engine="streaming")
+    )
 
 
-@lru_cache(maxsize=1024)
-def _reduced_file(table: str, file: Path, reduce: Reduce, *arguments: Hashable) -> pl.DataFrame:
-    return reduce(scan_files(table, [file]), *arguments).collect()
-
-
-def reduced(results: Results, table: str, reduce: Reduce, step: timedelta, *more: Hashable) -> pl.LazyFrame:
-    """A large table in buckets of `time`, as `reduce(rows, step, *more)` makes them.
-
-    What a compacted file gives is kept in memory, so a bucket can come in parts.
-    """
-    files = [file for day in results.files(table, results.since, cutoff(results)).values() for file in day]
-    parts = [reduce(scan_files(table, [file for file in files if not is_merged(file)]), step, *more)]
-    parts += [_reduced_file(table, file, reduce, step, *more).lazy() for file in files if is_merged(file)]
-    since = floor(results.since or EPOCH, step)
-    return pl.concat(parts).filter(pl.col("time") >= since, pl.col("time") < cutoff(results))
+@remembered
+def levels(fleet: Results) -> pl.DataFrame:
+    """For each channel, operating point and bucket: the mean acceleration, and the windows that have one."""
+    return (
+        _buckets(fleet)
+        .filter(pl.col("rms") > 0)
+        .group_by("engine", "channel", "point", "time")
+        .agg(mean("rms").alias("value"), pl.sum("windows"))
+        .collect(engine="streaming")
+    )

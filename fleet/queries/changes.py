@@ -3,11 +3,10 @@
 import polars as pl
 
 from ..results import Results, summarised
-from .buckets import buckets
+from .buckets import engine_trends, levels
 from .engines import engines
-from .sisters import FEWEST_SISTERS, levels
+from .sisters import FEWEST_SISTERS
 from .summaries import mean
-from .usage import faulty
 
 # The smallest step that matters in each measure. Level is in dB, and the others run from 0 to 1.
 SMALLEST_STEP = {"level": 2.5, "health": 0.25, "confidence": 0.15, "unknown": 0.25, "faults": 0.25}
@@ -17,22 +16,17 @@ _MOST = 0.6  # the share of engines that makes a change the fleet's
 
 def _measures(results: Results) -> pl.LazyFrame:
     """A value for each engine, measure and time."""
-    rows, key = buckets(results), ["engine", "time"]
+    key = ["engine", "time"]
     level = (
-        levels(results, "time")
+        levels(results)
+        .lazy()
         .with_columns(level=20 * pl.col("value").log10())
         # Against its own mean at that speed and load, so that a change of duty is no change.
         .with_columns(pl.col("level") - pl.col("level").mean().over("engine", "channel", "point"))
         .group_by(key)
         .agg(mean("level"))
     )
-    judged = pl.col("label").is_not_null()
-    others = (
-        rows.lazy()
-        .with_columns(unknown=pl.col("label") == "unknown", faults=pl.when(judged).then(faulty(rows)))
-        .group_by(key)
-        .agg(map(mean, ("health", "confidence", "unknown", "faults")))
-    )
+    others = engine_trends(results).lazy().select(*key, "health", "confidence", "unknown", "faults")
     return others.join(level, on=key, how="left").unpivot(index=key, variable_name="measure").drop_nulls()
 
 

@@ -4,17 +4,13 @@ import polars as pl
 
 from ...common.error_text import suggestion
 from ...common.errors import InputError
-from ..results import Results, fleet_wide, forgotten, listings, newest, settings, summarised
-from .buckets import buckets
+from ..results import Results, fleet_wide, forgotten, listings, settings, summarised
+from ..times import DAY
+from .buckets import bucketed, period_totals
 from .latest import latest
 from .links import links
+from .status import states
 from .usage import simulated, simulated_models
-
-
-@fleet_wide
-def states(results: Results) -> pl.DataFrame:
-    """Each engine's state and verdict at the end of the period."""
-    return newest(results.history("status")).rename({"time": "state_time"}).collect()
 
 
 def _with_links(results: Results, known: pl.DataFrame) -> pl.DataFrame:
@@ -35,7 +31,7 @@ def _with_links(results: Results, known: pl.DataFrame) -> pl.DataFrame:
 
 @summarised
 def _seen(results: Results) -> pl.DataFrame:
-    rows = buckets(results)
+    rows = period_totals(results)
     seen = rows.group_by("engine").agg(first_window=pl.min("start"), simulated=simulated(results).any())
     # Until the monitor has heard enough to give a verdict, the most common label is used.
     commonest = (
@@ -77,7 +73,7 @@ def engines(results: Results) -> pl.DataFrame:
 
 def require_engine(results: Results, engine: str) -> None:
     one = Results(results.folder, engine=engine)
-    if settings(one).is_empty() and states(one).is_empty() and latest(one).is_empty():
+    if settings(one).is_empty() and states(one).is_empty() and bucketed(one, DAY).is_empty():
         hint = suggestion(engine, settings(one.fleet)["engine"].sort())
         raise InputError(f"the results have no engine named {engine!r}: {hint}")
 

@@ -6,9 +6,10 @@ import polars as pl
 
 from ..results import Results, fleet_wide, summarised
 from .alerts import open_alerts
-from .buckets import buckets
+from .buckets import period_totals
 from .engines import engines
 from .period import period
+from .status import status_since
 
 _NEIGHBOURS = 10  # a gap tells a channel's rhythm in a period that is within this many of its lengths
 _SHORTEST_PAUSE_S = 5
@@ -29,7 +30,7 @@ def _with_stopped_time(results: Results, gaps: pl.LazyFrame) -> pl.LazyFrame:
     is_stopped = pl.col("state") == "stopped"
     lasted = (_seconds(pl.col("time").shift(), pl.col("time")) * is_stopped.shift()).fill_null(0)
     states = (
-        results.history("status")
+        status_since(results, period(results).start)
         .sort("time", maintain_order=True)
         .select("engine", "time", is_stopped=is_stopped, before=lasted.cum_sum().over("engine"))
     )
@@ -103,7 +104,9 @@ def _losses(results: Results) -> pl.DataFrame:
 
 @summarised
 def _impaired(results: Results) -> pl.DataFrame:
-    return buckets(results).group_by("engine").agg((pl.sum("impaired") / pl.sum("windows")).fill_nan(None))
+    return (
+        period_totals(results).group_by("engine").agg((pl.sum("impaired") / pl.sum("windows")).fill_nan(None))
+    )
 
 
 @fleet_wide

@@ -2,33 +2,28 @@
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from functools import lru_cache
-from typing import NamedTuple
 
 import polars as pl
 
 from ...storage.tables import scan_files
+from ..parts import during
 from ..results import Results, from_snapshot
-from ..times import MINUTE, ceil, latest_credible, now, to_length
-from .summaries import Day, days, scan_day
+from ..times import MINUTE, Span, ceil, latest_credible, now, to_length
+from .summaries import Day, days, reduced_day
 
 _FIRST_CREDIBLE = datetime(1990, 1, 1, tzinfo=UTC)  # a clock that was never set says 1970 or 1980
 
 
-class Span(NamedTuple):
-    start: datetime
-    end: datetime
+def _bounds(minutes: pl.LazyFrame, span: Span) -> pl.LazyFrame:
+    return minutes.filter(during(pl.col("minute"), span)).select(pl.min("start"), pl.max("end"))
 
 
-@lru_cache(maxsize=64)
-def _bounds(day: Day, until: datetime | None) -> Span | None:
-    start, end = scan_day(day, until).select(pl.min("start"), pl.max("end")).collect().row(0)
-    return Span(start, end) if start else None
-
-
-def _first_bounds(among: Iterable[Day], until: datetime | None) -> Span | None:
-    found = (_bounds(day, until if until and until.date() == day.date else None) for day in among)
-    return next(filter(None, found), None)
+def _first_bounds(results: Results, among: Iterable[Day], until: datetime | None) -> Span | None:
+    for day in among:
+        start, end = reduced_day(results, day, _bounds, until).select(pl.min("start"), pl.max("end")).row(0)
+        if start:
+            return Span(start, end)
+    return None
 
 
 def _crank_span(results: Results, until: datetime) -> Span | None:
@@ -49,8 +44,8 @@ def data_span(results: Results) -> Span | None:
     credible_until = min(filter(None, (results.until, latest_credible())))
     for since, until in ((_FIRST_CREDIBLE, credible_until), (None, results.until)):
         among = days(results, since, until)
-        if newest := _first_bounds(reversed(among), until):
-            return Span((_first_bounds(among, until) or newest).start, newest.end)
+        if newest := _first_bounds(results, reversed(among), until):
+            return Span((_first_bounds(results, among, until) or newest).start, newest.end)
     return _crank_span(results, credible_until)
 
 

@@ -13,7 +13,7 @@ from ...schemas.topics import engine_topic
 from ...storage.tables import file_sizes
 from ..results import Results, listings, remembered, summarised
 from ..times import MINUTE, now
-from .buckets import buckets
+from .buckets import period_totals
 from .engines import engines
 from .period import period
 
@@ -47,7 +47,7 @@ def rejects(results: Results) -> pl.DataFrame:
 def unknowns(results: Results) -> pl.DataFrame:
     """For each engine and channel whose windows the model mostly can't judge: their share, and why."""
     share = (pl.col("windows") * (pl.col("label") == "unknown")).sum() / pl.sum("windows")
-    rows = buckets(results).group_by("engine", "channel").agg(share=share)
+    rows = period_totals(results).group_by("engine", "channel").agg(share=share)
     rows = rows.filter(pl.col("share").fill_nan(0) > 0.5).sort("engine", "channel")
     # Only `windows` has the reasons, and it is too large to search further back.
     recent = results.history("windows", period(results).end - MINUTE).filter(rows.height > 0)

@@ -5,9 +5,10 @@ from typing import Any
 import polars as pl
 
 from ...schemas.model import is_fault
+from ...storage.tables import scan_files
 from ..results import Results, settings
 from ..times import DAY, MINUTE
-from .alerts import SENSOR_KINDS, alert_history
+from .alerts import SENSOR_KINDS, alerts_where
 from .evidence import causes
 from .findings import findings
 
@@ -28,13 +29,15 @@ def similar_findings(results: Results, alert: dict[str, Any]) -> pl.DataFrame:
     """
     fleet, engine = results.everything, alert["engine"]
     with fleet.reading():
-        alerts = alert_history(fleet).filter(~pl.col("kind").is_in(SENSOR_KINDS))
+        concerned = pl.col("engine").is_in([engine, *findings(fleet)["engine"].unique()])
+        alerts = alerts_where(fleet, concerned).filter(~pl.col("kind").is_in(SENSOR_KINDS))
         together = _open_with(alerts, alert)
         own = (pl.col("engine") == engine) & pl.col("alert").is_in(together)
         explained = _explained_alerts(fleet, alerts, engine).filter(~own, alert["kind"] not in SENSOR_KINDS)
-        shifts, measures = fleet.scan("shifts"), _measures_until(fleet, alert)
         if explained.is_empty():
-            shifts, measures = shifts.clear(), measures.clear()
+            shifts, measures = scan_files("shifts", ()), scan_files("measures", ())
+        else:
+            shifts, measures = fleet.scan("shifts"), _measures_until(fleet, alert)
         changes = _changes(shifts.filter(pl.col("alert").is_in([*together, *explained["alert"]])), measures)
     ours, theirs = pl.col("change_right"), pl.col("change")
     likeness = (

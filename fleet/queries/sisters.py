@@ -1,14 +1,15 @@
 """Engines against their sisters: those of the same type, at the same speed and load."""
 
-from datetime import timedelta
-
 import polars as pl
 
+from ..parts import during
 from ..results import Results, summarised
-from ..times import MINUTE
-from .buckets import bucket_of, buckets, loaded, operating_point, reduced
+from ..times import MINUTE, Span
+from .buckets import bucket_step, levels, operating_point
 from .engines import engines
 from .summaries import mean
+from .sums import Step, Sums, bucket_of, summed
+from .trends import velocities
 
 FEWEST_SISTERS = 3  # engines of a type, since of two it is open which is the odd one
 _LEVEL_APART_DB = 3.0
@@ -19,28 +20,22 @@ _SMALLEST_ORDER = 0.5  # of the sisters' velocity. A smaller order is noise, how
 _POINT = ["engine", "channel", "point"]
 
 
-def levels(results: Results, *by: str) -> pl.LazyFrame:
-    """The mean acceleration of each channel at each operating point."""
-    rows = buckets(results).lazy().filter(pl.col("rms") > 0)
-    return rows.group_by(*_POINT, *by).agg(mean("rms").alias("value"), pl.sum("windows"))
-
-
-def _velocity_sums(broadband: pl.LazyFrame, step: timedelta) -> pl.LazyFrame:
-    rows = broadband.group_by("engine", "channel", bucket_of(pl.col("time"), step))
-    return rows.agg(value=pl.mean("velocity"), windows=pl.len())
-
-
-def _order_sums(measures: pl.LazyFrame, step: timedelta) -> pl.LazyFrame:
-    orders = measures.filter(pl.col("measure").str.contains("order"), unit="mm/s")
-    rows = orders.group_by("engine", "channel", "measure", operating_point(), bucket_of(pl.col("time"), step))
-    return rows.agg(pl.mean("value"), windows=pl.len())
+def _order_sums(measures: pl.LazyFrame, span: Span, step: Step, zone: str) -> pl.LazyFrame:
+    time, value = pl.col("time"), pl.col("value")
+    orders = measures.filter(during(time, span), pl.col("measure").str.contains("order"), unit="mm/s")
+    return (
+        orders.filter(value > 0, value.is_finite())
+        .group_by("engine", "channel", "measure", operating_point(), bucket_of(time, step, zone))
+        .agg(value.cast(pl.Float64).mean(), windows=pl.len())
+    )
 
 
 def _values(results: Results) -> pl.LazyFrame:
-    step, bucket = max(loaded(results)[1], MINUTE), ["engine", "channel", "time"]
+    """The mean of each channel and measure at each operating point."""
+    step, bucket = max(bucket_step(results), MINUTE), ["engine", "channel", "time"]
     # `broadband` has no speed or load, so each bucket takes those at which it ran longest.
     points = (
-        buckets(results)
+        levels(results)
         .lazy()
         .group_by(*_POINT, bucket_of(pl.col("time"), step))
         .agg(pl.sum("windows"))
@@ -48,16 +43,16 @@ def _values(results: Results) -> pl.LazyFrame:
         .group_by(bucket)
         .agg(pl.last("point"))
     )
-    velocity = reduced(results, "broadband", _velocity_sums, step).join(points, on=bucket)
-    orders = reduced(results, "measures", _order_sums, step)
-    motion = pl.concat([velocity.with_columns(measure=pl.lit("velocity")), orders], how="diagonal_relaxed")
+    velocity = velocities(results, step).filter(pl.col("value") > 0).join(points, on=bucket)
     parts = [
-        levels(results).with_columns(measure=pl.lit("acceleration"), unit=pl.lit("m/s²")),
-        motion.filter(pl.col("value") > 0, pl.col("value").is_finite())
-        .group_by(*_POINT, "measure")
-        .agg(mean("value"), pl.sum("windows"), unit=pl.lit("mm/s")),
+        levels(results).lazy().with_columns(measure=pl.lit("acceleration"), unit=pl.lit("m/s²")),
+        velocity.with_columns(measure=pl.lit("velocity"), unit=pl.lit("mm/s")),
+        summed(results, Sums("measures", _order_sums), step).with_columns(unit=pl.lit("mm/s")),
     ]
-    return pl.concat(parts, how="diagonal_relaxed")
+    means = (
+        part.group_by(*_POINT, "measure", "unit").agg(mean("value"), pl.sum("windows")) for part in parts
+    )
+    return pl.concat((part.collect(engine="streaming") for part in means), how="vertical_relaxed").lazy()
 
 
 @summarised

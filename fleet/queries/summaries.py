@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from datetime import date, datetime
 from functools import lru_cache
-from pathlib import Path
 from typing import NamedTuple
 
 import polars as pl
 
-from ...storage.tables import latest_files, scan_files
+from ...storage.tables import columns_of, latest_files, scan_files
+from ..parts import Files, Reduce, parts_of
 from ..results import Results, covers
+from ..times import ALWAYS, Span
 
-Files = tuple[Path, ...]
 MEANS = ("rpm", "load", "rms", "health", "confidence")
 
 
@@ -72,15 +72,18 @@ class Day(NamedTuple):
     recent: Files  # of windows, which may not be summarised yet
 
 
-def scan_summaries(minutes: Sequence[Path] = (), open_in: Sequence[Day] = ()) -> pl.LazyFrame:
-    """The rows of these files of `minutes`, and the minutes of these days that are still open."""
-    still_open = [_open_minutes(day.recent, day.minutes).lazy() for day in open_in if day.recent]
-    rows = pl.concat([scan_files("minutes", minutes), *still_open], how="diagonal_relaxed")
-    return rows.with_columns(health_min="health")
+def open_minutes(among: Sequence[Day]) -> pl.DataFrame:
+    """The minutes of these days that are still open, as rows of `minutes`."""
+    found = [_open_minutes(day.recent, day.minutes) for day in among if day.recent]
+    return pl.concat([pl.DataFrame(schema=columns_of("minutes")), *found], how="diagonal_relaxed")
 
 
-def scan_day(day: Day, until: datetime | None) -> pl.LazyFrame:
-    return scan_summaries(day.minutes, [day]).filter(until is None or pl.col("minute") < until)
+def reduced_day(results: Results, day: Day, reduce: Reduce, until: datetime | None) -> pl.DataFrame:
+    """What `reduce(rows, span)` gives for each part of a day's summaries."""
+    span = Span(ALWAYS.start, until or ALWAYS.end)
+    parts = parts_of(results.folder, "minutes", {day.date: day.minutes})
+    closed = [part.reduced(reduce, own) for part in parts if (own := part.cut(span))]
+    return pl.concat([*closed, reduce(open_minutes([day]).lazy(), span)], how="vertical_relaxed").collect()
 
 
 def spread_pauses(rows: pl.LazyFrame) -> pl.LazyFrame:

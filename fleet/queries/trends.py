@@ -4,14 +4,16 @@ import polars as pl
 
 from ...common.error_text import suggestion
 from ...common.errors import InputError
+from ...storage.tables import TRENDS
+from ..parts import during
 from ..results import Results
-from ..times import to_interval
-from .buckets import Step, bucket_of, bucketed
+from ..times import Span, to_interval
+from .buckets import bucketed
 from .period import cutoff
 from .summaries import MEANS, mean
+from .sums import Step, Sums, bucket_of, summed
 from .usage import hours_by, simulated
 
-SOURCES = ("broadband", "measures", "events", "context", "minutes")
 _BROADBAND_UNITS = {"acceleration": "m/s²", "velocity": "mm/s", "displacement": "µm"}
 _MINUTE_UNITS = {"rms": "m/s²", "health": "", "confidence": "", "rpm": "rpm", "load": ""}
 _SERIES = ["engine", "channel", "measure", "unit", "cylinder", "number"]
@@ -63,9 +65,9 @@ def _narrow(rows: pl.LazyFrame, table: str, measure: str | None) -> pl.LazyFrame
 
 
 def readings(results: Results, table: str, measure: str | None = None) -> pl.LazyFrame:
-    """The values of one of the SOURCES in the period: all, or those of one measure."""
-    if table not in SOURCES:
-        raise InputError(f"the table {table!r} has no trends: {suggestion(table, SOURCES)}")
+    """The values of one of the TRENDS in the period: all, or those of one measure."""
+    if table not in TRENDS:
+        raise InputError(f"the table {table!r} has no trends: {suggestion(table, TRENDS)}")
     rows = _narrow(results.scan(table), table, measure).filter(
         pl.col("value").is_finite(),
         pl.col("time") < cutoff(results),
@@ -92,13 +94,28 @@ def measure_trends(results: Results, table: str = "measures", every: str = "1d")
         return averaged(readings(results, table), to_interval(every), results.zone.key).drop("start", "end")
 
 
+def _velocity_sums(broadband: pl.LazyFrame, span: Span, step: Step, zone: str) -> pl.LazyFrame:
+    time, velocity = pl.col("time"), pl.col("velocity")
+    return (
+        broadband.filter(during(time, span), velocity.is_finite())
+        .group_by("engine", "channel", bucket_of(time, step, zone))
+        .agg(value=velocity.cast(pl.Float64).mean(), windows=pl.len())
+    )
+
+
+def velocities(results: Results, step: Step, zone: str = "UTC") -> pl.LazyFrame:
+    """Each channel's mean velocity in each bucket. Collect it while `reading`."""
+    rows = summed(results, Sums("broadband", _velocity_sums), step, zone)
+    return rows.group_by("engine", "channel", "time").agg(mean("value"), pl.sum("windows"))
+
+
 def trends(results: Results, every: str = "1d") -> pl.DataFrame:
     """For each engine and span of time: its hours, and its mean speed, load, level, health and velocity.
 
     As in the worklist, level and velocity are the strongest channel's, and health is the worst channel's.
     """
     step, zone, key = to_interval(every), results.zone.key, ["engine", "time"]
-    rows = bucketed(results, step, zone)
+    rows = bucketed(results, step, zone, (*key, "channel", "label", "model", "known"))
     means = (
         rows.group_by(*key, "channel")
         .agg(*map(mean, MEANS), pl.sum("windows"), pl.max("rms_max"), simulated(results).any())
@@ -109,12 +126,6 @@ def trends(results: Results, every: str = "1d") -> pl.DataFrame:
         )
     )
     with results.reading():
-        velocity = (
-            results.scan("broadband")
-            .group_by("engine", "channel", bucket_of(pl.col("time"), step, zone))
-            .agg(pl.mean("velocity"))
-            .group_by(key)
-            .agg(pl.max("velocity"))
-            .collect(engine="streaming")
-        )
+        strongest = velocities(results, step, zone).group_by(key).agg(velocity=pl.max("value"))
+        velocity = strongest.collect(engine="streaming")
     return hours_by(rows, *key).join(means, on=key).join(velocity, on=key, how="left").sort(key)

@@ -1,24 +1,19 @@
 """How long engines ran, and with what verdicts."""
 
-from datetime import timedelta
-
 import polars as pl
 
-from ...schemas.model import UNKNOWN, is_fault
+from ...schemas.model import UNKNOWN
+from ..parts import during
 from ..results import Results, remembered, summarised
-from ..times import MINUTE
-from .buckets import bucket_of, buckets, reduced
+from ..times import DAY, Span
+from .buckets import faulty, period_totals
 from .latest import latest
 from .period import period
+from .status import status_since
+from .sums import Step, Sums, bucket_of, summed
 
 HOUR_S = 3600
 _RUNS = ~pl.col("state").is_in(["stopped", "offline"])
-
-
-def faulty(rows: pl.DataFrame) -> pl.Expr:
-    """True where `label` names a fault."""
-    faults = [label for label in rows["label"].unique().drop_nulls() if is_fault(label)]
-    return pl.col("label").is_in(pl.Series(faults, dtype=pl.String).implode()).fill_null(False)
 
 
 @remembered
@@ -48,10 +43,12 @@ def hours_by(rows: pl.DataFrame, *by: str) -> pl.DataFrame:
     )
 
 
-def _cycle_hours(cycles: pl.LazyFrame, step: timedelta, engines: tuple[str, ...]) -> pl.LazyFrame:
+def _cycle_hours(
+    cycles: pl.LazyFrame, span: Span, step: Step, zone: str, engines: tuple[str, ...]
+) -> pl.LazyFrame:
     hours = (pl.col("end") - pl.col("start")).dt.total_microseconds().sum() / (HOUR_S * 1e6)
-    own = cycles.filter(pl.col("engine").is_in(engines))
-    return own.group_by("engine", bucket_of(pl.col("start"), step)).agg(running_hours=hours)
+    own = cycles.filter(pl.col("engine").is_in(engines), during(pl.col("start"), span))
+    return own.group_by("engine", bucket_of(pl.col("start"), step, zone)).agg(running_hours=hours)
 
 
 def _state_hours(results: Results, engines: set[str]) -> pl.DataFrame:
@@ -60,7 +57,7 @@ def _state_hours(results: Results, engines: set[str]) -> pl.DataFrame:
     time = pl.col("time").clip(start, end)
     lasted_s = (time.shift(-1).fill_null(end) - time).dt.total_seconds()
     return (
-        results.history("status")
+        status_since(results, period(results).start)
         .filter(pl.col("engine").is_in(engines))
         .join(results.everything.scan("site_engines"), on="engine", how="semi")
         .sort("time")
@@ -76,11 +73,11 @@ def running_hours(results: Results) -> pl.DataFrame:
 
     An engine that has never sent vibration has the hours of its crank cycles.
     """
-    hours = hours_by(buckets(results), "engine")
-    ran = results.history("status").filter(_RUNS)
+    hours = hours_by(period_totals(results), "engine")
+    ran = status_since(results, period(results).start).filter(_RUNS)
     names = set(ran.select(pl.col("engine").unique()).collect()["engine"]) - set(latest(results)["engine"])
     if names:
-        cycles = reduced(results, "cycles", _cycle_hours, MINUTE, tuple(sorted(names)))
+        cycles = summed(results, Sums("cycles", _cycle_hours, (tuple(sorted(names)),)), DAY)
         crank_only = cycles.group_by("engine").agg(pl.sum("running_hours")).collect()
         hours = pl.concat([hours, crank_only, _state_hours(results, names)], how="diagonal").fill_null(0)
     return hours.sort("engine")
@@ -91,7 +88,7 @@ def verdict_hours(results: Results) -> pl.DataFrame:
 
     An hour counts once. Where channels disagree, a fault goes before healthy, and healthy before unknown.
     """
-    rows = buckets(results)
+    rows = period_totals(results)
     hours, running, fault = pl.col("hours"), pl.col("running_hours"), faulty(rows)
     fitted = hours * (running / (hours * fault).sum().over("engine")).clip(upper_bound=1)
     left = (running - (hours.cum_sum() - hours).over("engine")).clip(0, hours)

@@ -5,7 +5,7 @@ import polars as pl
 from ..results import Results, fleet_wide, listings, summarised
 from ..times import HOUR
 from .alerts import SENSOR_KINDS, open_alerts
-from .buckets import buckets
+from .buckets import faulty, period_totals
 from .changes import changes
 from .engines import engines, natural
 from .gaps import coverage
@@ -13,7 +13,7 @@ from .latest import UNJUDGED_S
 from .period import period
 from .sisters import comparisons
 from .summaries import mean
-from .usage import faulty, running_hours
+from .usage import running_hours
 
 NEEDS = ("visit now", "visit soon", "check sensor", "watch", "none")
 _POOR_COVERAGE = 0.9
@@ -38,16 +38,9 @@ def _alerts(results: Results) -> pl.DataFrame:
 
 
 @summarised
-def health_trends(results: Results) -> pl.DataFrame:
-    """For each engine and bucket: the lowest health of any channel and minute."""
-    rows = buckets(results).drop_nulls("health_min").group_by("engine", "time")
-    return rows.agg(pl.min("start", "health_min"), pl.max("end")).sort("time")
-
-
-@summarised
 def _duty(results: Results) -> pl.DataFrame:
     """Each engine's mean speed and level, on its strongest channel."""
-    means = buckets(results).group_by("engine", "channel").agg(mean("rpm"), mean("rms"))
+    means = period_totals(results).group_by("engine", "channel").agg(mean("rpm"), mean("rms"))
     return means.sort("rms").group_by("engine").agg(pl.last("rpm", "rms"))
 
 

@@ -20,6 +20,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from ...common.errors import InputError
+from ..queries.period import data_span
 from ..queries.worklist import worklist
 from ..results import Results
 from . import api, downloads, engine_pages, pages, snapshots
@@ -70,10 +71,11 @@ def make_app(results: Path, users: Sequence[User] = ()) -> Starlette:
 
 
 def warm_up(results: Path, *periods: str) -> None:
-    """Do ahead what the first visit to each period would wait for. Past days are then kept in memory."""
+    """Do ahead what the first visit to each period would wait for."""
     load_decomposition()
     for name in templates.list_templates():
         templates.get_template(name)
+    data_span(snapshots.narrowed(Results(results), None))  # for the history
     for period in periods:
         worklist(snapshots.narrowed(Results(results), period))
 

@@ -11,7 +11,7 @@ from ...common.errors import InputError
 from ...schemas.model import is_fault
 from ..queries import records
 from ..queries.alerts import alert_history
-from ..queries.buckets import loaded
+from ..queries.buckets import bucket_step, engine_trends
 from ..queries.changes import changes, fleet_changes
 from ..queries.engines import engines
 from ..queries.evidence import causes, cylinders, events_near, shifts
@@ -21,7 +21,7 @@ from ..queries.period import period
 from ..queries.similar import similar_findings
 from ..queries.sisters import comparisons
 from ..queries.usage import verdict_hours
-from ..queries.worklist import NEEDS, health_trends, worklist
+from ..queries.worklist import NEEDS, worklist
 from ..results import Results, listings
 from . import formats
 from .charts import chart, signals, svg
@@ -51,8 +51,8 @@ def render_template(name: str, zone: ZoneInfo, context: View) -> str:
 
 def with_trends(results: Results, rows: pl.DataFrame) -> list[View]:
     """Rows of the worklist, each with the SVG paths of its health over the period."""
-    x, step = chart.time_axis(period(results)), loaded(results)[1]
-    shown = health_trends(results).filter(pl.col("engine").is_in(rows["engine"].implode()))
+    x, step = chart.time_axis(period(results)), bucket_step(results)
+    shown = engine_trends(results).filter(pl.col("engine").is_in(rows["engine"].implode()))
     paths = {}
     for (name,), own in shown.with_columns(pl.col("health_min") * 100).group_by("engine"):
         line = time_line("", own, "health_min", step)

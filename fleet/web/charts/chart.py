@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...queries.period import Span
+from ...times import Span
 
 TIME = "time"  # the unit of an axis that counts seconds since 1970
 

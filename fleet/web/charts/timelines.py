@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from ...queries.buckets import LONGEST_PAUSE, buckets, loaded, series
+from ...queries.buckets import LONGEST_PAUSE, bucket_step, engine_trends, series
 from ...queries.history import history
 from ...queries.period import period
 from ...queries.summaries import mean
@@ -99,13 +99,12 @@ def engine_timeline(engine: Results) -> list[Chart]:
 
 def fleet_timeline(results: Results) -> list[Chart]:
     rows = (
-        buckets(results)
-        .group_by("engine", "time")
-        .agg(*_EXTENT, mean("health") * 100)
+        engine_trends(results)
+        .with_columns(pl.col("health") * 100)
         .group_by("time")
         .agg(*_EXTENT, running=pl.len(), median=pl.median("health"), lowest=pl.min("health"))
     )
-    x, step = time_axis(period(results)), loaded(results)[1]
+    x, step = time_axis(period(results)), bucket_step(results)
     health = [time_line(f"{name} engine", rows, name, step) for name in ("median", "lowest")]
     running = time_line("running", rows, "running", step)
     charts = [

@@ -5,12 +5,14 @@ from datetime import timedelta
 import numpy as np
 import polars as pl
 
-from ...queries.buckets import bucket_of, series, step_of
+from ....storage.tables import TRENDS
+from ...queries.buckets import series, step_of
 from ...queries.engines import natural
 from ...queries.latest import latest
 from ...queries.period import cutoff, period
 from ...queries.summaries import mean
-from ...queries.trends import SOURCES, averaged, readings
+from ...queries.sums import bucket_of
+from ...queries.trends import averaged, readings
 from ...results import Results, listings
 from ...times import DAY
 from ..formats import words
@@ -29,9 +31,9 @@ def measures(engine: Results) -> dict[str, list[str]]:
     with engine.reading():
         names = pl.collect_all(
             readings(last_day, table).select(pl.col("measure").unique()).sort(natural(unit_first))
-            for table in SOURCES
+            for table in TRENDS
         )
-    return {table: own["measure"].to_list() for table, own in zip(SOURCES, names, strict=True) if own.height}
+    return {table: own["measure"].to_list() for table, own in zip(TRENDS, names, strict=True) if own.height}
 
 
 def _limits(engine: Results, measure: str, channel: str | None) -> list[Mark]:

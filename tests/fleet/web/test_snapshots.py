@@ -17,7 +17,7 @@ def test_a_large_fleet_has_the_same_pages_with_alerts_at_once_and_summaries_soon
 
         def pages():
             texts = (client.get(page).raise_for_status().text for page in [*PAGES, "/?site=North"])
-            return [re.sub("<.*?>", "", text) for text in texts]
+            return [re.sub("<.*?>|results, .*? free", "", text) for text in texts]
 
         def fine():
             (row,) = client.get("/api/engines?engine=fine").json()
