@@ -5,17 +5,15 @@ import random
 import signal
 import threading
 import time
-from collections import defaultdict
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from itertools import product
 from pathlib import Path
 
 import msgspec
 import numpy as np
 import polars as pl
 
-from benchmarks.dashboard import PAGES, cpu_s, dashboard, peak_mb, time_alerts, visit
+from benchmarks.dashboard import dashboard, made_up, time_alerts, time_pages
 from crankwatch import fleet
 from crankwatch.fleet import actions
 from crankwatch.lab.simulator.engine import SimulatedEngine
@@ -30,7 +28,7 @@ from crankwatch.stream.sites.lanes import SUMMARIES, forwarded
 from crankwatch.stream.sites.stored import rows_of, scan
 from tests.support.harness import Mosquitto, Run, count, make_certificate, run_parts, scratch, table, until
 from tests.support.load import Load, Wire, trained_model
-from tests.support.made_up_fleet import make_fleet
+from tests.support.made_up_fleet import connect, make_fleet
 from tests.support.sites import Collect, Link, differences, secure_broker, site
 
 HEADERS = 2 * 52  # bytes of TCP and IP for a segment, and for its acknowledgement
@@ -114,8 +112,8 @@ def traffic():
 
 def backlog():
     """A week of made-up summaries of 20 engines waits, and the link comes back at 64 kbit/s."""
-    north, made_up = scratch(), scratch()
-    make_fleet(made_up, 20, 7)
+    north, week = scratch(), scratch()
+    make_fleet(week, 20, 7)
     with (
         secure_office("north") as office,
         Mosquitto(scratch()) as own,
@@ -125,7 +123,7 @@ def backlog():
             until(lambda: count(office.results, "links"))
             link.is_cut = True
             for name in ("alerts", "status", "records", *SUMMARIES.tables):
-                append(north, rows_of(name, forwarded(name, scan(made_up, name))))
+                append(north, rows_of(name, forwarded(name, scan(week, name))))
             parcels = north / ".crankwatch/link/parcels"
             until(lambda: len([*parcels.rglob("summaries/*")]) > 1, 300)
             print(f"{sum(file.stat().st_size for file in parcels.rglob('*.parcel')) / 1e6:.1f} MB wait")
@@ -172,24 +170,12 @@ def collecting(sites=500, seconds=120):
 
 
 def pages():
-    """DAYS in the environment sets the length of the history."""
-    make_fleet(folder := scratch(), 10_000, int(os.environ.get("DAYS", 7)), at_office=True)
-    time_pages(folder)
-
-
-def time_pages(folder, seconds=150):
-    """Visits follow each other for long enough that some meet the renewal of the summaries."""
-    times_s = defaultdict(list)
-    with dashboard(folder) as (address, pid):
-        print(f"The server has read the month after {cpu_s(pid):.0f} s of CPU")
-        began = time.monotonic()
-        while time.monotonic() - began < seconds:
-            for page, period in product(PAGES, ("24h", "30d")):
-                times_s[page.partition("?")[0]].append(visit(f"{address}{page}last={period}", pid, folder)[0])
-        for page, own in times_s.items():
-            print(f"{page:15} {np.median(own):.2f} s in the median, {max(own):.2f} at worst, of {len(own)}")
-        print(f"{peak_mb(pid):.0f} MB")
-        time_alerts(folder, address)
+    """A month of summaries, in a year of all else. It is kept in FOLDER, if the environment names one."""
+    with made_up(10_000, 30, at_office=True, older_days=335) as folder:
+        connect(folder, 10_000)
+        with dashboard(folder) as (address, pid):
+            time_pages(folder, address, pid, 10_000, seconds=150)  # so that some visits meet a renewal
+            time_alerts(folder, address)
 
 
 def upsets(total=100):
