@@ -136,12 +136,14 @@ def _split(held: _Batches, engine: str) -> tuple[_Batches, _Batches]:
     """The rows of the engines before this one, and the others. All go if that would leave too many."""
     if not engine:
         return held, []
-    earlier = [pc.less(batch["engine"], engine) for _, batch in held]
-    later = [(n, batch.filter(pc.invert(own))) for (n, batch), own in zip(held, earlier, strict=True)]
-    if sum(batch.nbytes for _, batch in later) > _OVERLAP_BYTES:
-        return held, []
-    complete = [(n, batch.filter(own)) for (n, batch), own in zip(held, earlier, strict=True)]
-    return complete, [(n, batch) for n, batch in later if len(batch)]
+
+    def those(comparison: str) -> _Batches:
+        masks = (pc.call_function(comparison, [batch["engine"], engine]) for _, batch in held)
+        found = ((number, batch.filter(mask)) for (number, batch), mask in zip(held, masks, strict=True))
+        return [(number, batch) for number, batch in found if len(batch)]
+
+    later = those("greater_equal")
+    return (held, []) if sum(batch.nbytes for _, batch in later) > _OVERLAP_BYTES else (those("less"), later)
 
 
 def _joined(held: _Batches, schema: pa.Schema) -> pa.Table:
