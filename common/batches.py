@@ -14,3 +14,8 @@ def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     for item in items:
         groups[key(item)].append(item)
     return groups
+
+
+def without(items: list[T], item: T) -> list[T]:
+    """All but this very item. Others may be equal to it."""
+    return [other for other in items if other is not item]

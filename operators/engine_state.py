@@ -66,15 +66,14 @@ class EngineState(State):
             rows.append(SimulatedRow(message.engine, message.t_us))
         return rows
 
-    def cut(self, t_us: int, arrival_us: int | None, settings: EngineSettings) -> Windowed:
+    def cut(self, t_us: int, arrival_us: int | None, settings: EngineSettings, out: Windowed) -> None:
         """Cut what a batch has brought. The times are those of its last message."""
-        out = self.windower.cut(settings.type)
+        self.windower.cut(settings.type, out)
         if self.listing != settings.listing:
             self.listing = settings.listing
             out.rows.append(EngineRow(self.windower.engine, arrival_us or t_us, *self.listing))
         if arrival_us:
             out.rows += self.monitor.hear_gateway(t_us, arrival_us)
-        return out
 
     def watch(
         self,

@@ -75,11 +75,11 @@ class Pipeline:
             return self._pushed.rows.append(reject(message, reason, arrival_us))
         windower = self.state_of(name).windower
         try:
-            self._pushed += (out := windower.push(message, self._settings(name).type, arrival_us))
+            dated = windower.push(message, self._settings(name).type, arrival_us, self._pushed)
         except Exception as error:
             return self._failures.add(name, error)
-        for dated in (message,) if out.dated is None else out.dated:
-            self._unheard.append((dated, arrival_us))
+        for each in dated:
+            self._unheard.append((each, arrival_us))
         self._fresh[name] = message.t_us, arrival_us
         self.silence.heard((name, None))
         if type(message) is Frame and message.channel in windower.channels:
@@ -163,10 +163,11 @@ class Pipeline:
     def _cut_into_cycles(self) -> Windowed:
         cut, fresh, self._pushed, self._fresh = self._pushed, self._fresh, Windowed(), {}
         self.changed.update(fresh)
-        for part in self._failures.for_each(
-            lambda name: self.engines[name].cut(*fresh[name], self._settings(name)), list(fresh)
-        ):
-            cut += part
+        for name, (t_us, arrival_us) in fresh.items():
+            try:
+                self.engines[name].cut(t_us, arrival_us, self._settings(name), cut)
+            except Exception as error:
+                self._failures.add(name, error)
         return cut
 
     def _decompose_and_classify(self, pieces: list[Piece]) -> list[tuple[Piece, Diagnosis | None]]:
@@ -206,9 +207,9 @@ class Pipeline:
         windower, engine_type = self.engines[name].windower, self.fleet.type_of(name)
         try:
             if channel is None:
-                self._pushed += windower.flush(engine_type)
+                windower.flush(engine_type, self._pushed)
             elif channel in windower.channels:
-                self._pushed += windower.flush_channel(channel, engine_type)
+                windower.flush_channel(channel, engine_type, self._pushed)
         except Exception as error:
             self._failures.add(name, error)
         self.changed.add(name)

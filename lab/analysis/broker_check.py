@@ -51,7 +51,8 @@ class Survey:
                 held, size = [], 0
         self._decode(held)
         for engine, windower in self.engines.items():
-            self._count(windower.flush(self._fleet.type_of(engine)))
+            windower.flush(self._fleet.type_of(engine), out := Windowed())
+            self._count(out)
 
     def findings(self) -> Iterator[str]:
         yield from sorted(self._sensor_findings(), key=lambda finding: finding.partition(": ")[0])
@@ -111,8 +112,9 @@ class Survey:
             self.readings[message.engine] |= readings_by_name(message)
         windower = self.engines.setdefault(message.engine, Windower(message.engine))
         engine_type = self._fleet.type_of(message.engine)
-        self._count(windower.push(message, engine_type, arrival_us))
-        self._count(windower.cut(engine_type))
+        windower.push(message, engine_type, arrival_us, out := Windowed())
+        windower.cut(engine_type, out)
+        self._count(out)
 
     def _count(self, out: Windowed) -> None:
         for window in out.pieces:

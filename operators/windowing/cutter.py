@@ -1,5 +1,7 @@
 """Cuts a run into windows, at the best level that the known speed allows."""
 
+from typing import final
+
 import msgspec
 
 from ...schemas.limits import STOPPED_BELOW_RPM
@@ -19,6 +21,7 @@ _TEETH_WAIT_US = SECOND  # for the cycle that tooth times are about to give
 Source = Readings | Teeth | FrameSpeeds  # what a window can wait for
 
 
+@final
 class _Plan(msgspec.Struct, gc=False):
     """The next window: positions in the run, and its speed. No `cut` means standstill."""
 
@@ -38,29 +41,34 @@ class Cutter(msgspec.Struct, gc=False):
     teeth: Teeth
     patient: bool
 
-    def cut(self, run: Run) -> tuple[list[Piece], Source | None]:
-        """The run's finished windows, and the source that its next window waits for, if any."""
-        pieces: list[Piece] = []
-        conditions, since_us = self.conditions, run.span.start_us
-        while round(run.cursor) < run.length:
+    def cut(self, run: Run, pieces: list[Piece]) -> Source | None:
+        """Add the run's finished windows. Return the source that its next window waits for, if any."""
+        loads, coolant, since_us = self.conditions.load, self.conditions.coolant_c, run.span.start_us
+        while run.offset < run.length:
             t_us, rate_hz = run.clock()
             plan = self._plan(run, t_us, rate_hz)
-            if not isinstance(plan, _Plan):
-                return pieces, plan
-            start, length, cut = plan.start, plan.length, plan.cut
-            if round(start + length) > run.length:
+            if type(plan) is not _Plan:
+                return plan
+            start, cut, start_us = plan.start, plan.cut, t_us
+            if round(end := start + plan.length) > run.length:
                 break
-            start_us = t_us + round((start - run.cursor) * SECOND / rate_hz)
-            if self.patient and (source := conditions.awaited_context(start_us, since_us, run.late)):
-                return pieces, source
-            if run.cursor == 0:  # it may have stood still during the gap
-                pieces += self.stops([t for t in conditions.stops_us if run.after_us < t <= t_us])
-            samples = run.take(start, start + length)
+            if start != run.cursor:
+                start_us += round((start - run.cursor) * SECOND / rate_hz)
+            load = coolant_c = None
+            if loads.times_us:
+                load = loads.value_at(start_us, since_us, run.late, self.patient, False)
+                if type(load) is Readings:
+                    return load
+            if coolant.times_us:
+                coolant_c = coolant.value_at(start_us, since_us, run.late, self.patient, False)
+                if type(coolant_c) is Readings:
+                    return coolant_c
+            if not run.cursor:  # it may have stood still during the gap
+                pieces += self._stops_between(run.after_us, t_us)
+            samples = run.take(start, end)
             if not cut and run.stopped_us is not None and start_us - run.stopped_us < SECOND:
                 continue
             run.stopped_us = None if cut else start_us
-            load = conditions.load.held_at(start_us, since_us)
-            coolant_c = conditions.coolant_c.held_at(start_us, since_us)
             rms, quality = inspect(samples)
             window = Window(
                 self.engine,
@@ -78,7 +86,7 @@ class Cutter(msgspec.Struct, gc=False):
             )
             pieces.append(window if cut else Stopped(self.engine, start_us, window))
         run.needs_samples = True
-        return pieces, None
+        return None
 
     def stops(self, times_us: list[int]) -> list[Stopped]:
         """Leaves out a time whose reading proved to be an outlier, or that a better source contradicts."""
@@ -88,6 +96,9 @@ class Cutter(msgspec.Struct, gc=False):
             for t_us, rpm in speeds
             if not isinstance(rpm, Readings) and rpm < STOPPED_BELOW_RPM
         ]
+
+    def _stops_between(self, after_us: int, until_us: int) -> list[Stopped]:
+        return self.stops([t_us for t_us in self.conditions.stops_us if after_us < t_us <= until_us])
 
     def _plan(self, run: Run, t_us: int, rate_hz: float) -> _Plan | Source:
         teeth = self.teeth
@@ -122,9 +133,9 @@ class Cutter(msgspec.Struct, gc=False):
                 return run.speeds
             if (rpm := run.speeds.at(counted_us)) is not None:
                 return rpm
-        return self.conditions.rpm_at(
-            t_us + round(seconds * SECOND), run.span.start_us, run.late, self.patient
-        )
+        if seconds:
+            t_us += round(seconds * SECOND)
+        return self.conditions.rpm_at(t_us, run.span.start_us, run.late, self.patient)
 
 
 def _along_teeth(run: Run, t_us: int, rate_hz: float, cycle: ToothCycle) -> _Plan:

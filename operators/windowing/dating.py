@@ -34,25 +34,25 @@ class Dating(State):
         strays = self.strays.get(stream_of(message))
         return strays is not None and not self.unset.boots and strays.passes(message.t_us, arrival_us)
 
-    def check(self, message: Message, arrival_us: int) -> tuple[list[Arrived], Windowed]:
-        """The messages to go on with, and any reject or problem."""
+    def check(self, message: Message, arrival_us: int, out: Windowed) -> list[Arrived]:
+        """The messages to go on with."""
         stream = stream_of(message)
         if stream not in self.strays:
             self.strays[stream] = Strays()
         if stream in self.unset.boots and message.t_us < UNSET_US:
-            return self._date(stream, [(message, arrival_us)])
+            return self._date(stream, [(message, arrival_us)], out)
         passed, stray = self.strays[stream].sort(message, arrival_us)
-        dated, out = self._date(stream, passed)
+        dated = self._date(stream, passed, out)
         if stray:
             out.rows.append(reject(stray[0], STRAY_REASON, stray[1]))
-        return dated, out
+        return dated
 
-    def release(self, stream: str) -> tuple[list[Arrived], Windowed]:
+    def release(self, stream: str, out: Windowed) -> list[Arrived]:
         """The stream has fallen silent, so no next message will confirm one that is held."""
-        return self._date(stream, self.strays[stream].release() if stream in self.strays else [])
+        return self._date(stream, self.strays[stream].release() if stream in self.strays else [], out)
 
-    def _date(self, stream: str, passed: list[Arrived]) -> tuple[list[Arrived], Windowed]:
-        dated, out, unset = [], Windowed(), self.unset
+    def _date(self, stream: str, passed: list[Arrived], out: Windowed) -> list[Arrived]:
+        dated, unset = [], self.unset
         for message, arrival_us in passed:
             if message.t_us < UNSET_US < arrival_us:
                 if not unset.boots:
@@ -67,4 +67,4 @@ class Dating(State):
             ):
                 out.problems.append(SensorProblem(message.engine, None, arrival_us, "clock_unset", None))
             dated.append((message, arrival_us))
-        return dated, out
+        return dated

@@ -44,8 +44,8 @@ class EngineReadings(State):
         return 0 if message.rpm is None else self._add_speed(speeds, t_us, message.rpm)
 
     def with_load(self, crank: Crank) -> Crank:
-        """The message with the load that was last read, if it has none of its own."""
-        if crank.load is not None or not self.load.values:
+        """The message with the load that was last read."""
+        if not self.load.values:
             return crank
         return msgspec.structs.replace(crank, load=self.load.held_at(crank.t_us, crank.t_us))
 
@@ -61,21 +61,13 @@ class EngineReadings(State):
         held, is_heard = None, False
         for speeds in (self.crank_rpm, self.controller_rpm, self.tooth_rpm):
             if speeds.times_us:
-                if patient and not speeds.is_settled(t_us, since_us, late, True):
-                    return speeds
-                if (rpm := speeds.interpolated_at(t_us)) is not None:
+                if (rpm := speeds.value_at(t_us, since_us, late, patient, True)) is not None:
                     return rpm
                 rpm, is_heard = speeds.held_at(t_us, since_us), True
                 if rpm is not None and speeds.is_near(t_us):
                     return rpm
                 held = rpm if held is None else held
         return self.crank_rpm if patient and not (is_heard or self.crank_rpm.overdue) else held
-
-    def awaited_context(self, t_us: float, since_us: int, late: bool) -> Readings | None:
-        for readings in (self.load, self.coolant_c):
-            if readings.times_us and not readings.is_settled(t_us, since_us, late, False):
-                return readings
-        return None
 
     def doubts_stop(self) -> bool:
         """Whether the latest stop may yet prove to be an outlier, or to have signal that is on its way."""

@@ -1,9 +1,10 @@
 """The readings of one quantity, such as speed or load, which may arrive in any order and with repeats."""
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Sequence
 from itertools import compress
 from operator import sub
-from typing import final
+from typing import Any, Self, final
 
 from ...schemas.packing import State
 from ...schemas.signals import SECOND, ClockStep
@@ -18,18 +19,33 @@ _MAX_READINGS = 8192
 _RHYTHM_FROM = 16  # readings
 
 
-def still_needed(times_us: list[int], is_recent: list[bool], cursors_us: list[int]) -> list[bool]:
-    """Which times are near uncut signal, or are recent arrivals that no signal has passed."""
-    keep = is_recent.copy()
+def still_needed(
+    items: Sequence[Any], is_recent: Callable[[int], bool], cursors_us: list[int], time_of: Any = None
+) -> list[bool]:
+    """Which items are near uncut signal, or are recent arrivals that no signal has passed.
+
+    They are in order of time, and are times themselves unless `time_of` is given.
+    """
+    keep: list[Any] = [None] * len(items)
     for cursor_us in cursors_us:
-        first, end = bisect_left(times_us, cursor_us - HISTORY_US), bisect_left(times_us, cursor_us)
+        first = bisect_left(items, cursor_us - HISTORY_US, key=time_of)
+        end = bisect_left(items, cursor_us, key=time_of)
         keep[first:end] = [False] * (end - first)
     for cursor_us in cursors_us:
-        first = max(bisect_left(times_us, cursor_us - NEAR_US) - 1, 0)
-        end = bisect_right(times_us, cursor_us + HOLD_US)
+        first = max(bisect_left(items, cursor_us - NEAR_US, key=time_of) - 1, 0)
+        end = bisect_right(items, cursor_us + HOLD_US, key=time_of)
         keep[first:end] = [True] * (end - first)
+    if None in keep:
+        keep = [is_recent(at) if is_kept is None else is_kept for at, is_kept in enumerate(keep)]
     excess = max(len(keep) - _MAX_READINGS, 0)
     return [False] * excess + keep[excess:-1] + [True]
+
+
+def keep_only(keep: list[bool], *columns: list[Any]) -> None:
+    if False in keep:
+        end = len(keep) - keep[::-1].index(False)  # mostly only the oldest go
+        for column in columns:
+            column[:end] = compress(column, keep[:end])
 
 
 @final
@@ -50,17 +66,19 @@ class Readings(State):
     def add(self, t_us: int, value: float) -> int:
         """Store a reading, and return its position."""
         times, self.overdue = self.times_us, False
-        count = len(times)
-        at = count if count and t_us > times[-1] else bisect_left(times, t_us)
-        if at < count and times[at] == t_us:  # the choice must not depend on which came first
-            self.values[at] = max(self.values[at], value)
-            return at
+        at = count = len(times)
+        if count and t_us <= times[-1]:
+            at = bisect_left(times, t_us)
+            if times[at] == t_us:  # the choice must not depend on which came first
+                self.values[at] = max(self.values[at], value)
+                return at
         if at and (at == count or times[at] - times[at - 1] > REORDER_US):
-            step_us = t_us - times[at - 1]
-            self.received_us += step_us if step_us < REORDER_US else REORDER_US
-            if step_us > REORDER_US and self.regular_us >= REGULAR_US:
-                self.lapsed_us = times[at - 1]
-            self.regular_us = self.regular_us + step_us if step_us <= REORDER_US else 0
+            if (step_us := t_us - times[at - 1]) <= REORDER_US:
+                self.received_us += step_us
+                self.regular_us += step_us
+            else:
+                self.lapsed_us = times[at - 1] if self.regular_us >= REGULAR_US else self.lapsed_us
+                self.received_us, self.regular_us = self.received_us + REORDER_US, 0
         times.insert(at, t_us)
         self.values.insert(at, value)
         self.arrivals_us.insert(at, self.received_us)
@@ -103,42 +121,33 @@ class Readings(State):
         hold_us = REGULAR_HOLD_US if lapsed and self.values[at - 1] else HOLD_US
         return self.values[at - 1] if t_us - times[at - 1] <= hold_us else None
 
-    def interpolated_at(self, t_us: float) -> float | None:
+    def value_at(
+        self, t_us: float, since_us: int, late: bool, patient: bool, interpolated: bool
+    ) -> float | Self | None:
+        """The value that holds or, if `interpolated`, that between two near readings.
+
+        If `patient`, it gives itself while a reading on its way could change that. `late` is for a backlog.
+        """
         times, values = self.times_us, self.values
         at = bisect_right(times, t_us)
-        if not 0 < at < len(times):
-            return None
-        before_us, before = times[at - 1], values[at - 1]
-        step_us = times[at] - before_us
-        return before + (t_us - before_us) / step_us * (values[at] - before) if step_us <= NEAR_US else None
-
-    def is_settled(self, t_us: float, since_us: int, late: bool, interpolated: bool) -> bool:
-        """Whether no reading on its way would change the value at this time. `late` is for a backlog."""
-        times, received_us = self.times_us, self.received_us
-        if self.overdue:
-            return True
-        at = bisect_right(times, t_us)
-        if received_us < REORDER_US or (
-            received_us < self.doubt_until_us and is_in_doubt(times, self.values, at)
-        ):
-            return False
-        if at == 0:
-            return times[0] <= since_us + NEAR_US and received_us - self.arrivals_us[0] >= REORDER_US
-        before_us, interval_us = times[at - 1], self.interval_us
-        if at < len(times):
-            if 5 * (step_us := times[at] - before_us) < 9 * interval_us:  # none is missing
-                return True
-            if received_us - self.arrivals_us[at - 1] >= REORDER_US and (step_us <= NEAR_US or not late):
-                return True  # one is lost
-        is_held = not interpolated or interval_us > NEAR_US
-        return is_held and before_us >= since_us - NEAR_US and t_us < before_us + 0.9 * interval_us
+        step_us = times[at] - times[at - 1] if 0 < at < len(times) else None
+        if patient and not self.overdue:
+            received_us = self.received_us
+            if received_us < REORDER_US or (received_us < self.doubt_until_us and is_in_doubt(times, values, at)):
+                return self
+            none_is_missing = step_us and 5 * step_us < 9 * self.interval_us
+            if not (none_is_missing or self._has_waited(at, t_us, since_us, late, interpolated)):
+                return self
+        if not step_us or step_us > NEAR_US:
+            return None if interpolated else self.held_at(t_us, since_us)
+        before = values[at - 1]
+        return before + (t_us - times[at - 1]) / step_us * (values[at] - before) if interpolated else before
 
     def forget(self, cursors_us: list[int]) -> None:
         if not self.times_us:
             return
         recent_us = self.received_us - HISTORY_US
-        is_recent = [arrival_us >= recent_us for arrival_us in self.arrivals_us]
-        self._keep(still_needed(self.times_us, is_recent, cursors_us))
+        self._keep(still_needed(self.times_us, lambda at: self.arrivals_us[at] >= recent_us, cursors_us))
         if not cursors_us:  # a standing engine repeats one value, of which one reading a second is enough
             self._keep([not self._adds_nothing(at) for at in range(len(self.times_us))])
 
@@ -148,12 +157,22 @@ class Readings(State):
         if times and times[-1] > (step.t_us + step.from_us) / 2:
             self._keep([t < step.t_us or us > arrivals[-1] for t, us in zip(times, arrivals, strict=True)])
 
+    def _has_waited(self, at: int, t_us: float, since_us: int, late: bool, interpolated: bool) -> bool:
+        """Whether the readings that are missing before position `at` are lost, or would change nothing."""
+        times, received_us, interval_us = self.times_us, self.received_us, self.interval_us
+        if at == 0:
+            return times[0] <= since_us + NEAR_US and received_us - self.arrivals_us[0] >= REORDER_US
+        before_us = times[at - 1]
+        is_lost = at < len(times) and received_us - self.arrivals_us[at - 1] >= REORDER_US
+        if is_lost and (times[at] - before_us <= NEAR_US or not late):
+            return True
+        is_held = not interpolated or interval_us > NEAR_US
+        return is_held and before_us >= since_us - NEAR_US and t_us < before_us + 0.9 * interval_us
+
     def _adds_nothing(self, at: int) -> bool:
         times, values = self.times_us, self.values
         is_inside = 0 < at < len(times) - _RHYTHM_FROM and times[at - 1] // SECOND == times[at] // SECOND
         return is_inside and values[at - 1] == values[at] == values[at + 1]
 
     def _keep(self, keep: list[bool]) -> None:
-        self.times_us = list(compress(self.times_us, keep))
-        self.values = list(compress(self.values, keep))
-        self.arrivals_us = list(compress(self.arrivals_us, keep))
+        keep_only(keep, self.times_us, self.values, self.arrivals_us)

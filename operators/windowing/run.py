@@ -150,16 +150,11 @@ class Run(State):
 
     def take(self, start: float, end: float) -> Samples:
         """The samples between two positions. The cursor moves to `end`, and all before it is let go."""
-        first, last = round(start) - self.offset, round(end) - self.offset
-        chunks, count, held = self.chunks, 0, 0
-        while held < last:
-            held += len(chunks[count])
-            count += 1
-        head = chunks[count - 1]
-        within = last - held + len(head)
-        taken = np.concatenate([*chunks[: count - 1], head[:within]]) if count > 1 else head
-        chunks[:count] = [head[within:]] if within < len(head) else []
-        self.offset, self.cursor = self.offset + last, end
+        first, last, chunks = round(start) - self.offset, round(end) - self.offset, self.chunks
+        if len(chunks[0]) < last:  # all at once, so that the next windows need no copy
+            chunks[:] = [np.concatenate(chunks)]
+        held = chunks[0]
+        chunks[0], self.offset, self.cursor = held[last:], self.offset + last, end
         if self.speeds.values:
             self.speeds.forget(self.counted_us(end))
-        return taken[first if first > 0 else 0 : last]
+        return held[first if first > 0 else 0 : last]

@@ -2,17 +2,17 @@
 
 from bisect import bisect_left, insort
 from copy import deepcopy
-from itertools import compress
 from operator import attrgetter
 
 import msgspec
 
+from ...common.batches import without
 from ...schemas.config.engine import EngineType
 from ...schemas.packing import State
 from ...schemas.signals import SECOND, ClockStep, Crank
 from ...schemas.tables.crank import CycleRow
 from ..crank.tracker import CrankTracker
-from .readings import HISTORY_US, REORDER_US, still_needed
+from .readings import HISTORY_US, REORDER_US, keep_only, still_needed
 from .repeats import Repeats
 from .set_back import LATE_US, OVERLAP_US, Pace
 from .spans import Span, before, remember
@@ -20,6 +20,7 @@ from .windowed import Windowed
 
 _LAG_US = 15 * SECOND  # teeth that are further behind the vibration are not on their way to it
 _MAX_WAITING = 1024
+_NEWEST = 24  # cycles, among which a window's own mostly is
 _start = attrgetter("start_us")
 
 
@@ -40,7 +41,8 @@ class ToothRun(State):
     received_us: int = 0  # of `Teeth`, when its last message arrived
 
     def is_continued_by(self, crank: Crank) -> bool:
-        return 0 <= crank.t_us - self.span.end_us < 1.8 * min(self.intervals_us)
+        step_us, (earlier_us, last_us) = crank.t_us - self.span.end_us, self.intervals_us
+        return 0 <= step_us < 1.8 * (earlier_us if earlier_us < last_us else last_us)
 
 
 class Teeth(State):
@@ -53,18 +55,14 @@ class Teeth(State):
     received_us: int = 0  # the time that all messages so far cover, without long pauses
     overdue: bool = False  # windows don't wait for teeth until the next message
 
-    def push(self, crank: Crank, engine_type: EngineType, arrival_us: int | None) -> Windowed:
+    def push(self, crank: Crank, engine_type: EngineType, arrival_us: int | None, out: Windowed) -> None:
         t_us, self.overdue = crank.t_us, False
         if self.repeats.is_known(crank, self.received_us):
-            if t_us not in self._ends_us():
-                self.repeats.resent_us = t_us
-                self.waiting = [entry for entry in self.waiting if not self._is_resent_with(entry[0], t_us)]
-            return Windowed()
+            return self._drop_resent_with(t_us)
         if self.runs and not self.waiting and (run := self.runs[0]).is_continued_by(crank):  # the usual case
             self.received_us += min(t_us - run.span.end_us, REORDER_US)
-            return self._accept(run, (crank, self.received_us), engine_type)
-        out = Windowed()
-        self.received_us += min([abs(t_us - end_us) for end_us in self._ends_us()] + [REORDER_US])
+            return self._accept(run, (crank, self.received_us), engine_type, out)
+        self.received_us += min(self._distance_us(t_us), REORDER_US)
         is_late = self.runs and t_us < self.runs[0].span.end_us - LATE_US
         if (
             arrival_us
@@ -72,28 +70,27 @@ class Teeth(State):
             and self.pace.is_steady(t_us, arrival_us)
             and self.repeats.resent_us is None
         ):
-            out += self.flush(crank.engine, engine_type)
+            self.flush(crank.engine, engine_type, out)
             out.pieces.append(self._set_back(crank))
         self.waiting.append((crank, self.received_us))
-        out += self._join(engine_type)
+        self._join(engine_type, out)
         while self.waiting and (
             self.received_us - self.waiting[0][1] >= REORDER_US or len(self.waiting) > _MAX_WAITING
         ):
-            out += self._resume(engine_type)
-        return out
+            self._resume(engine_type, out)
 
-    def flush(self, engine: str, engine_type: EngineType) -> Windowed:
+    def flush(self, engine: str, engine_type: EngineType, out: Windowed) -> None:
         """Stop waiting for further messages."""
-        out = Windowed()
         while self.waiting:
-            out += self._resume(engine_type)
+            self._resume(engine_type, out)
         for run in self.runs:
-            out.cycles += self._keep(run.tracker.finish(engine, engine_type))
-        return out
+            self._keep(run.tracker.finish(engine, engine_type), out)
 
     def cycle_from(self, t_us: float) -> ToothCycle | None:
-        at = bisect_left(self.cycles, t_us, key=_start)
-        return self.cycles[at] if at < len(self.cycles) else None
+        cycles = self.cycles
+        first = len(cycles) - _NEWEST
+        at = bisect_left(cycles, t_us, first if first > 0 and cycles[first].start_us < t_us else 0, key=_start)
+        return cycles[at] if at < len(cycles) else None
 
     def is_settled(self, t_us: float, late: bool) -> bool:
         """Whether all cycles up to this time are known. `late` is for a backlog."""
@@ -106,11 +103,9 @@ class Teeth(State):
         return self._covers(t_us) or (not late and self.runs[0].span.end_us >= t_us)
 
     def forget(self, cursors_us: list[int]) -> None:
-        if not self.cycles:
-            return
-        is_recent = [self.received_us - cycle.received_us <= HISTORY_US for cycle in self.cycles]
-        keep = still_needed([cycle.start_us for cycle in self.cycles], is_recent, cursors_us)
-        self.cycles = list(compress(self.cycles, keep))
+        if cycles := self.cycles:
+            recent_us = self.received_us - HISTORY_US
+            keep_only(still_needed(cycles, lambda at: cycles[at].received_us >= recent_us, cursors_us, _start), cycles)
 
     def forget_clock(self, step: ClockStep) -> None:
         """Drop the old clock's cycles for the time that the new clock will pass again."""
@@ -126,22 +121,29 @@ class Teeth(State):
     def _covers(self, t_us: float) -> bool:
         return any(span.covers(t_us) for span in [run.span for run in self.runs] + self.past)
 
-    def _is_resent_with(self, crank: Crank, repeat_us: int) -> bool:
-        """Whether a message that was not recognised lies just before a repeat, in time that was seen."""
-        return 0 < repeat_us - crank.t_us <= 2 * REORDER_US and self._covers(crank.t_us)
+    def _distance_us(self, t_us: int) -> int:
+        return min((abs(t_us - end_us) for end_us in self._ends_us()), default=REORDER_US)
 
-    def _join(self, engine_type: EngineType) -> Windowed:
-        out = Windowed()
+    def _drop_resent_with(self, repeat_us: int) -> None:
+        """Drop the messages that were not recognised, but lie just before a repeat, in time that was seen."""
+        if repeat_us not in self._ends_us():
+            self.repeats.resent_us = repeat_us
+            self.waiting = [
+                entry
+                for entry in self.waiting
+                if not (0 < repeat_us - entry[0].t_us <= 2 * REORDER_US and self._covers(entry[0].t_us))
+            ]
+
+    def _join(self, engine_type: EngineType, out: Windowed) -> None:
         for entry in sorted(self.waiting, key=_order):
             for run in self.runs:
                 if run.is_continued_by(entry[0]) and (run is self.runs[0] or not self._covers(entry[0].t_us)):
-                    out += self._accept(run, entry, engine_type)
+                    self._accept(run, entry, engine_type, out)
                     break
-        return out
 
-    def _resume(self, engine_type: EngineType) -> Windowed:
+    def _resume(self, engine_type: EngineType, out: Windowed) -> None:
         """Go on with the message that has waited longest, or one that belongs just before it."""
-        out, oldest_us = Windowed(), self.waiting[0][0].t_us
+        oldest_us = self.waiting[0][0].t_us
         near = [entry for entry in self.waiting if abs(entry[0].t_us - oldest_us) <= 2 * REORDER_US]
         crank, received_us = entry = min(near, key=_order)
         t_us, runs = crank.t_us, self.runs
@@ -149,8 +151,8 @@ class Teeth(State):
             overlap_us = max(other.t_us for other, _ in near if self._covers(other.t_us)) - t_us
             old_clock_goes_on = runs[0].received_us > received_us + LATE_US
             if self.repeats.is_resent(t_us) or old_clock_goes_on or overlap_us < OVERLAP_US:
-                self.waiting = [other for other in self.waiting if other is not entry]
-                return out
+                self.waiting = without(self.waiting, entry)
+                return
             out.pieces.append(self._set_back(crank))
         if not runs:
             runs.append(ToothRun(Span(t_us, t_us), CrankTracker()))
@@ -162,9 +164,8 @@ class Teeth(State):
         if run.span.end_us != t_us:
             remember(self.past, run.span)
             run.span = Span(t_us, run.span.end_us)
-        out += self._accept(run, entry, engine_type)
-        out += self._join(engine_type)
-        return out
+        self._accept(run, entry, engine_type, out)
+        self._join(engine_type, out)
 
     def _set_back(self, crank: Crank) -> ClockStep:
         t_us, newest = crank.t_us, self.runs[0]
@@ -174,27 +175,29 @@ class Teeth(State):
         del self.runs[1:]
         return step
 
-    def _accept(self, run: ToothRun, entry: tuple[Crank, int], engine_type: EngineType) -> Windowed:
+    def _accept(self, run: ToothRun, entry: tuple[Crank, int], engine_type: EngineType, out: Windowed) -> None:
         crank, received_us = entry
         if self.waiting:
-            self.waiting = [other for other in self.waiting if other is not entry]
+            self.waiting = without(self.waiting, entry)
         if interval_us := abs(crank.t_us - run.span.end_us):
             run.intervals_us = run.intervals_us[1], interval_us
         run.span.end_us, run.received_us = crank.t_us, max(run.received_us, received_us)
         if run is self.runs[0]:
             self.pace.since_us = None
         self.repeats.resent_us = None
-        out = Windowed(cycles=self._keep(run.tracker.push(crank, engine_type)))
+        self._keep(run.tracker.push(crank, engine_type), out)
         if run is self.runs[0] and (problem := run.tracker.problem_change(crank.engine, crank.t_us)):
             out.problems.append(problem)
-        return out
 
-    def _keep(self, rows: list[CycleRow]) -> list[CycleRow]:
+    def _keep(self, rows: list[CycleRow], out: Windowed) -> None:
+        cycles = self.cycles
         for row in rows:
             cycle = ToothCycle(row.start, row.end, row.rpm, row.phased, self.received_us)
-            is_newest = self.cycles and self.cycles[-1].start_us <= row.start
-            insort(self.cycles, cycle, len(self.cycles) if is_newest else 0, key=_start)
-        return rows
+            if cycles and row.start < cycles[-1].start_us:
+                insort(cycles, cycle, key=_start)
+            else:
+                cycles.append(cycle)
+        out.cycles += rows
 
 
 def _order(entry: tuple[Crank, int]) -> tuple[int, float]:

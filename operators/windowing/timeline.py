@@ -4,9 +4,9 @@ import math
 
 import msgspec
 
+from ...common.batches import without
 from ...schemas.packing import State
 from ...schemas.signals import ClockStep, Frame, SensorProblem
-from ...schemas.tables.signal import RejectRow
 from . import outliers
 from .gaps import Gaps
 from .jitter import continuation, measure_jitter, start_of
@@ -43,49 +43,53 @@ class Timeline(State):
     pace: Pace = msgspec.field(default_factory=Pace)
     alert: SetBackAlert = msgspec.field(default_factory=SetBackAlert)
 
-    def push(self, frame: Frame, arrival_us: int | None) -> Windowed:
-        """Place a frame or let it wait, and return what that settles."""
-        out, t_us, self.idle = Windowed(), frame.t_us, False
-        if self._is_repeat(frame):
-            return out
-        self.rate.note(frame)
-        if self.rate.alerted and self.rate.is_due:
+    def push(self, frame: Frame, arrival_us: int | None, out: Windowed) -> list[ClockStep]:
+        """Place a frame or let it wait. Return the steps by which that shows the clock to have gone back."""
+        t_us, repeats, rate, steps, self.idle = frame.t_us, self.repeats, self.rate, [], False
+        if repeats.is_known(frame, self.received_us):
+            self._drop_resent_with(frame)
+            return steps
+        if repeats.resent_us is not None and self._is_resent(frame):
+            return steps
+        rate.note(frame)
+        if rate.alerted and rate.is_due:
             out.problems += self._measure(frame)
-        frame = self.rate.corrected(frame)
+        if rate.true_hz:
+            frame = rate.corrected(frame)
         self.received_us += duration_us(frame)
         entry = Waiting(frame, self.received_us, arrival_us)
         if t_us < self.newest_us - LATE_US:
-            if arrival_us and self.pace.is_steady(t_us, arrival_us) and self.repeats.resent_us is None:
-                out += self._set_back(entry, "pace")
-        elif self.alert.ends(t_us, arrival_us):
+            if arrival_us and self.pace.is_steady(t_us, arrival_us) and repeats.resent_us is None:
+                steps.append(self._set_back(entry, "pace", out))
+        elif self.alert.until_us is not None and self.alert.ends(t_us, arrival_us):
             out.problems.append(SensorProblem(frame.engine, frame.channel, t_us, "clock_set_back", None))
         run = self.runs[-1] if self.runs and not (self.waiting or self.jitter_us) else None
         if run and run.span.end_us >= self.newest_us and run.is_continued_by(frame):  # the usual case
-            out.rows += self._append(run, entry)
+            self._append(run, entry, out)
         else:
             self.waiting.append(entry)
-            out.rows += self._join([entry])
+            self._join([entry], out)
         while self.waiting and (
             self.received_us - self.waiting[0].received_us >= REORDER_US or len(self.waiting) > _MAX_WAITING
         ):
-            out += self._stop_waiting()
+            steps += self._stop_waiting(out)
         if self.gaps.filling:
             out.rows += self.gaps.filled(frame.engine, frame.channel, self._spans(), self.received_us)
-        return out
+        return steps
 
-    def flush(self, engine: str, channel: str) -> Windowed:
+    def flush(self, engine: str, channel: str, out: Windowed) -> list[ClockStep]:
         """Stop waiting for missing frames."""
-        out, self.idle = Windowed(), True
+        steps, self.idle = [], True
         while self.waiting:
-            out += self._stop_waiting()
+            steps += self._stop_waiting(out)
         out.rows += self.gaps.filled(engine, channel, self._spans(), math.inf)
-        return out
+        return steps
 
     def retire(self) -> None:
         """Let go of the runs that have no window left and are too old to grow again."""
         for run in self.runs[:-_OPEN_RUNS]:
             if run.needs_samples and run.span.end_us < self.newest_us:
-                self.runs = [other for other in self.runs if other is not run]
+                self.runs = without(self.runs, run)
                 remember(self.past, run.span)
 
     def cursors_us(self) -> list[int]:
@@ -95,17 +99,13 @@ class Timeline(State):
         waiting = {entry.frame.t_us - entry.frame.t_us % NEAR_US for entry in self.waiting}
         return [*(run.clock()[0] for run in runs), *waiting]
 
-    def _is_repeat(self, frame: Frame) -> bool:
-        """By its fingerprint, or by its time and count if it lies next to a repeat."""
-        repeats = self.repeats
-        if not repeats.is_known(frame, self.received_us):
-            return repeats.resent_us is not None and self._is_resent(frame)
-        if all(entry.frame.t_us != frame.t_us for entry in self.waiting):
-            repeats.resent_us = frame.t_us
+    def _drop_resent_with(self, repeat: Frame) -> None:
+        if all(entry.frame.t_us != repeat.t_us for entry in self.waiting):
+            self.repeats.resent_us = repeat.t_us
             self.waiting = [entry for entry in self.waiting if not self._is_resent(entry.frame)]
-        return True
 
     def _is_resent(self, frame: Frame) -> bool:
+        """Whether a frame that lies next to a repeat is one too, by its time and count."""
         middle_us = frame.t_us + duration_us(frame) / 2
         return (
             frame.index is not None
@@ -119,21 +119,19 @@ class Timeline(State):
     def _newest(self) -> Run | None:
         return max(self.runs, key=lambda run: run.span.end_us, default=None)
 
-    def _join(self, entries: list[Waiting], *, patient: bool = True) -> list[RejectRow]:
+    def _join(self, entries: list[Waiting], out: Windowed, *, patient: bool = True) -> None:
         """Add waiting frames to the runs that they continue. Only `entries` can have begun to fit."""
-        rejects = []
         while entries:
             count = len(self.waiting)
             for run in self.runs[: -_OPEN_RUNS - 1 : -1]:
                 for entry in self._continuing(run, entries, patient):
                     if run.span.end_us >= self.newest_us or self._has_room(run, entry.frame):
-                        rejects += self._append(run, entry)
+                        self._append(run, entry, out)
                     else:
                         break
                 if len(self.waiting) < count:
                     break
             entries = self.waiting if len(self.waiting) < count else []
-        return rejects
 
     def _continuing(self, run: Run, entries: list[Waiting], patient: bool) -> list[Waiting]:
         if not self.jitter_us or run.span.end_index is not None:
@@ -150,13 +148,14 @@ class Timeline(State):
         middle_us = run.span.end_us + duration_us(frame) / 2
         return not any(span.covers(middle_us, frame.index) for span in self._spans())
 
-    def _append(self, run: Run, entry: Waiting) -> list[RejectRow]:
+    def _append(self, run: Run, entry: Waiting, out: Windowed) -> None:
         frame, start_us = entry.frame, run.span.end_us
         if self.waiting:
-            self.waiting = [other for other in self.waiting if other is not entry]
+            self.waiting = without(self.waiting, entry)
         if not self.runs or self.runs[-1] is not run:
-            self.runs = [*(other for other in self.runs if other is not run), run]
-        dropped = run.append(frame, self.jitter_us)
+            self.runs = [*without(self.runs, run), run]
+        if dropped := run.append(frame, self.jitter_us):
+            out.rows += [reject(frame, outliers.REASON, entry.arrival_us)] * dropped
         end_us = run.span.end_us
         if entry.received_us > run.received_us:
             run.received_us = entry.received_us
@@ -165,26 +164,26 @@ class Timeline(State):
         if end_us > self.newest_us:
             self.newest_us, self.pace.since_us = end_us, None
         self.repeats.resent_us = None
-        if (start_us + end_us) / 2 < self.gaps.end_us:
+        if self.gaps.end_us and (start_us + end_us) / 2 < self.gaps.end_us:
             self.gaps.fill(start_us, end_us, self.received_us)
-        return [reject(frame, outliers.REASON, entry.arrival_us)] * dropped if dropped else []
 
-    def _stop_waiting(self) -> Windowed:
+    def _stop_waiting(self, out: Windowed) -> list[ClockStep]:
         """Settle the frame that has waited longest, or one that belongs before it."""
-        oldest = self.waiting[0]
-        out = Windowed(problems=self._measure(oldest.frame) if self.rate.is_due else [])
-        out.rows += self._join(self.waiting, patient=False)
+        oldest, steps = self.waiting[0], []
+        if self.rate.is_due:
+            out.problems += self._measure(oldest.frame)
+        self._join(self.waiting, out, patient=False)
         if not self.waiting or self.waiting[0] is not oldest:
-            return out
+            return steps
         from_us = min(oldest.frame.t_us - 2 * REORDER_US, self.newest_us)
         first = min((entry for entry in self.waiting if entry.frame.t_us >= from_us), key=_order)
         frame, newest = first.frame, self._newest()
         if newest and frame.t_us < self.newest_us - LATE_US:
             resent = self.repeats.is_resent(frame.t_us, duration_us(frame))
             if evidence := find_evidence(first, self.waiting, newest, self._spans(), resent=resent):
-                out += self._set_back(first, evidence)
-        out += self._open_run(first)
-        return out
+                steps.append(self._set_back(first, evidence, out))
+        self._open_run(first, out)
+        return steps
 
     def _measure(self, frame: Frame) -> list[SensorProblem]:
         """Frames that continue no run may only have a wrong rate, or stamps that jitter."""
@@ -195,24 +194,24 @@ class Timeline(State):
         self.jitter_us = self.jitter_us if jitter_us is None else jitter_us
         return problems
 
-    def _open_run(self, first: Waiting) -> Windowed:
+    def _open_run(self, first: Waiting, out: Windowed) -> None:
         frame, spans = first.frame, self._spans()
-        self.waiting = [entry for entry in self.waiting if entry is not first]
+        self.waiting = without(self.waiting, first)
         t_us = start_of(frame, [entry.frame for entry in self.waiting], self.jitter_us)
         if any(span.covers(t_us + duration_us(frame) / 2, frame.index) for span in spans):
-            return Windowed(rows=[reject(frame, _OVERLAP, first.arrival_us)])
-        out = Windowed(rows=[*self.gaps.before(t_us, frame, spans, self._newest())])
+            return out.rows.append(reject(frame, _OVERLAP, first.arrival_us))
+        out.rows += self.gaps.before(t_us, frame, spans, self._newest())
         after_us = max((span.end_us for span in spans if span.start_us < t_us), default=0)
-        out.rows += self._append(Run.starting_at(t_us, frame, after_us), first)
-        out.rows += self._join(self.waiting)
-        return out
+        self._append(Run.starting_at(t_us, frame, after_us), first, out)
+        self._join(self.waiting, out)
 
-    def _set_back(self, first: Waiting, evidence: Evidence) -> Windowed:
+    def _set_back(self, first: Waiting, evidence: Evidence, out: Windowed) -> ClockStep:
         frame = first.frame
         step = ClockStep(frame.engine, frame.channel, frame.t_us, self.newest_us)
         self.past, self.closed = before(self._spans(), frame.t_us), self.closed + self.runs
         self.runs, self.newest_us, self.pace = [], frame.t_us, Pace()
-        return Windowed([step], problems=self.alert.stepped(step, evidence, first.arrival_us))
+        out.problems += self.alert.stepped(step, evidence, first.arrival_us)
+        return step
 
 
 def _order(entry: Waiting) -> tuple[int, int]:

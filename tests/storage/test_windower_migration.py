@@ -1,5 +1,6 @@
 import msgspec
 
+from crankwatch.operators.windowing.windowed import Windowed
 from crankwatch.schemas.packing import pack
 from crankwatch.schemas.signals import SECOND
 from crankwatch.storage.migrations.windowing import windower_from_1
@@ -24,7 +25,8 @@ def test_signal_and_speed_that_wait_in_format_1_are_analysed():
         "speed_overdue": False,
         "stopped_us": None,
     }
-    windower, found = windower_from_1(msgspec.msgpack.decode(pack(old))), []
+    windower, found = windower_from_1(msgspec.msgpack.decode(pack(old))), Windowed()
     for message in merged(vibration[10:], speed[10:]):
-        found += windower.push(message, FOUR_STROKE, T0).pieces
-    assert keys(found + windower.flush(FOUR_STROKE).pieces) == keys(windows(merged(vibration, speed)))
+        windower.push(message, FOUR_STROKE, T0, found)
+    windower.flush(FOUR_STROKE, found)
+    assert keys(found.pieces) == keys(windows(merged(vibration, speed)))

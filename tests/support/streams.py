@@ -51,12 +51,12 @@ def run(messages, engine_type=FOUR_STROKE, *, every=1, flush=True, saved=False):
     windower, out = Windower("e"), Windowed()
     for count, message in enumerate(messages, 1):
         message, arrival_us = message if isinstance(message, tuple) else (message, T0)
-        out += windower.push(message, engine_type, arrival_us)
+        windower.push(message, engine_type, arrival_us, out)
         if count % every == 0:
-            out += windower.cut(engine_type)
+            windower.cut(engine_type, out)
             windower = unpack(pack(windower), Windower) if saved else windower
     if flush:
-        out += windower.flush(engine_type)
+        windower.flush(engine_type, out)
     return out, windower
 
 
