@@ -23,6 +23,7 @@ run = import_module("crankwatch.stream.running" if IS_FIRST_RELEASE else "crankw
 STEPS = {  # methods of this checkout. Each one's time leaves out the steps within it.
     "_intake._decode": "decoding",
     "_intake.take": "ordering",
+    "_pipeline._find_misfires": "ordering",
     "_pipeline._cut_into_cycles": "cutting",
     "_pipeline._decompose_and_classify": "IVMD, features and forest",
     "_pipeline._watch_for_drift": "monitor and valves",

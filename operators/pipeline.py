@@ -19,9 +19,11 @@ from ..schemas.model import Model
 from ..schemas.signals import Diagnosis, Frame, Message, Piece, SensorProblem, Window
 from ..schemas.tables import Row
 from ..schemas.tables.alerts import ActionRow
+from ..schemas.tables.crank import CycleRow
 from ..schemas.tables.history import AppliedRow
 from ..schemas.tables.signal import RejectRow
 from ..schemas.topics import engine_topic
+from .crank.tracker import Counted
 from .diagnosis.diagnosers import Diagnosers
 from .engine_state import EngineSettings, EngineState, Watched
 from .failures import Failures
@@ -30,6 +32,7 @@ from .windowing.windowed import Windowed, reject
 from .windowing.windower import Windower
 
 IDLE_S = 3.0
+_NO_ROOM = "over the limit of {:,} engines: list it, or `crankwatch forget` others"
 _engine = attrgetter("engine")
 
 
@@ -58,22 +61,24 @@ class Pipeline:
         """The rows that the messages so far have settled."""
         heard = self._hear()
         cut = self._cut_into_cycles()
+        cycles = self._find_misfires(cut.cycles)
         diagnosed = self._decompose_and_classify(cut.pieces)
-        watched = self._watch_for_drift(diagnosed, cut)
+        watched = self._watch_for_drift(diagnosed, cycles, cut.problems)
         recorded = self._record(watched)
         features = self._features_of(watched)
         models = self.diagnosers.new_models()
-        return [*heard, *cut.rows, *cut.cycles, *recorded, *features, *models, *self._recover()]
+        return [*heard, *cut.rows, *cycles, *recorded, *features, *models, *self._recover()]
 
     def push(self, message: Message, arrival_us: int | None = None) -> None:
         """Take a message. Live ones come with their time of arrival."""
         name, self._latest_us = message.engine, arrival_us or message.t_us
-        if name not in self.engines and not self._has_room_for(name):
-            reason = (
-                f"over the limit of {limits.MAX_ENGINES:,} engines: list it, or `crankwatch forget` others"
-            )
-            return self._pushed.rows.append(reject(message, reason, arrival_us))
-        windower = self.state_of(name).windower
+        if (state := self.engines.get(name)) is None:
+            if not self._has_room_for(name):
+                return self._pushed.rows.append(
+                    reject(message, _NO_ROOM.format(limits.MAX_ENGINES), arrival_us)
+                )
+            state = self.state_of(name)
+        windower = state.windower
         try:
             dated = windower.push(message, self._settings(name).type, arrival_us, self._pushed)
         except Exception as error:
@@ -170,15 +175,27 @@ class Pipeline:
                 self._failures.add(name, error)
         return cut
 
+    def _find_misfires(self, cycles: list[Counted]) -> list[CycleRow]:
+        rows = []
+        for counted in cycles:
+            try:
+                rows.append(counted.judged())
+            except Exception as error:
+                self._failures.add(counted.engine, error)
+        return rows
+
     def _decompose_and_classify(self, pieces: list[Piece]) -> list[tuple[Piece, Diagnosis | None]]:
         step = partial(self.diagnosers.diagnose, references_of=lambda name: self.engines[name].references)
         return self._failures.for_all(step, pieces, _engine)
 
     def _watch_for_drift(
-        self, diagnosed: list[tuple[Piece, Diagnosis | None]], cut: Windowed
+        self,
+        diagnosed: list[tuple[Piece, Diagnosis | None]],
+        rows: list[CycleRow],
+        found: list[SensorProblem],
     ) -> dict[str, Watched]:
-        pieces, cycles = grouped(diagnosed, _engine_of_pair), grouped(cut.cycles, _engine)
-        problems = grouped(cut.problems, _engine)
+        pieces, cycles = grouped(diagnosed, _engine_of_pair), grouped(rows, _engine)
+        problems = grouped(found, _engine)
 
         def watch(name: str) -> tuple[str, Watched]:
             own = pieces[name], cycles[name], problems[name]

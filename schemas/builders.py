@@ -9,12 +9,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from ..common.errors import InputError
 from . import limits
+from .limits import MAX_RATE_HZ, MAX_WINDOW_S, MIN_RATE_HZ, MIN_WINDOW_S
 from .names import check_name
 from .readings import to_reading, to_readings
 from .signals import SECOND, Context, Crank, Frame, Samples
 from .units import metres_per_s2
 
 _END_US = limits.MAX_TIME_S * SECOND
+_MAX_INDEX = 2**62
 
 
 def _check_source(t_us: int, engine: str) -> None:
@@ -23,9 +25,8 @@ def _check_source(t_us: int, engine: str) -> None:
     check_name(engine)
 
 
-def _check_range(field: str, value: float | None, low: float, high: float) -> None:
-    if value is not None and not low <= value <= high:
-        raise InputError(f"`{field}` is {value:g}, outside {low:,} to {high:,}")
+def _outside(field: str, value: float, low: float, high: float) -> InputError:
+    return InputError(f"`{field}` is {value:g}, outside {low:,} to {high:,}")
 
 
 def _scaled(samples: ArrayLike, factor: float) -> Samples:
@@ -56,9 +57,12 @@ def make_frame(
     """A checked frame in m/s². Here and below, bad readings pass: the worker leaves only those out."""
     _check_source(t_us, engine)
     check_name(channel)
-    _check_range("rate", rate_hz, limits.MIN_RATE_HZ, limits.MAX_RATE_HZ)
-    _check_range("index", index, 0, 2**62)
-    _check_range("window", window_s, limits.MIN_WINDOW_S, limits.MAX_WINDOW_S)
+    if not MIN_RATE_HZ <= rate_hz <= MAX_RATE_HZ:
+        raise _outside("rate", rate_hz, MIN_RATE_HZ, MAX_RATE_HZ)
+    if index is not None and not 0 <= index <= _MAX_INDEX:
+        raise _outside("index", index, 0, _MAX_INDEX)
+    if window_s is not None and not MIN_WINDOW_S <= window_s <= MAX_WINDOW_S:
+        raise _outside("window", window_s, MIN_WINDOW_S, MAX_WINDOW_S)
     if not math.isfinite(scale) or scale == 0:
         raise InputError(f"`scale` is {scale:g}: it must be finite and not zero")
     factor = scale * metres_per_s2(unit[:30])
@@ -69,14 +73,12 @@ def make_frame(
     return Frame(engine, channel, t_us, float(rate_hz), values, index, rpm, window_s, simulated)
 
 
-def _edges(field: str, offsets_s: ArrayLike | None) -> NDArray[np.float64] | None:
-    if offsets_s is None:
-        return None
-    edges, most_s = np.asarray(offsets_s, np.float64), limits.MAX_EDGE_OFFSET_S
-    if edges.ndim != 1 or len(edges) > limits.MAX_EDGES:
+def _edges(field: str, offsets_s: ArrayLike) -> NDArray[np.float64]:
+    edges, most_s = np.asarray(offsets_s, float), limits.MAX_EDGE_OFFSET_S
+    if edges.ndim != 1 or (count := len(edges)) > limits.MAX_EDGES:
         raise InputError(f"`{field}` must be a flat list of at most {limits.MAX_EDGES:,} times")
-    rises = len(edges) < 2 or np.count_nonzero(edges[1:] >= edges[:-1]) == len(edges) - 1
-    if len(edges) and not (rises and -most_s <= edges[0] and edges[-1] <= most_s):
+    rises = count < 2 or False not in (edges[1:] >= edges[:-1]).tobytes()  # much quicker than `all`
+    if count and not (rises and -most_s <= edges.item(0) and edges.item(-1) <= most_s):
         raise InputError(f"`{field}` must ascend, in seconds after `t` and within {most_s} s of it")
     return edges
 
@@ -93,7 +95,8 @@ def make_crank(
     _check_source(t_us, engine)
     if rpm is None and load is None and teeth_s is None:
         raise InputError("a crank message needs `rpm` or `teeth`")
-    return Crank(engine, t_us, rpm, load, _edges("teeth", teeth_s), _edges("cam", cam_s))
+    teeth_s = None if teeth_s is None else _edges("teeth", teeth_s)
+    return Crank(engine, t_us, rpm, load, teeth_s, None if cam_s is None else _edges("cam", cam_s))
 
 
 def make_context(engine: str, t_us: int, **readings: Any) -> Context:

@@ -24,6 +24,7 @@ from .topics import parse_topic, topic_of
 __all__ = ["decode", "encode", "make_context", "make_crank", "make_frame"]
 
 _DTYPES = {"int16": np.dtype("<i2"), "float32": np.dtype("<f4")}
+_PACKED_ARRAY, _PACKED_FLOAT, _PACKED_DTYPE = b"\xdc", b"\xcb", np.dtype(">f8")  # of MessagePack
 
 
 class _FramePayload(msgspec.Struct, omit_defaults=True, gc=False):
@@ -45,6 +46,10 @@ class _CrankPayload(msgspec.Struct, omit_defaults=True, gc=False):
     load: Any = UNSET
     teeth: list[float] | None = None
     cam: list[float] | None = None
+
+
+class _PackedCrankPayload(_CrankPayload):
+    teeth: msgspec.Raw = msgspec.Raw()  # pyright: ignore[reportIncompatibleVariableOverride]
 
 
 class _ContextPayload(msgspec.Struct, omit_defaults=True, gc=False):
@@ -71,7 +76,7 @@ def _reading(value: Any) -> float | None:
 
 def _floats(numbers: Sequence[float | None]) -> np.ndarray:
     try:
-        return np.frombuffer(struct.pack(f"{len(numbers)}d", *numbers))  # twice as fast as numpy
+        return np.frombuffer(bytearray(struct.pack(f"{len(numbers)}d", *numbers)))  # twice as fast as numpy
     except struct.error:  # null, which becomes NaN
         return np.array(numbers, np.float64)
 
@@ -83,9 +88,10 @@ def _samples(frame: _FramePayload, payload: bytes) -> np.ndarray:
         raise InputError("`samples` as bytes need `dtype`: 'int16' or 'float32'")
     if not is_msgpack(payload) and looks_like_hex(base64.b64encode(frame.samples[:96]).decode()):
         raise InputError('`samples` look like hex: send base64, or write a mapping with encoding = "hex"')
-    if len(frame.samples) % _DTYPES[frame.dtype].itemsize:
-        raise InputError(f"the bytes of `samples` are not a whole number of {frame.dtype} values")
-    return np.frombuffer(frame.samples, _DTYPES[frame.dtype])
+    try:
+        return np.frombuffer(frame.samples, _DTYPES[frame.dtype])
+    except ValueError:
+        raise InputError(f"the bytes of `samples` are not a whole number of {frame.dtype} values") from None
 
 
 @cache
@@ -108,6 +114,19 @@ def _frame(payload: bytes) -> tuple[_FramePayload, np.ndarray]:
     return frame, _samples(frame, payload)
 
 
+def _crank(payload: bytes) -> tuple[_CrankPayload, np.ndarray | None]:
+    """In MessagePack, teeth that are all 64-bit floats are read with no Python object for each."""
+    if is_msgpack(payload):
+        crank: _CrankPayload = parse(payload, _PackedCrankPayload)
+        if not crank.teeth:
+            return crank, None
+        packed = bytes(crank.teeth)  # a mark and a count, and then a mark and eight bytes for each
+        if packed[:1] == _PACKED_ARRAY and (marks := packed[3::9]) and not marks.strip(_PACKED_FLOAT):
+            return crank, np.ndarray(len(marks), _PACKED_DTYPE, packed, 4, 9).astype(float)
+    crank = parse(payload, _CrankPayload)
+    return crank, None if crank.teeth is None else _floats(crank.teeth)
+
+
 def decode(topic: str, payload: bytes) -> Message:
     """Raises InputError, and nothing else, whatever the payload."""
     source = parse_topic(topic)
@@ -115,9 +134,8 @@ def decode(topic: str, payload: bytes) -> Message:
         readings = msgspec.structs.asdict(parse(payload, _ContextPayload))
         return make_context(source.engine, _time_us(readings.pop("t")), **readings)
     if source.channel is None:
-        crank: _CrankPayload = parse(payload, _CrankPayload)
+        crank, teeth_s = _crank(payload)
         t_us, rpm, load = _time_us(crank.t), _reading(crank.rpm), _reading(crank.load)
-        teeth_s = crank.teeth and _floats(crank.teeth)
         return make_crank(source.engine, t_us, rpm=rpm, load=load, teeth_s=teeth_s, cam_s=crank.cam)
     frame, samples = _frame(payload)
     return make_frame(

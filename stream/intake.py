@@ -1,12 +1,14 @@
 """From the broker's deliveries to the rows of the next commit."""
 
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from functools import lru_cache, partial
+from itertools import chain
 
 from ..operators.pipeline import Pipeline
 from ..schemas.mapping.decoder import Decoded, Decoder
 from ..schemas.mapping.sparkplug import rebirth_request
-from ..schemas.signals import SECOND, Message, SensorProblem
+from ..schemas.signals import SECOND, Frame, Message, SensorProblem
 from ..schemas.tables import Row
 from ..schemas.tables.alerts import ActionRow
 from ..schemas.tables.signal import GapRow, RejectRow
@@ -23,6 +25,8 @@ from .state.rows_ahead import ROUTINE, RowsAhead
 from .state.unsaved import Unsaved
 
 _REBIRTH_EVERY_US = 60 * SECOND
+
+Received = tuple[Message, Delivery, bool]  # and whether that delivery is new
 
 
 class Intake:
@@ -52,7 +56,7 @@ class Intake:
     def take(self, deliveries: list[Delivery]) -> list[int]:
         """Run a batch through the pipeline, and give each message's age in microseconds."""
         unsaved, lags_us, live = self.unsaved, [], []
-        for message, delivery, is_new in self._decode(deliveries):
+        for message, delivery, is_new in _alike_together(self._decode(deliveries)):
             if not delivery.retained:
                 lags_us.append(delivery.arrival_us - message.t_us)
                 if is_new:
@@ -77,8 +81,8 @@ class Intake:
     def alert_on_refused(self, now_us: int) -> None:
         self._tell(self._refused.due(now_us))
 
-    def _decode(self, deliveries: list[Delivery]) -> list[tuple[Message, Delivery, bool]]:
-        """Our engines' messages, each with its delivery and whether that is new."""
+    def _decode(self, deliveries: list[Delivery]) -> list[Received]:
+        """Our engines' messages."""
         news, decode, own = list(map(self._redeliveries.is_new, deliveries)), self._decoder.decode, []
         if not all(news):  # new messages wait behind the repeats, so no engine has fallen idle
             self._pipeline.silence.excuse()
@@ -168,6 +172,16 @@ class Intake:
         self._rows, self.messages = [], 0
         self._unsaved.saved_all_but(held)
         self._redeliveries.committed(acknowledged=not held)
+
+
+def _alike_together(received: list[Received]) -> Iterable[Received]:
+    """In rounds of frames and of other messages, which run faster than a mix. Each engine keeps its order."""
+    rounds, last_rounds = defaultdict(list), {}
+    for item in received:
+        number = last_rounds.get(engine := item[0].engine, 0)
+        last_rounds[engine] = number = number + (number % 2 == (type(item[0]) is Frame))
+        rounds[number].append(item)
+    return chain.from_iterable(rounds[number] for number in sorted(rounds))
 
 
 def _is_mapped(delivery: Delivery) -> bool:

@@ -21,15 +21,14 @@ class CamPhase(State):
 
     def check(self, marked: list[int], repeat: int, teeth: int) -> int:
         """Take the numbers of the teeth that followed one cycle's marks. Return by how many to renumber."""
-        votes = [-(-number // repeat) * repeat % teeth for number in marked]
-        if len(votes) > 1:
-            ranked = sorted(((votes.count(vote), vote) for vote in set(votes)), reverse=True)
-            votes = [] if len(ranked) > 1 and ranked[0][0] == ranked[1][0] else [ranked[0][1]]
-        if not votes:
+        votes = []
+        for number in marked:
+            votes.append(-(-number // repeat) * repeat % teeth)
+        shift = votes[0] if len(votes) == 1 else _most_common(votes)
+        if shift is None:
             self.unconfirmed = None if self.unconfirmed is None else self.unconfirmed + 1
             return 0
-        shift = votes[0]
-        if self.unconfirmed is not None:
+        if shift and self.unconfirmed is not None:
             if min(shift, teeth - shift) <= max(PLAY * teeth, 1 if teeth > 24 else 0):
                 shift = 0
             elif not self.disputed:  # one stray mark must not move the phase
@@ -37,3 +36,9 @@ class CamPhase(State):
                 return 0
         self.unconfirmed = self.disputed = 0
         return shift
+
+
+def _most_common(votes: list[int]) -> int | None:
+    """None where there is no vote, or a tie."""
+    ranked = sorted([(votes.count(vote), vote) for vote in set(votes)], reverse=True) if votes else []
+    return None if not ranked or (len(ranked) > 1 and ranked[0][0] == ranked[1][0]) else ranked[0][1]

@@ -19,7 +19,8 @@ MOST_MARKS = 64  # cam marks that are kept, and so in one cycle
 class Cycle(msgspec.Struct, gc=False):
     start_us: int
     end_us: int
-    cam: bool  # a cam mark fixed which turn it starts in
+    rpm: float
+    phased: bool  # a cam mark fixed the crank angle, so cylinders have names
     continues: bool  # the one before it ended at its start
     geometry: CycleGeometry
     times_s: np.ndarray | None  # of the geometry's block of teeth; None if any was repaired or not seen
@@ -45,27 +46,31 @@ class ToothCounter(State):
         if self.first is None:
             self._move_origin(crank.t_us)
         after_s = (crank.t_us - self.origin_us) / SECOND
-        known = len(self.edges)
-        if crank.teeth_s is not None:
-            self.edges = np.concatenate((self.edges, crank.teeth_s + after_s))
         if self.marks and self.marks[-1] > after_s + 1:  # one of the two messages is misdated
             self.marks = []
         if crank.cam_s is not None:
-            self.marks += [after_s + mark for mark in crank.cam_s.tolist()]
+            for mark in crank.cam_s.tolist():
+                self.marks.append(after_s + mark)
+        edges = np.empty(0) if crank.teeth_s is None else crank.teeth_s
         while True:
-            if self.first is None and not (known := self._lock(crank, engine_type)):
-                break
+            if self.first is None:
+                self.edges = np.concatenate((self.edges, edges + after_s))
+                if not (known := self._lock(crank, engine_type)):
+                    break
+                self.edges, edges, after_s = self.edges[:known], self.edges[known:], 0.0
             assert self.wheel is not None and self.first is not None
-            geometry = geometry_of(self.wheel, engine_type)
-            times, repaired = np.empty(2 * len(self.edges)), np.empty(len(self.edges))
-            count, repairs, read = follow(self.edges, known, self.first, geometry.steps, times, repaired)
-            rest, self.edges = self.edges[read:], times[:count]
+            geometry, count = geometry_of(self.wheel, engine_type), len(edges)
+            times, repaired = np.empty(len(self.edges) + 2 * count), np.empty(count)
+            end, repairs, read = follow(
+                self.edges, self.first, edges, after_s, geometry.steps, times, repaired
+            )
+            self.edges = times[:end]
             if repairs:
                 self.repaired += repaired[:repairs].tolist()
-            self._cut(geometry, cycles, last=len(rest) > 0)
-            if not len(rest):
+            self._cut(geometry, cycles, read < count)
+            if read == count:
                 break
-            self.edges, self.first = rest, None
+            self.edges, self.first, edges = np.empty(0), None, edges[read:]
         del self.marks[:-MOST_MARKS]
         return cycles
 
@@ -96,40 +101,40 @@ class ToothCounter(State):
         self.first, self.done, self.repaired, self.phase = first, 0, [], CamPhase()
         return known
 
-    def _cut(self, geometry: CycleGeometry, cycles: list[Cycle], *, last: bool) -> None:
+    def _cut(self, geometry: CycleGeometry, cycles: list[Cycle], last: bool) -> None:
         assert self.first is not None
-        times, teeth = self.edges, geometry.teeth
-        while True:
-            at = self.done + (geometry.anchor - self.first - self.done) % teeth
-            if at + teeth + (2 if last else geometry.after) > len(times):
-                break
-            start, following, end, after = map(times.item, (at, at + 1, at + teeth, at + teeth + 1))
-            marks = self.marks[bisect_left(self.marks, start) : bisect_left(self.marks, end)][:MOST_MARKS]
-            marked = [self.first + int(times.searchsorted(mark)) for mark in marks]
+        times, teeth, marks = self.edges.data, geometry.teeth, self.marks  # a view gives floats quickest
+        latest = len(times) - teeth - (2 if last else geometry.after)
+        while (at := self.done + (geometry.anchor - self.first - self.done) % teeth) <= latest:
+            start, end, marked = times[at], times[at + teeth], []
+            for mark in marks[bisect_left(marks, start) : bisect_left(marks, end)][:MOST_MARKS]:
+                marked.append(self.first + bisect_left(times, mark))
             if shift := self.phase.check(marked, geometry.repeat, teeth):
                 self.first = (self.first - shift) % teeth
                 continue
-            start_us = self.origin_us + round((start + geometry.start * (following - start)) * SECOND)
-            end_us = self.origin_us + round((end + geometry.start * (after - end)) * SECOND)
-            block = (
-                times[at - geometry.before : at + teeth + geometry.after] if at >= geometry.before else None
-            )
-            if block is not None and (len(block) < len(geometry.reliable) or self._repaired(block)):
-                block = None
+            start_us = self.origin_us + round((start + geometry.start * (times[at + 1] - start)) * SECOND)
+            end_us = self.origin_us + round((end + geometry.start * (times[at + teeth + 1] - end)) * SECOND)
             if end_us > start_us:
-                cycles.append(
-                    Cycle(start_us, end_us, self.phase.known, start_us == self.end_us, geometry, block)
-                )
+                block = self._block(at - geometry.before, at + teeth + geometry.after)
+                rpm = SECOND * geometry.cycle_deg / (6 * (end_us - start_us))
+                phased = geometry.has_tdc and self.phase.known
+                cycles.append(Cycle(start_us, end_us, rpm, phased, start_us == self.end_us, geometry, block))
             self.done, self.end_us = at + teeth, end_us
-        if (spent := self.done - max(geometry.before, HISTORY)) > 0:
-            self.edges, self.first, self.done = times[spent:], (self.first + spent) % teeth, self.done - spent
-            oldest = times.item(spent)
-            del (
-                self.marks[: bisect_left(self.marks, oldest)],
-                self.repaired[: bisect_left(self.repaired, oldest)],
+        if (spent := self.done - (geometry.before if geometry.before > HISTORY else HISTORY)) > 0:
+            self.edges, self.first, self.done = (
+                self.edges[spent:],
+                (self.first + spent) % teeth,
+                self.done - spent,
             )
+            del marks[: bisect_left(marks, times[spent])]
+            if self.repaired:
+                del self.repaired[: bisect_left(self.repaired, times[spent])]
 
-    def _repaired(self, block: np.ndarray) -> bool:
-        return bool(self.repaired) and bisect_left(self.repaired, block[0]) < bisect_left(
-            self.repaired, block[-1]
+    def _block(self, first: int, end: int) -> np.ndarray | None:
+        """These teeth, unless any was repaired or not seen."""
+        if first < 0 or end > len(self.edges):
+            return None
+        block, repaired = self.edges[first:end], self.repaired
+        return (
+            None if repaired and bisect_left(repaired, block[0]) < bisect_left(repaired, block[-1]) else block
         )

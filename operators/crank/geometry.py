@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Literal
 
 import numpy as np
 
@@ -11,6 +12,7 @@ START_DEG = -30  # a phased cycle starts here, before injection or spark in cyli
 PUSH_DEG = 45  # the middle of a cylinder's push on the crank, after its top dead centre
 DEFAULT_SEGMENTS = 4  # where the number of cylinders is unknown
 SINGLE_BLOCK_DEG = (-620, 920)  # a four-stroke single is judged on the two turns around a firing at any angle
+CACHED = 4096  # of what is worked out for each engine type. Each engine may have a type of its own.
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -20,6 +22,8 @@ class CycleGeometry:
     The block reaches about two firings past either end of the cycle, as a fit is poor near its edges.
     """
 
+    wheel: Wheel
+    has_tdc: bool  # the place of cylinder 1's top dead centre is known
     steps: np.ndarray  # wheel positions from each tooth to the next
     repeat: int  # teeth after which the wheel looks the same again
     teeth: int
@@ -33,23 +37,33 @@ class CycleGeometry:
     segments: int  # firing intervals in a cycle
     firing_deg: np.ndarray  # top dead centres in firing order, from cylinder 1's
     pattern_deg: float  # after which the firing intervals repeat: one interval, where firing is even
+    places: np.ndarray  # how many firings after cylinder 1 each cylinder comes, if the order is known
 
 
-def geometry_of(wheel: Wheel, engine_type: EngineType) -> CycleGeometry:
-    segments = engine_type.cylinder_count or DEFAULT_SEGMENTS
-    return _geometry(wheel, engine_type.cycle_deg, segments, engine_type.firing_deg, engine_type.tdc_deg)
+def geometry_of(wheel: Wheel, kind: EngineType) -> CycleGeometry:
+    return _geometry(
+        wheel, kind.strokes, kind.cylinders, kind.firing_order, kind.firing_angles_deg, kind.tdc_deg
+    )
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=CACHED)
 def _geometry(
-    wheel: Wheel, cycle_deg: int, segments: int, firing_deg: tuple[float, ...], tdc_deg: float | None
+    wheel: Wheel,
+    strokes: Literal[2, 4],
+    cylinders: int | None,
+    order: tuple[int | str, ...],
+    firing_angles_deg: tuple[float, ...],
+    tdc_deg: float | None,
 ) -> CycleGeometry:
+    kind = EngineType(strokes, cylinders, order, firing_angles_deg=firing_angles_deg)
+    cycle_deg, firing_deg, segments = kind.cycle_deg, kind.firing_deg, kind.cylinder_count or DEFAULT_SEGMENTS
     present = np.array(wheel.present)
     steps = np.diff(present, append=wheel.teeth)
     teeth = len(present) * cycle_deg // 360
     numbers = np.arange(-4 * teeth, 6 * teeth)
     angles = (present[numbers % len(present)] / wheel.teeth + numbers // len(present)) * 360
     reliable = np.maximum(steps[numbers % len(steps)], steps[(numbers - 1) % len(steps)]) <= np.median(steps)
+    has_tdc = tdc_deg is not None
     if tdc_deg is None:  # cycles then start at the first reliable tooth
         tdc_deg = float(angles[4 * teeth + reliable[:teeth].argmax()]) - START_DEG
     angles -= tdc_deg % cycle_deg
@@ -62,6 +76,8 @@ def _geometry(
     low, anchor, high = (np.searchsorted(angles, wanted + 1e-6) - 1).tolist()
     low, high = min(low, anchor), max(high, anchor + teeth + 1)
     return CycleGeometry(
+        wheel=wheel,
+        has_tdc=has_tdc,
         steps=steps.astype(np.float64),
         repeat=_period(steps),
         teeth=teeth,
@@ -75,6 +91,7 @@ def _geometry(
         segments=segments,
         firing_deg=firing,
         pattern_deg=interval * _period(np.diff(firing, append=cycle_deg)),
+        places=np.argsort(np.argsort(firing_deg, kind="stable")),
     )
 
 

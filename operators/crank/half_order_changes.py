@@ -22,7 +22,7 @@ PATTERN_ERROR, BY_LOAD, BY_SPEED = 0.02, 0.2, 10  # how far the healthy pattern 
 
 
 class Look(State):
-    """The mean phasors of some cycles at one speed and load."""
+    """The mean phasors of one or more cycles at one speed and load."""
 
     phasors: np.ndarray
     cycle_s: float

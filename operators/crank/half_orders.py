@@ -13,9 +13,9 @@ from ...schemas.packing import State
 from ...schemas.signals import SECOND
 from ...schemas.tables.crank import CycleRow
 from .counter import Cycle
-from .geometry import CycleGeometry
+from .geometry import CACHED, CycleGeometry
 from .half_order_changes import HalfOrderChanges, Look
-from .pushes import PULSE_PEAK_DEG
+from .pushes import PULSE_PEAK_DEG, weigh
 from .twist import ORDERS, fitting_signs
 
 MANY_CYLINDERS, LEAST_TEETH = 10, 20
@@ -92,7 +92,7 @@ class HalfOrders(State):
         weights, cycle_s = _weights(cycle.geometry), (cycle.end_us - cycle.start_us) / SECOND
         if weights is None or cycle.times_s is None:
             return None
-        phasors = weights @ ((cycle.times_s - cycle.times_s[0]) * (720 / cycle_s))
+        phasors = weigh(weights, cycle.times_s, 720 / cycle_s).view(complex)
         self._learn(phasors)
         if len(self.steps) < LEARNING or self.cycles < RECENT:
             return None
@@ -100,66 +100,55 @@ class HalfOrders(State):
         scatter = 0.6 * sorted(self.steps)[len(self.steps) // 2]  # the median ignores the onset of a fault
         whole = max(WHOLE_IN_SCATTERS * scatter, cycle_s / count / MOST_STORED_S)
         # The lesser of the two, so that one jolt of the load is no fault, and a fault's end shows at once.
-        share = max(1 - min(abs(self.mean[0]), abs(phasors[0])) / whole, 0)
-        self.is_calm = abs(complex(phasors[0])) < (1 - WEAK) * whole
+        size, mean_size = abs(phasors.item(0)), abs(self.mean.item(0))
+        share = max(1 - min(size, mean_size) / whole, 0)
+        self.is_calm = size < (1 - WEAK) * whole
+        latest = Look(phasors, cycle_s, load, whole)
         if share < DEAD:
             self.look_cycles = 0
         elif firing_deg:
-            self._gather(phasors, cycle_s, load, whole, firing_deg)
+            self._gather(latest, firing_deg)
         changed = self.changes.contributions
         if share > WEAK or (share >= DEAD and changed is not None):
-            if self.faulty_cycles and self.is_calm and abs(self.mean[0]) < (1 - WEAK) * whole:
+            if self.faulty_cycles and self.is_calm and mean_size < (1 - WEAK) * whole:
                 self.weak, self.hard, self.faulty_cycles = [], [], 0
             return np.ones(count, np.float32) if changed is None else changed
         if firing_deg:
-            self._locate(phasors, cycle_s, load, whole, firing_deg)
+            self._locate(latest, firing_deg)
         if self.hard and (1 - share < LARGE or len(self.weak + self.hard) > MOST_NAMED):
             share = WEAK  # too doubtful to be called a misfire
         contributions, share = np.ones(count, np.float32), round(share * 128) / 128
         contributions[self.weak if firing_deg else 0], contributions[self.hard] = share, 2 - share
         return contributions if self.weak or self.hard or not firing_deg else None
 
-    def _gather(
-        self,
-        phasors: np.ndarray,
-        cycle_s: float,
-        load: float | None,
-        whole: float,
-        firing_deg: tuple[float, ...],
-    ) -> None:
+    def _gather(self, latest: Look, firing_deg: tuple[float, ...]) -> None:
         """A look ends when it is full, or when speed or load move. It may span a break."""
-        cycles = self.look_cycles
+        cycles, phasors = self.look_cycles, latest.phasors
         steady = (
-            abs(self.look_s / cycle_s - 1) < STEADY_SPEED
-            and abs((load or 0) - (self.look_load or 0)) < STEADY_LOAD
+            abs(self.look_s / latest.cycle_s - 1) < STEADY_SPEED
+            and abs((latest.load or 0) - (self.look_load or 0)) < STEADY_LOAD
         )
         if steady and 0 < cycles < LOOK:
             self.look += phasors
             self.last = phasors
             self.look_cycles += 1
             return
-        was_healthy = self.changes.normal or abs(self.look[0]) < cycles * (1 - WEAK) * whole
+        was_healthy = self.changes.normal or abs(self.look[0]) < cycles * (1 - WEAK) * latest.whole
         if cycles >= SHORTEST_LOOK and was_healthy:
-            look = Look(self.look / cycles, self.look_s, self.look_load, whole)
+            look = Look(self.look / cycles, self.look_s, self.look_load, latest.whole)
             self.changes.add(look, np.abs(self.last - look.phasors) ** 2 / cycles, cycles, firing_deg)
-        self.look, self.look_s, self.look_load, self.look_cycles = phasors, cycle_s, load, 1
+        self.look, self.look_s, self.look_load, self.look_cycles = phasors, latest.cycle_s, latest.load, 1
 
-    def _locate(
-        self,
-        phasors: np.ndarray,
-        cycle_s: float,
-        load: float | None,
-        whole: float,
-        firing_deg: tuple[float, ...],
-    ) -> None:
+    def _locate(self, latest: Look, firing_deg: tuple[float, ...]) -> None:
         """The higher orders are noisy, so they are averaged over the fault before a cylinder is named."""
+        cycle_s, whole = latest.cycle_s, latest.whole
         if not _same_speed(self.faulty_s, cycle_s):
             self.faulty_cycles, self.faulty_s = 0, cycle_s
         self.faulty_cycles += 1
-        self.faulty += (phasors - self.faulty) / min(self.faulty_cycles, STEPS)
+        self.faulty += (latest.phasors - self.faulty) / min(self.faulty_cycles, STEPS)
         if self.faulty_cycles not in LOCATE_AT and self.faulty_cycles % LOCATE_EVERY:
             return
-        size, before = abs(self.faulty[0]), self.changes.before(cycle_s, load)
+        size, before = abs(self.faulty[0]), self.changes.before(cycle_s, latest.load)
         if before is None or abs(before[0]) > size / 2:
             before = _phasors()
         signs = fitting_signs(self.faulty - before, before, firing_deg, pushes=size / whole)
@@ -171,16 +160,19 @@ class HalfOrders(State):
             self.weak = weak
 
     def _learn(self, phasors: np.ndarray) -> None:
-        half = complex(phasors[0])
+        half = phasors.item(0)
         if len(self.recent) == 2 * RECENT:  # a coupling rings, so cycles next to each other are too alike
             self.steps = [*self.steps[1 - STEPS :], abs(half - complex(*self.recent[:2]))]
         self.cycles, self.recent = self.cycles + 1, [*self.recent[2 - 2 * RECENT :], half.real, half.imag]
         self.mean += (phasors - self.mean) / min(self.cycles, MEMORY)
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=CACHED)
 def _weights(geometry: CycleGeometry) -> np.ndarray | None:
-    """Weights on a block's tooth times, in degrees, that give the phasors. None for a coarse wheel."""
+    """Weights on a block's tooth times, in degrees, for each phasor's real and imaginary part.
+
+    None for a coarse wheel.
+    """
     turn = geometry.teeth // 2
     if turn < LEAST_TEETH:
         return None
@@ -195,4 +187,4 @@ def _weights(geometry: CycleGeometry) -> np.ndarray | None:
     weights = np.zeros((len(ORDERS), len(geometry.reliable)), complex)
     weights[:, teeth + turn] += amplitudes
     weights[:, teeth] -= amplitudes
-    return weights
+    return np.stack([weights.real, weights.imag], axis=1).reshape(2 * len(ORDERS), -1)

@@ -10,7 +10,7 @@ from ...schemas.signals import SECOND, Samples
 from .counter import Cycle
 from .dips import SUDDEN, deepest_dip
 from .push_baseline import LEARNING, first_baseline, learn
-from .pushes import GRIDS, degree_for, fit_for
+from .pushes import GRIDS, degree_for, fit_for, weigh
 
 WHEEL_DEG = 0.33  # a lasting dip must be deeper than tooth errors of this size can cause
 RINGING_S = 0.2  # after a misfire, lesser dips are its echo: for a cycle, and then fading over this time
@@ -46,7 +46,7 @@ class MisfireJudge(State):
         self.first, self.resumed = self.first if self.phased else [], True
         self.low, self.misfired, self.echo, self.upset = -99.0, -99.0, 0.0, False
 
-    def judge(self, cycle: Cycle, *, lasting: bool) -> Verdict | None:
+    def judge(self, cycle: Cycle, lasting: bool) -> Verdict | None:
         """`lasting` asks for contributions and lasting dips too, and not only for sudden ones."""
         geometry, cycle_s = cycle.geometry, (cycle.end_us - cycle.start_us) / SECOND
         count, degree = geometry.segments, degree_for(geometry, cycle_s)
@@ -57,10 +57,8 @@ class MisfireJudge(State):
         fit = fit_for(geometry, self.degree or round(degree))
         if fit is None or cycle.times_s is None:
             return None
-        # From the block's own start: the weights cancel a common offset only to within rounding.
-        times_deg = (cycle.times_s - cycle.times_s[0]) * (geometry.cycle_deg / cycle_s)
-        fitted = fit.weights @ times_deg
-        ripple, slowing = math.hypot(fitted[0], fitted[1]), cycle_s / (self.cycle_s or cycle_s)
+        fitted = weigh(fit.weights, cycle.times_s, geometry.cycle_deg / cycle_s)
+        ripple, slowing = math.hypot(fitted.item(0), fitted.item(1)), cycle_s / (self.cycle_s or cycle_s)
         if self.resumed:
             self._adapt(ripple, slowing, geometry.cycle_deg)
             slowing = 1.0
@@ -89,7 +87,8 @@ class MisfireJudge(State):
         if sudden <= 1 and (self.misfired < -count or steady > 1):
             self.unrest = unrest
             if abs(degree - self.degree) > 1 and (better := fit_for(geometry, round(degree))):
-                self._refit(round(degree), fitted, better.weights @ times_deg)
+                refitted = weigh(better.weights, cycle.times_s, geometry.cycle_deg / cycle_s)
+                self._refit(round(degree), fitted, refitted)
         return verdict
 
     def _adapt(self, ripple: float, slowing: float, cycle_deg: int) -> None:
@@ -106,9 +105,8 @@ class MisfireJudge(State):
 
     def _follow_speed(self, cycle_s: float, degree: float) -> None:
         """Start afresh in a start or a stall, or far from the speed at which the level was last good."""
-        step, drift = (
-            abs(math.log(cycle_s / (before or cycle_s))) for before in (self.cycle_s, self.fitted_s)
-        )
+        step = abs(math.log(cycle_s / (self.cycle_s or cycle_s)))
+        drift = abs(math.log(cycle_s / (self.fitted_s or cycle_s)))
         if step > 0.25 or drift > (0.15 if self.baseline is None else 0.3 if self.upset else 0.7):
             self.baseline, self.first, self.degree = None, [], 0
         if not self.degree or (

@@ -6,12 +6,14 @@ and the ringing of the driveline. The fit is linear, so it is solved once for a 
 A push comes out as the share by which it raised the crank's kinetic energy, less the cycle's mean.
 """
 
+import math
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from numba import njit
 
-from .geometry import CycleGeometry
+from .geometry import CACHED, CycleGeometry
 
 GRIDS = 3  # placings of the pulses, for where top dead centre is unknown; the first is the true one
 TEETH_PER_PUSH = 3  # on a coarser wheel, pushes can't be told apart
@@ -34,10 +36,27 @@ class Fit(NamedTuple):
 def degree_for(geometry: CycleGeometry, cycle_s: float) -> float:
     """A slow block needs a polynomial of high degree. In a quick one that would only let noise in."""
     block_s = cycle_s * (1 + 4.5 / geometry.segments)
-    return min(max(0.5 + np.pi * RINGING_HZ * block_s, 2), 16)
+    degree = 0.5 + math.pi * RINGING_HZ * block_s
+    return 2.0 if degree < 2 else 16.0 if degree > 16 else degree
 
 
-@lru_cache(maxsize=256)
+def weigh(weights: np.ndarray, times_s: np.ndarray, deg_per_s: float) -> np.ndarray:
+    """Each row of weights on a block's tooth times, in degrees."""
+    _weigh(weights, times_s, deg_per_s, sums := np.empty(len(weights)))
+    return sums
+
+
+@njit(cache=True, fastmath={"reassoc", "contract"})
+def _weigh(weights: np.ndarray, times_s: np.ndarray, deg_per_s: float, sums: np.ndarray) -> None:
+    # From the block's own start: the weights cancel a common offset only to within rounding.
+    for row in range(len(weights)):
+        total = 0.0
+        for at in range(len(times_s)):
+            total += weights[row, at] * (times_s[at] - times_s[0])
+        sums[row] = total * deg_per_s
+
+
+@lru_cache(maxsize=CACHED)
 def fit_for(geometry: CycleGeometry, degree: int) -> Fit | None:
     """None where the wheel is too coarse."""
     angles, interval = geometry.angles_deg[geometry.reliable], geometry.cycle_deg / geometry.segments

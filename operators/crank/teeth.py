@@ -41,44 +41,48 @@ def _past_gap(times: np.ndarray, count: int, steps: np.ndarray, edge: float) -> 
 
 @njit(cache=True, error_model="numpy")
 def follow(
-    edges: np.ndarray, known: int, first: int, wheel: np.ndarray, times: np.ndarray, repaired: np.ndarray
-) -> tuple[int, int, int]:
-    """Count on from the `known` edges (two or more), of which the first is tooth number `first`.
+    known: np.ndarray, first: int, edges: np.ndarray, after_s: float, wheel: np.ndarray,
+    times: np.ndarray, repaired: np.ndarray,
+) -> tuple[int, int, int]:  # fmt: skip
+    """Count on from the `known` teeth (two or more), of which the first is tooth number `first`.
 
-    A spurious edge is dropped and a single lost one is filled in, and either is noted in `repaired`.
-    Returns how many `times` and `repaired` were written, and how many edges were read while it held.
+    `edges` count from `after_s`. A spurious one is dropped and a single lost one is filled in, and either is
+    noted in `repaired`. Returns how many `times` and `repaired` were written, and how many edges were read
+    while the count held.
     """
-    steps, tooth, count, repairs = np.empty(len(times)), first % len(wheel), known, 0
-    for at in range(len(steps)):
+    steps, count, repairs = np.empty(len(times)), len(known), 0
+    oldest = max(count - HISTORY, 0)
+    tooth = (first + oldest) % len(wheel)
+    for at in range(oldest, len(steps)):
         steps[at], tooth = wheel[tooth], tooth + 1 if tooth + 1 < len(wheel) else 0
-    for read in range(known):
-        times[read] = edges[read]
-    for read in range(known, len(edges)):
+    for at in range(count):
+        times[at] = known[at]
+    for read in range(len(edges)):
         if count + 2 > len(times):
             return count, repairs, read
-        pitch = _pitch(times, count - 1, steps)
+        edge, pitch = edges[read] + after_s, _pitch(times, count - 1, steps)
         step, after = steps[count - 1], steps[count]
-        moved = (edges[read] - times[count - 1]) / pitch
+        moved = (edge - times[count - 1]) / pitch
         if 0 <= moved < HARMLESS:
             continue
-        place = _past_gap(times, count, steps, edges[read]) if moved > 0 else -1
+        place = _past_gap(times, count, steps, edge) if moved > 0 else -1
         if place == 0:  # the last edge lay within the gap
             count -= 1
         elif place == 2 and moved < LATE:  # the tooth that ends the gap was lost
             times[count] = times[count - 1]
-            times[count - 1] -= edges[read] - times[count]
+            times[count - 1] -= edge - times[count]
             count += 1
         elif place != 1 and not EARLY < moved / step < LATE:
             spurious = 0 < moved <= EARLY
             if not (spurious or 0.8 < moved / (step + after) < 1.2):
                 return count, repairs, read
-            repaired[repairs] = edges[read]
+            repaired[repairs] = edge
             repairs += 1
             if spurious:
                 continue
             times[count] = times[count - 1] + pitch * moved * step / (step + after)
             count += 1
-        times[count] = edges[read]
+        times[count] = edge
         count += 1
     return count, repairs, len(edges)
 
@@ -92,24 +96,22 @@ def search(
     Gives that edge, the number of its tooth, and how many edges `follow` must take as known from there.
     The number is -1 if there is none yet: the edges before the one returned are then of no use.
     """
-    zero = len(steps) * 0  # as literals, these would compile `follow` once more
-    two = zero + 2
+    zero = len(steps) * 0  # as a literal, this would compile `follow` once more
     for start in range(len(edges) - 2):
-        known = two
+        known = 2
         # Tooth 0 often ends a gap and comes early or late, which gives a poor first pitch.
         if steps[-1] > 1 and len(steps) > 20:
             ratio = (edges[start + 1] - edges[start]) / (edges[start + 2] - edges[start + 1] + 1e-12)
             known += 0.3 < ratio < 0.75 or 1.3 < ratio < 2.2
-        count, repairs, read = follow(edges[start:], known, zero, steps, times, repaired)
+        end = start + known
+        count, repairs, read = follow(edges[start:end], zero, edges[end:], 0.0, steps, times, repaired)
         # With repairs, a count that is one tooth out may hold too. So a turn is first tried without any.
         if count + 2 > len(times) and repairs <= (2 if known == 2 and start >= len(steps) else 0):
             # Tooth 0 is found. The turn before it is worth having too, if it fits.
-            back = min(start, len(steps) - 1)
-            number = (len(steps) - back) % len(steps)
-            count, repairs, read = follow(edges[start - back :], two, number, steps, times, repaired)
-            return (
-                (start - back, number, two) if count + 2 > len(times) and repairs == 0 else (start, 0, known)
-            )
-        if start + read == len(edges):
+            early = start - min(start, len(steps) - 1)
+            number, end = (early - start) % len(steps), early + 2
+            count, repairs, read = follow(edges[early:end], number, edges[end:], 0.0, steps, times, repaired)
+            return (early, number, 2) if count + 2 > len(times) and repairs == 0 else (start, 0, known)
+        if end + read == len(edges):
             return max(start - len(steps), 0), -1, 0
     return 0, -1, 0

@@ -1,13 +1,11 @@
 """A row for each working cycle, from one engine's tooth times."""
 
-from functools import lru_cache
-
 import msgspec
 import numpy as np
 
-from ...schemas.config.engine import EngineType
+from ...schemas.config.engine import EngineType, Wheel
 from ...schemas.packing import State
-from ...schemas.signals import SECOND, Crank, SensorProblem
+from ...schemas.signals import Crank, SensorProblem
 from ...schemas.tables.crank import CycleRow
 from .counter import Cycle, ToothCounter
 from .half_orders import DEAD, MANY_CYLINDERS, HalfOrders, suits
@@ -21,19 +19,17 @@ class CrankTracker(State):
     judge: MisfireJudge = msgspec.field(default_factory=MisfireJudge)
     half_orders: HalfOrders = msgspec.field(default_factory=HalfOrders)
     wheel_check: WheelCheck = msgspec.field(default_factory=WheelCheck)
+    judged_wheel: Wheel | None = None
 
-    def push(self, crank: Crank, engine_type: EngineType) -> list[CycleRow]:
+    def push(self, crank: Crank, engine_type: EngineType) -> list["Counted"]:
         """Take the next message with teeth, and give the cycles that it completes."""
-        wheel = self.counter.wheel
         cycles = self.counter.push(crank, engine_type)
-        if wheel and self.counter.wheel not in (None, wheel):
-            self.judge = MisfireJudge()
         self.wheel_check.add(crank, cycles, engine_type)
-        return [self._row(crank.engine, cycle, engine_type, crank.load) for cycle in cycles]
+        return [Counted(self, crank.engine, engine_type, cycle, crank.load) for cycle in cycles]
 
-    def finish(self, engine: str, engine_type: EngineType) -> list[CycleRow]:
+    def finish(self, engine: str, engine_type: EngineType) -> list["Counted"]:
         """Emit a whole cycle that still waits for the teeth after it, when none will come."""
-        return [self._row(engine, cycle, engine_type) for cycle in self.counter.finish(engine_type)]
+        return [Counted(self, engine, engine_type, cycle) for cycle in self.counter.finish(engine_type)]
 
     def problem_change(self, engine: str, t_us: int) -> SensorProblem | None:
         """Says once that the teeth no longer fit the wheel, and once that they fit again."""
@@ -43,54 +39,77 @@ class CrankTracker(State):
         check.reported = check.problem
         return SensorProblem(engine, None, t_us, "wheel", check.problem)
 
-    def _row(self, engine: str, cycle: Cycle, engine_type: EngineType, load: float | None = None) -> CycleRow:
-        rpm = 60 * SECOND * engine_type.turns / (cycle.end_us - cycle.start_us)
-        phased = cycle.cam and engine_type.tdc_deg is not None
+    def row(self, engine: str, engine_type: EngineType, cycle: Cycle, load: float | None) -> CycleRow:
+        """Judge the next cycle."""
+        geometry, rpm, phased = cycle.geometry, cycle.rpm, cycle.phased
+        is_counted, has_half_orders = bool(engine_type.cylinder_count), suits(geometry)
+        if geometry.wheel is not self.judged_wheel:
+            if self.judged_wheel not in (None, geometry.wheel):
+                self.judge = MisfireJudge()
+            self.judged_wheel = geometry.wheel
         row = CycleRow(engine, cycle.start_us, cycle.end_us, rpm, phased, None, False, None)
         again = self.judge.upset
-        if verdict := self._verdict(cycle, engine_type, phased=phased):
-            row.ripple = round(4 * verdict.ripple * rpm) / 4 if engine_type.cylinder_count else None
+        if verdict := self._verdict(cycle, is_counted and not has_half_orders):
+            row.ripple = round(4 * verdict.ripple * rpm) / 4 if is_counted else None
             row.contributions, row.misfire = verdict.contributions, verdict.misfired is not None
-            if phased:
-                places = _places(engine_type.firing_deg)
-                if verdict.contributions is not None:
-                    row.contributions = verdict.contributions[places]
-                if verdict.misfired is not None:
-                    row.cylinder = places.tolist().index(verdict.misfired) + 1
-        if suits(cycle.geometry):
-            if cycle.geometry.segments >= MANY_CYLINDERS:
-                row.cylinder = None  # a long crank twists, which moves a sudden dip to another cylinder
-            row.contributions = self.half_orders.contributions(
-                cycle, load, engine_type.firing_deg if phased else None
-            )
-            if row.contributions is not None and len(dead := np.flatnonzero(row.contributions < DEAD)):
-                alone = phased and np.count_nonzero(row.contributions != 1) == 1
-                row.misfire, row.cylinder = True, int(dead[0]) + 1 if alone else None
-            elif row.misfire and again and self.half_orders.is_calm:
-                # A dip that stays while no push is missing is the crank's resonance, at a new speed.
-                row.misfire, row.cylinder = False, None
-                self.judge = MisfireJudge(phased, cycle.geometry.segments)
+            if phased and verdict.contributions is not None:
+                row.contributions = verdict.contributions[geometry.places]
+            if phased and verdict.misfired is not None:
+                row.cylinder = geometry.places.tolist().index(verdict.misfired) + 1
+        if has_half_orders:
+            self._add_half_orders(row, cycle, load, engine_type.firing_deg if phased else None, again=again)
         return row
 
-    def _verdict(self, cycle: Cycle, engine_type: EngineType, *, phased: bool) -> Verdict | None:
-        geometry = cycle.geometry
-        if engine_type.strokes == 4 and geometry.segments == 1:
+    def _verdict(self, cycle: Cycle, lasting: bool) -> Verdict | None:
+        geometry, phased = cycle.geometry, cycle.phased
+        if geometry.segments == 1 and geometry.cycle_deg == 720:
             return judge_single(cycle)
-        if (phased, geometry.segments) != (self.judge.phased, self.judge.segments):
+        if phased != self.judge.phased or geometry.segments != self.judge.segments:
             self.judge, self.half_orders = MisfireJudge(phased, geometry.segments), HalfOrders()
         elif not cycle.continues:
             self.half_orders.resume(phased=phased)
             # The baseline holds the wheel's errors, so it needs the same teeth under the same pushes.
-            same_teeth = geometry.repeat * engine_type.turns == geometry.teeth
-            if same_teeth and (phased or geometry.segments % engine_type.turns == 0):
+            turns = geometry.cycle_deg // 360
+            if geometry.repeat * turns == geometry.teeth and (phased or geometry.segments % turns == 0):
                 self.judge.resume()
             else:
                 self.judge = MisfireJudge(phased, geometry.segments)
-        lasting = bool(engine_type.cylinder_count) and not suits(geometry)
-        return self.judge.judge(cycle, lasting=lasting)
+        return self.judge.judge(cycle, lasting)
+
+    def _add_half_orders(
+        self,
+        row: CycleRow,
+        cycle: Cycle,
+        load: float | None,
+        firing_deg: tuple[float, ...] | None,
+        *,
+        again: bool,
+    ) -> None:
+        """`again` says that the cycle before it had a misfire."""
+        if cycle.geometry.segments >= MANY_CYLINDERS:
+            row.cylinder = None  # a long crank twists, which moves a sudden dip to another cylinder
+        row.contributions = shares = self.half_orders.contributions(cycle, load, firing_deg)
+        if shares is not None and min(shares.data) < DEAD:
+            alone = row.phased and np.count_nonzero(shares != 1) == 1
+            row.misfire, row.cylinder = True, int(shares.argmin()) + 1 if alone else None
+        elif row.misfire and again and self.half_orders.is_calm:
+            # A dip that stays while no push is missing is the crank's resonance, at a new speed.
+            row.misfire, row.cylinder = False, None
+            self.judge = MisfireJudge(row.phased, cycle.geometry.segments)
 
 
-@lru_cache(maxsize=256)
-def _places(firing_deg: tuple[float, ...]) -> np.ndarray:
-    """How many firings after cylinder 1 each cylinder comes."""
-    return np.argsort(np.argsort(firing_deg, kind="stable"))
+class Counted(msgspec.Struct, gc=False):
+    """A cycle as its teeth were counted. That is enough to cut a window, so it is judged in a later step."""
+
+    tracker: CrankTracker
+    engine: str
+    engine_type: EngineType
+    cycle: Cycle
+    load: float | None = None
+    row: CycleRow | None = None
+
+    def judged(self) -> CycleRow:
+        """The cycles of one tracker must be asked in their order."""
+        if self.row is None:
+            self.row = self.tracker.row(self.engine, self.engine_type, self.cycle, self.load)
+        return self.row

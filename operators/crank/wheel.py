@@ -1,7 +1,7 @@
 """Recognise a wheel that the fleet file doesn't describe."""
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from scipy.ndimage import median_filter
 
 from ...schemas.config.engine import EngineType, Wheel
 
@@ -22,8 +22,7 @@ def find_wheel(edges: np.ndarray, rpm: float | None, engine_type: EngineType) ->
     if len(intervals) < 2 * _AROUND:
         return None
     intervals = intervals[intervals > 0.1 * np.median(intervals)]  # doubled edges
-    around = sliding_window_view(np.pad(intervals, _AROUND // 2, "reflect"), _AROUND)
-    steps = np.rint(np.minimum(intervals / np.sort(around)[:, _AROUND // 2], 99)).astype(int)
+    steps = np.rint(np.minimum(intervals / median_filter(intervals, _AROUND, mode="mirror"), 99)).astype(int)
     gaps = np.flatnonzero(steps != 1)
     turn_s = 60 / rpm if rpm else None
     for count in range(1, MOST_GAPS + 1):

@@ -29,14 +29,13 @@ class WheelCheck(State):
             return
         unfit_s = self.unfit_s + (teeth_s.item(-1) - teeth_s.item(0)) * (edges / (edges - 1 or 1))
         unfit_edges = self.unfit_edges + edges
-        for (
-            cycle
-        ) in cycles:  # twice, so that teeth which give cycles for over half of the time are good enough
+        # Cycles count twice, so that teeth which give cycles for over half of the time are good enough.
+        for cycle in cycles:
             unfit_s -= 2 * (cycle.end_us - cycle.start_us) / SECOND
             unfit_edges -= 2 * cycle.geometry.teeth
         self.unfit_s = min(unfit_s, UNFIT_S) if unfit_s > 0 else 0
         self.unfit_edges = min(unfit_edges, UNFIT_EDGES) if unfit_edges > 0 else 0
         if cycles and not self.unfit_s:
             self.problem = None
-        elif (self.unfit_s, self.unfit_edges) == (UNFIT_S, UNFIT_EDGES):
+        elif self.unfit_s == UNFIT_S and self.unfit_edges == UNFIT_EDGES:
             self.problem = _UNFIT if engine_type.wheel else _UNKNOWN

@@ -6,7 +6,7 @@ from ...schemas.config.engine import EngineType
 from ...schemas.limits import MAX_LOAD, STOPPED_BELOW_RPM
 from ...schemas.packing import State
 from ...schemas.signals import Context, Crank
-from ...schemas.tables.crank import CycleRow
+from ..crank.tracker import Counted
 from .outliers import is_in_doubt
 from .readings import REORDER_US, Readings
 
@@ -49,9 +49,10 @@ class EngineReadings(State):
             return crank
         return msgspec.structs.replace(crank, load=self.load.held_at(crank.t_us, crank.t_us))
 
-    def add_cycles(self, cycles: list[CycleRow]) -> None:
-        for cycle in cycles:
-            self._add_speed(self.tooth_rpm, (cycle.start + cycle.end) // 2, cycle.rpm)
+    def add_cycles(self, found: list[Counted]) -> None:
+        for counted in found:
+            cycle = counted.cycle
+            self._add_speed(self.tooth_rpm, (cycle.start_us + cycle.end_us) // 2, cycle.rpm)
 
     def rpm_at(self, t_us: float, since_us: int, late: bool, patient: bool) -> float | Readings | None:
         """The speed by the best source with a reading nearby, or else the best whose last reading holds.

@@ -133,7 +133,9 @@ class Readings(State):
         step_us = times[at] - times[at - 1] if 0 < at < len(times) else None
         if patient and not self.overdue:
             received_us = self.received_us
-            if received_us < REORDER_US or (received_us < self.doubt_until_us and is_in_doubt(times, values, at)):
+            if received_us < REORDER_US or (
+                received_us < self.doubt_until_us and is_in_doubt(times, values, at)
+            ):
                 return self
             none_is_missing = step_us and 5 * step_us < 9 * self.interval_us
             if not (none_is_missing or self._has_waited(at, t_us, since_us, late, interpolated)):

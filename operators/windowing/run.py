@@ -148,6 +148,11 @@ class Run(State):
         """The time from the first sample to this position, by the stated rate."""
         return round(position * SECOND / self.stated_hz)
 
+    def shrink(self) -> None:
+        """The last samples of a burst must not keep the whole burst in memory."""
+        if self.chunks and self.chunks[0].base is not None:
+            self.chunks[0] = self.chunks[0].copy()
+
     def take(self, start: float, end: float) -> Samples:
         """The samples between two positions. The cursor moves to `end`, and all before it is let go."""
         first, last, chunks = round(start) - self.offset, round(end) - self.offset, self.chunks

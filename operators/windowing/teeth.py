@@ -10,8 +10,7 @@ from ...common.batches import without
 from ...schemas.config.engine import EngineType
 from ...schemas.packing import State
 from ...schemas.signals import SECOND, ClockStep, Crank
-from ...schemas.tables.crank import CycleRow
-from ..crank.tracker import CrankTracker
+from ..crank.tracker import Counted, CrankTracker
 from .readings import HISTORY_US, REORDER_US, keep_only, still_needed
 from .repeats import Repeats
 from .set_back import LATE_US, OVERLAP_US, Pace
@@ -89,7 +88,9 @@ class Teeth(State):
     def cycle_from(self, t_us: float) -> ToothCycle | None:
         cycles = self.cycles
         first = len(cycles) - _NEWEST
-        at = bisect_left(cycles, t_us, first if first > 0 and cycles[first].start_us < t_us else 0, key=_start)
+        at = bisect_left(
+            cycles, t_us, first if first > 0 and cycles[first].start_us < t_us else 0, key=_start
+        )
         return cycles[at] if at < len(cycles) else None
 
     def is_settled(self, t_us: float, late: bool) -> bool:
@@ -105,7 +106,10 @@ class Teeth(State):
     def forget(self, cursors_us: list[int]) -> None:
         if cycles := self.cycles:
             recent_us = self.received_us - HISTORY_US
-            keep_only(still_needed(cycles, lambda at: cycles[at].received_us >= recent_us, cursors_us, _start), cycles)
+            keep_only(
+                still_needed(cycles, lambda at: cycles[at].received_us >= recent_us, cursors_us, _start),
+                cycles,
+            )
 
     def forget_clock(self, step: ClockStep) -> None:
         """Drop the old clock's cycles for the time that the new clock will pass again."""
@@ -157,7 +161,10 @@ class Teeth(State):
         if not runs:
             runs.append(ToothRun(Span(t_us, t_us), CrankTracker()))
         elif t_us < runs[0].span.end_us and len(runs) == 1:
-            tracker = deepcopy(runs[0].tracker)  # with what it has learned of the wheel
+            for counted in out.cycles:  # the copy has all that was learned, whatever the batch
+                if counted.tracker is runs[0].tracker:
+                    counted.judged()
+            tracker = deepcopy(runs[0].tracker)
             tracker.finish(crank.engine, engine_type)
             runs.append(ToothRun(Span(t_us, t_us), tracker, runs[0].intervals_us))
         run = runs[0] if t_us >= runs[0].span.end_us else runs[1]
@@ -175,7 +182,9 @@ class Teeth(State):
         del self.runs[1:]
         return step
 
-    def _accept(self, run: ToothRun, entry: tuple[Crank, int], engine_type: EngineType, out: Windowed) -> None:
+    def _accept(
+        self, run: ToothRun, entry: tuple[Crank, int], engine_type: EngineType, out: Windowed
+    ) -> None:
         crank, received_us = entry
         if self.waiting:
             self.waiting = without(self.waiting, entry)
@@ -189,15 +198,16 @@ class Teeth(State):
         if run is self.runs[0] and (problem := run.tracker.problem_change(crank.engine, crank.t_us)):
             out.problems.append(problem)
 
-    def _keep(self, rows: list[CycleRow], out: Windowed) -> None:
+    def _keep(self, found: list[Counted], out: Windowed) -> None:
         cycles = self.cycles
-        for row in rows:
-            cycle = ToothCycle(row.start, row.end, row.rpm, row.phased, self.received_us)
-            if cycles and row.start < cycles[-1].start_us:
+        for counted in found:
+            new = counted.cycle
+            cycle = ToothCycle(new.start_us, new.end_us, new.rpm, new.phased, self.received_us)
+            if cycles and new.start_us < cycles[-1].start_us:
                 insort(cycles, cycle, key=_start)
             else:
                 cycles.append(cycle)
-        out.cycles += rows
+        out.cycles += found
 
 
 def _order(entry: tuple[Crank, int]) -> tuple[int, float]:

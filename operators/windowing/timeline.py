@@ -91,6 +91,9 @@ class Timeline(State):
             if run.needs_samples and run.span.end_us < self.newest_us:
                 self.runs = without(self.runs, run)
                 remember(self.past, run.span)
+        if self.idle:
+            for run in self.runs:
+                run.shrink()
 
     def cursors_us(self) -> list[int]:
         """Where the signal starts that is still to be cut, or that is on its way."""

@@ -4,16 +4,16 @@ import msgspec
 
 from ...schemas.signals import Message, Piece, SensorProblem
 from ...schemas.tables import Row
-from ...schemas.tables.crank import CycleRow
 from ...schemas.tables.signal import RejectRow
 from ...schemas.topics import topic_of
+from ..crank.tracker import Counted
 
 
 class Windowed(msgspec.Struct, gc=False):
     """Each step adds to the one that it is given, so that a message which gives nothing costs nothing."""
 
     pieces: list[Piece] = []  # in the order that the monitor must take them
-    cycles: list[CycleRow] = []
+    cycles: list[Counted] = []
     rows: list[Row] = []  # gaps, filled gaps and rejects
     problems: list[SensorProblem] = []
 

@@ -101,7 +101,9 @@ class Windower(State):
             self._place(message, engine_type, arrival_us, out)
         return [message for message, _ in dated]
 
-    def _place(self, message: Message, engine_type: EngineType, arrival_us: int | None, out: Windowed) -> None:
+    def _place(
+        self, message: Message, engine_type: EngineType, arrival_us: int | None, out: Windowed
+    ) -> None:
         if type(message) is Frame:
             if message.rpm is not None and not 0 <= message.rpm <= limits.MAX_RPM:
                 self._place(msgspec.structs.replace(message, rpm=None), engine_type, arrival_us, out)

@@ -14,7 +14,7 @@ class Refusal(msgspec.Struct):
     partial: bool = False  # only a reading was left out
 
 
-class Decoded(msgspec.Struct):
+class Decoded(msgspec.Struct, gc=False):
     messages: list[Message] = []
     refusals: list[Refusal] = []
     missed_birth: bool = False  # its Sparkplug node should be asked for its birth messages

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cache
-from operator import attrgetter
 from types import NoneType
 from typing import Annotated, Any, ClassVar, Literal, get_args, get_origin, get_type_hints
 
@@ -51,4 +50,4 @@ def to_arrow(kind: type[Row], rows: Sequence[Row]) -> pa.Table:
     schema = schema_of(kind)
     if not rows:
         return schema.empty_table()
-    return pa.table([list(map(attrgetter(name), rows)) for name in schema.names], schema=schema)
+    return pa.table(list(zip(*map(msgspec.structs.astuple, rows), strict=True)), schema=schema)

@@ -97,6 +97,20 @@ def test_a_crank_message_survives_the_wire():
     np.testing.assert_equal(msgspec.structs.astuple(decode(*encode(crank))), msgspec.structs.astuple(crank))
 
 
+@given(
+    st.integers(0, 40), st.integers(0, 60), st.sampled_from([0, 1, 203, None, "0", float("nan"), [0.5], 0.5])
+)
+def test_packed_teeth_are_read_as_each_number_would_be(count, at, odd):
+    teeth = np.linspace(0.1, 0.9, count).tolist()
+    teeth[at : at + 1] = [odd] * (at < count)
+    payload = msgspec.msgpack.encode({"t": 1, "teeth": teeth})
+    if all(isinstance(tooth, int | float) and tooth < 60 for tooth in teeth) and teeth == sorted(teeth):
+        assert decode(CRANK, payload).teeth_s.tolist() == teeth
+    else:
+        with pytest.raises(InputError, match="teeth"):
+            decode(CRANK, payload)
+
+
 @given(st.lists(st.sampled_from(["%", "25", "2F", "23", "a"])).map("".join))
 def test_no_two_topic_levels_name_the_same_engine(level):
     assert escape(unescape(level)) == level

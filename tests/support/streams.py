@@ -54,10 +54,16 @@ def run(messages, engine_type=FOUR_STROKE, *, every=1, flush=True, saved=False):
         windower.push(message, engine_type, arrival_us, out)
         if count % every == 0:
             windower.cut(engine_type, out)
-            windower = unpack(pack(windower), Windower) if saved else windower
+            if saved:
+                cycle_rows(out)
+                windower = unpack(pack(windower), Windower)
     if flush:
         windower.flush(engine_type, out)
     return out, windower
+
+
+def cycle_rows(out):
+    return [counted.judged() for counted in out.cycles]
 
 
 def windows(messages, *arguments, **options):

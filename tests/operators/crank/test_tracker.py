@@ -43,8 +43,7 @@ def capture(data, name):
 )
 def test_real_wheels_are_recognised_and_show_no_misfire(data, name, wheel, rpm, cycles):
     tracker, kind = CrankTracker(), EngineType(cylinders=4)
-    rows = [row for crank in messages(*capture(data, name)) for row in tracker.push(crank, kind)]
-    rows += tracker.finish("e", kind)
+    rows = track(messages(*capture(data, name)), kind, tracker)
     assert tracker.counter.wheel == wheel
     assert len(rows) >= cycles
     assert np.mean([row.rpm for row in rows]) == pytest.approx(rpm, rel=0.01)
@@ -246,9 +245,9 @@ def test_state_is_small_and_survives_saving_after_every_message(kind):
     cranks, _ = simulate([(2, {}), (2, {"condition": "misfire"})])
     tracker, rows = CrankTracker(), []
     for crank in cranks:
-        rows += tracker.push(crank, kind)
+        rows += [counted.judged() for counted in tracker.push(crank, kind)]
         tracker = unpack(pack(tracker), CrankTracker)
-    assert pack(rows + tracker.finish("e", kind)) == pack(track(cranks, kind))
+    assert pack(rows + track([], kind, tracker)) == pack(track(cranks, kind))
     assert len(pack(tracker)) < 3500
 
 

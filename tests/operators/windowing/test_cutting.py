@@ -231,6 +231,12 @@ def test_each_level_of_speed_gives_the_same_windows_whenever_it_arrives(level, c
         assert keys(windows(merged(sent, [], lag_s), engine.engine_type)) == keys(found)
 
 
+def test_the_end_of_a_burst_does_not_keep_the_burst_in_memory():
+    _, windower = run(frames(10, rpm=1234), every=1000)
+    (rest,) = windower.channels["x"].runs[0].chunks
+    assert 0 < len(rest) < 256 and rest.base is None
+
+
 def test_quality():
     noise = np.random.default_rng(0).normal(5, 2, 1920).astype("f4")
     tone = np.sin(np.arange(1920) * np.pi / 8).astype("f4")

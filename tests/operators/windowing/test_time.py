@@ -8,8 +8,21 @@ import pytest
 from msgspec.structs import replace
 
 from crankwatch.lab.simulator.engine import SimulatedEngine
+from crankwatch.schemas.packing import pack
 from crankwatch.schemas.signals import SECOND, ClockStep, Context, Crank, Frame, Stopped, Window
-from tests.support.streams import T0, cranks, frames, keys, live, merged, rows, run, unbroken, windows
+from tests.support.streams import (
+    T0,
+    cranks,
+    cycle_rows,
+    frames,
+    keys,
+    live,
+    merged,
+    rows,
+    run,
+    unbroken,
+    windows,
+)
 
 DAY_S = 86_400
 
@@ -59,7 +72,9 @@ def test_a_backlog_between_live_messages_keeps_its_times_and_teeth(per_live_mess
     late = [window for window in out.pieces if window.start_us < T0]
     assert sum(window.duration_s for window in late if window.cut == "angle") > 7.5
     assert all(window.rpm == pytest.approx(1800, rel=0.02) for window in late)
-    assert len({cycle.start for cycle in out.cycles}) == len(out.cycles) > 12 * 12.5 + 8 * 15 - 6
+    assert len({cycle.start for cycle in cycle_rows(out)}) == len(out.cycles) > 12 * 12.5 + 8 * 15 - 6
+    judged_in_steps, _ = run([*sent, *old[len(sent) - len(new) :]], engine_type, every=20, saved=True)
+    assert pack(cycle_rows(judged_in_steps)) == pack(cycle_rows(out))
 
 
 @pytest.mark.parametrize("counted", [True, False])
@@ -123,8 +138,8 @@ def test_a_resend_longer_than_the_memory_of_repeats_changes_no_cycle():
     sent, engine_type = simulated(40)
     teeth = [message for message in sent if isinstance(message, Crank)]
     out, _ = run(teeth[:352] + teeth[20:352] + teeth[352:], engine_type)
-    assert [cycle.start for cycle in out.cycles] == [
-        cycle.start for cycle in run(teeth, engine_type)[0].cycles
+    assert [cycle.start for cycle in cycle_rows(out)] == [
+        cycle.start for cycle in cycle_rows(run(teeth, engine_type)[0])
     ]
 
 
