@@ -12,6 +12,7 @@ _ACCELERATION = {
     "ms-2": 1.0,
     "m/s/s": 1.0,
     "mps2": 1.0,
+    "ms2": 1.0,
     "cm/s2": 0.01,
     "mm/s2": 0.001,
     "in/s2": 0.0254,
@@ -19,6 +20,9 @@ _ACCELERATION = {
     "g": GRAVITY,
     "gn": GRAVITY,
     "g's": GRAVITY,
+    "gs": GRAVITY,
+    "gpk": GRAVITY,
+    "g-force": GRAVITY,
     "mg": GRAVITY / 1000,
 }
 MOTION = ("m/s", "mm/s", "in/s", "ips", "m", "mm", "um", "mil", "mils")  # velocity and displacement

@@ -167,6 +167,11 @@ def test_the_real_manifests(data, name, count):
     assert len({recording.engine for recording in open_recordings([data / name])}) == count
 
 
+def test_na_in_a_manifest_is_no_number(tmp_path):
+    (tmp_path / "list.csv").write_text("path,rpm,load\ntwo.wav,NA,n/a\n")
+    assert {(r.rpm, r.load) for r in open_recordings([tmp_path / "list.csv"])} == {(None, None)}
+
+
 def test_the_command_shows_how_files_are_read(tmp_path):
     shown = run("check", tmp_path / "two.wav", "--channel", 2, "--unit", "g", "--rpm", 900)
     assert " ".join(shown.splitlines()[1].split()) == "two.wav 2 - 2000-01-01 00:00:00 1.50 2,940 9.80665 900"

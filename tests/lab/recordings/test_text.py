@@ -136,6 +136,14 @@ def test_a_missing_value_keeps_its_place(read, samples, missing):
         assert np.flatnonzero(np.isnan(samples(recording))).tolist() == [line - 2]
 
 
+@pytest.mark.parametrize(
+    ("name", "scale"), [("x_ms2", 1), ("x (Gs)", GRAVITY), ("x [g pk]", GRAVITY), ("x (g-force)", GRAVITY)]
+)
+def test_other_spellings_of_a_unit(read, name, scale):
+    [recording] = read(f"t [s],{name}\n{ROWS}")
+    assert (recording.scale, recording.notes) == (scale, ())
+
+
 def test_a_dead_sensor_is_still_the_signal(read):
     [recording] = read("time,acc\n" + "".join(f"{n / 1000},0\n" for n in range(99)))
     assert recording.channel == "acc"
