@@ -13,10 +13,10 @@ from ..schemas.tables.alerts import ActionRow
 from ..schemas.tables.crank import CycleRow
 from ..schemas.tables.signal import EngineRow, SimulatedRow, WindowRow
 from .context_log import ContextLog
-from .diagnosis.diagnosers import Diagnosed, Diagnosers, References
-from .diagnosis.verdict import is_warming
+from .diagnosis.diagnosers import Diagnosers, References
 from .events.watch import CylinderWatch
 from .monitor.board import Board
+from .monitor.channel import Output
 from .monitor.monitor import Monitor
 from .records import Recorder
 from .summary import Summary
@@ -34,10 +34,8 @@ class EngineSettings:
         self.keep_all_features = fleet.storage.keep_all_features
 
 
-class Watched(msgspec.Struct):
-    rows: list[Row] = []
+class Watched(Output):
     assessed: list[tuple[Piece, Diagnosis | None, float | None]] = []  # each with its health
-    kept: list[Diagnosed] = []  # the windows whose features are to be stored
 
 
 class EngineState(State):
@@ -96,10 +94,23 @@ class EngineState(State):
                 out.rows += self._interrupt(piece)
                 out.assessed.append((piece, None, None))
                 continue
-            healthy = self._assess(window, diagnosis, settings, out, speed_is_zero=window is not piece)
-            if healthy and diagnosers and diagnosis and diagnosers.learn(self.references, window, diagnosis):
+            result = monitor.add(window, diagnosis, settings.watch(window.channel), window is not piece, out)
+            out.assessed.append((window, diagnosis, result.health))
+            if not (at := result.conditions):
+                continue
+            if not result.sensor_failing and (found := self.cylinders.add_window(window, at, settings.type)):
+                out.rows += found[0]
+                monitor.tell(found[1])
+            if (
+                result.normal
+                and diagnosers
+                and diagnosis
+                and diagnosers.learn(self.references, window, diagnosis)
+            ):
                 # The rest of the batch must see the new reference, as it would have in a later batch.
                 pieces[following:] = diagnosers.revise(pieces[following:], self.references)
+        if settings.keep_all_features:
+            out.kept = [(piece, diagnosis) for piece, diagnosis, _ in out.assessed if type(piece) is Window]
         out.rows += monitor.settle()
         return out
 
@@ -131,31 +142,6 @@ class EngineState(State):
 
     def finish(self) -> list[Row]:
         return [*self.monitor.flush(), *self.summary.flush()]
-
-    def _assess(
-        self,
-        window: Window,
-        diagnosis: Diagnosis | None,
-        settings: EngineSettings,
-        out: Watched,
-        *,
-        speed_is_zero: bool,
-    ) -> bool:
-        """Add what the monitor and the cylinders make of a window. Tell whether it is healthy and warm."""
-        result = self.monitor.add(
-            window, diagnosis, settings.watch(window.channel), speed_is_zero=speed_is_zero
-        )
-        out.rows += result.rows
-        out.assessed.append((window, diagnosis, result.health))
-        if settings.keep_all_features or result.keep_features:
-            out.kept.append((window, diagnosis))
-        if not (at := result.conditions):
-            return False
-        if not result.sensor_failing:
-            measured, notes = self.cylinders.add_window(window, at, settings.type)
-            out.rows += measured
-            self.monitor.tell(notes)
-        return result.normal and not is_warming(at)
 
     def _recorder(self, channel: str) -> Recorder:
         return self.recorders.get(channel) or self.recorders.setdefault(channel, Recorder())

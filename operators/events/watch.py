@@ -48,14 +48,14 @@ class CylinderWatch(State):
 
     def add_window(
         self, window: Window, at: Conditions, engine_type: EngineType
-    ) -> tuple[list[EventRow], list[Note]]:
-        notes = []
-        for update in self._read_exhaust(window.start_us):
-            notes.append(Note(window.start_us, None, update))
-        rows, updates = self._gather(window, at, engine_type)
-        for update in updates:
-            notes.append(Note(window.start_us, window.channel, update))
-        return rows, notes
+    ) -> tuple[list[EventRow], list[Note]] | None:
+        """None if the window is of no use, as most are."""
+        channel = self.channels.get(window.channel) or self.channels.setdefault(window.channel, _Channel())
+        if channel.rests_at(window.start_us) and not (channel.look or self.exhaust.waiting):
+            return None
+        notes = [Note(window.start_us, None, update) for update in self._read_exhaust(window.start_us)]
+        rows, updates = self._gather(channel, window, at, engine_type)
+        return rows, notes + [Note(window.start_us, window.channel, update) for update in updates]
 
     def _read_exhaust(self, time_us: int) -> list[AlertUpdate]:
         # Where the crank shows a fault, the temperatures are evidence in its alert.
@@ -65,8 +65,7 @@ class CylinderWatch(State):
             else []
         )
 
-    def _gather(self, window: Window, at: Conditions, engine_type: EngineType) -> Result:
-        channel = self.channels.get(window.channel) or self.channels.setdefault(window.channel, _Channel())
+    def _gather(self, channel: _Channel, window: Window, at: Conditions, engine_type: EngineType) -> Result:
         look, result = channel.look, ([], [])
         if look and not look.is_followed_by(window):
             if len(look.levels) >= FEWEST_CYCLES:  # a short burst

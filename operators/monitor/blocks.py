@@ -5,16 +5,18 @@ Single cycles are too noisy to judge, and one block is one observation however s
 
 import math
 import zlib
+from functools import lru_cache
 
 import msgspec
 import numpy as np
 
 from ...schemas.packing import State
-from ...schemas.signals import SECOND, Array, Window
+from ...schemas.signals import SECOND, Array, Samples, Window
 from ..conditions import Conditions
 from .measures import bands
-from .measures.broadband import BroadbandFilter, Squares
+from .measures.broadband import SETTLING_S, BroadbandFilter, Squares, broadband_matrices, velocity_loss
 from .measures.catalog import DETAIL, LEVEL, LEVELS, ORDERS, PATTERN, SIZE, VELOCITY
+from .measures.filters import add_levels
 from .measures.pattern import Pattern, PatternSum
 from .measures.spectrum import SpectrumSum
 
@@ -88,30 +90,40 @@ class Meter(State):
 
     def add(self, window: Window, block: Block) -> bool:
         """Add a window to the open block, and tell whether that completed it."""
-        block.end_us = self.end_us = window.start_us + round(window.duration_s * SECOND)
+        duration_s = window.duration_s
+        block.end_us = self.end_us = window.start_us + round(duration_s * SECOND)
         block.qualities[window.quality] = block.qualities.get(window.quality, 0) + 1
         block.rpms.append(window.rpm)
         block.loads.append(window.load)
         if window.quality in ("flat", "invalid") or len(window.samples) < FEWEST_SAMPLES:
             self.unbroken_s = 0.0
         else:
-            self._measure(window, block)
+            self._measure(window, duration_s, block)
         if self.end_us - block.conditions.time_us < self.block_us:
             return False
         self.block, self.block_us = None, BLOCK_US
         return True
 
-    def _measure(self, window: Window, block: Block) -> None:
-        samples, duration_s = window.samples, window.duration_s
-        rehearsals = 0 if self.unbroken_s else math.ceil(bands.SETTLING_S / duration_s)
-        filters = bands.band_filters(math.ceil(window.rate_hz))
-        bands.add_bands(samples, rehearsals, filters, self.band_memory, block.sums)
-        block.squares.add(*self.broadband.add(window, self.unbroken_s))
+    def _measure(self, window: Window, duration_s: float, block: Block) -> None:
+        samples, is_cycle = window.samples, window.cut != "fixed"
+        rehearsals = 0 if self.unbroken_s else math.ceil(SETTLING_S / duration_s)
+        band_filters, matrices, lost = _filters(round(window.rate_hz))
+        acceleration, velocity, displacement = add_levels(
+            samples, rehearsals, band_filters, matrices, self.band_memory, self.broadband.memory, block.sums
+        )
+        self.unbroken_s += duration_s
+        # A cycle repeats, so rehearsing it settles the filters. Any other window must wait for them.
+        if is_cycle or self.unbroken_s > SETTLING_S:
+            block.squares.add(len(samples), acceleration, velocity + lost * acceleration, displacement)
         block.spectrum.add(window)
-        if window.cut != "fixed":
+        if is_cycle:
             block.pattern.add(samples)
         block.measured += 1
         if window.rms and window.rms > block.loudest:
             peak = int(samples.argmax())
             block.loudest, block.fingerprint = window.rms, zlib.crc32(samples[peak : peak + 32].tobytes())
-        self.unbroken_s += duration_s
+
+
+@lru_cache(maxsize=1024)
+def _filters(rate_hz: int) -> tuple[Array, Samples, float]:
+    return bands.band_filters(rate_hz), broadband_matrices(rate_hz), velocity_loss(rate_hz)

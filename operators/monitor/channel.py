@@ -6,11 +6,12 @@ import msgspec
 
 from ...schemas.config.monitoring import WatchSettings
 from ...schemas.packing import State
-from ...schemas.signals import SECOND, Diagnosis, Window
+from ...schemas.signals import SECOND, Diagnosis, Quality, Window
 from ...schemas.tables import Row
 from ...schemas.tables.alerts import MeasureRow
 from ..alerts.updates import Note, Status
 from ..conditions import Conditions
+from ..diagnosis.verdict import is_warming
 from .blocks import Block, Meter
 from .channel_baseline import ChannelBaseline
 from .custom import CustomWatch
@@ -24,16 +25,21 @@ MAX_RATES = 4  # that a channel keeps a baseline for. A further rate shares the 
 SAME_RATE = 1.1
 
 
-class Assessment(msgspec.Struct, gc=False):
-    """What the monitor makes of one window."""
+class Assessment(State):
+    """What the monitor makes of a window."""
 
     health: float | None = None  # 1 as the baseline, 0.5 at its margin; None if it is not judged
     suspect: bool = False  # an alert is open on this channel, or may be coming
-    normal: bool = False  # the latest block was fit to be learned
+    normal: bool = False  # the engine is warm, and the latest block was fit to be learned
     sensor_failing: bool = False  # in the latest block
-    keep_features: bool = False
     conditions: Conditions | None = None  # at the start of its block. None for a backlog.
+
+
+class Output(msgspec.Struct):
+    """What the monitor adds to, as it takes windows."""
+
     rows: list[Row] = []
+    kept: list[tuple[Window, Diagnosis | None]] = []  # the windows whose features are to be stored
 
 
 class Track(State):
@@ -43,6 +49,21 @@ class Track(State):
     meter: Meter = msgspec.field(default_factory=Meter)
     score: float | None = None  # of the latest block
     normal: bool = False
+    assessment: Assessment | None = None  # of the open block's windows, while it is the same for them all
+
+    def assess(self, block: Block, quality: Quality) -> Assessment:
+        judge, score, health = self.judge, self.score, None
+        if score is not None and quality in ("ok", "clipped"):
+            if block.usual_db:  # a new burst must not look healthy on the word of the last one
+                score = max(score, (block.level_db - block.usual_db[0]) / block.usual_db[1])
+            health = round(256 / (1 + score**2)) / 256  # finer steps would only fill the disk
+        suspect = bool(judge.watch.drift.level) or (score or 0) > 1
+        normal = self.normal and not suspect and not is_warming(block.conditions)
+        found = Assessment(
+            health, suspect, normal, judge.sensor_failing, None if judge.late else block.conditions
+        )
+        self.assessment = found if quality == "ok" and not block.usual_db else None
+        return found
 
 
 class Channel(State):
@@ -75,32 +96,31 @@ class Channel(State):
         window: Window,
         diagnosis: Diagnosis | None,
         settings: WatchSettings,
-        *,
-        speed_is_zero: bool = False,
-    ) -> tuple[Assessment, list[Note]]:
-        track, result, notes = self._track(window), Assessment(), []
-        judge = track.judge
-        if short := track.meter.pass_gap(window):
-            notes += self._judge(track, short, window, settings, result)
-        block = track.meter.block or self._begin(track, window, settings)
-        if track is self.live and self.status.state in (None, "stopped") and window.rpm:
+        speed_is_zero: bool,
+        out: Output,
+        notes: list[Note],
+    ) -> Assessment:
+        if self.is_late(window.start_us):
+            track = self.backlog = self.backlog or Track(
+                Judge(Trends(window.engine, window.channel), late=True)
+            )
+        else:
+            track, self.newest_us = self.live, window.start_us
+        judge, meter = track.judge, track.meter
+        if short := meter.pass_gap(window):
+            notes += self._judge(track, short, window, settings, out.rows)
+        block = meter.block or self._begin(track, window, settings)
+        if self.status.state in (None, "stopped") and track is self.live and window.rpm:
             notes += self._tell(Status("learning" if judge.stood_us is None else "starting"), window)
         if diagnosis:
             judge.verdict.add(diagnosis)
         judge.speed_is_zero = speed_is_zero
-        if track.meter.add(window, block):
-            notes += self._judge(track, block, window, settings, result)
-
-        if (score := track.score) is not None and window.quality in ("ok", "clipped"):
-            if block.usual_db:  # a new burst must not look healthy on the word of the last one
-                score = max(score, (block.level_db - block.usual_db[0]) / block.usual_db[1])
-            result.health = round(256 / (1 + score**2)) / 256  # finer steps would only fill the disk
-        result.suspect = bool(judge.watch.drift.level) or (score or 0) > 1
-        result.sensor_failing = judge.sensor_failing
-        result.normal = track.normal and not result.suspect
-        result.keep_features = self.sampler.wants_features(window.start_us, result.suspect)
-        result.conditions = None if judge.late else block.conditions
-        return result, notes
+        if meter.add(window, block):
+            notes += self._judge(track, block, window, settings, out.rows)
+        result = (window.quality == "ok" and track.assessment) or track.assess(block, window.quality)
+        if self.sampler.wants_features(window.start_us, result.suspect):
+            out.kept.append((window, diagnosis))
+        return result
 
     def stop(self, time_us: int) -> list[Row]:
         track = self.live
@@ -110,38 +130,31 @@ class Channel(State):
         track.judge.stop(time_us)
         return rows
 
-    def _track(self, window: Window) -> Track:
-        if not self.is_late(window.start_us):
-            self.newest_us = window.start_us
-            return self.live
-        if self.backlog is None:
-            self.backlog = Track(Judge(Trends(window.engine, window.channel), late=True))
-        return self.backlog
-
     def _begin(self, track: Track, window: Window, settings: WatchSettings) -> Block:
         at = track.judge.runs.begin_block(window, settings.alerts.warm_up_minutes)
         position = self.position(window.stated_rate_hz or window.rate_hz)
         baseline = self.baselines[position]
         block = track.meter.begin(window, at, position, baseline.template(at))
+        track.assessment = None
         if track.score is not None and window.start_us == track.meter.burst_us:
             block.usual_db = baseline.level_and_margin(at, settings.alerts)
         return block
 
     def _judge(
-        self, track: Track, block: Block, window: Window, settings: WatchSettings, result: Assessment
+        self, track: Track, block: Block, window: Window, settings: WatchSettings, rows: list[Row]
     ) -> list[Note]:
         """`window` is the latest, which stands for the block where a waveform is kept."""
         baseline, time_us = self.baselines[block.baseline], window.start_us
         judgement = track.judge.judge(block, baseline, settings, self.sampler.spacing_us(time_us))
-        track.score, track.normal = judgement.score, judgement.normal
+        track.score, track.normal, track.assessment = judgement.score, judgement.normal, None
         if settings.measures and judgement.conditions and not track.judge.late:
             self._add_custom(judgement, judgement.conditions, window, settings)
-        result.rows += judgement.rows
+        rows += judgement.rows
         if len(baseline.waveforms_us) < len(baseline.levels.anchors):
             baseline.waveforms_us.append(time_us)
-            result.rows.append(waveform(window, "baseline"))
+            rows.append(waveform(window, "baseline"))
         elif judgement.conditions and self.sampler.wants_waveform(time_us):
-            result.rows.append(waveform(window, "sample"))
+            rows.append(waveform(window, "sample"))
         for update in judgement.updates:
             if update.level:
                 update.waveform = waveform(window, "alert")

@@ -15,7 +15,7 @@ from ..alerts.latch import QUIET, WARNING
 from ..alerts.updates import AlertUpdate, Note, Status
 from ..crank.misfire_alerts import Misfires
 from .board import Board
-from .channel import LATE_US, Assessment, Channel
+from .channel import LATE_US, Assessment, Channel, Output
 from .channel_baseline import ChannelBaseline
 from .merge import Merge
 from .presence.gateway import Gateway
@@ -43,21 +43,20 @@ class Monitor(State):
         window: Window,
         diagnosis: Diagnosis | None,
         settings: WatchSettings,
-        *,
-        speed_is_zero: bool = False,
+        speed_is_zero: bool,
+        out: Output,
     ) -> Assessment:
         """Take a channel's next window. Alerts and states follow at the next `settle`."""
         if self.resets_us and self._precedes_reset(window.channel, window.start_us):
             return Assessment()
         channel = self.channels.get(window.channel) or self._new_channel(window.channel)
         blocks = channel.blocks
-        assessment, notes = channel.add(window, diagnosis, settings, speed_is_zero=speed_is_zero)
-        self.merge.notes += notes
+        assessment = channel.add(window, diagnosis, settings, speed_is_zero, out, self.merge.notes)
         if assessment.conditions:
             self.merge.advance(window.channel, (window.start_us + channel.live.meter.end_us) // 2)
         if channel.blocks > blocks and self.board.alerts.has_late:
-            assessment.rows += self.settle() + self.board.alerts.note_live_block(window.start_us)
-            assessment.rows += self.board.report(window.start_us)
+            out.rows += self.settle() + self.board.alerts.note_live_block(window.start_us)
+            out.rows += self.board.report(window.start_us)
         return assessment
 
     def tell(self, notes: list[Note]) -> None:
