@@ -121,7 +121,10 @@ class EngineState(State):
             if type(piece) is Window:
                 rows.append(row := _row(piece, diagnosis, health))
                 rows += self.summary.add((row,))
-                if record := self._recorder(piece.channel).add(piece, health):
+                recorder = self.recorders.get(piece.channel) or self.recorders.setdefault(
+                    piece.channel, Recorder()
+                )
+                if record := recorder.add(piece, health):
                     rows.append(record)
             elif isinstance(piece, ClockStep):
                 rows += self.summary.set_back(piece)
@@ -142,9 +145,6 @@ class EngineState(State):
 
     def finish(self) -> list[Row]:
         return [*self.monitor.flush(), *self.summary.flush()]
-
-    def _recorder(self, channel: str) -> Recorder:
-        return self.recorders.get(channel) or self.recorders.setdefault(channel, Recorder())
 
     def _interrupt(self, piece: Piece) -> list[Row]:
         if isinstance(piece, ClockStep):

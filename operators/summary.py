@@ -20,11 +20,6 @@ class Mean(State):
     total: float = 0.0
     count: int = 0
 
-    def add(self, value: float | None) -> None:
-        if value is not None:
-            self.total += float(value)
-            self.count += 1
-
     @property
     def value(self) -> float | None:
         return self.total / self.count if self.count else None
@@ -55,11 +50,17 @@ class LabelSums(State):
         self.analysed_s += float(window.duration)
         if window.rms is not None and (self.rms_max is None or window.rms > self.rms_max):
             self.rms_max = float(window.rms)
-        self.rpm.add(window.rpm)
-        self.load.add(window.load)
-        self.rms.add(None if window.quality == "flat" else window.rms)  # a dead sensor tells no level
-        self.health.add(window.health)
-        self.confidence.add(window.confidence)
+        level = None if window.quality == "flat" else window.rms  # a dead sensor tells no level
+        for mean, value in (
+            (self.rpm, window.rpm),
+            (self.load, window.load),
+            (self.rms, level),
+            (self.health, window.health),
+            (self.confidence, window.confidence),
+        ):
+            if value is not None:
+                mean.total += float(value)
+                mean.count += 1
 
     def row(self, engine: str, channel: str, minute_us: int, running_s: float) -> MinuteRow:
         key = engine, channel, minute_us, self.start_us, self.end_us, self.label, self.model

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import numba
 import numpy as np
-from scipy.fft import ifft, rfft
+from scipy.fft import ifft
 
 from ...common.errors import InputError
 from ...schemas.model import Decomposition
 from ...schemas.signals import Array, Window
+from ..diagnosis.fourier import transform
 from .geometry import START_DEG
 
 BINS = 360
@@ -29,14 +30,13 @@ def cycle_energy(samples: np.ndarray, rate_hz: float, modes: Decomposition) -> n
     These are VMD's converged modes with the centres held still, so that all windows pass the same filters.
     Time stands in for angle within a window, which is out by a degree, or by five if a cylinder is dead.
     """
-    spectrum = np.asarray(rfft(samples.astype(np.float32, copy=False)))
     step = round(rate_hz, -1) / len(samples) / modes.rate_hz
     centers = np.array([hz / modes.rate_hz for hz in modes.centers_hz])
     bands, energy = (
         np.zeros((len(centers), 2 * BINS), np.complex64),
         np.empty((len(centers), BINS), np.float32),
     )
-    _filter(spectrum, 1 / len(samples), step, centers, float(modes.alpha), bands)
+    _filter(*_spectrum(samples), 1 / len(samples), step, centers, float(modes.alpha), bands)
     _add_pairs(
         np.asarray(ifft(bands, norm="forward", overwrite_x=True)).view(np.float32).ravel(), energy.ravel()
     )
@@ -52,9 +52,17 @@ def energy_by_angle(windows: Sequence[Window], modes: Decomposition = WIDE_MODES
     )
 
 
+def _spectrum(samples: np.ndarray) -> np.ndarray:
+    """The real and the imaginary parts of `rfft`, which is slow at most lengths."""
+    parts = np.zeros((2, len(samples)), np.float32)
+    parts[0] = samples
+    transform(parts)
+    return parts[:, : len(samples) // 2 + 1]
+
+
 @numba.njit(cache=True, fastmath=True, error_model="numpy")
 def _filter(
-    spectrum: np.ndarray, scale: float, step: float, centers: Array, alpha: float, bands: np.ndarray
+    re: np.ndarray, im: np.ndarray, scale: float, step: float, centers: Array, alpha: float, bands: np.ndarray
 ) -> None:
     """Give each mode the 2·BINS lines around its centre. Frequencies are shares of the modes' own rate."""
     own, total = np.empty(2 * BINS, np.float32), np.empty(2 * BINS, np.float32)
@@ -67,10 +75,11 @@ def _filter(
                 apart = start + np.float32(np.int32(at))
                 own[at] = np.float32(1) / (np.float32(alpha * step**2) * apart * apart + np.float32(1e-9))
                 total[at] += own[at]
-        low, high = max(1 - first, 0), max(min(len(spectrum) - first, 2 * BINS), 0)
+        low, high = max(1 - first, 0), max(min(len(re) - first, 2 * BINS), 0)
         for at in range(np.uint64(low), np.uint64(high)):
             gain = np.float32(scale) * own[at] / total[at]
-            bands[mode, at] = spectrum[np.uint64(first + np.int64(at))] * _DELAY[at] * gain
+            line = np.uint64(first + np.int64(at))
+            bands[mode, at] = complex(gain * re[line], gain * im[line]) * _DELAY[at]
 
 
 @numba.njit(cache=True, fastmath=True)

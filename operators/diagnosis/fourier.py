@@ -40,7 +40,7 @@ def transform(signals: Floats) -> None:
     signals[::2], signals[1::2] = np.real(spectra), np.imag(spectra)
 
 
-@lru_cache(64)
+@lru_cache(256)
 def _plan(n: int, dtype: np.dtype[Any]) -> tuple[Floats, ...]:
     """The chirp, its conjugate's spectrum and the `_tables`, as rows of reals: tuples are slow to pass."""
     parts, chirp = -(-2 * n // SIZE), _waves(np.arange(n) ** 2 % (2 * n) / (2 * n), dtype)

@@ -1,5 +1,8 @@
 """Without a cam mark a cycle starts at any angle, so cycles are shifted until their impacts line up."""
 
+import math
+
+import numba
 import numpy as np
 from scipy.fft import irfft, rfft
 
@@ -7,7 +10,6 @@ from ..crank.angles import BINS
 from ..crank.geometry import START_DEG
 from .measuring import rise
 
-_ORDERS = np.arange(BINS // 2 + 1)
 _LEAST_ORDER = 4  # slower changes of level say little about angle
 
 
@@ -18,7 +20,7 @@ def align(envelopes: np.ndarray, template: np.ndarray | None = None) -> np.ndarr
 
 def shift(envelopes: np.ndarray, bins: np.ndarray) -> np.ndarray:
     """Move each cycle earlier."""
-    return np.asarray(irfft(rfft(envelopes) * _turns(bins), BINS))
+    return np.asarray(irfft(rfft(envelopes) * _turns(bins, BINS), BINS))
 
 
 def lags(envelopes: np.ndarray, template: np.ndarray | None) -> np.ndarray:
@@ -29,7 +31,7 @@ def lags(envelopes: np.ndarray, template: np.ndarray | None) -> np.ndarray:
     found = _best_lags(patterns, patterns[len(patterns) // 2])
     for _ in range(2):
         # A cycle is fitted to the others alone, as it would always fit best where it already is.
-        moved = patterns * _turns(found)
+        moved = patterns * _turns(found, BINS)
         found = _best_lags(patterns, moved.sum(axis=0) - moved)
     return found
 
@@ -42,22 +44,47 @@ def from_strongest(envelopes: np.ndarray, cycle_deg: int) -> np.ndarray:
 
 def _pattern(envelopes: np.ndarray) -> np.ndarray:
     """The spectrum of the envelope's root, in which loud impacts and loud modes don't outvote the rest."""
-    roots = np.sqrt(np.maximum(envelopes, 0))
-    roots /= roots.mean(axis=-1, keepdims=True) + 1e-20
-    spectrum = np.asarray(rfft(roots))
+    rows = np.ascontiguousarray(envelopes, np.float32).reshape(-1, BINS)
+    spectrum = np.asarray(rfft(_roots(rows).reshape(envelopes.shape)))
     spectrum[..., :_LEAST_ORDER] = 0
     return spectrum
 
 
-def _turns(bins: np.ndarray) -> np.ndarray:
-    """Powers of one step, as a product is far quicker than `exp`."""
-    turns = np.empty((len(bins), 1, len(_ORDERS)), complex)
-    turns[:, 0, 0], turns[:, 0, 1:] = 1, np.exp(2j * np.pi / BINS * bins)[:, None]
-    return turns.cumprod(axis=-1).astype(np.complex64)
+@numba.njit(cache=True, fastmath=True, error_model="numpy")
+def _roots(rows: np.ndarray) -> np.ndarray:
+    """The roots of each row, over their mean."""
+    roots = np.empty_like(rows)
+    for row in range(len(rows)):
+        total = np.float32(1e-17)
+        for at in range(rows.shape[1]):
+            roots[row, at] = math.sqrt(max(rows[row, at], np.float32(0)))
+            total += roots[row, at]
+        for at in range(rows.shape[1]):
+            roots[row, at] *= np.float32(rows.shape[1]) / total
+    return roots
+
+
+@numba.njit(cache=True)
+def _turns(bins: np.ndarray, size: int) -> np.ndarray:
+    """What a spectrum is multiplied by to move it. Powers of one step are far quicker than `exp`."""
+    turns = np.empty((len(bins), 1, size // 2 + 1), np.complex64)
+    for cycle in range(len(bins)):
+        turn, step = 1 + 0j, np.exp(2j * np.pi / size * bins[cycle])
+        for order in range(turns.shape[2]):
+            turns[cycle, 0, order], turn = turn, turn * step
+    return turns
 
 
 def _best_lags(patterns: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    fits = np.asarray(irfft((patterns * reference.conj()).sum(axis=1), BINS))
-    best = fits.argmax(axis=1)
-    before, peak, after = (fits[np.arange(len(fits)), (best + step) % BINS] for step in (-1, 0, 1))
-    return best + (after - before) / (2 * (2 * peak - before - after) + 1e-20)
+    return _peaks(np.asarray(irfft((patterns * reference.conj()).sum(axis=1), BINS)))
+
+
+@numba.njit(cache=True, error_model="numpy")
+def _peaks(fits: np.ndarray) -> np.ndarray:
+    """Where each row is highest, by a parabola through three points."""
+    found = np.empty(len(fits))
+    for row, fit in enumerate(fits):
+        best = fit.argmax()
+        before, after = fit[best - 1], fit[(best + 1) % len(fit)]
+        found[row] = best + (after - before) / (2 * (2 * fit[best] - before - after) + 1e-20)
+    return found

@@ -1,5 +1,6 @@
 """Impacts that repeat at a rate of their own, as from a bearing, a pump or a loose part."""
 
+import math
 from functools import cache
 
 import numpy as np
@@ -18,10 +19,10 @@ def strongest_line(envelopes: np.ndarray, lags: np.ndarray | None = None) -> tup
     """The rate, in impacts a cycle, and the height in dB over the noise, of the clearest such line.
 
     `envelopes` are by cycle, mode and angle, and the cycles follow one another. `lags` align them.
+    A line that is too low to count has a rate of 0.
     """
     cycles = len(envelopes)
-    slip = 0 if lags is None else np.ptp(np.unwrap(lags, period=BINS))
-    if cycles < LEAST_CYCLES or slip > MOST_SLIP_BINS:
+    if cycles < LEAST_CYCLES or (lags is not None and _slip(lags.tolist()) > MOST_SLIP_BINS):
         return 0.0, 0.0
     levels = np.log(envelopes + 1e-20)
     levels = (levels - levels.mean(axis=0)).swapaxes(0, 1).reshape(-1, cycles * BINS)
@@ -35,10 +36,18 @@ def strongest_line(envelopes: np.ndarray, lags: np.ndarray | None = None) -> tup
     # An impact is heard in at least two modes, and the beat of a tone in one.
     heights = np.sort(power / (noise + 1e-20), axis=0)[-2]
     heights = heights.reshape(MOST_PER_CYCLE, -1)
+    height_db = 10 * math.log10((highest := heights.max()) + 1e-9)
+    if not height_db >= LEAST_DB:
+        return 0.0, height_db
     # A train of impacts has harmonics, and the lowest is its rate.
-    harmonic, place = np.argwhere(heights >= heights.max() / 2)[0]
-    line = _fundamental(spectrum, int((1 + harmonic) * cycles + place + 3), cycles)
-    return line / cycles, float(10 * np.log10(heights.max() + 1e-9))
+    harmonic, place = np.argwhere(heights >= highest / 2)[0]
+    return _fundamental(spectrum, int((1 + harmonic) * cycles + place + 3), cycles) / cycles, height_db
+
+
+def _slip(lags: list[float]) -> float:
+    """The range of the lags, each taken by the shorter way round from the first."""
+    apart = [(lag - lags[0] + BINS / 2) % BINS for lag in lags]
+    return max(apart) - min(apart)
 
 
 @cache

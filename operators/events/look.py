@@ -15,6 +15,7 @@ from ..crank.angles import WIDE_MODES, cycle_energy
 CYCLES, FEWEST_CYCLES = 20, 10  # twenty measure a clear valve to 0.1° and 0.3 dB
 LEAST_SAMPLES = 360
 STEADY_SPEED, STEADY_LOAD = 0.02, 0.1
+_STEPS = 256  # of a stored level, for each factor of e in energy
 
 
 @lru_cache(maxsize=64)
@@ -52,7 +53,7 @@ class Look(State):
     rpm: float
     load: float | None
     start: Conditions
-    levels: list[np.ndarray] = []  # each cycle's log energy, by mode and angle
+    levels: list[np.ndarray] = []  # each cycle's log energy in _STEPS, by mode and angle
 
     @classmethod
     def starting_at(cls, window: Window, at: Conditions) -> "Look":
@@ -71,7 +72,7 @@ class Look(State):
 
     def add(self, window: Window) -> None:
         energy = mode_energy(window.samples, window.rate_hz, self.rate_hz)
-        self.levels.append(np.log(energy + 1e-30).astype(np.float16))
+        self.levels.append(np.rint(np.log(energy + 1e-30) * _STEPS).astype(np.int16))
         self.end_us = window.start_us + round(window.duration_s * SECOND)
         self.rpm += ((window.rpm or 1) - self.rpm) / len(self.levels)
         if self.load is not None and window.load is not None:
@@ -82,4 +83,4 @@ class Look(State):
 
     def envelopes(self) -> np.ndarray:
         """RMS amplitudes by cycle, mode and angle."""
-        return np.exp(np.array(self.levels, np.float32) / 2)
+        return np.exp(np.array(self.levels, np.float32) * (0.5 / _STEPS))

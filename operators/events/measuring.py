@@ -62,9 +62,8 @@ def measure(envelopes: np.ndarray, gates: Sequence[Gate], cycle_deg: int) -> Eve
     for gate in gates:
         first = math.floor((gate.angle_deg - START_DEG) / bin_deg) - side
         offsets_deg = START_DEG + (first + 0.5) * bin_deg - gate.angle_deg, bin_deg
-        squares, least = _squared_rises(envelopes, gate.mode, first, 2 * side + 1)
-        kind = gate.event == "impact", gate.event in VALVES
-        figures.append(_measure(squares, least, offsets_deg, float(gate.reach_deg), *kind))
+        where, kind = (gate.mode, first, 2 * side + 1), (gate.event == "impact", gate.event in VALVES)
+        figures.append(_measure(envelopes, *where, offsets_deg, float(gate.reach_deg), *kind))
     return Events(*np.array(figures).T)
 
 
@@ -73,10 +72,11 @@ def _squared_rises(envelopes: np.ndarray, mode: int, first: int, width: int) -> 
     """Of the mean of all cycles, and then of that without each. Also the least that counts as an event."""
     cycles, half = len(envelopes), len(_STEP) // 2
     rises, gated, level = np.zeros((1 + cycles, width)), np.empty(width), 0.0
+    bins = (first + np.arange(width)) % envelopes.shape[2]
     for cycle in range(cycles):
         for at in range(width):
-            gated[at] = envelopes[cycle, mode, (first + at) % envelopes.shape[2]]
-            level += gated[at] / (cycles * width)
+            gated[at] = envelopes[cycle, mode, bins[at]]
+            level += gated[at]
         for at in range(half, width - half):
             for step in range(len(_STEP)):
                 rises[1 + cycle, at] += _STEP[step] * gated[at + step - half]
@@ -85,7 +85,7 @@ def _squared_rises(envelopes: np.ndarray, mode: int, first: int, width: int) -> 
         for at in range(width):
             mean = (rises[0, at] - rises[row, at]) / (cycles - 1) if row else rises[0, at] / cycles
             rises[row, at] = max(mean, 0.0) ** 2
-    return rises, (LEAST_RISE * level) ** 2 + 1e-29
+    return rises, (LEAST_RISE * level / (cycles * width)) ** 2 + 1e-29
 
 
 @numba.njit(cache=True, error_model="numpy", fastmath={"reassoc", "arcp"})
@@ -105,13 +105,16 @@ def _within(
 
 @numba.njit(cache=True, error_model="numpy")
 def _measure(
-    squares: np.ndarray,
-    least: float,
+    envelopes: np.ndarray,
+    mode: int,
+    first: int,
+    width: int,
     offsets_deg: tuple[float, float],
     reach_deg: float,
     follows: bool,
     is_valve: bool,
 ) -> tuple[float, float, float, float]:
+    squares, least = _squared_rises(envelopes, mode, first, width)
     angles, strengths, absent = np.empty(len(squares)), np.empty(len(squares)), 0.0
     for row in range(len(squares)):
         angle = energy = 0.0

@@ -86,13 +86,13 @@ class Baseline(State):
         return self.weights[DRIFT]
 
     def expect(self, at: Conditions) -> Expected:
-        terms, unexplained = self._terms(at)
+        is_new_run, normal = bool(self.last and at.run != self.last.run), np.zeros(len(self.scatter))
+        normal_variance, recent_variance, unexplained = _predict(
+            self.weights, self.covariance, *self._place(at), is_new_run, normal
+        )
         unexplained += self._warm_bend_variance(at)
-        if self.last and at.run != self.last.run:
+        if is_new_run:
             unexplained += _run_variance(at) * (at.cold_head**2 + at.cold_oil**2)
-            terms[_RUN] = 0
-        normal = np.zeros(self.weights.shape[1])
-        normal_variance, recent_variance = _predict(self.weights, self.covariance, terms, normal)
         recent_variance += unexplained + self._drift_variance(at)
         return Expected(normal, math.sqrt(normal_variance + unexplained), math.sqrt(recent_variance))
 
@@ -104,13 +104,13 @@ class Baseline(State):
             self.weights[_RUN] = self.covariance[_RUN] = self.covariance[:, _RUN] = 0
             self.covariance[_RUN, _RUN] = np.eye(2) * _run_variance(at)
         self.covariance[DRIFT, DRIFT] += self._drift_variance(at) + 100 * jump
-        terms, unexplained = self._terms(at)
+        terms, unexplained = _terms(*self._place(at))
         if variance := self._warm_bend_variance(at):
             near = terms[TERMS:] / self.bend**2
             self.covariance[TERMS:, TERMS:] += variance * np.outer(near, near)
         if unexplained > _NEW_ANCHOR * self.bend**2 and len(self.anchors) < _MAX_ANCHORS:
             self._add_anchor(at, terms[TERMS:] / self.bend, math.sqrt(unexplained) / self.bend)
-            terms, unexplained = self._terms(at)
+            terms, unexplained = _terms(*self._place(at))
         _update(self.weights, self.covariance, terms, _NOISE + unexplained, values)
         self.count, self.last = self.count + 1, at
         if self.warm_bend:
@@ -133,9 +133,9 @@ class Baseline(State):
         speed = math.log(at.rpm / self.rpm) if at.rpm and self.rpm else 0.0
         return speed, 0.0 if at.load is None or self.load is None else at.load - self.load
 
-    def _terms(self, at: Conditions) -> tuple[Array, float]:
-        terms, cold = np.zeros(TERMS + len(self.anchors)), (at.cold_head, at.cold_oil)
-        return terms, _terms(*self._point(at), *cold, self.bend, self.anchors, self.whitening, terms)
+    def _place(self, at: Conditions) -> tuple[float, float, float, float, float, Array, Array]:
+        """The arguments of `_terms`."""
+        return *self._point(at), at.cold_head, at.cold_oil, self.bend, self.anchors, self.whitening
 
     def _drift_variance(self, at: Conditions) -> float:
         if self.last is None:
@@ -199,10 +199,9 @@ def _terms(
     bend: float,
     anchors: Array,
     whitening: Array,
-    terms: Array,
-) -> float:
-    """Fill in each term's factor, and give the variance of the bend that no anchor explains."""
-    unexplained = bend**2
+) -> tuple[Array, float]:
+    """Each term's factor, and the variance of the bend that no anchor explains."""
+    terms, unexplained = np.zeros(TERMS + len(anchors)), bend**2
     for index, factor in enumerate((1.0, head, oil, 1.0, speed, load, speed**2, speed * load, head, oil)):
         terms[index] = factor
     for one, apart in enumerate(_distances(speed, load, anchors)):
@@ -210,12 +209,27 @@ def _terms(
         for other in range(one, len(anchors)):
             terms[TERMS + other] += bend * whitening[other, one] * correlation
         unexplained -= terms[TERMS + one] ** 2
-    return max(unexplained, 0.0)
+    return terms, max(unexplained, 0.0)
 
 
 @numba.njit(cache=True, fastmath={"contract", "reassoc"})
-def _predict(weights: Weights, covariance: Array, terms: Array, normal: Array) -> tuple[float, float]:
-    """Add what is normal to `normal`. Give its variance, and that with the drift."""
+def _predict(
+    weights: Weights,
+    covariance: Array,
+    speed: float,
+    load: float,
+    head: float,
+    oil: float,
+    bend: float,
+    anchors: Array,
+    whitening: Array,
+    is_new_run: bool,
+    normal: Array,
+) -> tuple[float, float, float]:
+    """Add what is normal to `normal`. Give its variance, that with the drift, and the unexplained one."""
+    terms, unexplained = _terms(speed, load, head, oil, bend, anchors, whitening)
+    if is_new_run:
+        terms[RUN_HEAD:CONSTANT] = 0
     variance = shared = 0.0
     for one in range(DRIFT + 1, len(terms)):
         shared += covariance[DRIFT, one] * terms[one]
@@ -223,7 +237,7 @@ def _predict(weights: Weights, covariance: Array, terms: Array, normal: Array) -
             variance += terms[one] * covariance[one, other] * terms[other]
         for measure in range(len(normal)):
             normal[measure] += terms[one] * weights[one, measure]
-    return max(variance, 0.0), max(variance + 2 * shared + covariance[DRIFT, DRIFT], 0.0)
+    return max(variance, 0.0), max(variance + 2 * shared + covariance[DRIFT, DRIFT], 0.0), unexplained
 
 
 @numba.njit(cache=True, fastmath={"contract", "reassoc"})

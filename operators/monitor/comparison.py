@@ -15,14 +15,13 @@ from numpy.typing import NDArray
 from ...schemas.config.monitoring import AlertSettings
 from ...schemas.packing import State
 from ...schemas.signals import Array
-from .deviation import SUDDEN, Deviation
+from .deviation import SLOW, SUDDEN, Deviation
 from .margins import DOUBTS, scatters, thresholds
 from .measures.catalog import (
     BANDS,
     GROUPS,
     IMPULSIVENESS,
     LEVEL,
-    MOTION,
     NAMED,
     ORDERS,
     PATTERN,
@@ -37,11 +36,13 @@ FAINT_DB = 13.0  # a band or an order this far under its whole is too faint for 
 FAINT_VELOCITY_DB = 0.0  # and so is a velocity under 1 mm/s
 _GROUP_OF = np.repeat(range(len(GROUPS)), [group.stop - group.start for group in GROUPS])  # by measure
 _SHAPE_AT, _PATTERN_AT = SINGLE.stop, PATTERN.start
+_LEVEL, _IMPULSIVENESS, _VELOCITY, _SLOW, _SUDDEN = LEVEL, IMPULSIVENESS, VELOCITY, SLOW, SUDDEN
+_BANDS, _ORDERS = (BANDS.start, BANDS.stop), (ORDERS.start, ORDERS.stop)
 # The shape is an RMS over many bands, which scatter moves far less than it moves the worst of them.
 _NOISE_SHARES = np.array([1, 1, 0.3, 1])[_GROUP_OF]
-_LEAST_NORMAL = np.full(SIZE, -np.inf)
-_LEAST_NORMAL[MOTION] = FAINT_VELOCITY_DB
 _IMPACT_BINS = 12  # about as long as an impact rings
+
+Bits = NDArray[np.int16]
 
 
 class Comparison(NamedTuple):
@@ -75,41 +76,25 @@ class RecentBlocks(State):
     doubts: Array = msgspec.field(default_factory=lambda: np.zeros((MOST_BLOCKS, len(GROUPS), 2)))
 
     def add(self, block: Deviation, clipped: bool) -> None:
-        values, least = block.values, _LEAST_NORMAL.copy()
-        least[BANDS] = values[LEVEL] - FAINT_DB
-        least[ORDERS] = max(values[VELOCITY] - FAINT_DB, FAINT_VELOCITY_DB)
-        changes = values - np.maximum(block.normal, least)
+        changes = np.empty(SIZE, np.float32)
+        _changes(block.values, block.normal, changes)
         if clipped:  # the true level is at least what was measured, and nothing else can be believed
             changes[LEVEL], changes[LEVEL + 1 :] = max(changes[LEVEL], self.changes[-1, LEVEL]), 0
-        changes[~np.isfinite(changes)] = 0
         self.changes[:-1], self.doubts[:-1] = self.changes[1:], self.doubts[1:]
         self.changes[-1], self.doubts[-1] = changes, block.doubts
 
     def typical(self, blocks: int) -> Typical:
-        recent = self.changes[-blocks:].astype(np.float32)
-        # Stray shocks move the impulsiveness of many blocks. The engine's own impacts move that of all.
-        recent[:, IMPULSIVENESS] = min(recent[:, IMPULSIVENESS].tolist())
-        doubts = _median(self.doubts[-blocks:].reshape(blocks, -1).copy())
-        return Typical(_median(recent), doubts.reshape(-1, 2), blocks)
+        changes, doubts = np.empty(SIZE, np.float16), np.empty(self.doubts.shape[1:])
+        _medians(self.changes.view(np.int16), self.doubts, blocks, changes.view(np.int16), doubts)
+        return Typical(changes.astype(np.float32), doubts, blocks)
 
 
 def compare(typical: Typical, block: Deviation, settings: AlertSettings) -> Comparison:
     """`block` is the latest of those that `typical` stands for."""
     changes, doubts, blocks = typical
-    unsure = _unsure(block.scatter, scatters(blocks), block.scales, DOUBTS * doubts)
-    figures = np.empty((6, NAMED))
-    limits, latest = thresholds(settings), block.values - block.normal
-    highest = _score(
-        changes,
-        block.drift,
-        latest,
-        unsure,
-        limits.sudden,
-        limits.slow,
-        limits.critical,
-        settings.sensitivity,
-        figures,
-    )
+    figures, unsure = np.empty((6, NAMED)), (block.scatter, scatters(blocks), block.scales, DOUBTS * doubts)
+    latest, limits = block.values - block.normal, thresholds(settings)
+    highest = _score(changes, block.drift, latest, *unsure, *limits, settings.sensitivity, figures)
     change, margin, slow, sudden, scores, critical = figures
     fall = -float(sudden[LEVEL])
     return Comparison(change, margin, slow, sudden, scores, critical, fall, max(highest, fall), doubts)
@@ -117,8 +102,40 @@ def compare(typical: Typical, block: Deviation, settings: AlertSettings) -> Comp
 
 def is_outlier(block: Deviation, settings: AlertSettings) -> bool:
     """Whether this block alone is too far from the recent past to be learned from."""
-    unsure = _unsure(block.scatter, OUTLYING, block.scales, DOUBTS * block.doubts)
-    return _is_beyond(block.errors, block.normal, unsure[SUDDEN], thresholds(settings).sudden)
+    unsure = block.scatter, block.scales, DOUBTS * block.doubts
+    return _is_beyond(block.errors, block.normal, *unsure, thresholds(settings).sudden)
+
+
+@numba.njit(cache=True)
+def _changes(values: Array, normal: Array, changes: NDArray[np.float32]) -> None:
+    """From normal, or from the least that is not too faint. 0 where that is not known."""
+    least = np.full(len(values), -np.inf)
+    least[_BANDS[0] : _BANDS[1]] = values[_LEVEL] - FAINT_DB
+    least[_VELOCITY] = FAINT_VELOCITY_DB
+    least[_ORDERS[0] : _ORDERS[1]] = np.maximum(values[_VELOCITY] - FAINT_DB, FAINT_VELOCITY_DB)
+    for index in range(len(values)):
+        change = values[index] - np.maximum(normal[index], least[index])
+        changes[index] = change if math.isfinite(change) else 0
+
+
+@numba.njit(cache=True)
+def _medians(bits: Bits, doubts: Array, blocks: int, median_bits: Bits, median_doubts: Array) -> None:
+    """Of the last blocks' changes and doubts."""
+    ranks = _ranks(bits[-blocks:])
+    # Stray shocks move the impulsiveness of many blocks. The engine's own impacts move that of all.
+    ranks[:, _IMPULSIVENESS] = ranks[:, _IMPULSIVENESS].min()
+    median_bits[:] = _ranks(_median(ranks))
+    median_doubts.ravel()[:] = _median(doubts[-blocks:].copy().reshape(blocks, -1))
+
+
+@numba.njit(cache=True)
+def _ranks(bits: Bits) -> Bits:
+    """Turn the bits of float16 numbers, which numba lacks, into integers in the same order, or back."""
+    ranks = bits.copy()
+    each = ranks.ravel()
+    for index in range(len(each)):
+        each[index] ^= 0x7FFF if each[index] < 0 else 0
+    return ranks
 
 
 @numba.njit(cache=True)
@@ -135,12 +152,11 @@ def _median(rows: np.ndarray) -> np.ndarray:
 
 @numba.njit(cache=True)
 def _unsure(scatter: Array, deviations: float, scales: Array, doubts: Array) -> Array:
-    """Each measure's variance from scatter and doubt, for a slow change and for a sudden one."""
-    unsure = np.empty((2, len(scatter)))
-    for kind in range(2):
-        for index in range(len(scatter)):
-            noise = deviations * _NOISE_SHARES[index] * scatter[index]
-            unsure[kind, index] = noise**2 + (doubts[_GROUP_OF[index], kind] * scales[index]) ** 2
+    """Each measure's variance from scatter and doubt. `doubts` has one for each group."""
+    unsure = np.empty(len(scatter))
+    for index in range(len(scatter)):
+        noise = deviations * _NOISE_SHARES[index] * scatter[index]
+        unsure[index] = noise**2 + (doubts[_GROUP_OF[index]] * scales[index]) ** 2
     return unsure
 
 
@@ -149,7 +165,10 @@ def _score(
     medians: NDArray[np.float32],
     drift: Array,
     latest: Array,
-    unsure: Array,
+    scatter: Array,
+    deviations: float,
+    scales: Array,
+    doubts: Array,
     sudden_db: Array,
     slow_db: Array,
     critical_db: Array,
@@ -160,7 +179,8 @@ def _score(
 
     `latest` is NaN for a measure that the latest block can't be judged by.
     """
-    slow_unsure, sudden_unsure = unsure[0], unsure[1]
+    slow_unsure = _unsure(scatter, deviations, scales, doubts[:, _SLOW])
+    sudden_unsure = _unsure(scatter, deviations, scales, doubts[:, _SUDDEN])
     changes, steps = np.empty(len(medians)), np.zeros(len(medians))
     for index in range(len(changes)):
         changes[index] = medians[index]
@@ -189,12 +209,14 @@ def _score(
 
 
 @numba.njit(cache=True)
-def _is_beyond(errors: Array, normal: Array, unsure: Array, smallest: Array) -> bool:
+def _is_beyond(
+    errors: Array, normal: Array, scatter: Array, scales: Array, doubts: Array, smallest: Array
+) -> bool:
     known = np.zeros(len(errors))
     for index in range(len(errors)):
         if math.isfinite(normal[index] + errors[index]):
             known[index] = errors[index]
-    change, margin = _named(known, unsure, smallest)
+    change, margin = _named(known, _unsure(scatter, OUTLYING, scales, doubts[:, _SUDDEN]), smallest)
     return (np.abs(change) > margin).any()  # pyright: ignore[reportReturnType]
 
 
@@ -215,12 +237,29 @@ def _named(changes: Array, unsure: Array, smallest: Array) -> tuple[Array, Array
         change[shape], margin[shape] = math.sqrt(squares / bands), math.sqrt(squares / scores)
 
     pattern, parts = changes[_PATTERN_AT:], np.sqrt(unsure[_PATTERN_AT:])
-    mean, doubt = pattern[-_IMPACT_BINS:].mean(), parts[-_IMPACT_BINS:].mean()  # of the bins before `one`
-    for one in range(len(pattern)):
-        for index, size, part in (timing, pattern[one], parts[one]), (strength, mean, 0.6 * doubt):
-            bound = math.sqrt(smallest[index] ** 2 + part**2)
-            if abs(size) / bound > change[index] / margin[index]:
-                change[index], margin[index] = abs(size), bound
-        mean += (pattern[one] - pattern[one - _IMPACT_BINS]) / _IMPACT_BINS
-        doubt += (parts[one] - parts[one - _IMPACT_BINS]) / _IMPACT_BINS
+    change[timing], margin[timing] = _furthest(pattern, parts, smallest[timing])
+    change[strength], margin[strength] = _furthest(
+        _smoothed(pattern), 0.6 * _smoothed(parts), smallest[strength]
+    )
     return change, margin
+
+
+@numba.njit(cache=True)
+def _smoothed(pattern: Array) -> Array:
+    """The mean over an impact's length before each bin."""
+    means, total = np.empty(len(pattern)), pattern[-_IMPACT_BINS:].sum()
+    for one in range(len(pattern)):
+        means[one] = total * (1 / _IMPACT_BINS)
+        total += pattern[one] - pattern[one - _IMPACT_BINS]
+    return means
+
+
+@numba.njit(cache=True)
+def _furthest(changes: Array, doubts: Array, smallest: float) -> tuple[float, float]:
+    """The size and the margin of the change that is the largest in margins."""
+    square, bound = 0.0, smallest**2
+    for one in range(len(changes)):
+        own_bound = smallest**2 + doubts[one] ** 2
+        if changes[one] ** 2 * bound > square * own_bound:
+            square, bound = changes[one] ** 2, own_bound
+    return math.sqrt(square), math.sqrt(bound)

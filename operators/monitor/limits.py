@@ -27,6 +27,8 @@ class LimitCheck(State):
         for (name, unit), value, limit, latch in zip(
             QUANTITIES, values, msgspec.structs.astuple(limits), self.latches, strict=True
         ):
+            if not (limit or latch.level or latch.above):
+                continue
             level, calm = _level(value, limit), not _level(value / HYSTERESIS, limit)
             if latch.update(level, calm, time_us, rise_after=min(blocks, 3), clear_after=2 * blocks):
                 message = f"RMS {name} is {value:.3g} {unit}"

@@ -1,5 +1,7 @@
 """Trouble with a sensor, which must not be taken for trouble with the engine."""
 
+import math
+
 import numpy as np
 
 from ...schemas.packing import State
@@ -28,13 +30,12 @@ MESSAGES = {
 
 def badly_mounted(changes: Array) -> str | None:
     """A loose sensor loses high frequencies but keeps low ones. A detached one loses all."""
-    heard = np.isfinite(changes[BANDS])
-    bands = changes[BANDS][heard]
-    if max(bands[-3:].tolist(), default=0) > LOOSE_DB:
+    bands = [change for change in changes[BANDS].tolist() if math.isfinite(change)]
+    if max(bands[-3:], default=0) > LOOSE_DB:
         return None
-    if changes[LEVEL] <= DETACHED_DB and bands.max() <= LOOSE_DB:
+    if changes[LEVEL] <= DETACHED_DB and max(bands) <= LOOSE_DB:
         return "detached"
-    return "loose" if len(bands) >= 10 and bands[BANDS_HZ[heard] <= 250].mean() >= UNMOVED_DB else None
+    return "loose" if len(bands) >= 10 and np.nanmean(changes[BANDS][BANDS_HZ <= 250]) >= UNMOVED_DB else None
 
 
 def is_only_noise(values: Array) -> bool:

@@ -13,13 +13,17 @@ SHARPNESS = 1.4  # Q of each of a band's two sections
 
 
 def band_filters(rate_hz: int) -> Array:
-    """Gain and feedback of a band-pass section for each band. A band beyond the rate has no gain."""
+    """The gain, pull and drag of a band-pass section for each band. A band beyond the rate has no gain.
+
+    A section is a mass on a spring, whose state is its position and its step. The usual two past outputs
+    would not be precise enough in float32.
+    """
     heard = BANDS_HZ / rate_hz < 0.45
     angle = 2 * np.pi * np.where(heard, BANDS_HZ / rate_hz, 0.25)
-    width = np.sin(angle) / (2 * SHARPNESS)
-    return np.array([width * heard, -2 * np.cos(angle), 1 - width]) / (1 + width)
+    width, pull = np.sin(angle) / (2 * SHARPNESS), 2 - 2 * np.cos(angle)
+    return np.array([width * heard, pull, pull + width - 1]) / (1 + width)
 
 
 def new_memory() -> Array:
-    """Two past outputs of each section, before its gain, and in the last row the two last samples."""
+    """Each section's position times its pull, and its step. The last row has the two last samples."""
     return np.zeros((5, len(BANDS_HZ)))

@@ -39,7 +39,7 @@ def add_levels(
     sums[1 + BAND_COUNT] += _DB * np.log(size * fourth / second**2)
     for band in range(BAND_COUNT):
         # A band 40 dB under the level holds only leakage and noise.
-        total = energies[band] * bands[0, band] ** 4 + second * 1e-4
+        total = energies[band] * (bands[0, band] ** 2 / bands[1, band]) ** 2 + second * 1e-4
         sums[1 + band] += _DB * np.log(total / size) if bands[0, band] and second else np.nan
     return squares[STATES::3].sum(), squares[STATES + 1 :: 3].sum(), squares[STATES + 2 :: 3].sum()
 
@@ -54,17 +54,17 @@ def aligned_zeros(size: int) -> Samples:
 @numba.njit(cache=True, fastmath={"contract"})  # reordered sums would make each step wait longer
 def _filter(
     samples: Samples, bands: Array, matrices: Samples, band_memory: Array, memory: Array
-) -> tuple[Array, Samples]:
+) -> tuple[Samples, Samples]:
     """The sums of squares of each band before its gain, and of each of the broadband filter's outputs."""
     size, offset = len(samples), np.float32(memory[-1])
-    slopes, inputs = np.empty(size), np.empty(size, np.float32)
+    slopes, inputs = np.empty(size, np.float32), np.empty(size, np.float32)
     for index in range(size):
         inputs[index] = samples[index] - offset
     for index in range(size - 2):
-        slopes[index + 2] = np.float64(samples[index + 2]) - samples[index]
+        slopes[index + 2] = samples[index + 2] - samples[index]
     slopes[0], slopes[1] = samples[0] - band_memory[4, 0], samples[1] - band_memory[4, 1]
     band_memory[4, 0], band_memory[4, 1] = samples[-2], samples[-1]
-    work = aligned_zeros(2 * 7 * BAND_COUNT).view(np.float64).reshape(7, BAND_COUNT)
+    work = aligned_zeros(7 * BAND_COUNT).reshape(7, BAND_COUNT)
     outputs, squares = aligned_zeros(OUTPUTS), aligned_zeros(OUTPUTS)
     for row in range(6):
         for band in range(BAND_COUNT):
@@ -87,17 +87,17 @@ def _filter(
 
 
 @numba.njit(inline="always")
-def _advance_bands(slopes: Array, start: int, count: int, work: Array) -> None:
-    """The rows of `work` are the past outputs, the feedback and the energy."""
+def _advance_bands(slopes: Samples, start: int, count: int, work: Samples) -> None:
+    """The rows of `work` are the states of the two sections, the pull, the drag and the energy."""
     for band in range(BAND_COUNT):
-        u1, u2, v1, v2 = work[0, band], work[1, band], work[2, band], work[3, band]
-        a1, a2, total = work[4, band], work[5, band], work[6, band]
+        u, du, v, dv = work[0, band], work[1, band], work[2, band], work[3, band]
+        pull, drag, total = work[4, band], work[5, band], work[6, band]
         for step in range(count):
-            u = slopes[np.uint64(start + step)] - a2 * u2 - a1 * u1
-            v = u - u2 - a2 * v2 - a1 * v1
-            u1, u2, v1, v2 = u, u1, v, v1
-            total += v * v
-        work[0, band], work[1, band], work[2, band], work[3, band], work[6, band] = u1, u2, v1, v2, total
+            next_du = slopes[np.uint64(start + step)] - u - drag * du
+            next_dv = next_du + du - v - drag * dv
+            u, du, v, dv = u + pull * du, next_du, v + pull * dv, next_dv
+            total += (v + pull * dv) ** 2
+        work[0, band], work[1, band], work[2, band], work[3, band], work[6, band] = u, du, v, dv, total
 
 
 @numba.njit(inline="always")

@@ -21,6 +21,7 @@ MOST_SLIP = 0.25  # bins a cycle
 
 Pattern = NDArray[np.float32]
 
+_HALF = BINS // 2
 _ROOT_OF_HALF = 0x3F3504F3  # as the bits of a float32
 
 
@@ -33,6 +34,16 @@ def _db(power: np.float32) -> np.float32:
     z = (mantissa - np.float32(1)) / (mantissa + np.float32(1))
     atanh = z + z * z * z * (np.float32(1 / 3) + z * z * (np.float32(1 / 5) + z * z * np.float32(1 / 7)))
     return np.float32(3.0103) * np.float32(exponent) + np.float32(8.6858896) * atanh
+
+
+@numba.njit(cache=True, fastmath=False)
+def _accumulate(values: Array) -> None:
+    """Running totals of each whole pair. With two at a time, half as many sums wait for the one before."""
+    total = 0.0
+    for pair in range(len(values) // 2):
+        first, second = values[2 * pair], values[2 * pair + 1]
+        values[2 * pair] = total + first
+        values[2 * pair + 1] = total = total + (first + second)
 
 
 @numba.njit(cache=True, fastmath=True, error_model="numpy")
@@ -64,7 +75,7 @@ def add_cycle(samples: Samples, before: Samples, template: Pattern, sums: Patter
     then set to the cycle's own last three.
     """
     size = len(samples)
-    joined, totals = np.empty(size + 3, np.float32), np.empty(size + 1)
+    joined, totals = np.empty(size + 3, np.float32), np.empty(size + 2)
     for index in range(size):
         joined[index + 3] = samples[index]
     for index in range(3):
@@ -73,20 +84,21 @@ def add_cycle(samples: Samples, before: Samples, template: Pattern, sums: Patter
     for index in range(size):
         jolt = joined[index + 3] - joined[index] - np.float32(3) * (joined[index + 2] - joined[index + 1])
         totals[index + 1] = np.float64(jolt) ** 2
-    totals[0] = total = 0.0
-    for index in range(size):
-        total += totals[index + 1]
-        totals[index + 1] = total
+    totals[0] = totals[-1] = 0
+    _accumulate(totals[1:])
+    totals = totals[:-1]
     twice, fits = np.empty(2 * BINS, np.float32), np.zeros(BINS, np.float32)
     _outline(totals, 0.0, twice)
     for index in range(BINS):
         twice[BINS + index] = twice[index]
     for first in range(0, BINS, 8):
-        for turn in range(BINS):
-            fit = fits[turn]
+        for turn in range(_HALF):  # two turns at a time share their loads
+            near, far = fits[turn], fits[turn + _HALF]
             for step in range(8):
-                fit += template[np.uint64(first + step)] * twice[np.uint64(turn + first + step)]
-            fits[turn] = fit
+                level = twice[np.uint64(turn + first + step)]
+                near += template[np.uint64(first + step)] * level
+                far += template[np.uint64((first ^ _HALF) + step)] * level
+            fits[turn], fits[turn + _HALF] = near, far
     best = fits.argmax()
     left, right = fits[best - 1], fits[(best + 1) % BINS]
     bend = left - 2 * fits[best] + right

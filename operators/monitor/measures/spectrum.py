@@ -10,14 +10,12 @@ from functools import lru_cache
 import msgspec
 import numba
 import numpy as np
-from numpy.typing import NDArray
-from scipy import fft
 
 from ....schemas.packing import State
 from ....schemas.signals import Array, Samples, Window
+from .detail import DETAIL_HZ, add_powers
 
 ENGINE_ORDERS = (0.5, 1.0, 2.0)  # vibrations in each turn of the crank
-DETAIL_HZ = 400 * 2 ** (np.arange(29) / 6)
 MOST_WINDOWS = 8  # of a block. More would cost time and add little.
 _NEIGHBOURS = 4  # bands on each side
 _FEWEST_LINES = 32  # of a window's transform, below a band. A lower band holds single harmonics.
@@ -41,42 +39,6 @@ def _add_orders(samples: Samples, turns: int, duration_s: float, powers: Array) 
         powers[index] += 2 * velocity**2 if order * turns >= 1 else 0
 
 
-@numba.njit(cache=True, fastmath=True)
-def _slopes(samples: Samples, size: int) -> Samples:
-    """The differences of the samples, padded to `size`.
-
-    They keep low frequencies from leaking upward. A taper would too, but it hides an impact at the cut.
-    """
-    out = np.zeros(size, np.float32)
-    for index in range(len(samples) - 1):
-        out[index] = samples[index + 1] - samples[index]
-    return out
-
-
-@lru_cache(maxsize=256)
-def _band_shares(size: int, rate_hz: int) -> tuple[NDArray[np.int64], Samples]:
-    """The first line of the transform above each band's middle, and each line's share in the band above it.
-
-    Each line is shared between its two nearest bands, so that a tone which moves changes them smoothly.
-    """
-    positions = 1 + 6 * np.log2(np.fft.rfftfreq(size, 1 / rate_hz).clip(1) / DETAIL_HZ[0])
-    return positions.searchsorted(np.arange(len(DETAIL_HZ) + 2)), (positions % 1).astype(np.float32)
-
-
-@numba.njit(cache=True, fastmath=True)
-def _add_bands(
-    lines: NDArray[np.complexfloating], firsts: NDArray[np.int64], shares: Samples, powers: Array
-) -> None:
-    for band in range(len(powers) - 1):
-        total = upper = 0.0
-        for line in range(np.uint64(firsts[band]), np.uint64(firsts[band + 1])):
-            power = lines[line].real ** 2 + lines[line].imag ** 2
-            total += power
-            upper += power * shares[line]
-        powers[band] += total - upper
-        powers[band + 1] += upper
-
-
 class SpectrumSum(State):
     """The spectrum of one block's first windows."""
 
@@ -91,9 +53,7 @@ class SpectrumSum(State):
         if self.windows == MOST_WINDOWS or len(samples) < _STEPS:
             return
         self.windows, self.lowest_hz = self.windows + 1, _FEWEST_LINES / window.duration_s
-        size = 1 << (len(samples) - 1).bit_length()
-        lines = np.asarray(fft.rfft(_slopes(samples, size)))
-        _add_bands(lines, *_band_shares(size, round(window.rate_hz)), self.bands)
+        add_powers(samples, window.rate_hz, self.bands)
         if window.rpm and (turns := round(window.duration_s * window.rpm / 60)):
             self.cycles += 1
             _add_orders(samples, turns, window.duration_s, self.orders)

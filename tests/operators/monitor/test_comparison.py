@@ -21,6 +21,8 @@ def test_scores_are_medians_in_margins(blocks):
     block = block_of(np.zeros(SIZE), rng.normal(size=SIZE), rng.uniform(size=SIZE), recent.doubts[-1])
     now, limits = compare(recent.typical(blocks), block, settings), thresholds(settings)
 
+    medians = np.median(recent.changes[-blocks:], axis=0)
+    assert (recent.typical(blocks).changes == medians)[IMPULSIVENESS + 1 :].all()
     changes, drift = np.median(recent.changes[-blocks:].astype(float), axis=0)[SINGLE], block.drift[SINGLE]
     changes[IMPULSIVENESS] = recent.changes[-blocks:, IMPULSIVENESS].min()
     doubts = np.median(recent.doubts[-blocks:], axis=0)[1 * (np.arange(SINGLE.stop) >= MOTION.start)].T

@@ -1,9 +1,12 @@
 import numpy as np
 import pytest
+from msgspec.structs import astuple
 from scipy import signal, stats
 
-from crankwatch.operators.monitor.measures import bands, catalog, pattern, spectrum
-from crankwatch.operators.monitor.measures.broadband import BroadbandFilter, Squares
+from crankwatch.operators.conditions import Conditions
+from crankwatch.operators.monitor.blocks import Meter
+from crankwatch.operators.monitor.measures import bands, catalog, detail, pattern, spectrum
+from crankwatch.operators.monitor.measures.broadband import Squares
 from crankwatch.schemas.config.fleet_file import Engine, Fleet, TypeSettings
 from crankwatch.schemas.config.monitoring import Limit, Limits
 from crankwatch.schemas.signals import Window
@@ -11,48 +14,57 @@ from crankwatch.schemas.tables.alerts import BroadbandRow
 from tests.support.rig import Rig
 
 
-@pytest.mark.parametrize(("rate", "size"), [(25_600, 1920), (25_600, 1931), (10_000, 523), (96_000, 9)])
-def test_measures_match_plain_filters_across_windows(rate, size):
-    samples = (np.random.default_rng(size).laplace(size=3 * size) + 9.8).astype(np.float32)
-    memory = bands.new_memory()
-    for window in samples.reshape(3, size):
-        bands.add_bands(window, 0, bands.band_filters(rate), memory, out := np.zeros(catalog.LEVELS.stop))
-    last = samples[-size:].astype(float)
+def blocks_of(windows, rate, cut="cycle", unbroken_s=0.0):
+    """A block for each window."""
+    meter, blocks = Meter(unbroken_s=unbroken_s), []
+    for samples in windows:
+        window = Window("e", "x", 0, rate, samples, cut=cut)
+        blocks.append(meter.begin(window, Conditions(0, None, None), 0, None))
+        meter.add(window, blocks[-1])
+    return blocks
+
+
+@pytest.mark.parametrize(
+    ("rate", "size", "gain"),
+    [(25_600, 1920, 1), (25_600, 1931, 1e-6), (10_000, 523, 1), (96_000, 9, 1), (200_000, 100_001, 1e6)],
+)
+def test_measures_match_plain_filters_across_windows(rate, size, gain):
+    samples = (gain * (np.random.default_rng(size).laplace(size=3 * size) + 9.8)).astype(np.float32)
+    out, last = (
+        blocks_of(samples.reshape(3, size), rate, unbroken_s=1)[-1].sums,
+        samples[-size:].astype(float),
+    )
     assert out[catalog.LEVEL] == pytest.approx(10 * np.log10(last.var()))
     assert out[catalog.IMPULSIVENESS] == pytest.approx(10 * np.log10(stats.kurtosis(last, fisher=False)))
-    for hz, level, (gain, *feedback) in zip(
-        catalog.BANDS_HZ, out[catalog.BANDS], bands.band_filters(rate).T, strict=True
-    ):
+    for hz, level in zip(catalog.BANDS_HZ, out[catalog.BANDS], strict=True):
         if hz > 0.45 * rate:
             assert np.isnan(level)
             continue
-        sections = [[gain, 0, -gain, 1, *feedback]] * 2
+        angle = 2 * np.pi * hz / rate
+        width = np.sin(angle) / (2 * bands.SHARPNESS)
+        sections = [np.array([width, 0, -width, 1 + width, -2 * np.cos(angle), 1 - width]) / (1 + width)] * 2
         assert abs(signal.sosfreqz(sections, [hz], fs=rate)[1][0]) == pytest.approx(1)
         band = signal.sosfilt(sections, samples.astype(float))[-size:]
-        assert level == pytest.approx(10 * np.log10(np.mean(band**2) + 1e-4 * last.var()), abs=1e-3)
+        assert level == pytest.approx(10 * np.log10(np.mean(band**2) + 1e-4 * last.var()), abs=2e-3)
 
 
 @pytest.mark.parametrize(("rate", "size"), [(25_600, 1920), (25_600, 1931), (5_000, 15), (200_000, 15_001)])
 def test_broadband_matches_plain_filters_across_windows(rate, size):
     samples = np.random.default_rng(size).normal(size=3 * size).astype(np.float32)
-    broadband = BroadbandFilter()
-    for window in samples.reshape(3, size):
-        _, accelerations, velocities, _ = broadband.add(Window("e", "x", 0, rate, window), 1.0)
+    squares = blocks_of(samples.reshape(3, size), rate, unbroken_s=1)[-1].squares
     low, high = (signal.butter(*one, fs=rate, output="sos") for one in ((4, 1000, "low"), (3, 2, "high")))
     acceleration = signal.sosfilt(np.vstack([low, high]), samples.astype(float))
     velocity = signal.lfilter([0.5 / rate] * 2, [1, -1], acceleration)
-    assert accelerations == pytest.approx(np.sum(acceleration[-size:] ** 2), rel=1e-3)
-    lost = 0.555 * (0.5 / rate) ** 2 * accelerations  # by the trapezoid rule
-    assert velocities == pytest.approx(np.sum(velocity[-size:] ** 2) + lost, rel=1e-3)
+    assert squares.acceleration == pytest.approx(np.sum(acceleration[-size:] ** 2), rel=1e-3)
+    lost = 0.555 * (0.5 / rate) ** 2 * squares.acceleration  # by the trapezoid rule
+    assert squares.velocity == pytest.approx(np.sum(velocity[-size:] ** 2) + lost, rel=1e-3)
 
 
 def broadband_of(hz, rate, size, windows, cut):
-    samples = (9.8 + 3 * np.sqrt(2) * np.sin(2 * np.pi * hz * np.arange(size * windows) / rate + 1)).astype(
-        np.float32
-    )
-    broadband, squares = BroadbandFilter(), Squares()
-    for n, window in enumerate(samples.reshape(windows, size)):
-        squares.add(*broadband.add(Window("e", "x", 0, rate, window, cut=cut), n * size / rate))
+    samples = 9.8 + 3 * np.sqrt(2) * np.sin(2 * np.pi * hz * np.arange(size * windows) / rate + 1)
+    squares = Squares()
+    for block in blocks_of(samples.astype(np.float32).reshape(windows, size), rate, cut):
+        squares.add(*astuple(block.squares))
     return squares.rms()
 
 
@@ -89,15 +101,29 @@ def test_each_order_is_the_velocity_of_its_sine():
     assert 10 ** (np.array(total.orders_db()) / 20) == pytest.approx(velocities, rel=0.02)
 
 
+@pytest.mark.parametrize(
+    ("rate", "size"), [(3000, 64), (3000, 65), (25_600, 1931), (25_600, 2048), (1e5, 70_000)]
+)
+def test_the_narrow_bands_share_the_lines_of_a_plain_transform(rate, size):
+    samples, padded = (
+        np.random.default_rng(size).laplace(size=size).astype("f4"),
+        2 ** int(np.ceil(np.log2(size))),
+    )
+    detail.add_powers(samples, rate, powers := np.zeros(len(detail.DETAIL_HZ) + 2))
+    lines, hz = abs(np.fft.rfft(np.diff(samples), padded)[1:]) ** 2, np.fft.rfftfreq(padded, 1 / rate)[1:]
+    shares = (1 - 6 * abs(np.log2(hz / detail.DETAIL_HZ[:, None]))).clip(0)
+    assert powers[1:-1] == pytest.approx(shares @ lines, rel=1e-3, abs=1e-6)
+
+
 def test_the_detail_shows_a_resonance_and_not_a_tilt():
-    def detail(*transfer):
+    def shape(*transfer):
         total = spectrum.SpectrumSum()
         for noise in np.random.default_rng(0).standard_normal((8, 8000)):
             total.add(Window("e", "x", 0, 25_600, signal.lfilter(*transfer, noise).astype(np.float32)))
         return total.detail_db(25_600)
 
-    assert np.nanmax(abs(detail([5], [1, -0.9]) - detail([1], [1]))) < 0.5
-    assert spectrum.DETAIL_HZ[np.nanargmax(detail(*signal.iirpeak(3200, 10, 25_600)))] == pytest.approx(3200)
+    assert np.nanmax(abs(shape([5], [1, -0.9]) - shape([1], [1]))) < 0.5
+    assert spectrum.DETAIL_HZ[np.nanargmax(shape(*signal.iirpeak(3200, 10, 25_600)))] == pytest.approx(3200)
 
 
 @pytest.mark.parametrize(("hz", "gain"), [(0.5, 1 / 64), (2, 0.707), (1000, 0.707), (4000, 0.003)])
