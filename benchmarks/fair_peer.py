@@ -14,7 +14,7 @@ from scipy import fft, signal
 from sklearn.ensemble import RandomForestClassifier
 
 from crankwatch.operators.diagnosis import envelopes, hybrid_features, quick_modes
-from crankwatch.operators.monitor.measures import bands, pattern, spectrum
+from crankwatch.operators.monitor.measures import bands, detail, pattern
 from tests.support.load import labelled_windows
 
 MODES, ALPHA, BLOCK_S = 6, 6800, 2
@@ -76,7 +76,7 @@ def measures(rows, power, rate_hz):
     squares, hz = rows**2, fft.rfftfreq(rows.shape[1], 1 / rate_hz).clip(1)
     level, heard = squares.mean(axis=1, keepdims=True), (hz >= 2) & (hz <= 1000)
     motion = power @ (heard / (2 * np.pi * hz) ** np.array([[0], [2], [4]])).T.astype(np.float32)
-    levels = [energies(power, edges / rate_hz) for edges in (bands.BANDS_HZ, spectrum.DETAIL_HZ)]
+    levels = [energies(power, edges / rate_hz) for edges in (bands.BANDS_HZ, detail.DETAIL_HZ)]
     jolts = energies(np.diff(rows, 3) ** 2, np.linspace(0, 0.5, pattern.BINS + 1))
     impacts = np.log10(jolts + 1e-20)
     turns = signal.fftconvolve(np.tile(impacts, 2), impacts[:1, ::-1], "valid", axes=1).argmax(axis=1)

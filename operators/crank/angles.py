@@ -36,7 +36,8 @@ def cycle_energy(samples: np.ndarray, rate_hz: float, modes: Decomposition) -> n
         np.zeros((len(centers), 2 * BINS), np.complex64),
         np.empty((len(centers), BINS), np.float32),
     )
-    _filter(*_spectrum(samples), 1 / len(samples), step, centers, float(modes.alpha), bands)
+    re, im = _spectrum(samples)
+    _filter(re, im, 1 / len(samples), step, centers, float(modes.alpha), bands)
     _add_pairs(
         np.asarray(ifft(bands, norm="forward", overwrite_x=True)).view(np.float32).ravel(), energy.ravel()
     )

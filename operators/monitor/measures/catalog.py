@@ -4,8 +4,9 @@ import numpy as np
 
 from ....schemas.signals import Array
 from .bands import BANDS_HZ
+from .detail import DETAIL_HZ
 from .pattern import BINS
-from .spectrum import DETAIL_HZ, ENGINE_ORDERS
+from .spectrum import ENGINE_ORDERS
 
 LEVEL = 0
 BANDS = slice(1, 1 + len(BANDS_HZ))

@@ -91,7 +91,7 @@ def _line_powers(samples: Samples, waves: Samples, places: NDArray[np.uint32]) -
 
 
 @numba.njit(forceinline=True, fastmath=True)
-def _stage(own: Samples, other: Samples, cos: Samples, sin: Samples, sign: float, out: Samples) -> None:
+def _stage(own: Samples, other: Samples, cos: Samples, sin: Samples, sign: np.float32, out: Samples) -> None:
     """The real parts of a stage's results, or the imaginary ones. One loop for both would not vectorise."""
     for j in range(len(own) // 2):
         far = np.uint64(j + len(own) // 2)

@@ -123,7 +123,7 @@ def test_the_detail_shows_a_resonance_and_not_a_tilt():
         return total.detail_db(25_600)
 
     assert np.nanmax(abs(shape([5], [1, -0.9]) - shape([1], [1]))) < 0.5
-    assert spectrum.DETAIL_HZ[np.nanargmax(shape(*signal.iirpeak(3200, 10, 25_600)))] == pytest.approx(3200)
+    assert detail.DETAIL_HZ[np.nanargmax(shape(*signal.iirpeak(3200, 10, 25_600)))] == pytest.approx(3200)
 
 
 @pytest.mark.parametrize(("hz", "gain"), [(0.5, 1 / 64), (2, 0.707), (1000, 0.707), (4000, 0.003)])
