@@ -41,6 +41,8 @@ class TimedWorker:
             self.worker._step()
         # It stays connected, as it then saves its state less often. But we hand it its messages.
         self.inbox._read = lambda _: True
+        if hasattr(self.inbox, "room"):  # as its one test of the broker's queue would find
+            self.inbox.room.allowed = import_module("crankwatch.stream.mqtt.queue_room").MOST
         self.now_s, ahead_s = start_s, start_s - time.monotonic()
         time.monotonic, time.time_ns = lambda: self.now_s - ahead_s, lambda: round(self.now_s * 1e9)
         self.spent_s, self.within_s = Counter(), [0.0]

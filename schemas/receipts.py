@@ -5,7 +5,7 @@ import zlib
 import msgspec
 
 HELLO, COMMITTED = "hello", "committed"  # the last level of an engine's topic
-RESUME = b"resume"  # a hello that asks for the last receipt, which a publisher may have missed
+RESUME = b"resume"  # a hello that asks for the last receipts, which a publisher may have missed
 MARK = "mark"  # and of the topic on which a worker finds the end of its own queue
 
 
@@ -15,14 +15,14 @@ class Rejected(msgspec.Struct):
 
 
 class Receipt(msgspec.Struct, omit_defaults=True):
-    """For each topic, the CRC-32 of the payload that arrived last and is now durable, with all before it.
+    """The checksums of payloads that are now durable, by topic. An empty one says that a worker is there.
 
-    One with no topics says only that a worker is subscribed.
+    A long receipt comes in parts, and only the last part has `topics`.
     """
 
-    topics: dict[str, int] = {}
-    rejected: dict[str, Rejected] = {}  # by topic, since the last receipt
+    topics: dict[str, int] = {}  # the payload that arrived last
+    rejected: dict[str, Rejected] = {}  # since the last receipt
+    received: dict[str, list[int]] = {}  # all that arrived since the last receipt
 
 
-def checksum(payload: bytes) -> int:
-    return zlib.crc32(payload)
+checksum = zlib.crc32

@@ -94,7 +94,9 @@ class Intake:
         for decoded, delivery, is_new in found:
             if decoded.refusals:
                 self._refuse(decoded, delivery, is_new=is_new)
-            if delivery.retained or not delivery.packet_id or _is_mapped(delivery):
+            elif not decoded.messages and (engine := self._engine_of(delivery.topic)):
+                self._replies.note(engine, delivery)  # such as a channel that is not watched
+            if delivery.retained or (delivery.packet_id and _is_mapped(delivery)):
                 self._unsaved.due |= self._due_after(delivery, decoded)
             for message in decoded.messages:
                 if self._shard.owns(message.engine):
@@ -108,7 +110,7 @@ class Intake:
         """Its engines, unless it can be left to the broker. For that, its topic must name the only one."""
         named = self._engine_of(delivery.topic)
         engines = {named or "", *(message.engine for message in decoded.messages)}
-        if decoded.repeatable and delivery.packet_id and not delivery.retained and engines == {named}:
+        if decoded.repeatable and not delivery.retained and engines == {named}:
             return set()
         return {engine for engine in engines if engine and self._shard.owns(engine)}
 

@@ -35,10 +35,14 @@ _WORKER_SILENCE_S = 30  # after this long without a receipt, no worker is taken 
 _REMIND_S = 3
 _CLOSE_S = 60
 _LONGEST_PAUSE_S = 10  # recordings may lie months apart
+_UNCONFIRMED = (
+    "no worker has confirmed these messages. The broker keeps them only for a worker that has run before, "
+    "and only as many as its queue holds"
+)
 
 
 class Publisher:
-    """Sends frames and crank messages, and sends them again after the broker has been away.
+    """Sends frames and crank messages, and sends again any that the worker has not got.
 
     Use it in a `with` block, which waits at its end until all is delivered. When `spool_bytes` of messages
     are waiting, `send` blocks; with `drop_when_full` it drops the oldest, and the results show a gap.
@@ -55,10 +59,10 @@ class Publisher:
         self._in_flight: set[Entry] = set()
         self._answered: set[str] = set()  # the engines whose worker this connection has heard
         self._subscribed = 0
-        self._worker_heard = self._greeted = self._warned = -math.inf
+        self._worker_heard = self._asked = self._warned = -math.inf
         self._progressed = time.monotonic()
         self._hold_until = 0.0  # send nothing before then, unless a worker answers for every engine
-        self._closed = self._muted = False
+        self._closed = self._muted = self._has_left_unconfirmed = False
         self._error: Exception | None = None
         self._client, self._connected = connect(self._broker, self._on_receipt), True
         self._thread = threading.Thread(target=self._run, name="crankwatch-publisher", daemon=True)
@@ -87,7 +91,10 @@ class Publisher:
                 self._spool and self._spool.size_bytes + len(payload) > self._spool_bytes and not self._error
             ):
                 self._stop_waiting_for_worker()
-                if self._drop_when_full or (self._spool.oldest_at_broker and not self._has_worker):
+                if self._drop_when_full:
+                    self._spool.drop_oldest()
+                elif self._spool.oldest_at_broker and not self._has_worker:
+                    self._warn_unconfirmed()
                     self._spool.drop_oldest()
                 else:
                     self._changed.wait(0.1)
@@ -99,14 +106,17 @@ class Publisher:
     def close(self, *, wait: bool = True) -> None:
         """Wait until a worker has committed everything or, with no worker there, the broker has it."""
         with self._changed:
-            self._progressed = time.monotonic()
-            while wait and not self._error and not self._delivered:
+            self._progressed, self._asked = time.monotonic(), -math.inf
+            answer_due = self._progressed + _HELLO_S  # a worker may have started since we last asked
+            while wait and not self._error and not self._is_delivered(answer_due):
                 self._stop_waiting_for_worker()
                 self._changed.wait(0.1)
                 if time.monotonic() - self._progressed > _CLOSE_S:
                     self._error = BrokerError(
                         f"messages are unsent: the broker at {address_of(self._broker)} takes no more"
                     )
+            if wait and self._spool and not self._error:
+                self._warn_unconfirmed()
             self._closed = True
         self._thread.join()
         if wait and self._error:
@@ -121,9 +131,14 @@ class Publisher:
     def _has_worker(self) -> bool:
         return time.monotonic() - self._worker_heard < _WORKER_SILENCE_S
 
-    @property
-    def _delivered(self) -> bool:
-        return not self._spool or not (self._spool.unsent or self._in_flight or self._has_worker)
+    def _is_delivered(self, answer_due: float) -> bool:
+        may_answer = self._has_worker or (not self._muted and time.monotonic() < answer_due)
+        return not self._spool or not (self._spool.unsent or self._in_flight or may_answer)
+
+    def _warn_unconfirmed(self) -> None:
+        if not self._has_left_unconfirmed:
+            log.warning(_UNCONFIRMED)
+        self._has_left_unconfirmed = True
 
     def _stop_waiting_for_worker(self) -> None:
         """With no room or time left and no sign of the worker, trust the broker to keep messages for it."""
@@ -157,22 +172,28 @@ class Publisher:
             self._subscribed += len(new)
             if self._muted or len(self._answered) >= len(self._engines):
                 self._hold_until = 0.0
-            if (new and not self._muted) or (now < self._hold_until and now - self._greeted > _RETRY_S):
-                self._greeted = now
-                for topic in new or [one for one in self._engines if without_dots(one) not in self._answered]:
-                    hello = RESUME if self._hold_until == math.inf else b""
-                    client.publish(engine_topic(self._engines[topic], HELLO), hello, self._on_hello_taken)
-            unsent, may_send = (
-                self._spool.unsent,
-                now >= self._hold_until and self._subscribed == len(self._engines),
-            )
-            if self._has_worker and not (unsent or self._in_flight) and now - self._progressed > _REMIND_S:
-                self._spool.remind()  # a worker that is killed just after a commit sends no receipt for it
-            while may_send and unsent and len(self._in_flight) < _IN_FLIGHT:
-                if not (entry := unsent.popleft()).released:
-                    self._in_flight.add(entry)
-                    client.publish(entry.topic, entry.payload, partial(self._on_taken, entry))
+            if not self._muted:
+                self._ask_for_worker(client, new, now)
+            is_idle = not (self._spool.unsent or self._in_flight) and now - self._progressed > _REMIND_S
+            if is_idle and self._has_worker:
+                self._spool.remind()  # the last messages or their receipt may be lost
+            may_send = now >= self._hold_until and self._subscribed == len(self._engines)
+            while may_send and self._spool.unsent and len(self._in_flight) < _IN_FLIGHT:
+                self._in_flight.add(entry := self._spool.take_unsent())
+                client.publish(entry.topic, entry.payload, partial(self._on_taken, entry))
         client.loop(0.005)
+
+    def _ask_for_worker(self, client: Client, new: list[str], now: float) -> None:
+        """Say hello for `new` engines, while messages wait, and ever less often while no worker answers."""
+        every_s = max(_REMIND_S, (now - self._progressed) / 4)
+        if new or (now < self._hold_until and now - self._asked > _RETRY_S):
+            self._asked, hello = now, RESUME if self._hold_until == math.inf else b""
+            for topic in new or [one for one in self._engines if without_dots(one) not in self._answered]:
+                client.publish(engine_topic(self._engines[topic], HELLO), hello, self._on_hello_taken)
+        elif self._spool and not self._has_worker and now - self._asked > every_s:
+            self._asked = now
+            for engine in self._engines.values():  # at QoS 0, which takes no room in a worker's queue
+                client.publish(engine_topic(engine, HELLO))
 
     def _lose(self, error: BrokerError) -> None:
         """Start again from the spool, but not before the worker is back: the broker may have forgotten it."""
@@ -190,7 +211,7 @@ class Publisher:
     def _on_taken(self, entry: Entry, refusal: str | None) -> None:
         with self._changed:
             self._in_flight.discard(entry)
-            entry.at_broker, self._progressed = True, time.monotonic()
+            entry.at_broker, self._progressed = bool(entry.turn), time.monotonic()
             if refusal:
                 self._error = Refused(f"the broker refused a message on {entry.topic} ({refusal})")
 
@@ -203,7 +224,8 @@ class Publisher:
         except ValueError:
             return
         with self._changed:
-            self._answered.add(without_dots(delivery.topic))
+            if receipt.topics or not receipt.received:  # else more parts follow
+                self._answered.add(without_dots(delivery.topic))
             self._worker_heard = self._progressed = time.monotonic()
             self._spool.settle(receipt)
             self._changed.notify_all()

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection
 from typing import Self
 
 from ..operators.pipeline import IDLE_S, Pipeline
+from ..schemas.receipts import checksum
 from ..schemas.tables import Row
 from ..storage.actions import Actions
 from ..storage.commits import Store
@@ -118,7 +119,9 @@ class Worker:
         if self._inbox.owes_much or (self._inbox.blocked and len(self._unacknowledged) > _JOURNALED):
             self._commit()
         elif now - self._committed_at > self._commit_s(busy_s=now - received_at):
-            self._commit(self._intake.unsaved.may_wait() if self._can_hold() else ())
+            may_wait, times = self._intake.unsaved.may_wait()
+            self._inbox.want_room(0 if self._shard.retiring else times)
+            self._commit(may_wait if self._can_hold() else ())
         elif self._inbox.blocked:
             self._journal.append(self._store.checkpoint.generation, self._unacknowledged)
             self._store.require_ownership()
@@ -143,6 +146,8 @@ class Worker:
         self._inbox.acknowledge()
 
     def _take(self, deliveries: list[Delivery]) -> None:
+        for delivery in deliveries:
+            delivery.checksum = checksum(delivery.payload)
         self.metrics.received(len(deliveries), self._intake.take(deliveries))
 
     def _commit(self, may_wait: Collection[str] = ()) -> None:
@@ -163,7 +168,7 @@ class Worker:
             self._store.commit(rows, changed - held, only=bool(held))
             self._intake.committed(held)
         self._store.publish()
-        if not held:
+        if not (held and self._inbox.owes):
             self._journal.clear()
             self._acknowledge()
         self._inbox.send_receipts(held)

@@ -3,14 +3,13 @@
 import logging
 import os
 from contextlib import suppress
-from functools import partial
 from typing import NamedTuple
 
 from ...schemas.broker import Broker
 from ...schemas.receipts import COMMITTED
 from ...schemas.topics import engine_topic
 from .client import SESSION_EXPIRY_S, BrokerError, Refused, Terms
-from .connection import connect, forget_session, subscribe
+from .connection import connect, subscribe
 from .delivery import Delivery
 
 log = logging.getLogger(__name__)
@@ -20,12 +19,7 @@ SESSION_LOST = (
     "the broker has lost our session, and any messages that were sent while we were away: "
     "check that it keeps sessions (`persistence` and `persistent_client_expiration` in mosquitto)"
 )
-SHORT_QUEUES = (
-    "the broker keeps few messages for a worker that is away, so a restart can lose signal, and states are "
-    "saved more often, which wears the disk: set `max_queued_messages 0` in mosquitto"
-)
-_ECHO_S, _LULL_S = 5, 0.5
-_LONG_QUEUE = 3000
+_ECHO_S = 5
 
 
 class Access(NamedTuple):
@@ -44,33 +38,6 @@ def probe(broker: Broker) -> Access:
         if client.loop_until(lambda: answers) and answers == [None]:
             client.loop_until(lambda: heard, _ECHO_S)
     return Access(answers == [None], bool(heard), bool(heard) and heard[0].topic != topic)
-
-
-def has_long_queues(broker: Broker, session: str) -> bool:
-    """Whether it keeps far more for a client that is away than the 1,000 messages of most stock brokers."""
-    session, answers, heard = f"{session}-probe", [], list[Delivery]()
-    topic = engine_topic(session, COMMITTED)
-    with suppress(BrokerError, Refused):
-        forget_session(broker, session)
-        with connect(broker, session=session) as away:
-            subscribe(away, [topic])
-        with connect(broker) as client:
-            for _ in range(_LONG_QUEUE):
-                client.publish(topic, b"", answers.append)
-            client.loop_until(lambda: len(answers) == _LONG_QUEUE)
-        with connect(broker, heard.append, session=session) as back:
-            while len(heard) < _LONG_QUEUE and back.loop_until(
-                partial(_has_grown, heard, len(heard)), _LULL_S
-            ):
-                pass
-        forget_session(broker, session)
-    if len(heard) < _LONG_QUEUE:
-        log.warning(SHORT_QUEUES)
-    return len(heard) >= _LONG_QUEUE
-
-
-def _has_grown(heard: list[Delivery], count: int) -> bool:
-    return len(heard) > count
 
 
 def report_limits(access: Access, terms: Terms) -> None:

@@ -39,6 +39,21 @@ class Refused(InputError):
     """The broker does not allow what we need, so trying again won't help."""
 
 
+class Asks(NamedTuple):
+    """What we ask for when we connect. MQTT 3.1.1 has no way to."""
+
+    session_expiry_s: int = SESSION_EXPIRY_S
+    max_packet_bytes: int | None = None
+
+
+USUAL_ASKS = Asks()
+
+
+class _Request(NamedTuple):
+    filters: tuple[str, ...]
+    qos: int | None  # None to unsubscribe
+
+
 class Terms(NamedTuple):
     """What the broker announced when we connected."""
 
@@ -59,10 +74,11 @@ class Client(ABC):
         self.terms = Terms(False)
         self.accepted = False
         self.refusal: str | None = None  # of the connection
-        self.pings = 0  # that have no answer yet
+        self.awaits_ping = False  # nothing has answered the last one
+        self.has_dropped_packets = False  # the broker has, so it may hold messages that it takes for sent
         self._unsent: deque[tuple[str, bytes, OnAnswer]] = deque()
         self._published: dict[int, OnAnswer] = {}
-        self._asked: dict[int, Sequence[str]] = {}  # changes of subscriptions that have no answer yet
+        self._asked: dict[int, _Request] = {}  # changes of subscriptions that have no answer yet
 
     def __enter__(self) -> Self:
         return self
@@ -76,13 +92,15 @@ class Client(ABC):
 
     def subscribe(self, filters: Sequence[str], qos: int = 1) -> None:
         """This does not wait, as the answer may come behind a long backlog. A refusal raises from `loop`."""
-        for at in range(0, len(filters), _FILTERS_A_PACKET):
-            some = filters[at : at + _FILTERS_A_PACKET]
-            self._asked[self._subscribe(some, qos)] = some
+        self._ask_in_parts(filters, qos)
 
     def unsubscribe(self, filters: Sequence[str]) -> None:
-        for at in range(0, len(filters), _FILTERS_A_PACKET):
-            self._asked[self._unsubscribe(filters[at : at + _FILTERS_A_PACKET])] = ()
+        self._ask_in_parts(filters, None)
+
+    def ask_again(self) -> None:
+        """Repeat the changes of subscriptions that have no answer. An answer to either request will do."""
+        for request in dict.fromkeys(self._asked.values()):
+            self._ask(request)
 
     def why_unsendable(self, topic: str, payload: bytes) -> str | None:
         """A broker hangs up on such a message, each time that it is sent."""
@@ -127,6 +145,14 @@ class Client(ABC):
     def _lost(self, reason: object = None) -> BrokerError:
         return BrokerError(f"lost the broker at {self.address}" + (f" ({reason})" if reason else ""))
 
+    def _ask_in_parts(self, filters: Sequence[str], qos: int | None) -> None:
+        for at in range(0, len(filters), _FILTERS_A_PACKET):
+            self._ask(_Request(tuple(filters[at : at + _FILTERS_A_PACKET]), qos))
+
+    def _ask(self, request: _Request) -> None:
+        filters, qos = request
+        self._asked[self._unsubscribe(filters) if qos is None else self._subscribe(filters, qos)] = request
+
     def _publish_unsent(self) -> None:
         while self._unsent and len(self._published) < self.terms.max_in_flight:
             topic, payload, on_answer = self._unsent.popleft()
@@ -137,7 +163,13 @@ class Client(ABC):
             on_answer(refusal)
 
     def _on_subscribed(self, packet_id: int, refusals: Sequence[str | None] = ()) -> None:
-        for topic, refusal in zip(self._asked.pop(packet_id, ()), refusals, strict=False):
+        if not (request := self._asked.get(packet_id)):
+            return
+        alike = [one for one, other in self._asked.items() if other == request]
+        self.has_dropped_packets |= packet_id != alike[0]
+        for one in alike:
+            del self._asked[one]
+        for topic, refusal in zip(request.filters, refusals, strict=False):
             if refusal:
                 raise Refused(
                     f"the broker refused our subscription to {topic} ({refusal}): check its ACL, and how "
@@ -145,7 +177,7 @@ class Client(ABC):
                 )
 
     @abstractmethod
-    def open(self, client_id: str, *, lasting: bool) -> None:
+    def open(self, client_id: str, *, lasting: bool, asks: Asks = USUAL_ASKS) -> None:
         """Ask to connect. The answer sets `accepted` and `terms`, or `refusal`."""
 
     @abstractmethod

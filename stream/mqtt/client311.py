@@ -12,7 +12,7 @@ from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
 from paho.mqtt.reasoncodes import ReasonCode
 
 from .address import password_of, tls_context
-from .client import Client, Terms
+from .client import USUAL_ASKS, Asks, Client, Terms
 from .delivery import Delivery
 
 _UNUSED_TOPIC = "crankwatch/ping"
@@ -25,14 +25,13 @@ def _refusal(reason: ReasonCode) -> str | None:
 class Client311(Client):
     mqtt5 = False
 
-    def open(self, client_id: str, *, lasting: bool) -> None:
+    def open(self, client_id: str, *, lasting: bool, asks: Asks = USUAL_ASKS) -> None:
         client = self._paho = paho.Client(
             CallbackAPIVersion.VERSION2, client_id, not lasting, reconnect_on_failure=False, manual_ack=True
         )
         client.on_connect, client.on_message = self._on_connect, self._on_message
         client.on_publish = lambda _client, _data, packet_id, *_: self._on_published(packet_id, None)
         client.on_unsubscribe = self._on_unsubscribe
-        self._ping_ids: set[int] = set()
         client.on_subscribe = lambda _client, _data, packet_id, reasons, _: self._on_subscribed(
             packet_id, list(map(_refusal, reasons))
         )
@@ -58,8 +57,8 @@ class Client311(Client):
 
     def ping(self) -> None:
         """paho can't be told to ping, but a broker also answers when we leave a topic that we never had."""
-        self._ping_ids.add(self._unsubscribe([_UNUSED_TOPIC]))
-        self.pings = len(self._ping_ids)
+        self._unsubscribe([_UNUSED_TOPIC])
+        self.awaits_ping = True
 
     def acknowledge(self, packet_ids: Sequence[int]) -> None:
         for packet_id in packet_ids:
@@ -79,8 +78,7 @@ class Client311(Client):
         self.terms = Terms(flags.session_present)
 
     def _on_unsubscribe(self, _: Any, __: Any, packet_id: int, *___: Any) -> None:
-        self._ping_ids.discard(packet_id)
-        self.pings = len(self._ping_ids)
+        self.awaits_ping = False
         self._on_subscribed(packet_id)
 
     def _on_message(self, _: Any, __: Any, message: paho.MQTTMessage) -> None:

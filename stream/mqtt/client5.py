@@ -11,7 +11,7 @@ import mqtt5
 
 from ...common.errors import InputError
 from .address import password_of, tls_context
-from .client import ANSWER_S, MAX_IN_FLIGHT, SESSION_EXPIRY_S, BrokerError, Client, Terms
+from .client import ANSWER_S, MAX_IN_FLIGHT, SESSION_EXPIRY_S, USUAL_ASKS, Asks, BrokerError, Client, Terms
 from .delivery import Delivery
 
 _READ_BYTES = 120_000  # malloc would map a larger buffer anew for each read
@@ -41,7 +41,7 @@ def _words(code: object, detail: str | None = None) -> str:
 class Client5(Client):
     mqtt5 = True
 
-    def open(self, client_id: str, *, lasting: bool) -> None:
+    def open(self, client_id: str, *, lasting: bool, asks: Asks = USUAL_ASKS) -> None:
         self._socket = socket.create_connection(self.address[:2], ANSWER_S)
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if self.address.tls:
@@ -58,7 +58,8 @@ class Client5(Client):
                 password=password_of(self.broker) if self.address.username else None,
                 clean_start=not lasting,
                 keep_alive=self._keep_alive_s,
-                session_expiry_interval=SESSION_EXPIRY_S if lasting else 0,
+                session_expiry_interval=asks.session_expiry_s if lasting else 0,
+                max_packet_size=asks.max_packet_bytes,
                 receive_max=MAX_IN_FLIGHT,
             ).write()
         )
@@ -101,7 +102,7 @@ class Client5(Client):
 
     def ping(self) -> None:
         self._unwritten += mqtt5.PingReqPacket().write()
-        self.pings += 1
+        self.awaits_ping = True
 
     def acknowledge(self, packet_ids: Sequence[int]) -> None:
         self._unwritten += b"".join([mqtt5.PubAckPacket(packet_id).write() for packet_id in packet_ids])
@@ -150,7 +151,7 @@ class Client5(Client):
             case mqtt5.UnsubAckPacket():
                 self._on_subscribed(packet.packet_id)
             case mqtt5.PingRespPacket():
-                self.pings -= 1
+                self.awaits_ping = False
             case mqtt5.DisconnectPacket():
                 raise self._lost(_words(packet.reason_code, packet.reason_str))
             case mqtt5.ConnAckPacket(reason_code=mqtt5.ConnAckReasonCode.UNSUPPORTED_PROTOCOL_VERSION):

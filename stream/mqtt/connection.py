@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from ...schemas.broker import Broker
 from .address import Address, address_of
-from .client import KEEP_ALIVE_S, BrokerError, Client, Distrusted, OnDelivery
+from .client import KEEP_ALIVE_S, USUAL_ASKS, Asks, BrokerError, Client, Distrusted, OnDelivery
 from .client5 import Client5, OldBroker
 from .client311 import Client311
 from .delivery import Delivery
@@ -27,6 +27,7 @@ def connect(
     session: str | None = None,
     lasting: bool = True,
     keep_alive_s: int = KEEP_ALIVE_S,
+    asks: Asks = USUAL_ASKS,
 ) -> Client:
     """A `session` outlasts the connection."""
     address, client_id = address_of(broker), session or f"crankwatch-{os.urandom(6).hex()}"
@@ -34,9 +35,9 @@ def connect(
     if address not in _ignore_mqtt5:
         with suppress(OldBroker):
             client = Client5(broker, on_delivery, keep_alive_s)
-            if not (trouble := _open(client, client_id, lasting)):
+            if not (trouble := _open(client, client_id, asks, lasting)):
                 return client
-    if _open(client := Client311(broker, on_delivery, keep_alive_s), client_id, lasting):
+    if _open(client := Client311(broker, on_delivery, keep_alive_s), client_id, asks, lasting):
         raise BrokerError(f"{address} gave no MQTT answer: check the port, TLS and the client certificate")
     if trouble:
         log.warning(
@@ -47,10 +48,10 @@ def connect(
     return client
 
 
-def _open(client: Client, client_id: str, lasting: bool) -> str | None:
+def _open(client: Client, client_id: str, asks: Asks, lasting: bool) -> str | None:
     """Connect, or say what the broker did in place of answering."""
     try:
-        client.open(client_id, lasting=lasting)
+        client.open(client_id, lasting=lasting, asks=asks)
     except ssl.SSLCertVerificationError as error:
         raise Distrusted(
             f"the broker at {client.address} is not trusted ({error.verify_message}): "

@@ -1,6 +1,7 @@
 """The worker's connection to the broker. It reconnects by itself, and acknowledges only when told to."""
 
 import logging
+import operator
 import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -8,12 +9,13 @@ from contextlib import suppress
 from ...schemas.broker import Broker
 from ...schemas.receipts import HELLO, MARK
 from . import rabbitmq
-from .access import NOTHING_COMES, SESSION_LOST, Access, has_long_queues, probe, report_limits
+from .access import NOTHING_COMES, SESSION_LOST, Access, probe, report_limits
 from .address import address_of
 from .client import BrokerError, Client
 from .connection import connect
 from .delivery import Delivery
 from .inflight import InFlight
+from .queue_room import MOST, QueueRoom
 from .replies import Replies
 
 log = logging.getLogger(__name__)
@@ -25,6 +27,7 @@ _BATCH, _BATCH_BYTES, _BATCH_S = 1024, 8 * 2**20, 0.25
 _LARGEST_BATCH = 4096  # a busy worker takes all that waits, as each message then costs less
 _LONGEST_SLEEP_S = 0.08  # the socket holds only so much
 _SLOW_LINK_S = 0.25
+_ASK_AGAIN_S = 2  # mosquitto drops its answers too while too many packets wait for a client
 _SIGNALS = (f"/{HELLO}", f"/{MARK}")
 
 
@@ -58,7 +61,8 @@ class Inbox:
         self._arrived_bytes = 0
         self._retry_at = self._read_at = self._gateways_due = 0.0
         self._heard = False
-        self._has_long_queues: bool | None = None  # found out when it first matters
+        self.room = QueueRoom(broker, session)
+        self._opened_at = self._asked_at = self._pinged_at = 0.0
         self._complaint: str | None = None
 
     @property
@@ -81,28 +85,33 @@ class Inbox:
         return self._in_flight.full
 
     @property
+    def owes(self) -> bool:
+        return self._in_flight.owed.messages > 0
+
+    @property
     def owes_much(self) -> bool:
-        return self._in_flight.many
+        return any(map(operator.gt, self._in_flight.owed, MOST))
 
     def can_wait(self) -> bool:
-        """The broker goes on sending while we acknowledge nothing, and sends it all again after a crash.
-
-        What we have not acknowledged counts towards the length of its queue, which it does not announce.
-        """
-        if not (self.client and self._in_flight.roomy and self.client.terms.session_expiry_s > 0):
+        """The broker goes on sending while we acknowledge nothing, and has room for more after a crash."""
+        if not self.client or self.client.has_dropped_packets:
             return False
-        if self._in_flight.few:
-            return True
-        if self._has_long_queues is None:
-            self._has_long_queues = self.access.can_write and has_long_queues(self._broker, self._session)
-        return self._has_long_queues
+        return not self.owes or (self._keeps_unacknowledged and self.room.allows(self._in_flight.owed))
+
+    def want_room(self, times: float) -> None:
+        """Call it at each commit. We would like to wait until we owe so many `times` as much."""
+        if self._keeps_unacknowledged and self.access.can_write:
+            self.room.want(self._in_flight.owed.times(times))
 
     def check_link(self) -> bool:
         """Whether messages could reach us since the last check. A stalled link or broker answers no ping."""
-        if not self.client or self.client.pings:
+        if not self.client:
             return False
-        self.client.ping()
-        return time.monotonic() > self._gateways_due
+        now, is_answered = time.monotonic(), not self.client.awaits_ping
+        if is_answered or now - self._pinged_at > _ASK_AGAIN_S:
+            self._pinged_at = now
+            self.client.ping()
+        return is_answered and now > self._gateways_due
 
     def open(self) -> None:
         self._before_connecting()
@@ -114,7 +123,8 @@ class Inbox:
             log.warning(SESSION_LOST)
         if not self._has_connected:
             report_limits(self.access, client.terms)
-        self._has_connected, self._has_long_queues = True, None
+        self._has_connected = True
+        self._opened_at = self._asked_at = time.monotonic()
         self._current = rabbitmq.widened(self._filters) if self.access.splits_at_dots else self._filters
         client.subscribe(self._current)
         client.unsubscribe(stale := sorted(set(self.subscriptions) - set(self._current)))
@@ -124,7 +134,8 @@ class Inbox:
         """What is unacknowledged stays with the broker."""
         if self.client:
             self.client.disconnect()
-        self.client, self._in_flight = None, InFlight()
+        self.room.close()
+        self.client, self._in_flight, self.room = None, InFlight(), QueueRoom(self._broker, self._session)
 
     def receive(self) -> list[Delivery]:
         """A batch of messages, after a short wait for them."""
@@ -143,6 +154,8 @@ class Inbox:
         """All that `receive` has given is durable."""
         if self.client:
             self.client.acknowledge(self._in_flight.take())
+            if self.client.has_dropped_packets:  # it sends those messages only on the next connection
+                self.close()
 
     def send_mark(self, topic: str) -> None:
         """Call it after each `acknowledge`, as a broker drops a mark while our queue is full."""
@@ -151,12 +164,14 @@ class Inbox:
 
     def send_receipts(self, held: Collection[str] = ()) -> None:
         """Call it after `acknowledge`, so that a broker that hangs up on a receipt sends nothing again."""
-        messages = self.replies.committed(held)  # a publisher that misses a receipt asks again
-        if self.client and self.access.can_write:
-            for topic, payload in messages:
-                self.client.publish(topic, payload)
+        if self.client:  # else they go with a later commit's
+            self.replies.committed(held, self.client if self.access.can_write else None)
             with suppress(BrokerError):  # the next `receive` meets it again
                 self.client.write()
+
+    @property
+    def _keeps_unacknowledged(self) -> bool:
+        return self.client is not None and self._in_flight.roomy and self.client.terms.session_expiry_s > 0
 
     def _on_delivery(self, delivery: Delivery) -> None:
         self._heard = True
@@ -197,6 +212,9 @@ class Inbox:
         self._read_at = time.monotonic()
         if client.subscribed:
             self.subscriptions = self._current
+        elif self._read_at - self._asked_at > max(_ASK_AGAIN_S, self._asked_at - self._opened_at):
+            self._asked_at = self._read_at
+            client.ask_again()
 
     def _reconnect(self) -> None:
         if time.monotonic() < self._retry_at:

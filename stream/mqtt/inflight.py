@@ -3,10 +3,10 @@
 import time
 
 from .client import MAX_IN_FLIGHT
+from .queue_room import Amount
 
 _OLD_LIMIT = 10  # MQTT 3.1.1 has no way to ask for more, and brokers allow 10 to 32
 _STALL_S = 0.25
-_FEW, _MANY, _MANY_BYTES = 100, 40_000, 256 * 2**20
 
 
 class InFlight:
@@ -23,14 +23,8 @@ class InFlight:
         return len(self._packet_ids) >= self._limit
 
     @property
-    def few(self) -> bool:
-        """They leave even a stock broker most of its room for what comes while we restart."""
-        return len(self._packet_ids) < _FEW
-
-    @property
-    def many(self) -> bool:
-        """They take so much of the broker's room that we should acknowledge them now."""
-        return len(self._packet_ids) > _MANY or self._bytes > _MANY_BYTES
+    def owed(self) -> Amount:
+        return Amount(len(self._packet_ids), self._bytes)
 
     @property
     def roomy(self) -> bool:

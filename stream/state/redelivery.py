@@ -26,7 +26,7 @@ class Redeliveries:
     def is_new(self, delivery: Delivery) -> bool:
         if not delivery.packet_id:
             return True
-        key = zlib.crc32(delivery.payload, zlib.crc32(delivery.topic.encode())) << 16 | delivery.packet_id
+        key = zlib.crc32(delivery.topic.encode(), delivery.checksum) << 16 | delivery.packet_id
         unsaved = self._unsaved[delivery.topic]
         seen = key in unsaved or key in self._saved or key in self._acknowledged or key in self._earlier
         unsaved[key] = None

@@ -34,11 +34,12 @@ class Unsaved:
     def engines(self) -> set[str]:
         return self.due | self._heard_at.keys()
 
-    def may_wait(self) -> set[str]:
+    def may_wait(self) -> tuple[set[str], float]:
+        """The engines, and the whole wait as a multiple of the wait so far, or 0."""
         now = time.monotonic()
         streaming = {engine for engine, at in self._heard_at.items() if now - at <= _QUIET_S} - self.due
-        hold_s = min(HOLD_S_FOR_EACH_ENGINE * len(streaming), LONGEST_HOLD_S)
-        return streaming if now - self._since < hold_s else set()
+        hold_s, held_s = min(HOLD_S_FOR_EACH_ENGINE * len(streaming), LONGEST_HOLD_S), now - self._since
+        return (streaming, hold_s / held_s) if 0 < held_s < hold_s else (set(), 0)
 
     def saved_all_but(self, held: Collection[str]) -> None:
         self.due.clear()

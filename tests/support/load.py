@@ -119,9 +119,10 @@ def sized(body):
 
 
 class Wire:
-    """Publishes at QoS 1 on a bare socket, at a tenth of an MQTT library's cost."""
+    """Publishes on a bare socket, at a tenth of an MQTT library's cost."""
 
-    def __init__(self, port):
+    def __init__(self, port, qos=1):
+        self.qos = qos
         self.socket, self.sent = socket.create_connection(("127.0.0.1", port)), 0
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.socket.sendall(b"\x10" + sized(b"\x00\x04MQTT\x04\x02\x00\x00\x00\x00"))
@@ -131,12 +132,9 @@ class Wire:
         packets = []
         for topic, payload in messages:
             self.sent += 1
-            head = (
-                struct.pack(">H", len(name := topic.encode()))
-                + name
-                + struct.pack(">H", self.sent % 65535 + 1)
-            )
-            packets.append(b"\x32" + sized(head + payload))
+            head = struct.pack(">H", len(name := topic.encode())) + name
+            packet_id = struct.pack(">H", self.sent % 65535 + 1) * self.qos
+            packets.append(bytes([0x30 | self.qos << 1]) + sized(head + packet_id + payload))
         self.socket.sendall(b"".join(packets))
 
     def _discard(self):
