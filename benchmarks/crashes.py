@@ -4,7 +4,7 @@ import argparse
 import random
 import sys
 
-from tests.support.crashes import UPSETS, run
+from tests.support.crashes import UPSETS, fleet, run
 from tests.support.harness import scratch
 
 if __name__ == "__main__":
@@ -14,9 +14,9 @@ if __name__ == "__main__":
     given = parser.parse_args()
     upsets = [kind for kind, count in zip(UPSETS, given.counts, strict=True) for _ in range(count)]
     random.Random(0).shuffle(upsets)
-    seconds = max(200, 10 * len(upsets))
-    calm = run(scratch() / "calm", seconds, noisy=60)
-    upset = run(scratch() / "upset", seconds, upsets, noisy=60, link=given.link)
+    messages = fleet(max(200, 10 * len(upsets)), noisy=60)
+    calm = run(scratch() / "calm", messages)
+    upset = run(scratch() / "upset", messages, upsets, link=given.link)
     same = all(getattr(calm, name).equals(getattr(upset, name)) for name in ("windows", "cycles", "alerts"))
     print(f"{len(upsets)} upsets, on simulated engines: {'identical' if same else 'DIFFERENT'} results.")
     print(f"{len(upset.windows):,} of {len(calm.windows):,} windows.")

@@ -109,7 +109,8 @@ def store(weed, tmp_path_factory):
     user = {"name": KEY, "credentials": [{"accessKey": KEY, "secretKey": SECRET}], "actions": ["Admin"]}
     (folder / "users.json").write_text(json.dumps({"identities": [user]}))
     options = (
-        "server -dir=. -ip=127.0.0.1 -master.telemetry=false -master.volumeSizeLimitMB=8 -s3 "
+        "server -dir=. -ip=127.0.0.1 -master.telemetry=false -master.volumeSizeLimitMB=8 "
+        "-master.electionTimeout=200ms -master.heartbeatInterval=50ms -s3 "
         "-s3.config=users.json -s3.port.iceberg=0 -s3.localSocket=s3.sock -filer.localSocket=filer.sock"
     )
     with (

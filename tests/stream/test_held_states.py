@@ -9,13 +9,11 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from crankwatch.lab.simulator.engine import SimulatedEngine
-from crankwatch.operators.pipeline import Pipeline
 from crankwatch.schemas.broker import Broker
-from crankwatch.schemas.config.fleet_file import Fleet, load_fleet
-from crankwatch.schemas.messages import decode, encode, make_context
+from crankwatch.schemas.config.fleet_file import load_fleet
+from crankwatch.schemas.messages import encode, make_context
 from crankwatch.schemas.packing import pack, unpack
 from crankwatch.schemas.tables.signal import ContextRow
-from crankwatch.storage import parquet
 from crankwatch.storage.checkpoints import load_checkpoint
 from crankwatch.stream.mqtt import queue_room
 from crankwatch.stream.mqtt.connection import connect, forget_session, subscribe
@@ -24,7 +22,7 @@ from crankwatch.stream.state import unsaved
 from crankwatch.stream.state.checkpoint import Checkpoint
 from crankwatch.stream.state.rows_ahead import ROUTINE, RowsAhead, Span
 from tests.support.harness import Mosquitto, count, only_311, table, until
-from tests.support.working import T0, frames, send, working
+from tests.support.working import T0, calm_results, frames, send, working
 
 
 class Killed(Exception):
@@ -79,11 +77,7 @@ def test_every_table_has_the_same_rows_after_kills_and_a_bad_gateway_costs_no_ot
     ]
     readings = [make_context("cam", (T0 + second) * 10**6, coolant_c=85) for second in range(100)]
     messages = list(map(encode, heapq.merge(*streams, readings, key=lambda message: message.t_us)))
-    pipeline, calm, results, size = Pipeline(Fleet()), tmp_path / "calm", tmp_path / "results", 410
-    for message in messages:
-        pipeline.push(decode(*message))
-    parquet.create_tables(calm)
-    parquet.append(calm, pipeline.process() + pipeline.tick(0, 60))
+    calm, results, size = calm_results(tmp_path / "calm", messages), tmp_path / "results", 410
 
     lots, spared = [messages[at : at + size] for at in range(0, len(messages), size)], 0
     for first, second in zip(lots[::2], lots[1::2], strict=True):

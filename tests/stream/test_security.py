@@ -9,7 +9,8 @@ from crankwatch.schemas.messages import make_crank
 from crankwatch.stream.mqtt.address import PASSWORD_VARIABLE, address_of
 from crankwatch.stream.mqtt.connection import connect
 from crankwatch.stream.publisher import publish
-from tests.support.harness import Mosquitto, Run, count, until
+from tests.support.forked import ForkedRun
+from tests.support.harness import Mosquitto, count, until
 
 
 def connects(broker):
@@ -55,7 +56,7 @@ def test_a_password_comes_from_the_environment_or_a_file_and_is_never_shown(
 def test_a_worker_that_may_only_read_works_and_says_so(has_mosquitto, tmp_path):
     (tmp_path / "acl").write_text("topic read crankwatch/#\ntopic write crankwatch/+/crank\n")
     with Mosquitto(tmp_path, "allow_anonymous true", f"acl_file {tmp_path}/acl") as server:
-        with Run(server.url, tmp_path / "results") as worker:
+        with ForkedRun(server.url, tmp_path / "results") as worker:
             publish([make_crank("e", 10**15, rpm=900)], server.url)
             until(lambda: count(tmp_path / "results", "engines"))
             assert worker.stop() == 0

@@ -1,4 +1,4 @@
-"""Several workers, through the installed command."""
+"""Several workers."""
 
 import multiprocessing
 import os
@@ -11,10 +11,11 @@ from contextlib import contextmanager
 import numpy as np
 import psutil
 import pytest
+from msgspec.structs import replace
 
 from crankwatch.common.errors import InputError
 from crankwatch.schemas.broker import Broker
-from crankwatch.schemas.config.fleet_file import Engine, Fleet
+from crankwatch.schemas.config.fleet_file import Engine, Fleet, load_fleet
 from crankwatch.schemas.messages import encode, make_frame
 from crankwatch.storage.backup import back_up
 from crankwatch.storage.checkpoints import load_checkpoint
@@ -27,12 +28,19 @@ from crankwatch.stream.scaling.resharding import reshard
 from crankwatch.stream.scaling.sharding import shards_of
 from crankwatch.stream.state.checkpoint import Checkpoint
 from crankwatch.stream.worker import Worker
+from tests.support.forked import FORKS
 from tests.support.harness import CRANKWATCH, Mosquitto, Run, count, table, until
 from tests.support.load import Wire, write_wav
 from tests.support.working import send
 
 ENGINES = ["007", "7", "Süd 1", "a/b", "e", "f"]
 NOISE = np.random.default_rng(0).normal(0, 1, (2000, 500))
+
+
+@pytest.fixture(autouse=True)
+def forked_workers(monkeypatch):
+    """For a `run_fleet` in this process. The installed command starts its workers afresh."""
+    monkeypatch.setattr(processes, "_SPAWN", FORKS)
 
 
 def frames(numbers, engines=ENGINES):
@@ -47,9 +55,8 @@ def frames(numbers, engines=ENGINES):
 def test_the_number_of_workers_changes_with_nothing_lost(mosquitto, tmp_path):
     results, wire = tmp_path / "results", Wire(mosquitto.port)
     for turn, workers in enumerate([1, 2, 3]):
-        with Run(mosquitto.url, results, "--workers", workers) as run:
+        with running(Fleet(broker=Broker(mosquitto.url)), results, workers=workers):
             publish(frames(range(400 * turn, 400 * turn + 300)), mosquitto.url, 0)
-            assert run.stop() == 0
         if workers < 3:  # these wait at the broker, in the sessions of the workers that have stopped
             wire.send(map(encode, frames(range(400 * turn + 300, 400 * turn + 400))))
     windows = table(results, "windows").sort("start")
@@ -62,10 +69,11 @@ def test_the_number_of_workers_changes_with_nothing_lost(mosquitto, tmp_path):
 def test_unlisted_engines_lose_nothing_and_a_killed_worker_comes_back(mosquitto, tmp_path):
     results, wire = tmp_path / "results", Wire(mosquitto.port)
     (tmp_path / "fleet.toml").write_text("[engines]\n" + "".join(f'"{name}" = {{}}\n' for name in ENGINES))
-    run = Run(mosquitto.url, results, "--workers", 2, "--config", tmp_path / "fleet.toml")
-    with run:
+    with running(
+        replace(load_fleet(tmp_path / "fleet.toml"), broker=Broker(mosquitto.url)), results, workers=2
+    ):
         wire.send(map(encode, frames(range(20), ["one burst"])))
-        assert run.stop() == 0
+    run = Run(mosquitto.url, results, "--workers", 2, "--config", tmp_path / "fleet.toml")
     wire.send(map(encode, frames(range(20), ["while stopped"])))
     with run, ThreadPoolExecutor() as pool:
         publishing = pool.submit(publish, frames(range(100)), mosquitto.url, 5)
@@ -152,7 +160,7 @@ def test_a_copy_of_a_folder_takes_messages_only_when_told_to(mosquitto, tmp_path
 
 
 def test_a_frozen_worker_is_replaced(mosquitto, tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(processes, "FROZEN_S", 3)
+    monkeypatch.setattr(processes, "FROZEN_S", 2)
     fleet = Fleet(broker=Broker(mosquitto.url), engines=dict.fromkeys(ENGINES, Engine()))
     with running(fleet, tmp_path, workers=2):
         os.kill(multiprocessing.active_children()[0].pid, signal.SIGSTOP)

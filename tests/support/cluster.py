@@ -5,17 +5,19 @@ Ray contacts outside addresses by itself, so run this only through `isolation.is
 
 import heapq
 import signal
-import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import chdir, nullcontext, redirect_stdout
 from functools import cache
 from itertools import chain
 
+from crankwatch.cli.main import app
 from crankwatch.lab.simulator.engine import SimulatedEngine
+from crankwatch.schemas.messages import encode
 from crankwatch.stream.publisher import publish
-from tests.support.harness import CRANKWATCH, Mosquitto, Run, count, scratch, table, until
+from tests.support.harness import Mosquitto, Run, count, scratch, table, until
 from tests.support.isolation import two_nodes
+from tests.support.working import calm_results
 
 
 @cache
@@ -24,7 +26,7 @@ def fleet(seconds=60):
     streams = []
     for number, fault in enumerate(["healthy", "misfire", "healthy", "healthy", "fuel_supply_25", "healthy"]):
         engine = SimulatedEngine(
-            f"engine-{number}", seed=number, start_us=1_750_000_000_000_000, speed="teeth"
+            f"engine-{number}", seed=number, start_us=1_750_000_000_000_000, speed="teeth", rate_hz=6400
         )
         streams.append(
             chain(engine.run(0.7 * seconds, rpm=1600), engine.run(0.3 * seconds, rpm=1600, condition=fault))
@@ -47,13 +49,13 @@ def lose_node(raylet, results, how):
     return recovery_s
 
 
-def run(workers, *, ray=False, upset=None):
+def run(workers, *, ray=False, upset=None, cluster=None):
     """Windows and alerts. With several counts of workers, each takes its share of the stream in turn."""
     folder, messages = scratch(), fleet()
     results, note = folder / "results", ""
     with (
         Mosquitto(folder) as broker,
-        two_nodes() if ray else nullcontext((None, None)) as (address, raylet),
+        two_nodes() if ray and not cluster else nullcontext(cluster or (None, None)) as (address, raylet),
         ThreadPoolExecutor() as pool,
     ):
         publishing = None
@@ -70,39 +72,42 @@ def run(workers, *, ray=False, upset=None):
                 if turn == len(workers):
                     publishing.result()
                 assert worker.stop() == 0, worker.log.read_text()
-    return (
-        table(results, "windows").sort("engine", "start"),
-        table(results, "alerts").sort("engine", "time", "id"),
-        note,
+    return *rows_of(results), note
+
+
+def rows_of(results):
+    return table(results, "windows").sort("engine", "start"), table(results, "alerts").sort(
+        "engine", "time", "id"
     )
 
 
 @cache
-def of_one_worker():
-    windows, alerts, _ = run([1])
+def undisturbed():
+    windows, alerts = rows_of(calm_results(scratch(), map(encode, fleet())))
     assert len(windows) and len(alerts)
     return windows, alerts
 
 
 def compare(name, workers, **how):
-    (windows, alerts), (other_windows, other_alerts, note) = of_one_worker(), run(workers, **how)
+    (windows, alerts), (other_windows, other_alerts, note) = undisturbed(), run(workers, **how)
     assert other_windows.equals(windows) and other_alerts.equals(alerts), name
-    print(f"{name}: the same {len(windows):,} windows and {len(alerts)} alerts as one worker{note}")
+    print(f"{name}: the same {len(windows):,} windows and {len(alerts)} alerts as the pipeline alone{note}")
 
 
-def frozen():
-    compare("A Ray node frozen and thawed", [2], ray=True, upset=signal.SIGSTOP)
+def frozen(cluster=None):
+    compare("A Ray node frozen and thawed", [2], ray=True, upset=signal.SIGSTOP, cluster=cluster)
 
 
-def batch():
+def batch(cluster=None):
     """`train` and `analyze` give the same here, on two cores and on Ray."""
     folder, found = scratch(), []
 
     def crankwatch(words):
-        subprocess.run([CRANKWATCH, *words.split()], cwd=folder, check=True, stdout=subprocess.DEVNULL)
+        with chdir(folder), redirect_stdout(None):
+            assert not app(words.split(), standalone_mode=False)
 
     crankwatch("simulate --out in --engines 2 --duration 3 --condition healthy --condition misfire")
-    with two_nodes() as (address, _):
+    with nullcontext(cluster) if cluster else two_nodes() as (address, _):
         for name, options in {"here": "", "cores": "--workers 2", "ray": f"--ray {address}"}.items():
             crankwatch(f"train in/manifest.csv --out {name}.model {options}")
             crankwatch(f"analyze in/manifest.csv --out {name} --model here.model {options}")
@@ -113,5 +118,6 @@ def batch():
 
 
 if __name__ == "__main__":
-    frozen()
-    batch()
+    with two_nodes() as shared:
+        batch(shared)
+        frozen(shared)

@@ -52,7 +52,8 @@ def fleet(seconds, noisy=0):
     kinds = [("healthy", "rpm"), ("misfire", "teeth"), ("fuel_supply_25", "rpm")]
     streams = [_simulated(number, *kind, seconds) for number, kind in enumerate(kinds)]
     streams += [_noisy(number, seconds) for number in range(noisy)]
-    return heapq.merge(*streams, key=lambda message: message.t_us)
+    # A list, as a simulator that stalls would look like engines that fall idle.
+    return list(heapq.merge(*streams, key=lambda message: message.t_us))
 
 
 def _paced(messages, seconds, done, total):
@@ -88,15 +89,16 @@ def _acknowledge_all(results, seen):
 
 
 class _Upsets:
-    def __init__(self, broker, worker, results, seed):
+    def __init__(self, broker, worker, results, seed, pace):
+        self.pace = pace  # below 1 for a worker with short timers
         self.broker, self.worker, self.results, self.chance = broker, worker, results, random.Random(seed)
         self.inside_commits = self.inside_changes = self.with_rows_ahead = 0
 
     def cause(self, kind):
-        time.sleep(self.chance.uniform(0.1, 2.5))
+        time.sleep(self.pace * self.chance.uniform(0.1, 2.5))
         if kind.startswith("broker"):
             self.broker.stop(signal.SIGKILL if kind == "broker kill" else signal.SIGTERM)
-            time.sleep(self.chance.uniform(0, 1))
+            time.sleep(self.pace * self.chance.uniform(0, 1))
             self.broker.start()
             return
         if self.chance.random() < 0.5:
@@ -131,29 +133,39 @@ def _within(seconds, condition):
         time.sleep(0.0005)
 
 
-def run(folder, seconds, upsets=(), *, noisy=0, link="direct", seed=0):
+def rows_of(results):
+    alerts = table(results, "alerts").sort("engine", "time", "id", "event")
+    return SimpleNamespace(
+        windows=table(results, "windows").sort("engine", "channel", "start"),
+        alerts=alerts.filter(alerts["event"] != "acknowledged"),
+        cycles=table(results, "cycles").sort("engine", "start"),
+    )
+
+
+def run(folder, messages, upsets=(), *, link="direct", seed=0, kind=Run):
     """The windows and alerts. It asserts that a webhook got each alert, and that each action counted once.
 
     `link` is "direct", "slow" (10 Mbit/s and 20 ms each way) or "old" (MQTT 3.1.1, with 20 in flight).
     """
     folder.mkdir()
-    messages = list(fleet(seconds, noisy))  # a simulator that stalls would look like engines that fall idle
+    seconds, pace = (messages[-1].t_us - START_US) / 10**6, 1 if kind is Run else 0.3
     results, done, acknowledged, finished = folder / "results", [], set(), threading.Event()
 
     def user():
-        while not finished.wait(2):
+        while not finished.wait(2 * pace):
             _acknowledge_all(results, acknowledged)
 
     with ExitStack() as stack:
         broker, hook, pool = map(stack.enter_context, (Mosquitto(folder), webhook(), ThreadPoolExecutor()))
         stack.callback(finished.set)
+        stack.callback(done.extend, upsets)  # after an error, the stream need not wait for them
         if link == "slow":
             url = stack.enter_context(Proxy(broker.port, 10e6 / 8, 0.02)).url
         else:
             url = stack.enter_context(only_311(broker)) if link == "old" else broker.url
         (folder / "fleet.toml").write_text(f'[notify]\nwebhooks = ["{hook.url}"]\n')
-        worker = stack.enter_context(Run(url, results, "--config", folder / "fleet.toml", "--workers", 1))
-        trouble, using = _Upsets(broker, worker, results, seed), pool.submit(user)
+        worker = stack.enter_context(kind(url, results, "--config", folder / "fleet.toml", "--workers", 1))
+        trouble, using = _Upsets(broker, worker, results, seed, pace), pool.submit(user)
         publishing = pool.submit(publish, _paced(messages, seconds, done, len(upsets)), broker.url, 0)
         for kind in upsets:
             trouble.cause(kind)
@@ -164,15 +176,13 @@ def run(folder, seconds, upsets=(), *, noisy=0, link="direct", seed=0):
         raised = set(table(results, "alerts").filter(event="raised")["id"])
         until(lambda: raised <= {json.loads(post.body)["id"] for post in hook.posts})
         assert worker.stop() == 0
-    alerts = table(results, "alerts").sort("engine", "time", "id", "event")
+    alerts = table(results, "alerts")
     by_user = alerts.filter(event="acknowledged")["id"]
     changed = set(alerts.filter(alerts["event"].is_in(["escalated", "cleared"]))["id"])
     assert by_user.is_unique().all()
     assert acknowledged - changed <= set(by_user) <= acknowledged  # a user may have seen an older state
     return SimpleNamespace(
-        windows=table(results, "windows").sort("engine", "channel", "start"),
-        alerts=alerts.filter(alerts["event"] != "acknowledged"),
-        cycles=table(results, "cycles").sort("engine", "start"),
+        **vars(rows_of(results)),
         actions=len(by_user),
         with_rows_ahead=trouble.with_rows_ahead,
         inside_commits=trouble.inside_commits,

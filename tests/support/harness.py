@@ -28,11 +28,11 @@ MOSQUITTO = shutil.which(
 
 
 def until(condition, timeout_s=90):
-    deadline = time.monotonic() + timeout_s
+    began = time.monotonic()
     while not (result := condition()):
-        if time.monotonic() > deadline:
+        if (waited_s := time.monotonic() - began) > timeout_s:
             raise TimeoutError("the condition never came true")
-        time.sleep(0.1)
+        time.sleep(min(0.01 + waited_s / 2, 0.1))
     return result
 
 
@@ -127,13 +127,15 @@ class Mosquitto(Process):
 class Run(Process):
     """`crankwatch run`. Its stderr goes to `log`."""
 
+    popen = subprocess.Popen
+
     def __init__(self, url, results, *options, env=None):
         self.command = [CRANKWATCH, "run", "--broker", url, "--out", str(results), *map(str, options)]
         self.log, self.env = Path(f"{results}.log"), os.environ | (env or {})
 
     def start(self):
         with self.log.open("a") as log:
-            self.process = subprocess.Popen(
+            self.process = self.popen(
                 self.command, stdout=subprocess.PIPE, stderr=log, text=True, env=self.env
             )
         if (

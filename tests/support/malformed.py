@@ -14,6 +14,7 @@ from crankwatch.schemas.messages import encode
 from tests.support.crashes import fleet
 from tests.support.harness import Mosquitto, Run, count, table, until
 from tests.support.load import Wire
+from tests.support.working import calm_results
 
 FLEET_FILE = """
 [[mappings]]
@@ -73,15 +74,15 @@ def generated(examples):
     return found
 
 
-def run(folder, name, flood, seconds):
-    """The results folder, after three healthy engines have sent `seconds` of signal amid the flood."""
-    healthy, results = [encode(message) for message in fleet(seconds)], folder / name
+def run(folder, flood, healthy, kind):
+    """The results folder, after the `healthy` messages were sent amid the flood."""
+    results = folder / "flooded"
     turns = [True] * len(healthy) + [False] * len(flood)
     random.Random(0).shuffle(turns)
     streams = {True: iter(healthy), False: iter(flood)}
     with (
         Mosquitto(folder, persistent=False) as broker,
-        Run(broker.url, results, "--config", folder / "fleet.toml") as worker,
+        kind(broker.url, results, "--config", folder / "fleet.toml") as worker,
     ):
         Wire(broker.port).send(
             [*(next(streams[turn]) for turn in turns), ("crankwatch/last/crank", b'{"t": 1e9, "rpm": 0}')]
@@ -92,11 +93,12 @@ def run(folder, name, flood, seconds):
     return results
 
 
-def check(folder, flood, seconds):
+def check(folder, flood, seconds, kind=Run):
     """Asserts the promise, and says how many messages were malformed and how many rows they took."""
     decoder = Decoder(load_fleet(folder / "fleet.toml"))
     malformed = sum(bool(decoder.decode(*message).refusals) for message in flood)
-    quiet, flooded = run(folder, "quiet", [], seconds), run(folder, "flooded", flood, seconds)
+    healthy = list(map(encode, fleet(seconds)))
+    quiet, flooded = calm_results(folder / "quiet", healthy), run(folder, flood, healthy, kind)
     for name in ("windows", "alerts"):
         expected, found = table(quiet, name), table(flooded, name)
         found = found.filter(found["engine"] != "bad")

@@ -8,9 +8,11 @@ import numpy as np
 from msgspec.structs import replace
 from paho.mqtt.publish import multiple
 
+from crankwatch.operators.pipeline import Pipeline
 from crankwatch.schemas.broker import Broker
 from crankwatch.schemas.config.fleet_file import Fleet
-from crankwatch.schemas.messages import make_frame
+from crankwatch.schemas.messages import decode, make_frame
+from crankwatch.storage import parquet
 from crankwatch.stream.scaling.sharding import shards_of
 from crankwatch.stream.worker import Worker
 from tests.support.harness import until
@@ -32,6 +34,16 @@ def working(url, results, model=None, fleet=None, *, wait=True):
         finally:
             stop.set()
             running.result()
+
+
+def calm_results(folder, messages):
+    """What an undisturbed worker must store of these topics and payloads, from the pipeline alone."""
+    pipeline = Pipeline(Fleet())
+    for message in messages:
+        pipeline.push(decode(*message))
+    parquet.create_tables(folder)
+    parquet.append(folder, pipeline.process() + pipeline.tick(0, 60))
+    return folder
 
 
 def frames(numbers, engine="e"):

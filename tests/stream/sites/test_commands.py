@@ -11,9 +11,14 @@ from crankwatch.schemas.parcels import topic_of
 from crankwatch.schemas.signals import Window
 from crankwatch.stream.mqtt.connection import connect
 from crankwatch.stream.sites.calling import checked
-from tests.support.harness import Mosquitto, Run, count, table, until
+from tests.support.forked import ForkedRun
+from tests.support.harness import Mosquitto, count, table, until
 from tests.support.sites import Collect, differences, secure_broker
 from tests.support.working import NOISE, frames, send
+
+
+class ForkedCollect(Collect, ForkedRun):
+    pass
 
 
 def test_a_site_reports_over_tls_and_takes_actions_and_a_model(has_mosquitto, certificate, tmp_path):
@@ -35,8 +40,8 @@ def test_a_site_reports_over_tls_and_takes_actions_and_a_model(has_mosquitto, ce
     with (
         central,
         Mosquitto(tmp_path / "local", persistent=False) as local,
-        Collect(url, office, "--config", tmp_path / "office.toml", "--model", model) as collector,
-        Run(local.url, north, "--config", tmp_path / "north.toml") as worker,
+        ForkedCollect(url, office, "--config", tmp_path / "office.toml", "--model", model) as collector,
+        ForkedRun(local.url, north, "--config", tmp_path / "north.toml") as worker,
     ):
         until(lambda: "from head office" in worker.log.read_text())
         send(local.url, map(encode, frames(range(400))))
