@@ -1,5 +1,5 @@
 import os
-import signal
+import time
 from pathlib import Path
 from typing import Annotated
 
@@ -32,6 +32,7 @@ def serve(
         with serving(results, host, port, token, people) as address:
             print(f"The dashboard is ready at {address}", flush=True)
             warm_up(results, "7d", "30d")
-            signal.pause()
+            while True:  # Windows has no signal.pause, and Ctrl-C does not end its waits on an event
+                time.sleep(3600)
     except KeyboardInterrupt:
         pass
