@@ -5,16 +5,26 @@ A series holds only its path, and asks here for its numbers. So a thousand files
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
 
-_latest: dict[tuple[Path, int], Any] = {}  # by file and its date
+
+class FileVersion(NamedTuple):
+    path: Path
+    changed_ns: int
+
+
+_latest: dict[FileVersion, Any] = {}
+
+
+def file_version(path: Path) -> FileVersion:
+    status = path.stat()
+    return FileVersion(path.absolute(), max(status.st_ctime_ns, status.st_mtime_ns))
 
 
 def cached(path: Path, read: Callable[[Path], T]) -> T:
-    status = path.stat()
-    key = path.absolute(), max(status.st_ctime_ns, status.st_mtime_ns)
+    key = file_version(path)
     content = _latest.pop(key, None)
     for old in list(_latest)[:-1]:
         del _latest[old]

@@ -6,7 +6,7 @@ import struct
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,7 @@ import soundfile
 
 from ....schemas.signals import SIMULATOR
 from ....schemas.times import to_microseconds
+from ..file_cache import FileVersion, file_version
 from ..series import BLOCK, Series
 
 log = logging.getLogger(__name__)
@@ -33,7 +34,7 @@ def read_audio(path: Path) -> list[Series]:
         Series(
             str(channel + 1),
             info.frames,
-            partial(_blocks, path, channel),
+            partial(_blocks, path, info.frames, channel),
             rate_hz=float(info.samplerate),
             start_us=start_us,
             numbered=True,
@@ -44,10 +45,15 @@ def read_audio(path: Path) -> list[Series]:
     ]
 
 
-def _blocks(path: Path, channel: int) -> Iterator[np.ndarray]:
-    with soundfile.SoundFile(path) as file:
-        while len(block := file.read(BLOCK, "float32", always_2d=True)):
-            yield block[:, channel]
+def _blocks(path: Path, frames: int, channel: int) -> Iterator[np.ndarray]:
+    version = file_version(path)
+    return (_decoded(version, start)[:, channel].copy() for start in range(0, frames, BLOCK))
+
+
+@lru_cache(2)
+def _decoded(version: FileVersion, start: int) -> np.ndarray:
+    """A file's channels are read side by side, so each block is decoded once for all of them."""
+    return soundfile.read(version.path, BLOCK, start, dtype="float32", always_2d=True)[0]
 
 
 def _origination(path: Path) -> int | None:

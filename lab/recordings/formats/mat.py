@@ -69,6 +69,7 @@ def _hdf_blocks(path: Path, name: str, axis: int, column: int) -> Iterator[np.nd
 
 
 def _column(array: Any, axis: int, column: int) -> Iterator[np.ndarray]:
+    place: list[Any] = [column if size > 1 else 0 for size in array.shape]
     for start in range(0, array.shape[axis], BLOCK):
-        piece = array[(slice(None),) * axis + (slice(start, start + BLOCK),)]
-        yield np.moveaxis(piece, axis, 0).reshape(piece.shape[axis], -1)[:, column]
+        place[axis] = slice(start, start + BLOCK)
+        yield array[tuple(place)]

@@ -49,7 +49,7 @@ def _npy_blocks(path: Path, member: str | None, axis: int, column: int) -> Itera
         length = shape[axis] if shape else 1
         stride = prod(shape[:axis] if is_fortran else shape[axis + 1 :])  # over 1 where columns take turns
         file.seek(column // stride * length * dtype.itemsize, os.SEEK_CUR)
-        for start in range(0, length, BLOCK):
-            rows = min(BLOCK, length - start)
+        for start in range(0, length, step := BLOCK // stride):
+            rows = min(step, length - start)
             numbers = np.frombuffer(file.read(rows * stride * dtype.itemsize), dtype)
-            yield numbers.reshape(rows, stride)[:, column % stride]
+            yield numbers.reshape(rows, stride)[:, column % stride].copy()

@@ -106,6 +106,20 @@ def test_one_signal_reads_the_same_from_every_format(tmp_path, samples, name):
     np.testing.assert_allclose(samples(recording), SIGNAL, atol=2**-15)
 
 
+@pytest.mark.parametrize("name", ["a.wav", "a.flac", "a.npy", "a.mat", "rows.mat"])
+def test_channels_that_are_read_side_by_side_stay_apart(tmp_path, name):
+    signals, path = np.c_[SIGNAL, -SIGNAL, SIGNAL / 2], tmp_path / name
+    if name.endswith("mat"):
+        savemat(path, {"x": signals.T if name == "rows.mat" else signals})
+    elif name.endswith("npy"):
+        np.save(path, signals)
+    else:
+        soundfile.write(path, signals, 12_800)
+    recordings = open_recordings([path], rate_hz=12_800, channel="*")
+    blocks = zip(*(recording.blocks() for recording in recordings), strict=True)
+    np.testing.assert_allclose(np.hstack(list(blocks)).T, signals, atol=2**-15)
+
+
 @pytest.mark.parametrize("suffix", READERS)
 def test_a_damaged_file_is_refused_on_one_line(tmp_path, suffix):
     (path := tmp_path / f"a{suffix}").write_bytes(np.random.default_rng(0).bytes(999))
