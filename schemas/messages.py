@@ -63,8 +63,8 @@ class _ContextPayload(msgspec.Struct, omit_defaults=True, gc=False):
 
 
 def _time_us(t: float | datetime) -> int:
-    if isinstance(t, datetime):
-        return to_microseconds(t)
+    if not isinstance(t, float):
+        return to_microseconds(t)  # pyright: ignore[reportArgumentType]
     if not 0 <= t < limits.MAX_TIME_S:
         raise InputError("`t` is not Unix seconds between 1970 and 2200: is it in milliseconds?")
     return round(t * SECOND)
@@ -82,7 +82,7 @@ def _floats(numbers: Sequence[float | None]) -> np.ndarray:
 
 
 def _samples(frame: _FramePayload, payload: bytes) -> np.ndarray:
-    if isinstance(frame.samples, list):
+    if not isinstance(frame.samples, bytes):
         return _floats(frame.samples)
     if frame.dtype is None:
         raise InputError("`samples` as bytes need `dtype`: 'int16' or 'float32'")
@@ -117,7 +117,7 @@ def _frame(payload: bytes) -> tuple[_FramePayload, np.ndarray]:
 def _crank(payload: bytes) -> tuple[_CrankPayload, np.ndarray | None]:
     """In MessagePack, teeth that are all 64-bit floats are read with no Python object for each."""
     if is_msgpack(payload):
-        crank: _CrankPayload = parse(payload, _PackedCrankPayload)
+        crank = parse(payload, _PackedCrankPayload)
         if not crank.teeth:
             return crank, None
         packed = bytes(crank.teeth)  # a mark and a count, and then a mark and eight bytes for each

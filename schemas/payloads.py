@@ -20,7 +20,7 @@ def check_size(payload: bytes) -> None:
 
 
 def is_msgpack(payload: bytes) -> bool:
-    return bool(payload) and payload[0] in _MSGPACK_MAP
+    return payload[0] in _MSGPACK_MAP if payload else False
 
 
 @cache

@@ -187,4 +187,4 @@ def _weights(geometry: CycleGeometry) -> np.ndarray | None:
     weights = np.zeros((len(ORDERS), len(geometry.reliable)), complex)
     weights[:, teeth + turn] += amplitudes
     weights[:, teeth] -= amplitudes
-    return np.stack([weights.real, weights.imag], axis=1).reshape(2 * len(ORDERS), -1)
+    return np.stack([np.real(weights), np.imag(weights)], axis=1).reshape(2 * len(ORDERS), -1)

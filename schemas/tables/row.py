@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
+from itertools import chain
 from types import NoneType
 from typing import Annotated, Any, ClassVar, Literal, get_args, get_origin, get_type_hints
 
@@ -50,4 +51,5 @@ def to_arrow(kind: type[Row], rows: Sequence[Row]) -> pa.Table:
     schema = schema_of(kind)
     if not rows:
         return schema.empty_table()
-    return pa.table(list(zip(*map(msgspec.structs.astuple, rows), strict=True)), schema=schema)
+    cells, width = list(chain.from_iterable(map(msgspec.structs.astuple, rows))), len(schema)
+    return pa.table([cells[column::width] for column in range(width)], schema=schema)
