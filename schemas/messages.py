@@ -1,11 +1,8 @@
 """Payloads to messages and back. A payload is a JSON object or a MessagePack map."""
 
 import base64
-import struct
-from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import datetime
-from functools import cache
 from typing import Any, Literal
 
 import msgspec
@@ -15,7 +12,7 @@ from msgspec import UNSET
 from ..common.errors import InputError
 from . import limits
 from .builders import make_context, make_crank, make_frame
-from .payloads import check_size, is_msgpack, looks_like_hex, parse
+from .payloads import is_msgpack, looks_like_hex, parse, split_off_numbers, to_floats
 from .readings import to_reading
 from .signals import SECOND, Crank, Frame, Message
 from .times import to_microseconds
@@ -74,16 +71,9 @@ def _reading(value: Any) -> float | None:
     return value if type(value) is float else None if value is UNSET else to_reading(value)
 
 
-def _floats(numbers: Sequence[float | None]) -> np.ndarray:
-    try:
-        return np.frombuffer(bytearray(struct.pack(f"{len(numbers)}d", *numbers)))  # twice as fast as numpy
-    except struct.error:  # null, which becomes NaN
-        return np.array(numbers, np.float64)
-
-
 def _samples(frame: _FramePayload, payload: bytes) -> np.ndarray:
     if not isinstance(frame.samples, bytes):
-        return _floats(frame.samples)
+        return to_floats(frame.samples)
     if frame.dtype is None:
         raise InputError("`samples` as bytes need `dtype`: 'int16' or 'float32'")
     if not is_msgpack(payload) and looks_like_hex(base64.b64encode(frame.samples[:96]).decode()):
@@ -94,22 +84,11 @@ def _samples(frame: _FramePayload, payload: bytes) -> np.ndarray:
         raise InputError(f"the bytes of `samples` are not a whole number of {frame.dtype} values") from None
 
 
-@cache
-def _number_reader() -> Callable[[memoryview], np.ndarray | None]:
-    from .json_numbers import read_numbers  # numba is slow to import, and a publisher has no use for it
-
-    return read_numbers
-
-
 def _frame(payload: bytes) -> tuple[_FramePayload, np.ndarray]:
-    """If JSON has only one array, that is read apart from the rest, which is several times quicker."""
-    if not is_msgpack(payload) and (first := payload.find(b"[")) > 0 and payload.find(b"[", first + 1) < 0:
-        check_size(payload)
-        end = payload.find(b"]", first) + 1
-        if (numbers := _number_reader()(memoryview(payload)[first:end])) is not None:
-            with suppress(InputError):  # the whole payload gives the right position in its error
-                if (rest := parse(payload[:first] + b"[]" + payload[end:], _FramePayload)).samples == []:
-                    return rest, numbers
+    if apart := split_off_numbers(payload):
+        with suppress(InputError):  # the whole payload gives the right position in its error
+            if (rest := parse(apart[0], _FramePayload)).samples == []:
+                return rest, apart[1]
     frame: _FramePayload = parse(payload, _FramePayload)
     return frame, _samples(frame, payload)
 
@@ -124,7 +103,7 @@ def _crank(payload: bytes) -> tuple[_CrankPayload, np.ndarray | None]:
         if packed[:1] == _PACKED_ARRAY and (marks := packed[3::9]) and not marks.strip(_PACKED_FLOAT):
             return crank, np.ndarray(len(marks), _PACKED_DTYPE, packed, 4, 9).astype(float)
     crank = parse(payload, _CrankPayload)
-    return crank, None if crank.teeth is None else _floats(crank.teeth)
+    return crank, None if crank.teeth is None else to_floats(crank.teeth)
 
 
 def decode(topic: str, payload: bytes) -> Message:

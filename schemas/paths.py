@@ -12,6 +12,7 @@ from ..common.errors import InputError
 ABSENT: Any = object()  # the payload has nothing at the path, not even null
 _JSONPATH = re.compile(r"\$($|[.\[])")
 _NAMING_KEY = re.compile(r"(name|type|kind|sensor|channel|axis|tag)(_?id)?$", re.IGNORECASE)
+_INTO_LIST = re.compile(r"[*\[]|(^|\.)\d+(\.|$)")
 _compile = cache(jsonpath.compile)
 
 
@@ -23,9 +24,14 @@ def check_path(path: str) -> None:
         raise ValueError(f"{path!r} is not valid JSONPath: {error}") from None
 
 
+def may_enter_list(path: str) -> bool:
+    """Whether it could pick a list's items, and not only the list as a whole."""
+    return bool(_INTO_LIST.search(path))
+
+
 def find(document: Any, path: str, pick: int | None = 0) -> Any:
     """The value at `path`. Of several JSONPath matches, give the one at `pick`, or with None all."""
-    if not _JSONPATH.match(path) or (isinstance(document, dict) and path in document):
+    if (isinstance(document, dict) and path in document) or not _JSONPATH.match(path):
         return _find_dotted(document, path)
     try:
         matches = iter(_compile(path).finditer(document))

@@ -14,27 +14,28 @@ STEP_DEG = 10
 MOST_PITCH_DEG = 30
 LEAST_LOSS = 0.015  # of the speed in a turn: with less, as at no load, a firing is too weak to be placed
 DEAD = 0.3  # of a whole push
+_CYCLE, _SPAN, _RISE = (deg // STEP_DEG for deg in (720, 60, 90))  # in steps. Speeds are taken over `_SPAN`.
+_GRID_DEG = np.arange(START_DEG - 750.0, START_DEG + 930, STEP_DEG)  # speeds start one cycle before this one
 
 
 def judge_single(cycle: Cycle) -> Verdict | None:
     """None where teeth are missing, or too far apart."""
     geometry = cycle.geometry
     angles_deg = geometry.angles_deg[geometry.reliable]
-    if cycle.times_s is None or len(angles_deg) * MOST_PITCH_DEG < 0.8 * np.ptp(geometry.angles_deg):
+    if cycle.times_s is None or len(angles_deg) * MOST_PITCH_DEG < 0.8 * (
+        geometry.angles_deg[-1] - geometry.angles_deg[0]
+    ):
         return None
-    times_s = cycle.times_s[geometry.reliable]
-
-    def speed(at_deg: np.ndarray) -> np.ndarray:
-        return 1 / (np.interp(at_deg + 30, angles_deg, times_s) - np.interp(at_deg - 30, angles_deg, times_s))
-
+    times_s = np.interp(_GRID_DEG, angles_deg, cycle.times_s[geometry.reliable])
+    speeds = 1 / np.maximum(times_s[_SPAN:] - times_s[:-_SPAN], 1e-12)  # the grid starts before the teeth
     # Speed rises most after the firing top dead centre. If this cycle is dead, the one before may show it.
-    grid_deg = START_DEG + np.arange(0, 720, STEP_DEG)
-    speeds = speed(grid_deg)
-    earlier_deg = np.where(grid_deg - 720 > angles_deg[0] + 30, grid_deg - 720, grid_deg)
-    gains = np.maximum(speed(grid_deg + 90) / speeds, speed(earlier_deg + 90) / speed(earlier_deg))
-    tdc_deg = grid_deg[gains.argmax()]
-    earlier, before, after = speed(tdc_deg + np.array([-540, -180, 180]))
+    gains, own = speeds[_RISE:] / speeds[:-_RISE], slice(_CYCLE, 2 * _CYCLE)
+    is_seen = _GRID_DEG[:_CYCLE] > angles_deg[0]
+    tdc = _CYCLE + int(np.maximum(gains[own], gains[:_CYCLE] * is_seen).argmax())
+    earlier, before, after = (speeds.item(tdc + deg // STEP_DEG) for deg in (-540, -180, 180))
     loss, gain = 1 - before / earlier, after / before - 1
     share = max(1 + (gain - loss) / (2 * max(loss, LEAST_LOSS)), 0)
     contributions = np.array([np.rint(share * 128) / 128], np.float32)
-    return Verdict(float(np.ptp(speeds) / speeds.mean()), contributions, 0 if share < DEAD else None)
+    return Verdict(
+        float(np.ptp(speeds[own]) / speeds[own].mean()), contributions, 0 if share < DEAD else None
+    )

@@ -138,7 +138,7 @@ def _dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.einsum("...i,...i", first.view(float), second.view(float))[..., None]
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=256)
 def _models(firing_deg: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """By model of the crank, the phasors of each cylinder's push, of all burning, and of all compression."""
     orders, throws = ORDERS[1:], _throws(np.array(firing_deg))

@@ -76,8 +76,13 @@ def _in_order(frames: list[Frame], from_us: int, jitter_us: int) -> list[Frame]:
     """The frames soon after this time. Their order of arrival stands wherever jitter can explain it."""
     ordered: list[Frame] = []
     for frame in frames:
-        if -_MAX_JITTER_US < frame.t_us - from_us < 2 * (REORDER_US + duration_us(frame)):
-            at, latest_us = len(ordered), frame.t_us + max(10 * jitter_us - duration_us(frame), 0)
+        ahead_us = frame.t_us - from_us
+        if -_MAX_JITTER_US < ahead_us < 2 * REORDER_US or 0 < ahead_us < 2 * (
+            REORDER_US + duration_us(frame)
+        ):
+            at, latest_us = len(ordered), frame.t_us
+            if jitter_us:
+                latest_us += max(10 * jitter_us - duration_us(frame), 0)
             while at and ordered[at - 1].t_us > latest_us:
                 at -= 1
             ordered.insert(at, frame)

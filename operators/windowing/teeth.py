@@ -2,7 +2,8 @@
 
 from bisect import bisect_left, insort
 from copy import deepcopy
-from operator import attrgetter
+from itertools import repeat
+from operator import attrgetter, sub
 
 import msgspec
 
@@ -72,7 +73,8 @@ class Teeth(State):
             self.flush(crank.engine, engine_type, out)
             out.pieces.append(self._set_back(crank))
         self.waiting.append((crank, self.received_us))
-        self._join(engine_type, out)
+        if any(run.is_continued_by(crank) for run in self.runs):  # the others were tried before
+            self._join(engine_type, out)
         while self.waiting and (
             self.received_us - self.waiting[0][1] >= REORDER_US or len(self.waiting) > _MAX_WAITING
         ):
@@ -126,7 +128,7 @@ class Teeth(State):
         return any(span.covers(t_us) for span in [run.span for run in self.runs] + self.past)
 
     def _distance_us(self, t_us: int) -> int:
-        return min((abs(t_us - end_us) for end_us in self._ends_us()), default=REORDER_US)
+        return min(map(abs, map(sub, self._ends_us(), repeat(t_us))), default=REORDER_US)
 
     def _drop_resent_with(self, repeat_us: int) -> None:
         """Drop the messages that were not recognised, but lie just before a repeat, in time that was seen."""
@@ -139,23 +141,26 @@ class Teeth(State):
             ]
 
     def _join(self, engine_type: EngineType, out: Windowed) -> None:
+        joined = set()
         for entry in sorted(self.waiting, key=_order):
             for run in self.runs:
                 if run.is_continued_by(entry[0]) and (run is self.runs[0] or not self._covers(entry[0].t_us)):
                     self._accept(run, entry, engine_type, out)
+                    joined.add(id(entry))
                     break
+        if joined:
+            self.waiting = [entry for entry in self.waiting if id(entry) not in joined]
 
     def _resume(self, engine_type: EngineType, out: Windowed) -> None:
         """Go on with the message that has waited longest, or one that belongs just before it."""
         oldest_us = self.waiting[0][0].t_us
         near = [entry for entry in self.waiting if abs(entry[0].t_us - oldest_us) <= 2 * REORDER_US]
         crank, received_us = entry = min(near, key=_order)
-        t_us, runs = crank.t_us, self.runs
+        t_us, runs, self.waiting = crank.t_us, self.runs, without(self.waiting, entry)
         if runs and t_us < runs[0].span.end_us and self._covers(t_us):
             overlap_us = max(other.t_us for other, _ in near if self._covers(other.t_us)) - t_us
             old_clock_goes_on = runs[0].received_us > received_us + LATE_US
             if self.repeats.is_resent(t_us) or old_clock_goes_on or overlap_us < OVERLAP_US:
-                self.waiting = without(self.waiting, entry)
                 return
             out.pieces.append(self._set_back(crank))
         if not runs:
@@ -186,8 +191,6 @@ class Teeth(State):
         self, run: ToothRun, entry: tuple[Crank, int], engine_type: EngineType, out: Windowed
     ) -> None:
         crank, received_us = entry
-        if self.waiting:
-            self.waiting = without(self.waiting, entry)
         if interval_us := abs(crank.t_us - run.span.end_us):
             run.intervals_us = run.intervals_us[1], interval_us
         run.span.end_us, run.received_us = crank.t_us, max(run.received_us, received_us)
@@ -212,4 +215,4 @@ class Teeth(State):
 
 def _order(entry: tuple[Crank, int]) -> tuple[int, float]:
     teeth_s = entry[0].teeth_s
-    return entry[0].t_us, teeth_s[0] if teeth_s is not None and len(teeth_s) else 0
+    return entry[0].t_us, teeth_s.item(0) if teeth_s is not None and len(teeth_s) else 0

@@ -1,6 +1,7 @@
 """One channel's frames, in any order and with repeats, as runs of unbroken signal."""
 
 import math
+from operator import attrgetter
 
 import msgspec
 
@@ -20,6 +21,7 @@ from .windowed import Windowed, reject
 
 _MAX_WAITING = 4096
 _OPEN_RUNS = 3  # late frames and an uploaded backlog grow their own runs beside the newest
+_index = attrgetter("frame.index")
 _OVERLAP = (
     "signal for this time has already arrived: an old repeat, another recording with the same start, "
     "a clock that was set back, coarse timestamps with no `index`, or a burst in several messages "
@@ -137,11 +139,12 @@ class Timeline(State):
             entries = self.waiting if len(self.waiting) < count else []
 
     def _continuing(self, run: Run, entries: list[Waiting], patient: bool) -> list[Waiting]:
-        if not self.jitter_us or run.span.end_index is not None:
+        index = run.span.end_index
+        if not self.jitter_us or index is not None:
             for entry in entries:
                 if run.is_continued_by(entry.frame):
                     return [entry]
-        if patient and not self.jitter_us:
+        if (patient and not self.jitter_us) or index not in map(_index, self.waiting):
             return []
         by_frame = {id(entry.frame): entry for entry in self.waiting}
         frames = continuation(run, [entry.frame for entry in self.waiting], self.jitter_us)

@@ -1,11 +1,12 @@
 """A payload mapping, as the fleet file declares it: where each field of our messages comes from."""
 
 import re
+from collections.abc import Sequence
 from typing import Literal, get_args
 
 import msgspec
 
-from ..paths import check_path
+from ..paths import check_path, may_enter_list
 
 Reading = Literal["rpm", "load", "kw", "coolant_c", "exhaust_c", "values"]
 Scaled = Literal["rate", "interval", "scale", "teeth", "cam", "fragment", Reading]
@@ -128,6 +129,15 @@ class Mapping(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
                 raise ValueError(
                     f"a sibling's topic has {{{missing.pop()}}}, which the message itself must give"
                 )
+
+
+def whole_samples(mappings: Sequence[Mapping]) -> set[str]:
+    """The paths of lists that serve only as samples, and as a whole. An array can stand for such a list."""
+    paths = [path for mapping in mappings for path in mapping.paths]
+    if any(map(may_enter_list, paths)) or any(mapping.encoding for mapping in mappings):
+        return set()
+    samples = [mapping.fields.get("samples") for mapping in mappings]
+    return {path for path in paths if paths.count(path) == samples.count(path)}
 
 
 def _check_topic(topic: str) -> None:

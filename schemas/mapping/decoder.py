@@ -1,10 +1,12 @@
 """Decodes our own messages, and those that the fleet file maps."""
 
 from contextlib import suppress
+from functools import lru_cache
+from typing import NamedTuple
 
 from ...common.errors import InputError
 from ..config.fleet_file import Fleet
-from ..config.mapping import Mapping, topic_filter, topic_pattern
+from ..config.mapping import Mapping, topic_filter, topic_pattern, whole_samples
 from ..messages import decode
 from ..signals import Message
 from ..topics import SUBSCRIPTIONS, Source, parse_topic
@@ -15,6 +17,14 @@ from .fields import Fields, payload_fields, source_of_refused
 from .memory import Memory
 
 _MAX_SIBLING_BYTES = 4096
+
+
+class _Route(NamedTuple):
+    """What the fleet file says of one topic."""
+
+    is_sibling: bool
+    mappings: list[tuple[Mapping, Fields]]  # each with the fields that need no payload
+    whole_samples: set[str]
 
 
 class Decoder:
@@ -29,6 +39,7 @@ class Decoder:
         self._mappings = [(topic_pattern(topic), one) for one in fleet.mappings for topic in _topics(one)]
         siblings = [sibling.topic for mapping in fleet.mappings for sibling in mapping.siblings.values()]
         self._sibling_patterns = [topic_pattern(topic) for topic in siblings]
+        self._route = lru_cache(2**16)(self._find_route)
         self._watched = {name: listed for name in fleet.engines if (listed := fleet.channels_of(name))}
         # Siblings come first, so that their retained values arrive before the samples that need them.
         mapped = [*siblings, *(topic for mapping in fleet.mappings for topic in _topics(mapping))]
@@ -49,33 +60,40 @@ class Decoder:
         return decoded
 
     def is_mapped(self, topic: str) -> bool:
-        patterns = [*self._sibling_patterns, *(pattern for pattern, _ in self._mappings)]
-        return any(pattern.fullmatch(topic) for pattern in patterns)
+        route = self._route(topic)
+        return route.is_sibling or bool(route.mappings)
+
+    def _find_route(self, topic: str) -> _Route:
+        is_sibling = any(pattern.fullmatch(topic) for pattern in self._sibling_patterns)
+        mappings = [
+            (mapping, {**match.groupdict(), **mapping.values})
+            for pattern, mapping in self._mappings
+            # A sibling may be a message too, but not by way of a wildcard that happens to cover it.
+            if (match := pattern.fullmatch(topic)) and (not is_sibling or pattern in self._sibling_patterns)
+        ]
+        return _Route(is_sibling, mappings, whole_samples([mapping for mapping, _ in mappings]))
 
     def _is_watched(self, item: Message | Source | None) -> bool:
         listed, channel = item and self._watched.get(item.engine), getattr(item, "channel", None)
         return not listed or channel is None or channel in listed
 
     def _decode_mapped(self, topic: str, payload: bytes, arrival_us: int) -> Decoded:
-        decoded, mappings, updates = Decoded(), self._mappings, None
-        if any(pattern.fullmatch(topic) for pattern in self._sibling_patterns):
+        decoded, route, updates = Decoded(), self._route(topic), None
+        if route.is_sibling:
             try:
                 self._remember_sibling(topic, payload)
             except InputError as error:
                 decoded.refuse(error)
                 return decoded
-            # It may be a message too, but not by way of a wildcard that happens to cover it.
-            mappings = [(pattern, one) for pattern, one in mappings if pattern in self._sibling_patterns]
-        for pattern, mapping in mappings:
-            if not (match := pattern.fullmatch(topic)):
-                continue
-            known: Fields = {**match.groupdict(), **mapping.values}
+        for mapping, known in route.mappings:
             try:
                 if mapping.format == "sparkplug":
-                    updates = updates or sparkplug.read_updates(topic, payload, self._memory)
+                    updates = updates or sparkplug.read_updates(
+                        topic, payload, self._memory, route.whole_samples
+                    )
                     found = sparkplug.fields_of(mapping, updates)
                 else:
-                    found = [payload_fields(mapping, payload)]
+                    found = [payload_fields(mapping, payload, whole=bool(route.whole_samples))]
                 for fields in found:
                     for message in to_messages(mapping, known | fields, arrival_us, self._memory):
                         decoded.accept(message)

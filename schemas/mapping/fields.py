@@ -8,7 +8,7 @@ from typing import Any
 from ...common.errors import InputError
 from ..config.mapping import CONTROLLER_ONLY, READINGS, Mapping, Sibling
 from ..paths import ABSENT, find
-from ..payloads import check_size, parse
+from ..payloads import check_size, parse, split_off_numbers
 from ..topics import Source
 from .memory import Memory
 
@@ -20,11 +20,17 @@ _CODES = {"int8": "b", "int16": "h", "int32": "i", "int64": "q", "float32": "f",
 _CODES |= {f"u{name}": code.upper() for name, code in _CODES.items() if name.startswith("int")}
 
 
-def payload_fields(mapping: Mapping, payload: bytes) -> Fields:
+def payload_fields(mapping: Mapping, payload: bytes, *, whole: bool = False) -> Fields:
+    """`whole` says that the samples may be given as an array."""
     check_size(payload)
     if mapping.header is None:
         if mapping.topic.startswith("spBv1.0/") and payload.startswith(b"\x08"):  # the tag of its timestamp
             raise InputError('the payload is Sparkplug B: add format = "sparkplug" to the mapping')
+        if whole and (apart := split_off_numbers(payload)):
+            with suppress(InputError):  # the whole payload gives the right position in its error
+                found = document_fields(mapping, parse(apart[0]))
+                if [field for field, value in found.items() if value == []] == ["samples"]:
+                    return found | {"samples": apart[1]}
         return document_fields(mapping, _document(mapping, payload))
     header = "<>"[mapping.byte_order == "big"] + "".join(_CODES[slot.type] for slot in mapping.header)
     size = struct.calcsize(header)

@@ -1,6 +1,6 @@
 """What decoding remembers from one message to the next."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -21,6 +21,7 @@ class Memory:
     def __init__(self, entries: dict[str, bytes]) -> None:
         self.entries = entries
         self.uses = 0
+        self._decoded: dict[str, tuple[bytes, Any]] = {}  # what was last saved under each key
 
     def get(self, key: str) -> bytes | None:
         self.uses += 1
@@ -36,7 +37,11 @@ class Memory:
 
     def load(self, key: str, kind: type[T]) -> T | None:
         data = self.get(f"#{key}")
-        return None if data is None else msgspec.msgpack.decode(data, type=kind)
+        saved, state = self._decoded.pop(key, (None, None))  # the caller may change it, and then fail
+        if data is None:
+            return None
+        return state if data is saved else msgspec.msgpack.decode(data, type=kind)
 
     def save(self, key: str, state: object) -> None:
-        self.put(f"#{key}", msgspec.msgpack.encode(state))
+        self.put(f"#{key}", data := msgspec.msgpack.encode(state))
+        self._decoded[key] = data, state

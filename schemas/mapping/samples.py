@@ -9,7 +9,7 @@ import numpy as np
 from ...common.errors import InputError
 from ..config.mapping import Mapping
 from ..paths import as_list
-from ..payloads import looks_like_hex
+from ..payloads import looks_like_hex, read_list, to_floats
 
 
 def samples_by_axis(mapping: Mapping, samples: Any) -> np.ndarray:
@@ -26,8 +26,12 @@ def samples_by_axis(mapping: Mapping, samples: Any) -> np.ndarray:
     with suppress(ValueError, TypeError, OverflowError):
         if is_packed:
             array = _unpack(mapping, samples)
+        elif isinstance(samples, str):
+            array = _parse_text(samples)
+        elif isinstance(samples := as_list(samples), list):
+            array = to_floats(samples)
         else:
-            array = _parse_text(samples) if isinstance(samples, str) else np.array(as_list(samples), float)
+            array = np.asarray(samples)
         if array.shape[1:] in ((), (count,)) and array.ndim:
             return array.reshape(-1, count).T
     kind = f"whole {mapping.dtype} values" if is_packed else "a list of numbers"
@@ -55,8 +59,11 @@ def _unpack(mapping: Mapping, samples: Any) -> np.ndarray:
 
 def _parse_text(text: str) -> np.ndarray:
     """Semicolons or line ends separate rows, and commas or else spaces separate the numbers of a row."""
-    rows = text.strip("[], ;\t\r\n").replace(";", "\n").splitlines()
-    if not rows:
+    text = text.strip("[], ;\t\r\n").replace(";", "\n")
+    separators = [separator for separator in ",\n" if separator in text] or [" "]
+    if len(separators) == 1 and (numbers := read_list(text.replace(separators[0], ","))) is not None:
+        return numbers
+    if not (rows := text.splitlines()):
         return np.empty(0)
     array = np.loadtxt(rows, delimiter="," if "," in text else None, comments=None, ndmin=2)
     return array.ravel() if 1 in array.shape else array

@@ -1,9 +1,10 @@
 """Sparkplug B. A birth message names a device's metrics, and data messages then hold those that changed."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from ...common.errors import InputError
 from ..config.mapping import READINGS, Mapping
@@ -62,17 +63,21 @@ def rebirth_request(topic: str, now_us: int) -> tuple[str, bytes]:
     return f"{namespace}/{group}/NCMD/{node}", payload.SerializeToString()
 
 
-def read_updates(topic: str, payload: bytes, memory: Memory) -> list[Update]:
-    """The content of a birth or data message. One that was stored and forwarded may hold several times."""
+def read_updates(topic: str, payload: bytes, memory: Memory, whole: Container[str]) -> list[Update]:
+    """The content of a birth or data message. One that was stored and forwarded may hold several times.
+
+    The numbers of the metrics in `whole` stay in arrays.
+    """
     message, key, is_birth = parse(payload), with_type(topic, "DATA"), topic == with_type(topic, "BIRTH")
     device = Device(has_birth=True) if is_birth else memory.load(key, Device) or Device()
-    metrics = list(_metrics(message.metrics, device, message.timestamp))
+    metrics = list(_metrics(message.metrics, device, whole, message.timestamp))
     if is_birth:
         device.held = {metric.name: _held(metric.value) for metric in metrics}
         updates = [Update(message.timestamp, {}, device.held, is_historical=False, has_birth=True)]
     else:
         groups = _by_time(metrics)
-        if len(groups) * len(device.held.keys() | {metric.name for metric in metrics}) > _MAX_VALUES:
+        new_names = {metric.name for metric in metrics if metric.name not in device.held}
+        if len(groups) * (len(device.held) + len(new_names)) > _MAX_VALUES:
             raise InputError(
                 f"the payload's times multiplied by the device's metrics are over {_MAX_VALUES:,}"
             )
@@ -101,7 +106,7 @@ def fields_of(mapping: Mapping, updates: list[Update]) -> Iterator[Fields]:
 
 def _apply(group: list[Metric], device: Device) -> Update:
     changed, is_historical = {metric.name: metric.value for metric in group}, group[0].is_historical
-    waveforms = [metric for metric in group if isinstance(metric.value, list | bytes | dict)]
+    waveforms = [metric for metric in group if isinstance(metric.value, list | bytes | dict | np.ndarray)]
     update = Update(
         (waveforms or group)[-1].time_ms, changed, device.held | changed, is_historical, device.has_birth
     )
@@ -110,7 +115,9 @@ def _apply(group: list[Metric], device: Device) -> Update:
     return update
 
 
-def _metrics(metrics: Iterable[Any], device: Device, time_ms: int, prefix: str = "") -> Iterator[Metric]:
+def _metrics(
+    metrics: Iterable[Any], device: Device, whole: Container[str], time_ms: int, prefix: str = ""
+) -> Iterator[Metric]:
     """Also notes aliases and types in `device`. A template's members are named TEMPLATE/MEMBER."""
     for metric in metrics:
         if metric.name:
@@ -124,10 +131,11 @@ def _metrics(metrics: Iterable[Any], device: Device, time_ms: int, prefix: str =
         elif name not in device.types and not device.has_birth:
             raise MissedBirth
         if not metric.HasField("template"):
-            value = value_of(metric, device.types.get(name, 0))
+            value = value_of(metric, device.types.get(name, 0), as_array=name in whole)
             yield Metric(name, value, metric.timestamp or time_ms, metric.is_historical)
         elif not metric.template.is_definition:
-            for member in _metrics(metric.template.metrics, device, metric.timestamp or time_ms, f"{name}/"):
+            members = metric.template.metrics
+            for member in _metrics(members, device, whole, metric.timestamp or time_ms, f"{name}/"):
                 member.is_historical |= metric.is_historical
                 yield member
 
@@ -136,7 +144,7 @@ def _held(value: Any) -> Any:
     if isinstance(value, dict):
         return dict.fromkeys(value)
     is_long = isinstance(value, str | bytes | list) and len(value) > _MAX_HELD_LENGTH
-    return None if is_long else value
+    return None if is_long or isinstance(value, np.ndarray) else value
 
 
 def _by_time(metrics: list[Metric]) -> list[list[Metric]]:

@@ -61,14 +61,15 @@ def parse(payload: bytes) -> Any:
         raise InputError("the payload is not Sparkplug B") from None
 
 
-def value_of(holder: Any, datatype: int) -> Any:
+def value_of(holder: Any, datatype: int, *, as_array: bool = False) -> Any:
     value = next((value for field, value in holder.ListFields() if field.name in _VALUE_FIELDS), None)
     if isinstance(value, int) and (bits := _SIGNED_BITS.get(datatype)):
         return (value + 2 ** (bits - 1)) % 2**bits - 2 ** (bits - 1)
     if isinstance(value, bytes) and (dtype := _ARRAYS.get(datatype)):
         if len(value) % np.dtype(dtype).itemsize:
             raise InputError("the bytes of a Sparkplug array are not a whole number of values")
-        return np.frombuffer(value, dtype).tolist()
+        array = np.frombuffer(value, dtype)
+        return array if as_array else array.tolist()
     if value is None or isinstance(value, int | float | str | bytes):
         return value
     rows = [list(map(value_of, row.elements, value.types)) for row in value.rows]

@@ -24,6 +24,19 @@ def samples(decoder, data):
     return [frame.samples.tolist() for frame in accepted(decoder, "g", {"t": T, "d": data})]
 
 
+@pytest.mark.parametrize(("path", "rpm"), [("d.1", 1500), ("$.d[-1]", 900), ("speed", None)])
+def test_another_field_may_lie_within_the_samples(path, rpm):
+    decoder = decoder_of(BASE + f'fields = {{ t = "t", samples = "d", rpm = "{path}" }}')
+    [frame] = accepted(decoder, "g", {"t": T, "d": [1, 1500, 900]})
+    assert (frame.samples.tolist(), frame.rpm) == ([1, 1500, 900], rpm)
+
+
+def test_a_list_beside_the_samples_is_not_taken_for_them():
+    for other in ([7, 8], "[7, 8]"):
+        [frame] = accepted(reading("d"), "g", {"t": T, "other": other, "d": "1,2"})
+        assert frame.samples.tolist() == [1, 2]
+
+
 def test_hex_is_read_when_the_mapping_says_so_and_is_never_taken_for_base64():
     text = COUNTS.tobytes().hex().upper()
     for spelling in (text, text.lower(), "0x" + text, COUNTS.tobytes().hex(" ")):

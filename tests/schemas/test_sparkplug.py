@@ -41,6 +41,12 @@ def test_aliases_types_and_unchanged_values_come_from_the_birth_and_outlive_a_re
     assert context == Context("g1", (MS + 500) * 1000, coolant_c=7)
 
 
+def test_a_refused_message_changes_no_held_value():
+    decoder = born()
+    refused(decoder, DATA, payload(MS, metric("float", 1.0, "Other", 2), metric("float", 1.0, alias=99)))
+    assert accepted(decoder, DATA, payload(MS, metric("float", 1510.0, alias=2)))[0].rpm == 1510
+
+
 def test_a_new_birth_gives_new_aliases():
     decoder = born()
     again = [metric("floats", [], "Vib/Wave", 7), metric("int32", 100, "Vib/Rate", 8)]
