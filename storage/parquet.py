@@ -4,9 +4,10 @@ import os
 import tempfile
 import time
 import uuid
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import accumulate
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ..common.batches import grouped
 from ..common.errors import InputError
 from ..common.files import sync_folder
 from ..schemas.tables import TABLES, Row, to_arrow
@@ -29,6 +31,7 @@ _ENCODINGS = {
 _FEW_VALUES = ("duration",)  # a whole number of samples
 _ROUNDED = {"windows": ("rpm", "rms"), "cycles": ("rpm",), "features": ("values",), "waveforms": ("samples",)}
 _BITS = 16  # five significant digits, and all that a 16-bit converter gives
+_MOST_SAMPLES = 1_000_000  # in a staged file
 
 
 @contextmanager
@@ -72,19 +75,24 @@ def stage_table(name: str, date: str, table: pa.Table, staging: Path) -> str:
 
 
 def stage(rows: Iterable[Row], staging: Path) -> list[str]:
-    """Stage one file for each table and date among `rows`."""
-    by_kind: dict[type[Row], list[Row]] = defaultdict(list)
-    for row in rows:
-        by_kind[type(row)].append(row)
+    """Stage one file for each table and date among `rows`, or several if they hold much signal."""
     staged = []
-    for kind, alike in by_kind.items():
-        table = to_arrow(kind, alike)
+    for alike in (part for own in grouped(rows, type).values() for part in _parts(own)):
+        table = to_arrow(kind := type(alike[0]), alike)
         times = next(column for column in table.columns if pa.types.is_timestamp(column.type))
         dates = times.to_numpy().astype("datetime64[D]")
         for date in (days := np.unique(dates)):
             own = table.filter(dates == date) if len(days) > 1 else table
             staged.append(stage_table(kind.table, str(date), own, staging))
     return staged
+
+
+def _parts(rows: list[Row]) -> Iterable[list[Row]]:
+    """Writing takes five times the memory of the samples, and a new fleet's engines all record at once."""
+    if not hasattr(rows[0], "samples"):
+        return [rows]
+    totals = accumulate(map(len, map(attrgetter("samples"), rows)), initial=0)
+    return grouped(rows, lambda _: next(totals) // _MOST_SAMPLES).values()
 
 
 def publish(staged: Iterable[str], staging: Path, results: Path) -> None:

@@ -97,7 +97,7 @@ class Diagnosers:
             self._describe(self._survey, plain[0])
             features += zip(plain, [self._survey.id] * len(plain), self._survey.features(plain), strict=True)
         return [
-            FeatureRow(w.engine, w.channel, w.start_us, model, values)
+            FeatureRow(w.engine, w.channel, w.start_us, model, values.copy())  # a view would keep its batch
             for w, model, values in features
             if values is not None
         ]
