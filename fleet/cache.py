@@ -17,7 +17,7 @@ from ..storage.tables import CACHE, table_files
 _FORMAT = 1  # raise it when a function whose rows are kept on disk gives other rows
 _MEMORY_BYTES = 256 * 2**20
 _ENTRY_BYTES = 2**15  # besides its rows
-_LARGE_BYTES = 2**20  # a larger file of the cache is read each time, and only as far as needed
+_FEW_ROWS = 2**13  # a longer file of the cache is read each time, and only as far as needed
 
 Make = Callable[[], pl.DataFrame]
 _memory: dict[Hashable, tuple[pl.DataFrame, float]] = {}  # with its bytes. The last to be used stands last.
@@ -77,10 +77,8 @@ def _read(key: Hashable, path: Path) -> pl.LazyFrame | None:
     """None for a file that is missing or damaged."""
     with suppress(OSError, pl.exceptions.PolarsError):
         rows = pl.scan_parquet(path, glob=False, hive_partitioning=False)
-        if path.stat().st_size < _LARGE_BYTES:
-            return in_memory(key, rows.collect).lazy()
-        rows.collect_schema()
-        return rows
+        is_short = rows.select(pl.len()).collect().item() <= _FEW_ROWS
+        return in_memory(key, rows.collect).lazy() if is_short else rows
     return None
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from datetime import UTC, date, datetime, time, timedelta
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ Files = tuple[Path, ...]
 Reduce = Callable[..., pl.LazyFrame]  # takes a part's rows, a Span and perhaps more
 
 LARGE_BYTES = 2**18  # from this size on, what a merged file gives is kept on disk
+_BATCH_ROWS = 4_000_000
 _LOT_NS, _LOTS = 180 * 10**9, 6  # the commits that await compaction
 
 
@@ -42,15 +44,33 @@ class Part(NamedTuple):
     def scan(self) -> pl.LazyFrame:
         return scan_files(self.table, self.files)
 
+    def _batches(self) -> list[pl.LazyFrame]:
+        """Ranges of engines, since all of a large fleet's sums would take gigabytes to work out at once."""
+        rows, engine = self.scan(), pl.col("engine")
+        starts = range(_BATCH_ROWS, rows.select(pl.len()).collect().item(), _BATCH_ROWS)
+        edges = sorted({rows.select(engine).slice(start, 1).collect().item() for start in starts})
+        return [
+            rows.filter(first is None or engine >= first).filter(stop is None or engine < stop)
+            for first, stop in pairwise([None, *edges, None])
+        ]
+
     def reduced(self, reduce: Reduce, span: Span, *more: Hashable, lasting: bool = True) -> pl.LazyFrame:
-        """`reduce(rows, span, *more)`, worked out once. Collect it while `reading`."""
+        """`reduce(rows, span, *more)`, worked out once. Collect it while `reading`.
+
+        It may be given a few of the engines at a time. What is not `lasting` is kept only in memory.
+        """
 
         def make() -> pl.DataFrame:
-            return reduce(self.scan(), span, *more).collect(engine="streaming")
+            batches = self._batches() if lasting and self.is_large else [self.scan()]
+            return pl.concat(reduce(rows, span, *more).collect(engine="streaming") for rows in batches)
 
         if lasting and self.is_large and span == ALWAYS:
             return cache.on_disk(self.results, self.table, self.files[0], f"{reduce.__name__}{more}", make)
         return cache.in_memory((self.files, reduce, span, more), make).lazy()
+
+    def _extent(self) -> tuple[datetime, datetime] | tuple[None, None]:
+        times = self.reduced(_first_and_last, ALWAYS, self.table)
+        return times.select(pl.min("first"), pl.max("last")).collect().row(0)
 
     def cut(self, span: Span, reach: timedelta = timedelta()) -> Span | None:
         """The span, with ALWAYS for each end that leaves no row out. None if it leaves all out.
@@ -60,8 +80,8 @@ class Part(NamedTuple):
         first = datetime.combine(self.day, time(), UTC)
         last = first + DAY - timedelta.resolution
         if first - reach < span.start <= last or first - reach < span.end <= last:
-            first, last = self.reduced(_extent, ALWAYS, self.table).collect().row(0)
-        if first is None or last < span.start or first - reach >= span.end:
+            first, last = self._extent()
+        if first is None or last is None or last < span.start or first - reach >= span.end:
             return None
         return Span(
             span.start if first - reach < span.start else ALWAYS.start,
@@ -69,7 +89,7 @@ class Part(NamedTuple):
         )
 
 
-def _extent(rows: pl.LazyFrame, _: Span, table: str) -> pl.LazyFrame:
+def _first_and_last(rows: pl.LazyFrame, _: Span, table: str) -> pl.LazyFrame:
     return rows.select(first=time_of(table).min(), last=time_of(table).max())
 
 

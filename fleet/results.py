@@ -106,11 +106,20 @@ class Results:
             return self.fleet.everything
         return self.replace(since=None, until=None) if self.since or self.until else self
 
+    @cached_property
+    def from_start(self) -> "Results":
+        """All engines, from the beginning to the period's end."""
+        if self.fleet is not self:
+            return self.fleet.from_start
+        if self.until is None:
+            return self.everything
+        return self.replace(since=None) if self.since else self
+
     def replace(self, **changed: Any) -> "Results":
         choice = {"since": self.since, "until": self.until, "site": self.site, "engine": self.engine}
         return Results(self.folder, **choice | {"time_zone": self.zone.key} | changed)
 
-    def only(self, engine: str) -> "Results":
+    def only(self, engine: str | None) -> "Results":
         one = self.replace(site=None, engine=engine)
         one.fleet = self.fleet
         return one

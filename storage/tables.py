@@ -3,6 +3,7 @@
 Files stay in place only within `reading`.
 """
 
+import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from datetime import date
@@ -44,11 +45,12 @@ _listed: dict[tuple[Path, Callable[[Path], Any]], tuple[tuple[int, int], Any]] =
 
 def _until_changed(folder: Path, listing: Callable[[Path], T]) -> T:
     """Each page asks for a year of folders many times."""
-    status = folder.stat()
-    version = status.st_ino, status.st_ctime_ns
+    with os.scandir(folder):  # NFS asks its server again only when a folder is opened
+        status = folder.stat()
+    version = status.st_ino, max(status.st_mtime_ns, status.st_ctime_ns)
     if (known := _listed.get((folder, listing))) and known[0] == version:
         return known[1]
-    is_settled = time.time_ns() - status.st_ctime_ns > _SETTLED_NS
+    is_settled = time.time_ns() - version[1] > _SETTLED_NS
     found = listing(folder)
     if is_settled:
         _listed[folder, listing] = version, found

@@ -10,6 +10,8 @@ _APPLIED_BY_WORKER = ["acknowledge", "shelve", "reset"]
 @fleet_wide
 def user_actions(results: Results) -> pl.DataFrame:
     """The rows of `actions` up to the period's end, with `by`, `pending` and `withdrawn`."""
+    if results.from_start is not results:
+        return user_actions(results.from_start)
     everything, own_id = results.everything, pl.col("id")
     authors = everything.scan("authors").select(id="action", by="name", has_author=True)
     applied = everything.scan("applied").select(id="action", applied=True).unique()

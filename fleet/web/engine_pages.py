@@ -30,7 +30,7 @@ def _engine(request: Request, length: str | None = DEFAULT_PERIOD) -> Results:
 
 def _finding_start(engine: Results) -> datetime:
     """A day ago, but after the last repair, finding or alert, so that a new finding overrules none."""
-    rows = history(engine.replace(since=None, until=None)).filter(~pl.col("withdrawn"))
+    rows = history(engine.everything.only(engine.engine)).filter(~pl.col("withdrawn"))
     ended = (
         pl.when(event="finding").then("end").when(pl.col("event").is_in(["reset", "cleared"])).then("time")
     )

@@ -107,7 +107,7 @@ def _keep_renewing() -> None:
             if age_s < (FRESH_S if snapshot.is_visited else _UNVISITED_S) or period not in _kept:
                 continue
             try:
-                vars(snapshot).update(vars(_take(period)))
+                _kept[period] = _take(period)
             except Exception:  # the next visit asks again, and shows the error
                 _kept.pop(period, None)
             time.sleep(snapshot.cpu_s * (1 / _BUSY_SHARE - 1))

@@ -122,7 +122,7 @@ def engine_view(engine: Results, alert_id: str | None = None) -> View:
     alert, alerts = leading_alert(engine, alert_id), alert_history(engine)
     with engine.reading():
         moved = shifts(engine, alert).to_dicts() if alert else []
-    everything = history(engine.replace(since=None))
+    everything = history(engine.from_start.only(engine.engine))
     return {
         "engine": standing(engine),
         "alerts": alert_views(engine, alerts.head(_ALERTS_SHOWN)),

@@ -27,6 +27,8 @@ TABLES = ("minutes", "broadband", "measures", "status")
 @pytest.fixture(autouse=True)
 def all_files_are_large(monkeypatch, tmp_path):
     monkeypatch.setattr(parts, "LARGE_BYTES", 0)
+    monkeypatch.setattr(parts, "_BATCH_ROWS", 100)
+    monkeypatch.setattr(cache, "_FEW_ROWS", 20)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
 
 
