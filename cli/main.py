@@ -1,5 +1,6 @@
 """The `crankwatch` program. Commands import what they need when called, so that `--help` is quick."""
 
+import gc
 import importlib
 import os
 import pkgutil
@@ -46,6 +47,7 @@ for module in pkgutil.iter_modules(commands.__path__):
 def main() -> None:
     # No matrix here is large enough for threads to pay. They spin for a fifth of a second in each worker.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(10_000)  # imports and the compiler make many objects, and hardly any garbage
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clear up as after Ctrl-C
     sys.stdout.reconfigure(errors="backslashreplace")  # pyright: ignore[reportAttributeAccessIssue]
     try:
@@ -59,3 +61,5 @@ def main() -> None:
         sys.exit("error: compiled code can't be stored: set NUMBA_CACHE_DIR to a folder that you can write")
     except OSError as error:
         sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
+    finally:
+        gc.freeze()  # or Python spends up to half a second on collections as it exits

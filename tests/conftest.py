@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import subprocess
@@ -12,6 +13,7 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+gc.set_threshold(10_000)  # as in the commands
 
 
 def absent(reason):
