@@ -20,7 +20,7 @@ from crankwatch.lab.simulator.engine import SimulatedEngine
 from crankwatch.operators.pipeline import Pipeline
 from crankwatch.schemas.broker import Broker
 from crankwatch.schemas.config.fleet_file import Engine, Fleet, TypeSettings
-from crankwatch.schemas.parcels import GREETING, SiteGreeting, encode_parcels, topic_of
+from crankwatch.schemas.parcels import CONTROL, Heartbeat, encode_parcels, topic_of
 from crankwatch.schemas.receipts import Receipt
 from crankwatch.schemas.tables.alerts import AlertRow
 from crankwatch.storage.parquet import append
@@ -149,8 +149,8 @@ def collecting(sites=500, seconds=120):
     folder, rows = scratch(), ten_minutes(1)[0]
     append(folder, rows)
     own = [row for name in SUMMARIES.tables for row in rows_of(name, forwarded(name, scan(folder, name)))]
-    hello = msgspec.msgpack.encode(SiteGreeting(1, Receipt(), is_current=True))
-    due = [(120 * n / sites, topic_of(f"site-{n}", "up", GREETING), hello) for n in range(sites)]
+    hello = msgspec.msgpack.encode(Heartbeat(1, Receipt(), is_current=True))
+    due = [(120 * n / sites, topic_of(f"site-{n}", "up", CONTROL), hello) for n in range(sites)]
     for n in range(sites * seconds // 600):
         copies = [msgspec.structs.replace(row, engine=f"genset-{n}-{k}") for k in range(20) for row in own]
         due += [

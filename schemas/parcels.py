@@ -1,4 +1,4 @@
-"""The messages between a site and head office: parcels of rows, and greetings that carry receipts."""
+"""The messages between a site and head office: parcels of rows, and control messages that carry receipts."""
 
 import math
 import os
@@ -22,14 +22,14 @@ from .times import to_microseconds
 
 FORMAT_VERSION = 1
 PARCEL_BYTES = 32_000  # an alert may wait behind one, which takes 4 s at 64 kbit/s
-GREETING = "greeting"  # the last level of its topic. That of a parcel is its lane.
+CONTROL = "control"  # the last level of a control message's topic. That of a parcel is its lane.
 ROOT = "crankwatch-sites"
 _MOST_ROWS = 20_000
 _LEVEL = 15
 
 Way = Literal["up", "down"]
-# The receiver may have `old` rows already. Those of a `standing` are only compared with its own.
-Kind = Literal["new", "old", "standing"]
+# The receiver may have `old` rows already. The `latest` rows are only compared with its own.
+Kind = Literal["new", "old", "latest"]
 Digest = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{32}\Z")]  # of a model's file
 Offer = dict[str, Digest]  # a model for each engine type, and under "" for the others
 _Size = Annotated[int, msgspec.Meta(ge=0, le=2**50)]
@@ -45,15 +45,15 @@ class Piece(msgspec.Struct, array_like=True):
     data: bytes = b""
 
 
-class Greeting(msgspec.Struct, array_like=True, omit_defaults=True):
-    """A site sends one as its heartbeat. Head office answers each, and sends one after each commit."""
+class Control(msgspec.Struct, array_like=True, omit_defaults=True):
+    """A site sends heartbeats. Head office replies to each, and also after each commit."""
 
     origin: int  # names the site's folder. If it changes, the site may have lost rows.
     receipt: Receipt  # by lane
     piece: Piece | None = None
 
 
-class SiteGreeting(Greeting, array_like=True, omit_defaults=True):
+class Heartbeat(Control, array_like=True, omit_defaults=True):
     heartbeat_s: Annotated[float, msgspec.Meta(ge=1, le=3600)] = HEARTBEAT_S
     offer: int = 0  # the checksum of the last that it got
     waiting_bytes: _Size = 0
@@ -63,13 +63,13 @@ class SiteGreeting(Greeting, array_like=True, omit_defaults=True):
     is_leaving: bool = False
 
 
-class OfficeGreeting(Greeting, array_like=True, omit_defaults=True):
+class Reply(Control, array_like=True, omit_defaults=True):
     epoch: int = 0  # if it changes, head office may lack rows that it was sent
     wants_answer: bool = False
     offer: Offer | None = None  # only if the site has another
 
 
-G = TypeVar("G", bound=Greeting)
+C = TypeVar("C", bound=Control)
 
 
 class Parcel(msgspec.Struct):
@@ -97,16 +97,16 @@ def offer_checksum(offer: Offer) -> int:
     return checksum(msgspec.msgpack.encode(offer, order="sorted"))
 
 
-def decode_greeting(payload: bytes, kind: type[G]) -> G:
+def decode_control(payload: bytes, kind: type[C]) -> C:
     try:
         return msgspec.msgpack.decode(payload, type=kind)
     except ValueError as error:
-        raise InputError(f"a greeting can't be read: {error}") from None
+        raise InputError(f"a control message can't be read: {error}") from None
 
 
 def encode_parcels(rows: Sequence[Row], kind: Kind = "new") -> Iterator[bytes]:
-    """The rows in their order. Only a parcel of one row, or a standing, can be larger than PARCEL_BYTES."""
-    if kind == "standing":
+    """The rows in their order. Only a parcel of one row, or of `latest` rows, can exceed PARCEL_BYTES."""
+    if kind == "latest":
         yield _encode(rows, kind)
         return
     parts = math.ceil(len(rows) / _MOST_ROWS)

@@ -5,18 +5,13 @@ from pathlib import Path
 
 from ..common.errors import InputError
 from ..operators.pipeline import Pipeline
-from ..schemas.model import Model, load_model, save_model
+from ..schemas.model import load_model, save_model
 from .file_change import FileChange
 from .received_models import ReceivedModels
 
 log = logging.getLogger(__name__)
 
 ARCHIVE = "model-files"
-
-
-def keep_copy(model: Model, results: Path) -> None:
-    if not (kept := results / ARCHIVE / f"{model.id}.model").exists():
-        save_model(model, kept)
 
 
 class ModelFiles:
@@ -48,7 +43,9 @@ class ModelFiles:
             self._load_received()
 
     def _load(self, file: str | None, path: Path) -> str:
-        keep_copy(model := load_model(path), self._results)
+        model = load_model(path)
+        if not (kept := self._results / ARCHIVE / f"{model.id}.model").exists():
+            save_model(model, kept)
         self._pipeline.diagnosers.use(model, file)
         if not model.alerting:
             log.warning(

@@ -18,7 +18,8 @@ from .scaling.one_shard import OnCommit, run_shard
 from .scaling.resharding import reshard
 from .scaling.sharding import shards_of
 from .shard import Shard
-from .sites.calling import checked
+from .sites.office_connection import checked_settings
+from .sites.restored import end_streams_if_restored
 
 
 def run_fleet(
@@ -58,14 +59,14 @@ def run_fleet(
         load_model(model)
     routes_of(fleet)
     if fleet.head_office:
-        checked(fleet.head_office)
+        checked_settings(fleet.head_office)
     connect(fleet.broker).disconnect()
     compactor = Compactor(results.absolute(), fleet.storage)
     compactor.delete_expired(time.time_ns(), wait=False)  # on a full disk, nothing else could start
     with (
         shards_of(fleet, results, model, workers, take_over=take_over) as shards,
         compactor,
-        _forwarding(fleet, results.absolute()) as start_forwarding,
+        _forwarding(fleet, shards) as start_forwarding,
     ):
 
         @cache
@@ -78,8 +79,10 @@ def run_fleet(
             run(shards, on_first_ready, shards[0].overloaded_file.exists)
 
 
-def _forwarding(fleet: Fleet, results: Path) -> AbstractContextManager[Callable[[], None]]:
-    if not (fleet.head_office or (results / LINK).exists()):
+def _forwarding(fleet: Fleet, shards: list[Shard]) -> AbstractContextManager[Callable[[], None]]:
+    if fleet.head_office:
+        end_streams_if_restored(shards)
+    if not ((results := shards[0].results) / LINK).exists():
         return nullcontext(lambda: None)
     from .sites.uplink import forwarding  # it loads polars, which a worker can do without
 

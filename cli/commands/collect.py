@@ -21,9 +21,9 @@ def collect(out: Results, broker: BrokerUrl = None, model: SitesModel = None, co
     from ...schemas.config.fleet_file import load_fleet
     from ...stream.logs import log_to_stderr
     from ...stream.mqtt.address import address_of
-    from ...stream.sites import office
+    from ...stream.sites.collect import collect as collect_sites
 
     log_to_stderr()
     fleet = with_broker(load_fleet(config), broker)
     ready = f"ready: listening for sites at {address_of(fleet.broker)}, writing to {out}"
-    office.collect(fleet, out, stop, lambda: print(ready, flush=True), model)
+    collect_sites(fleet, out, stop, lambda: print(ready, flush=True), model)

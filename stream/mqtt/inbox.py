@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from ...schemas.broker import Broker
 from ...schemas.receipts import HELLO, MARK
+from ..logs import ErrorLog
 from . import rabbitmq
 from .access import NOTHING_COMES, SESSION_LOST, Access, probe, report_limits
 from .address import address_of
@@ -63,7 +64,7 @@ class Inbox:
         self._heard = False
         self.room = QueueRoom(broker, session)
         self._opened_at = self._asked_at = self._pinged_at = 0.0
-        self._complaint: str | None = None
+        self._errors = ErrorLog(log)
 
     @property
     def subscribed(self) -> bool:
@@ -144,9 +145,7 @@ class Inbox:
             self._read(self.client) if self.client else self._reconnect()
         except BrokerError as error:
             self.close()
-            if str(error) != self._complaint:
-                log.warning("%s; trying again", error)
-            self._complaint = str(error)
+            self._errors.failed(f"{error}; trying again")
         arrived, self._arrived, self._arrived_bytes = self._arrived, [], 0
         return arrived
 
@@ -222,6 +221,4 @@ class Inbox:
         self._retry_at = time.monotonic() + _RETRY_S
         self.open()
         self._gateways_due = time.monotonic() + _GATEWAYS_RETRY_S
-        if self._complaint:
-            log.info("connected to the broker at %s again", address_of(self._broker))
-        self._complaint = None
+        self._errors.succeeded(f"connected to the broker at {address_of(self._broker)} again")

@@ -54,8 +54,8 @@ class _Child:
         """Raises the error that ended it, if any."""
         with suppress(EOFError, ConnectionError):
             while self.pipe.poll():
-                if complaint := self.pipe.recv():
-                    raise InputError(complaint)
+                if error_text := self.pipe.recv():
+                    raise InputError(error_text)
                 self.ready = True
         return self.process.is_alive()
 

@@ -79,7 +79,7 @@ def run_actors(
                 on_ready()
         for actor in actors:
             actor.stop.remote()
-        for complaint in filter(
+        for error_text in filter(
             None, ray.get(ray.wait(running, num_returns=len(running), timeout=_STOP_S)[0])
         ):
-            raise InputError(complaint)
+            raise InputError(error_text)

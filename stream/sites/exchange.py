@@ -23,7 +23,7 @@ from ...storage.outgoing import LINK, Outgoing
 from ...storage.tables import scan_files
 from ..notify.outbox import Outbox
 from .lanes import DOWN, UP, Lane, forwarded
-from .sending import Sender
+from .sender import Sender
 from .stored import rows_of
 
 log = logging.getLogger(__name__)
@@ -33,7 +33,7 @@ _REMEMBERED = 3  # parcels of a lane. One would do, if no broker ever changed th
 
 
 class Peer(msgspec.Struct, array_like=True):
-    epoch: int = 0  # see OfficeGreeting
+    epoch: int = 0  # see Reply
     ids: dict[str, list[int]] = {}  # of the last parcels of each lane
     checksums: dict[str, int] = {}  # of the very last
     # Head office alone keeps these:
@@ -90,11 +90,14 @@ class Exchange:
         """Take it only while the site is not among the `unanswered`."""
         return Receipt(self.peer(site).checksums, self._rejected.pop(site, {}))
 
+    def incoming_lane(self, leaf: str) -> Lane:
+        if leaf not in self._incoming:
+            raise InputError(f"there is no lane {leaf[:40]!r}")
+        return self._incoming[leaf]
+
     def open(self, site: str, leaf: str, payload: bytes) -> Parcel | None:
         """None if it came before."""
-        if (lane := self._incoming.get(leaf)) is None:
-            raise InputError(f"there is no lane {leaf[:40]!r}")
-        parcel = decode_parcel(payload)
+        lane, parcel = self.incoming_lane(leaf), decode_parcel(payload)
         for table in {row.table for row in parcel.rows} - {*lane.tables}:
             raise InputError(f"the table `{table}` does not belong in a parcel of {lane.name}")
         self.unanswered.add(site)

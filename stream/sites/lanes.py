@@ -24,6 +24,7 @@ SUMMARIES = Lane(
 )
 ACTIONS = Lane("actions", ("authors", "actions"))
 UP, DOWN = (ALERTS, STATES, EVIDENCE, SUMMARIES), (ACTIONS,)
+URGENT, NOT_URGENT = ([lane for lane in UP if lane.is_urgent == wanted] for wanted in (True, False))
 
 _SERIES = {"broadband": ("channel",), "events": ("channel", "number"), "context": ("name",)}
 _SAMPLED_EVERY_S = 600

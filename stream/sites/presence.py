@@ -4,7 +4,7 @@ import logging
 import time
 from dataclasses import dataclass, field
 
-from ...schemas.parcels import SiteGreeting
+from ...schemas.parcels import Heartbeat
 from ...schemas.signals import SECOND
 from ...schemas.tables.alerts import AlertRow
 from ...schemas.tables.sites import LINK_ROWS_EVERY_S, LinkRow, LinkState
@@ -18,9 +18,9 @@ _MISSED_HEARTBEATS = 2.5
 
 @dataclass
 class _Site:
-    due_at: float  # of a greeting that shows its states to be current
-    greeting: SiteGreeting | None = None
-    greeted_at: float = field(default_factory=time.monotonic)
+    due_at: float  # of a heartbeat that shows its states to be current
+    heartbeat: Heartbeat | None = None
+    heard_at: float = field(default_factory=time.monotonic)
     state: LinkState | None = None  # as last written
 
 
@@ -39,15 +39,15 @@ class Presence:
         peer, site = self._peers.get(name), self._sites.get(name)
         if not (peer and site) or peer.origin in (0, origin) or peer.has_left:
             return False
-        return time.monotonic() - site.greeted_at < _MISSED_HEARTBEATS * peer.heartbeat_s
+        return time.monotonic() - site.heard_at < _MISSED_HEARTBEATS * peer.heartbeat_s
 
-    def hear(self, name: str, greeting: SiteGreeting, now_us: int) -> None:
+    def hear(self, name: str, heartbeat: Heartbeat, now_us: int) -> None:
         now, peer = time.monotonic(), self._peers[name]
-        due_at = now + _MISSED_HEARTBEATS * greeting.heartbeat_s
+        due_at = now + _MISSED_HEARTBEATS * heartbeat.heartbeat_s
         site = self._sites.setdefault(name, _Site(due_at))
-        site.greeting, site.greeted_at, peer.heartbeat_s = greeting, now, greeting.heartbeat_s
-        peer.has_left = greeting.is_leaving
-        if greeting.is_current and not greeting.trouble:
+        site.heartbeat, site.heard_at, peer.heartbeat_s = heartbeat, now, heartbeat.heartbeat_s
+        peer.has_left = heartbeat.is_leaving
+        if heartbeat.is_current and not heartbeat.trouble:
             site.due_at, peer.heard_us, peer.is_cut_off = due_at, now_us, False
 
     def changes(self, now_us: int) -> tuple[list[LinkRow], list[tuple[str, AlertRow]]]:
@@ -56,17 +56,22 @@ class Presence:
         if write_all := now - self._all_written_at > LINK_ROWS_EVERY_S:
             self._all_written_at = now
         for name, site in self._sites.items():
-            peer, greeting = self._peers[name], site.greeting
+            peer, heartbeat = self._peers[name], site.heartbeat
             peer.is_cut_off |= now > site.due_at
-            if not (peer.is_cut_off or greeting):
+            if not (peer.is_cut_off or heartbeat):
                 continue  # head office has just started
-            is_behind = greeting is None or greeting.is_behind or peer.heard_us is None
+            is_behind = heartbeat is None or heartbeat.is_behind or peer.heard_us is None
             state = "cut_off" if peer.is_cut_off else "catching_up" if is_behind else "connected"
             if state != site.state or write_all:
                 site.state, reason = state, _reason(site, peer) if peer.is_cut_off else None
                 rows.append(
                     LinkRow(
-                        name, now_us, state, peer.heard_us, greeting.waiting_bytes if greeting else 0, reason
+                        name,
+                        now_us,
+                        state,
+                        peer.heard_us,
+                        heartbeat.waiting_bytes if heartbeat else 0,
+                        reason,
                     )
                 )
                 if peer.is_cut_off == (peer.alerted_us is None):
@@ -77,9 +82,9 @@ class Presence:
 def _reason(site: _Site, peer: Peer) -> str:
     if peer.has_left:
         return "Crankwatch was stopped there"
-    if site.greeting and site.greeting.trouble:
-        return site.greeting.trouble
-    if site.greeting and time.monotonic() - site.greeted_at < _MISSED_HEARTBEATS * peer.heartbeat_s:
+    if site.heartbeat and site.heartbeat.trouble:
+        return site.heartbeat.trouble
+    if site.heartbeat and time.monotonic() - site.heard_at < _MISSED_HEARTBEATS * peer.heartbeat_s:
         return "Its alerts and states are still on their way"
     return "Nothing is heard from it" if peer.origin else "It has never been heard"
 

@@ -6,7 +6,6 @@ import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import numpy as np
 import psutil
@@ -22,7 +21,6 @@ from crankwatch.storage.checkpoints import load_checkpoint
 from crankwatch.stream import worker
 from crankwatch.stream.mqtt.connection import connect
 from crankwatch.stream.publisher import publish
-from crankwatch.stream.run import run_fleet
 from crankwatch.stream.scaling import processes
 from crankwatch.stream.scaling.resharding import reshard
 from crankwatch.stream.scaling.sharding import shards_of
@@ -31,7 +29,7 @@ from crankwatch.stream.worker import Worker
 from tests.support.forked import FORKS
 from tests.support.harness import CRANKWATCH, Mosquitto, Run, count, table, until
 from tests.support.load import Wire, write_wav
-from tests.support.working import send
+from tests.support.working import running, send
 
 ENGINES = ["007", "7", "Süd 1", "a/b", "e", "f"]
 NOISE = np.random.default_rng(0).normal(0, 1, (2000, 500))
@@ -84,19 +82,6 @@ def test_unlisted_engines_lose_nothing_and_a_killed_worker_comes_back(mosquitto,
         assert run.stop() == 0
     assert count(results, "gaps") == 0
     assert "starting it again" in run.log.read_text()
-
-
-@contextmanager
-def running(fleet, results, **options):
-    stop, ready = threading.Event(), threading.Event()
-    with ThreadPoolExecutor() as pool:
-        task = pool.submit(run_fleet, fleet, results, stop, ready.set, **options)
-        try:
-            until(lambda: ready.is_set() or task.done(), 180)
-            yield
-        finally:
-            stop.set()
-            task.result()
 
 
 def test_a_change_of_workers_that_is_cut_short_is_finished_though_the_queue_is_full(has_mosquitto, tmp_path):

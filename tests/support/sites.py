@@ -17,8 +17,8 @@ from crankwatch.schemas.config.fleet_file import Fleet
 from crankwatch.schemas.config.head_office import HeadOffice
 from crankwatch.storage.parquet import create_tables
 from crankwatch.storage.tables import reading
+from crankwatch.stream.sites.collect import collect
 from crankwatch.stream.sites.lanes import UP, forwarded
-from crankwatch.stream.sites.office import collect
 from crankwatch.stream.sites.uplink import forwarding
 from tests.support.harness import Mosquitto, Run, table, until
 

@@ -3,7 +3,7 @@
 from crankwatch.stream import publisher, worker
 from crankwatch.stream.mqtt import inbox
 from crankwatch.stream.scaling import processes, session_guard
-from crankwatch.stream.sites import calling, office, sending, uplink
+from crankwatch.stream.sites import office, office_connection, sender, uplink
 
 SHORT_TIMERS = [
     (worker, "COMMIT_S", 0.3),
@@ -17,6 +17,6 @@ SHORT_TIMERS = [
     (office, "_URGENT_COMMIT_S", 0.05),
     (uplink, "_STEP_S", 0.05),
     (uplink, "_ASK_AGAIN_S", 0.5),
-    (sending, "COMMIT_WITHIN_S", 0.5),
-    (calling, "_RETRY_S", 0.1),
+    (sender, "COMMIT_WITHIN_S", 0.5),
+    (office_connection, "_RETRY_S", 0.1),
 ]

@@ -13,6 +13,7 @@ from crankwatch.schemas.broker import Broker
 from crankwatch.schemas.config.fleet_file import Fleet
 from crankwatch.schemas.messages import decode, make_frame
 from crankwatch.storage import parquet
+from crankwatch.stream.run import run_fleet
 from crankwatch.stream.scaling.sharding import shards_of
 from crankwatch.stream.worker import Worker
 from tests.support.harness import until
@@ -34,6 +35,20 @@ def working(url, results, model=None, fleet=None, *, wait=True):
         finally:
             stop.set()
             running.result()
+
+
+@contextmanager
+def running(fleet, results, **options):
+    stop, ready = threading.Event(), threading.Event()
+    with ThreadPoolExecutor() as pool:
+        task = pool.submit(run_fleet, fleet, results, stop, ready.set, **options)
+        try:
+            until(lambda: ready.is_set() or task.done(), 180)
+            assert ready.is_set()
+            yield
+        finally:
+            stop.set()
+            task.result()
 
 
 def calm_results(folder, messages):

@@ -10,7 +10,7 @@ from crankwatch.schemas.model import load_model, save_model
 from crankwatch.schemas.parcels import topic_of
 from crankwatch.schemas.signals import Window
 from crankwatch.stream.mqtt.connection import connect
-from crankwatch.stream.sites.calling import checked
+from crankwatch.stream.sites.office_connection import checked_settings
 from tests.support.forked import ForkedRun
 from tests.support.harness import Mosquitto, count, table, until
 from tests.support.sites import Collect, differences, secure_broker
@@ -51,7 +51,7 @@ def test_a_site_reports_over_tls_and_takes_actions_and_a_model(has_mosquitto, ce
         assert worker.stop() == collector.stop() == 0
 
         answers = []
-        with connect(checked(load_fleet(tmp_path / "north.toml").head_office)) as client:
+        with connect(checked_settings(load_fleet(tmp_path / "north.toml").head_office)) as client:
             client.publish(topic_of("south", "up", "alerts"), b"", answers.append)
             client.loop_until(lambda: answers)
     assert answers == ["not authorized"]
@@ -75,4 +75,4 @@ def test_a_site_reports_over_tls_and_takes_actions_and_a_model(has_mosquitto, ce
 def test_a_mistake_in_the_settings_is_named(tmp_path, settings, cause):
     (tmp_path / "fleet.toml").write_text(f"[head_office]\n{settings}")
     with pytest.raises(InputError, match=cause):
-        checked(load_fleet(tmp_path / "fleet.toml").head_office)
+        checked_settings(load_fleet(tmp_path / "fleet.toml").head_office)

@@ -11,6 +11,8 @@ from crankwatch.fleet import actions
 from crankwatch.fleet.web.server import serving
 from crankwatch.schemas.broker import Broker
 from crankwatch.schemas.config.fleet_file import Engine, Fleet
+from crankwatch.schemas.config.head_office import HeadOffice
+from crankwatch.schemas.messages import encode
 from crankwatch.schemas.parcels import encode_parcels, topic_of
 from crankwatch.schemas.signals import SECOND
 from crankwatch.schemas.tables.alerts import AlertRow, BroadbandRow, StatusRow, WaveformRow
@@ -23,10 +25,11 @@ from crankwatch.storage.listings import write_listings
 from crankwatch.storage.parquet import append
 from crankwatch.stream.mqtt.connection import listen
 from crankwatch.stream.mqtt.embedded_broker import free_port
-from crankwatch.stream.sites import calling
+from crankwatch.stream.sites import office_connection
 from tests.support.harness import count, table, until
 from tests.support.sites import Link, differences, head_office, site
-from tests.support.working import send
+from tests.support.working import T0 as SIGNAL_T0
+from tests.support.working import frames, running, send
 
 T0 = (int(time.time()) // 3600 - 2) * 3600 * SECOND
 MINUTE = 60 * SECOND
@@ -107,7 +110,7 @@ def test_a_parcel_that_comes_again_is_stored_once(broker, office):
 
 
 def test_a_cut_off_site_never_looks_healthy_and_catches_up(broker, office, north, monkeypatch):
-    monkeypatch.setattr(calling, "_STALLED_S", 1)
+    monkeypatch.setattr(office_connection, "_STALLED_S", 1)
     own = Fleet(broker=Broker(broker.url))
     with (
         Link(broker.port) as link,
@@ -212,6 +215,32 @@ def test_either_end_gets_what_it_lacks_after_it_is_restored(broker, office, nort
     with head_office(broker.url, office), site(broker.url, north, summaries_s=1):
         append(north, minutes("e", [6]))
         until(lambda: set(differences(office, north)) <= {"destinations"}, 30)
+
+
+def test_head_office_counts_no_time_twice_after_a_site_is_restored(broker, office, tmp_path):
+    settings = Fleet(
+        broker=Broker(broker.url), head_office=HeadOffice(broker.url, site="north", summaries_s=1)
+    )
+    results, backup = tmp_path / "site", tmp_path / "backup"
+
+    def watch(seconds):
+        with running(settings, results):
+            send(broker.url, map(encode, frames(range(10 * seconds.start, 10 * seconds.stop))))
+            until(
+                lambda: count(office, "minutes") and table(office, "minutes")["end"].max() == end_of(seconds)
+            )
+
+    def end_of(seconds):
+        return to_datetime((SIGNAL_T0 + seconds.stop) * SECOND)
+
+    with head_office(broker.url, office):
+        watch(range(20))
+        back_up(results, backup)
+        watch(range(20, 100))
+        shutil.rmtree(results)
+        backup.rename(results)
+        watch(range(100, 130))
+    assert table(office, "minutes")["running"].sum() == pytest.approx(130, abs=0.2)
 
 
 def open_alerts(results):

@@ -9,17 +9,17 @@ import msgspec
 from ...common.error_text import at
 from ...common.errors import InputError
 from ...schemas.config.head_office import HeadOffice
-from ...schemas.parcels import GREETING, SiteGreeting, topic_of
+from ...schemas.parcels import CONTROL, Heartbeat, topic_of
 from ..mqtt.address import address_of, password_of, tls_context
 from ..mqtt.client import Client, Distrusted
 from ..mqtt.connection import connect, subscribe
 from ..mqtt.delivery import Delivery
 
 _RETRY_S, _LONGEST_WAIT_S = 3, 300  # a handshake takes about 5 kB
-_STALLED_S = 45  # a greeting may wait behind a few parcels
+_STALLED_S = 45  # a heartbeat may wait behind a few parcels
 
 
-def checked(office: HeadOffice) -> HeadOffice:
+def checked_settings(office: HeadOffice) -> HeadOffice:
     """The settings with the site's name as the user, unless they name another."""
     with at("[head_office]"):
         address = address_of(office)
@@ -41,15 +41,15 @@ def _is_loopback(host: str) -> bool:
     return host == "localhost"
 
 
-class Caller:
+class OfficeConnection:
     """Connects when it can. The heartbeat takes the place of MQTT's pings."""
 
     def __init__(self, office: HeadOffice) -> None:
-        self._office = checked(office)
+        self._office = checked_settings(office)
         self.client: Client | None = None
         self.arrived: list[Delivery] = []
         self._retry_at, self._retry_s = 0.0, _RETRY_S
-        self._asked_at: float | None = None  # of the first greeting that the broker has yet to take
+        self._asked_at: float | None = None  # of the first heartbeat that the broker has yet to take
         self._stalled_s = _STALLED_S
 
     @property
@@ -79,11 +79,11 @@ class Caller:
             self._stalled_s = min(2 * self._stalled_s, _LONGEST_WAIT_S)  # it may be only very slow
             raise InputError(f"the broker at {self.client.address} does not answer")
 
-    def greet(self, greeting: SiteGreeting) -> None:
+    def send_heartbeat(self, heartbeat: Heartbeat) -> None:
         if self.client:
             self._asked_at = self._asked_at or time.monotonic()
-            topic = topic_of(self._office.site, "up", GREETING)
-            self.client.publish(topic, msgspec.msgpack.encode(greeting), self._on_taken)
+            topic = topic_of(self._office.site, "up", CONTROL)
+            self.client.publish(topic, msgspec.msgpack.encode(heartbeat), self._on_taken)
 
     def answered(self) -> None:
         self._retry_s = _RETRY_S

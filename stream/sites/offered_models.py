@@ -13,7 +13,7 @@ from ...storage.received_models import digest_of
 log = logging.getLogger(__name__)
 
 
-class Offering:
+class OfferedModels:
     def __init__(self, fleet: Fleet, default: Path | None) -> None:
         paths = {name: Path(kind.model) for name, kind in fleet.types.items() if kind.model}
         self._files = {

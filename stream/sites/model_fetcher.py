@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ...common.errors import InputError
 from ...schemas.config.fleet_file import Fleet
-from ...schemas.parcels import Offer, OfficeGreeting, Piece, offer_checksum
+from ...schemas.parcels import Offer, Piece, Reply, offer_checksum
 from ...storage.received_models import ReceivedModels
 
 log = logging.getLogger(__name__)
@@ -17,16 +17,16 @@ class ModelFetcher:
         self._wanted: Offer | None = None  # those of the offer that are for this site, until they are in use
         self.offer_checksum = 0
 
-    def take(self, greeting: OfficeGreeting) -> bool:
+    def take(self, reply: Reply) -> bool:
         """Whether there is now another piece to ask for."""
         before = self.next_piece()
-        if greeting.offer is not None:
-            self.offer_checksum = offer_checksum(greeting.offer)
-            self._wanted = {name: digest for name, digest in greeting.offer.items() if name in self._types}
+        if reply.offer is not None:
+            self.offer_checksum = offer_checksum(reply.offer)
+            self._wanted = {name: digest for name, digest in reply.offer.items() if name in self._types}
         if self._wanted is None:
             return False
-        if greeting.piece and greeting.piece.model in self._wanted.values():
-            self._models.add(greeting.piece)
+        if reply.piece and reply.piece.model in self._wanted.values():
+            self._models.add(reply.piece)
         if not self.next_piece():
             wanted, self._wanted = self._wanted, None
             try:

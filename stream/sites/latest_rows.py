@@ -16,7 +16,7 @@ from .lanes import ALERTS, Lane
 from .stored import rows_of, scan
 
 
-def standing(results: Path, lane: Lane, engines: Collection[str] | None = None) -> list[Row]:
+def latest_rows(results: Path, lane: Lane, engines: Collection[str] | None = None) -> list[Row]:
     """The last row of each alert for the lane of alerts, and else that of each engine's state."""
     table, key = ("alerts", ["engine", "id"]) if lane is ALERTS else ("status", ["engine"])
     with reading(results):
@@ -27,7 +27,7 @@ def standing(results: Path, lane: Lane, engines: Collection[str] | None = None) 
 
 
 def corrections(ours: Sequence[Row], theirs: Sequence[Row]) -> list[Row]:
-    """Rows that make head office's standing that of the site. What it merely lacks is on its way."""
+    """Rows that make head office's latest rows agree with the site's. Missing ones come anyway."""
     alerts = {(row.engine, row.id): row for row in theirs if type(row) is AlertRow}
     states = {row.engine: row for row in theirs if type(row) is StatusRow}
     corrected = [

@@ -22,20 +22,25 @@ class Reporter:
         self._trouble: str | None = None
         self._due_at = math.inf  # of the next row
         self._works = False  # as the last row says
+        self._is_refused = False  # since the link last worked
 
-    def complain(self, trouble: str) -> None:
+    def failed(self, trouble: str, *, is_refusal: bool = False) -> None:
         if trouble not in self._logged:
             log.warning("%s; keeping the rows for head office", trouble)
         if self._trouble is None:
             self._due_at = time.monotonic() + self._patience_s
         self._logged.add(trouble)
-        self._trouble = trouble
+        if (
+            is_refusal or not self._is_refused
+        ):  # two folders with one name also throw each other off the broker
+            self._trouble, self._is_refused = trouble, is_refusal
 
-    def all_is_well(self) -> None:
+    def succeeded(self) -> None:
         if self._trouble:
             log.info("head office answers")
         self._trouble, self._due_at = None, math.inf if self._works else 0
         self._logged.clear()
+        self._is_refused = False
 
     def report(self, waiting: int) -> None:
         """`waiting` counts the parcels of alerts."""
