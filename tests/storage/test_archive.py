@@ -75,6 +75,8 @@ def stored_uploads_send_the_session_token_and_need_no_right_to_list_or_delete(re
     sizes, tokens, open_for_us = {}, set(), threading.Event()
 
     class Store(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"  # else each upload waits a second for "100 Continue"
+
         def answer(self):
             tokens.add(self.headers["X-Amz-Security-Token"])
             while self.command == "PUT" and (chunk := int(self.rfile.readline(), 16)):
@@ -83,6 +85,7 @@ def stored_uploads_send_the_session_token_and_need_no_right_to_list_or_delete(re
                 sizes[self.path] = self.headers["X-Amz-Decoded-Content-Length"]
             self.send_response(200 if self.path in sizes and self.command != "DELETE" else 403)
             self.send_header("Content-Length", sizes.get(self.path, 0) if self.command == "HEAD" else 0)
+            self.send_header("Connection", "close")
             self.end_headers()
 
         do_PUT = do_HEAD = do_POST = do_GET = do_DELETE = answer
@@ -113,9 +116,12 @@ def store(weed, tmp_path_factory):
         "-master.electionTimeout=200ms -master.heartbeatInterval=50ms -s3 "
         "-s3.config=users.json -s3.port.iceberg=0 -s3.localSocket=s3.sock -filer.localSocket=filer.sock"
     )
+    settings = os.environ | {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}  # it waits 15 s before a second volume
     with (
         pytest.MonkeyPatch.context() as patch,
-        subprocess.Popen([weed, *options.split()], cwd=folder, stderr=subprocess.DEVNULL) as server,
+        subprocess.Popen(
+            [weed, *options.split()], cwd=folder, env=settings, stderr=subprocess.DEVNULL
+        ) as server,
     ):
         patch.setenv("AWS_ACCESS_KEY_ID", KEY)
         patch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)

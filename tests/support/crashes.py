@@ -146,6 +146,7 @@ def run(folder, messages, upsets=(), *, link="direct", seed=0, kind=Run):
     """The windows and alerts. It asserts that a webhook got each alert, and that each action counted once.
 
     `link` is "direct", "slow" (10 Mbit/s and 20 ms each way) or "old" (MQTT 3.1.1, with 20 in flight).
+    Another `kind` than `Run` has short timers, so the upsets and the link are then three times as quick.
     """
     folder.mkdir()
     seconds, pace = (messages[-1].t_us - START_US) / 10**6, 1 if kind is Run else 0.3
@@ -160,7 +161,7 @@ def run(folder, messages, upsets=(), *, link="direct", seed=0, kind=Run):
         stack.callback(finished.set)
         stack.callback(done.extend, upsets)  # after an error, the stream need not wait for them
         if link == "slow":
-            url = stack.enter_context(Proxy(broker.port, 10e6 / 8, 0.02)).url
+            url = stack.enter_context(Proxy(broker.port, 10e6 / 8 / pace, 0.02)).url
         else:
             url = stack.enter_context(only_311(broker)) if link == "old" else broker.url
         (folder / "fleet.toml").write_text(f'[notify]\nwebhooks = ["{hook.url}"]\n')
