@@ -94,8 +94,8 @@ class Intake:
         for decoded, delivery, is_new in found:
             if decoded.refusals:
                 self._refuse(decoded, delivery, is_new=is_new)
-            elif not decoded.messages and (engine := self._engine_of(delivery.topic)):
-                self._replies.note(engine, delivery)  # such as a channel that is not watched
+            elif not (decoded.messages or _is_mapped(delivery)):  # a channel that is not watched
+                self._replies.note(self._engine_of(delivery.topic) or "", delivery)
             if delivery.retained or (delivery.packet_id and _is_mapped(delivery)):
                 self._unsaved.due |= self._due_after(delivery, decoded)
             for message in decoded.messages:
