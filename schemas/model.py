@@ -1,6 +1,7 @@
 """The model file: how windows become features, and features a label. One MessagePack file, no pickle."""
 
 import hashlib
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
@@ -196,6 +197,7 @@ def label_parts(label: str) -> list[str]:
     return sorted({part.strip() for part in label.split("+")} - {""})
 
 
+@lru_cache(1024)
 def is_fault(label: str) -> bool:
     name = label.casefold()
     return name != UNKNOWN and name.translate(_SEPARATORS) not in _HEALTHY_LABELS

@@ -63,5 +63,5 @@ class Reference(State):
 
 
 def _nearest(means: list[Mean], window: Window) -> Mean | None:
-    mean = min(means, key=lambda mean: mean.offset(window), default=None)
-    return mean if mean and mean.offset(window) <= 1 else None
+    offsets = [mean.offset(window) for mean in means]
+    return means[offsets.index(least)] if (least := min(offsets, default=math.inf)) <= 1 else None

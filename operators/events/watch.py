@@ -43,7 +43,8 @@ class CylinderWatch(State):
         for cycle in cycles:
             updates = self._read_exhaust(cycle.start)
             updates += self.balance.add(cycle, engine_type, self.exhaust.at(cycle.start))
-            notes += [Note(cycle.start, None, update) for update in updates]
+            for update in updates:
+                notes.append(Note(cycle.start, None, update))
         return notes
 
     def add_window(

@@ -24,6 +24,7 @@ BLOCK_US = 2 * SECOND
 PAUSE_US = SECOND // 2  # a longer gap ends a burst
 OF_A_BURST = 0.8  # of the last burst's length, which the next is likely to reach
 FEWEST_SAMPLES = 8
+_UNKNOWN = np.full(SIZE, np.nan)
 
 
 class Block(State):
@@ -49,7 +50,7 @@ class Block(State):
 
     def values(self) -> Array:
         """The block's vector of measures."""
-        values = np.full(SIZE, np.nan)
+        values = _UNKNOWN.copy()
         if self.measured:
             values[LEVELS] = self.sums / self.measured
             values[ORDERS], values[DETAIL] = self.spectrum.orders_db(), self.spectrum.detail_db(self.rate_hz)

@@ -80,8 +80,8 @@ class RecentBlocks(State):
         _changes(block.values, block.normal, changes)
         if clipped:  # the true level is at least what was measured, and nothing else can be believed
             changes[LEVEL], changes[LEVEL + 1 :] = max(changes[LEVEL], self.changes[-1, LEVEL]), 0
-        self.changes[:-1], self.doubts[:-1] = self.changes[1:], self.doubts[1:]
-        self.changes[-1], self.doubts[-1] = changes, block.doubts
+        self.changes = np.concatenate([self.changes[1:], changes[None]], dtype=np.float16)
+        self.doubts = np.concatenate([self.doubts[1:], block.doubts[None]])
 
     def typical(self, blocks: int) -> Typical:
         changes, doubts = np.empty(SIZE, np.float16), np.empty(self.doubts.shape[1:])
@@ -93,8 +93,8 @@ def compare(typical: Typical, block: Deviation, settings: AlertSettings) -> Comp
     """`block` is the latest of those that `typical` stands for."""
     changes, doubts, blocks = typical
     figures, unsure = np.empty((6, NAMED)), (block.scatter, scatters(blocks), block.scales, DOUBTS * doubts)
-    latest, limits = block.values - block.normal, thresholds(settings)
-    highest = _score(changes, block.drift, latest, *unsure, *limits, settings.sensitivity, figures)
+    limits = *thresholds(settings), settings.sensitivity
+    highest = _score(changes, block.drift, block.changes, *unsure, *limits, figures)
     change, margin, slow, sudden, scores, critical = figures
     fall = -float(sudden[LEVEL])
     return Comparison(change, margin, slow, sudden, scores, critical, fall, max(highest, fall), doubts)

@@ -1,6 +1,7 @@
 """How far one block is from its channel's baselines, and how sure they are."""
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import numba
@@ -26,7 +27,9 @@ STEADY_DOUBT = 0.05  # remains of the pattern in steady running, and is already 
 FIRING_BANDS = slice(BANDS.start + 2, BANDS.start + 4)  # 63 and 125 Hz
 FULL_STEP_LEVEL_DB, FULL_STEP_FIRING_DB = 4.0, 6.0  # changes that may each mean any step in load
 HIDDEN_STEPS = np.array([0.2, 0.5])  # of the load, that the levels may not show: for detail, for pattern
-_NAMED_FROM = np.array([*range(SINGLE.stop), DETAIL.start, PATTERN.start, PATTERN.start + 1])
+_NAMED_SPANS = np.array(
+    [*pairwise(range(SINGLE.stop + 1)), *((one.start, one.stop) for one in (DETAIL, PATTERN, PATTERN))]
+)
 
 
 class Deviation(NamedTuple):
@@ -35,6 +38,7 @@ class Deviation(NamedTuple):
     values: Array
     normal: Array  # NaN where a baseline is too young to judge by
     drift: Array
+    changes: Array  # from normal
     errors: Array  # from normal plus drift, for young baselines too
     scatter: Array
     scales: Array
@@ -47,25 +51,25 @@ def deviation(
     baselines: list[Baseline], at: Conditions, values: Array, blocks: int, doubt: float
 ) -> Deviation:
     """`doubt` is about the conditions themselves."""
-    normal, drift, scatter = np.empty((3, len(values)))
-    own_doubts, doubts, young = [], [], []
+    expected = [baseline.expect(at) for baseline in baselines]
+    normal = np.concatenate([one.normal for one in expected])
+    drift = np.concatenate([baseline.drift for baseline in baselines], dtype=float)
+    scatter = np.concatenate([baseline.scatter for baseline in baselines], dtype=float)
+    errors, own_doubts = values - normal - drift, [one.recent_doubt for one in expected]
     for baseline, group in zip(baselines, GROUPS, strict=True):
-        normal[group], normal_doubt, recent_doubt = baseline.expect(at)
-        drift[group], scatter[group] = baseline.drift, baseline.scatter
-        own_doubts.append(recent_doubt)
-        doubts.append([math.hypot(normal_doubt, doubt), math.hypot(recent_doubt, doubt)])
         # The shape has many measures, whose scatter takes longer to learn.
         if baseline.count < (3 * blocks if group is DETAIL else blocks) + 2:
-            young.append(group)
-    errors = values - normal - drift
-    for group in young:
-        normal[group] = np.nan
+            normal[group] = np.nan
+    doubts = [[math.hypot(slow, doubt), math.hypot(sudden, doubt)] for _, slow, sudden in expected]
     # Warming moves impacts through the cycle, which changes the pattern in jerks that no surface fits.
     jerks = (WARMING_DOUBT * at.cold_oil) ** 2
     doubts[-1] = [math.sqrt(max(one**2 - STEADY_DOUBT**2, 0) + jerks) for one in doubts[-1]]
     doubts = np.hypot(doubts, _load_doubts(errors)) if at.load is None else np.array(doubts)
-    judged = np.logical_or.reduceat(np.isfinite(values - normal), _NAMED_FROM)
-    return Deviation(values, normal, drift, errors, scatter, _scales(normal), own_doubts, doubts, judged)
+    changes, judged = values - normal, np.zeros(len(_NAMED_SPANS), bool)
+    _find_known(changes, _NAMED_SPANS, judged)
+    return Deviation(
+        values, normal, drift, changes, errors, scatter, _scales(normal), own_doubts, doubts, judged
+    )
 
 
 def _load_doubts(errors: Array) -> Array:
@@ -81,6 +85,16 @@ def _scales(normal: Array) -> Array:
     scales = SCALES.copy()
     _add_steps(normal[PATTERN], scales[PATTERN])
     return scales
+
+
+@numba.njit(cache=True)
+def _find_known(changes: Array, spans: NDArray[np.int64], known: NDArray[np.bool_]) -> None:
+    """Whether each span holds a change that is a number."""
+    for index in range(len(spans)):
+        for at in range(spans[index, 0], spans[index, 1]):
+            if math.isfinite(changes[at]):
+                known[index] = True
+                break
 
 
 @numba.njit(cache=True)

@@ -70,7 +70,7 @@ class Judge(State):
             values[DETAIL.start :] = np.nan  # the finer measures move with speed
         unsteady = math.hypot(BY_SPEED * speed_range, load_range) / 2
         found = deviation(baseline.groups, at, values, blocks, math.hypot(doubt, unsteady))
-        trouble = self.sensor.inspect(block) or badly_mounted(found.values - found.normal - found.drift)
+        trouble = self.sensor.inspect(block) or badly_mounted(found.changes - found.drift)
         updates = self.sensor.update([cause for cause in (trouble, lost) if cause], blocks, at.time_us)
         self.sensor_failing = trouble not in (None, "clipped")
         votes = self.verdict.close_block(trusted=not trouble)
@@ -125,7 +125,7 @@ def _learn(
 ) -> bool:
     """Take a block whose median is normal, and say whether it is normal by itself too."""
     normal = not is_outlier(block, settings)
-    if now.sudden.max() > LAGGING or not baseline.has_just_learned(at, block):
+    if max(now.sudden.tolist()) > LAGGING or not baseline.has_just_learned(at, block):
         baseline.learn_scatter(block)
         if normal:
             baseline.learn(at, block.values)

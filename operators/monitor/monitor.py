@@ -71,9 +71,8 @@ class Monitor(State):
                 continue
             late = cycle.start < self.cycle_us - LATE_US
             misfires = self.late_misfires if late else self.misfires
-            self.merge.notes += [
-                Note(cycle.start, None, news, late) for news in misfires.add(cycle, engine_type)
-            ]
+            for news in misfires.add(cycle, engine_type):
+                self.merge.notes.append(Note(cycle.start, None, news, late))
             if not late:
                 self.cycle_us = cycle.start
                 self.merge.advance(None, cycle.end)

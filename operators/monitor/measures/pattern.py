@@ -127,7 +127,5 @@ class PatternSum(State):
         """None unless it stood still from cycle to cycle: a wrong speed, such as a nominal one, smears it."""
         if len(self.turns) < FEWEST_CYCLES:
             return None
-        slips = sorted(
-            (after - before + BINS / 2) % BINS - BINS / 2 for before, after in pairwise(self.turns)
-        )
-        return self.sums / np.float32(len(self.turns)) if abs(slips[len(slips) // 2]) <= MOST_SLIP else None
+        slips = sorted([(after - before + _HALF) % BINS - _HALF for before, after in pairwise(self.turns)])
+        return self.sums / len(self.turns) if abs(slips[len(slips) // 2]) <= MOST_SLIP else None

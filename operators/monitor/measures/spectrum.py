@@ -5,6 +5,7 @@ tones, and hardly moves with load, which changes neighbouring bands alike.
 """
 
 import math
+from bisect import bisect_left
 from functools import lru_cache
 
 import msgspec
@@ -62,10 +63,14 @@ class SpectrumSum(State):
         return [10 * math.log10(power / self.cycles) if power else math.nan for power in self.orders.tolist()]
 
     def detail_db(self, rate_hz: float) -> Array:
-        count, detail = int(DETAIL_HZ.searchsorted(0.4 * rate_hz)), np.full(len(DETAIL_HZ), np.nan)
+        count, detail = bisect_left(DETAIL_HZ, 0.4 * rate_hz), DETAIL_HZ * np.nan
         if count > 2 * _NEIGHBOURS:
-            first = int(DETAIL_HZ.searchsorted(self.lowest_hz))
-            _detail(self.bands[1 : 1 + count], _less_neighbours(count), first, detail)
+            _detail(
+                self.bands[1 : 1 + count],
+                _less_neighbours(count),
+                bisect_left(DETAIL_HZ, self.lowest_hz),
+                detail,
+            )
         return detail
 
 
