@@ -101,12 +101,8 @@ class EngineState(State):
             if not result.sensor_failing and (found := self.cylinders.add_window(window, at, settings.type)):
                 out.rows += found[0]
                 monitor.tell(found[1])
-            if (
-                result.normal
-                and diagnosers
-                and diagnosis
-                and diagnosers.learn(self.references, window, diagnosis)
-            ):
+            healthy = result.normal and diagnosis
+            if healthy and diagnosers and diagnosers.learn(self.references, window, healthy):
                 # The rest of the batch must see the new reference, as it would have in a later batch.
                 pieces[following:] = diagnosers.revise(pieces[following:], self.references)
         if settings.keep_all_features:
@@ -121,9 +117,8 @@ class EngineState(State):
             if type(piece) is Window:
                 rows.append(row := _row(piece, diagnosis, health))
                 rows += self.summary.add((row,))
-                recorder = self.recorders.get(piece.channel) or self.recorders.setdefault(
-                    piece.channel, Recorder()
-                )
+                if (recorder := self.recorders.get(piece.channel)) is None:
+                    recorder = self.recorders[piece.channel] = Recorder()
                 if record := recorder.add(piece, health):
                     rows.append(record)
             elif isinstance(piece, ClockStep):

@@ -11,7 +11,7 @@ expected to move that measure. A doubt is a standard deviation in that unit.
 """
 
 import math
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numba
 import numpy as np
@@ -88,7 +88,7 @@ class Baseline(State):
     def expect(self, at: Conditions) -> Expected:
         is_new_run, normal = bool(self.last and at.run != self.last.run), np.zeros(len(self.scatter))
         normal_variance, recent_variance, unexplained = _predict(
-            self.weights, self.covariance, *self._place(at), is_new_run, normal
+            self.weights, self.covariance, is_new_run, normal, *self._place(at)
         )
         unexplained += self._warm_bend_variance(at)
         if is_new_run:
@@ -214,20 +214,10 @@ def _terms(
 
 @numba.njit(cache=True, fastmath={"contract", "reassoc"})
 def _predict(
-    weights: Weights,
-    covariance: Array,
-    speed: float,
-    load: float,
-    head: float,
-    oil: float,
-    bend: float,
-    anchors: Array,
-    whitening: Array,
-    is_new_run: bool,
-    normal: Array,
+    weights: Weights, covariance: Array, is_new_run: bool, normal: Array, *place: Any
 ) -> tuple[float, float, float]:
     """Add what is normal to `normal`. Give its variance, that with the drift, and the unexplained one."""
-    terms, unexplained = _terms(speed, load, head, oil, bend, anchors, whitening)
+    terms, unexplained = _terms(*place)
     if is_new_run:
         terms[RUN_HEAD:CONSTANT] = 0
     variance = shared = 0.0

@@ -51,6 +51,10 @@ class Track(State):
     normal: bool = False
     assessment: Assessment | None = None  # of the open block's windows, while it is the same for them all
 
+    @classmethod
+    def new(cls, engine: str, channel: str, *, late: bool) -> "Track":
+        return cls(Judge(Trends(engine, channel), late))
+
     def assess(self, block: Block, quality: Quality) -> Assessment:
         judge, score, health = self.judge, self.score, None
         if score is not None and quality in ("ok", "clipped"):
@@ -59,9 +63,8 @@ class Track(State):
             health = round(256 / (1 + score**2)) / 256  # finer steps would only fill the disk
         suspect = bool(judge.watch.drift.level) or (score or 0) > 1
         normal = self.normal and not suspect and not is_warming(block.conditions)
-        found = Assessment(
-            health, suspect, normal, judge.sensor_failing, None if judge.late else block.conditions
-        )
+        at = None if judge.late else block.conditions
+        found = Assessment(health, suspect, normal, judge.sensor_failing, at)
         self.assessment = found if quality == "ok" and not block.usual_db else None
         return found
 
@@ -78,7 +81,7 @@ class Channel(State):
 
     @classmethod
     def new(cls, engine: str, name: str) -> "Channel":
-        return cls(Track(Judge(Trends(engine, name))))
+        return cls(Track.new(engine, name, late=False))
 
     def is_late(self, time_us: int) -> bool:
         return time_us < self.newest_us - LATE_US
@@ -101,9 +104,7 @@ class Channel(State):
         notes: list[Note],
     ) -> Assessment:
         if self.is_late(window.start_us):
-            track = self.backlog = self.backlog or Track(
-                Judge(Trends(window.engine, window.channel), late=True)
-            )
+            track = self.backlog = self.backlog or Track.new(window.engine, window.channel, late=True)
         else:
             track, self.newest_us = self.live, window.start_us
         judge, meter = track.judge, track.meter

@@ -10,7 +10,16 @@ from crankwatch.schemas.config.monitoring import AlertSettings
 
 def block_of(values, drift, scatter, doubts):
     return Deviation(
-        values, np.zeros(SIZE), drift, values, values - drift, scatter, SCALES, [], doubts, np.ones(NAMED, bool)
+        values,
+        np.zeros(SIZE),
+        drift,
+        values,
+        values - drift,
+        scatter,
+        SCALES,
+        [],
+        doubts,
+        np.ones(NAMED, bool),
     )
 
 
