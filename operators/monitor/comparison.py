@@ -93,7 +93,8 @@ def compare(typical: Typical, block: Deviation, settings: AlertSettings) -> Comp
     """`block` is the latest of those that `typical` stands for."""
     changes, doubts, blocks = typical
     figures, unsure = np.empty((6, NAMED)), (block.scatter, scatters(blocks), block.scales, DOUBTS * doubts)
-    limits = *thresholds(settings), settings.sensitivity
+    sudden_db, slow_db, critical_db = thresholds(settings)
+    limits = sudden_db, slow_db, critical_db, settings.sensitivity
     highest = _score(changes, block.drift, block.changes, *unsure, *limits, figures)
     change, margin, slow, sudden, scores, critical = figures
     fall = -float(sudden[LEVEL])

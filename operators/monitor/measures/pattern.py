@@ -128,4 +128,4 @@ class PatternSum(State):
         if len(self.turns) < FEWEST_CYCLES:
             return None
         slips = sorted([(after - before + _HALF) % BINS - _HALF for before, after in pairwise(self.turns)])
-        return self.sums / len(self.turns) if abs(slips[len(slips) // 2]) <= MOST_SLIP else None
+        return self.sums / np.float32(len(self.turns)) if abs(slips[len(slips) // 2]) <= MOST_SLIP else None
