@@ -48,7 +48,7 @@ def _describe_transfer(model: Model) -> Iterator[str]:
                 f"In a trial on {ensemble.across} that were left out of training{how}, "
                 f"{ensemble.accuracy:.0%} of best guesses were right."
             )
-            yield f"  On unfamiliar {ensemble.across} it can give {labels if given else 'no label'}."
+            yield f"  So beyond what training covered, it can give {labels if given else 'no label'}."
     if not transfer.absolute.across:
         yield (
             "Not every label was recorded at two speeds, loads or engines. Elsewhere it says unknown, "

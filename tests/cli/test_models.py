@@ -31,6 +31,7 @@ def folder(tmp_path_factory):
     text = run("train", out / "train.csv", "--out", out / "a.model")
     assert "simulated windows" in text
     assert "Speeds: about 1600 rpm." in text
+    assert "In a trial on engines that were left out of training, " in text
     return out
 
 

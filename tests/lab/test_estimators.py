@@ -37,6 +37,7 @@ def test_predict_always_guesses_and_diagnose_may_not():
     assert classifier.score(ragged(1), labels) == 1
     assert set(classifier.predict(strange[:2])) <= set(labels)
     assert [d.label for d in classifier.diagnose([ragged(1)[-1], *strange])] == ["whine"] + 3 * ["unknown"]
+    assert len(repr(classifier.diagnose(strange[:1]))) < 200  # without the features
 
 
 def test_spellings_of_one_combination_are_one_class():

@@ -192,6 +192,16 @@ def test_an_mdf_speed_in_another_group(tmp_path):
     assert readings == [(30_000, 1509), (170_000, 1551), (260_000, 1578)]
 
 
+@pytest.mark.parametrize(("version", "name", "missing"), [("3.30", "a.mdf", []), ("4.10", "a.mf4", [0, 7])])
+def test_mdf_samples_that_are_marked_invalid_are_missing(tmp_path, samples, version, name, missing):
+    times, invalid = np.arange(600) / 2000, np.isin(np.arange(600), missing)
+    with asammdf.MDF(version=version) as file:
+        file.append([asammdf.Signal(VALUES, times, name="head", unit="m/s2", invalidation_bits=invalid)])
+        file.save(tmp_path / name)
+    [recording] = open_recordings([tmp_path / name])
+    assert samples(recording) == pytest.approx(np.where(invalid, np.nan, VALUES), nan_ok=True)
+
+
 @pytest.mark.parametrize("form", ["WAV", "RF64"])
 def test_a_recording_time_after_the_samples(tmp_path, form):
     soundfile.write(path := tmp_path / "a.wav", VALUES / 5, 2000, format=form)
