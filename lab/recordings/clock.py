@@ -9,7 +9,7 @@ import numpy as np
 from ...common.errors import InputError
 from ...schemas.signals import SECOND
 from .series import BLOCK, Series, regroup
-from .timing import CLOCK_JITTER_S, UNIX_FROM_S, seconds_in, unwrapped
+from .timing import CLOCK_JITTER_S, UNIX_FROM_S, Resumptions, seconds_in, unwrapped
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Clock:
     """Gives each row of a file its index: the count of samples since the first, lost ones included."""
 
     rate_hz: float
-    resumptions: tuple[tuple[int, float], ...] = ()
+    resumptions: Resumptions = ()
 
     def index_of_end(self, length: int) -> int:
         row, seconds = self.resumptions[-1] if self.resumptions else (0, 0.0)
@@ -47,7 +47,7 @@ def sample_times(series: Series, time: Series | None) -> Iterator[np.ndarray]:
             yield origin_s + (index + np.arange(len(block))) / series.rate_hz
 
 
-def record_gaps(series: Series, rate_hz: float) -> tuple[tuple[int, float], ...]:
+def record_gaps(series: Series, rate_hz: float) -> Resumptions:
     """The records that start later than the one before them ends."""
     # Some programs write the first record's start again with each further one.
     starts = series.records[:1] + tuple(

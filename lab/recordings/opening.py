@@ -22,7 +22,7 @@ from .scale import find_scale
 from .series import NoVibrationError, Series
 from .speed.captures import read_capture
 from .speed.sources import find_speed
-from .timing import UNIX_FROM_S, Timing, measure
+from .timing import UNIX_FROM_S, Timing, gaps_at_rate, measure
 
 _SAME_RATE = 0.01  # files round their sample interval
 _LOG_BELOW_HZ = 40  # slower readings that are not accelerations are a log, and not vibration
@@ -34,6 +34,7 @@ class Opener:
         # Consecutive rows often take further channels from one file.
         self._read = lru_cache(1)(lambda path: split_by_device(read_series(path, progress)))
         self._measure = lru_cache(8)(partial(measure, progress=progress))
+        self._gaps = lru_cache(8)(partial(gaps_at_rate, progress=progress))
         self._captured = lru_cache(1)(read_capture)
 
     def open(self, listed: ListedFile) -> list[Recording]:
@@ -70,7 +71,7 @@ class Opener:
     ) -> Recording:
         if series.unusable or not series.length:
             raise InputError(series.unusable or "it holds no samples")
-        timing = self._timing(series, self._read(listed.path))
+        timing = self._timing(series, self._read(listed.path), entry.rate_hz or series.rate_hz)
         start_us = timing.start_us(series.start_us) if entry.start_us is None else entry.start_us
         rpm = series.rpm if entry.rpm is None else entry.rpm
         rate_hz = float(self._rate_hz(series, timing, listed.entry))
@@ -91,12 +92,14 @@ class Opener:
             notes=tuple(filter(None, [note, None if entry.rate_hz else timing.note])),
         )
 
-    def _timing(self, series: Series, found: list[Series]) -> Timing:
+    def _timing(self, series: Series, found: list[Series], known_hz: float | None) -> Timing:
         stated = f"it states {' and '.join(series.possible_rates)}" if series.possible_rates else None
         timing = Timing(None, stated or "it states none and has no time column")
         if times := find_time(series, found):
             clear = (timing for timing in map(self._measure, times) if timing.rate_hz)
             timing = next(clear, None) or self._measure(times[0])
+            if known_hz and not timing.rate_hz and (gaps := self._gaps(times[0], known_hz)) is not None:
+                timing = replace(timing, resumptions=gaps)
         if series.rate_hz is None:
             return timing
         if timing.rate_hz and not math.isclose(timing.rate_hz, series.rate_hz, rel_tol=_SAME_RATE):

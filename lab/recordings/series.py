@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -65,6 +66,12 @@ def split_unit(name: str) -> tuple[str, str | None]:
 def rate_from(step_s: float | None) -> float | None:
     """Rounded, so that a step of 2e-5 s gives 50,000 Hz and not a hair less."""
     return float(f"{1 / step_s:.12g}") if step_s else None
+
+
+def times_as_seconds(values: Any) -> Any:
+    """NumPy's dates become seconds since 1970, and its durations seconds. Numbers stay as they are."""
+    values = values - np.datetime64(0, "s") if values.dtype.kind == "M" else values
+    return values / np.timedelta64(1, "s") if values.dtype.kind == "m" else values
 
 
 def regroup(blocks: Iterator[np.ndarray], size: int) -> Iterator[np.ndarray]:

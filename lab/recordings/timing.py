@@ -1,7 +1,9 @@
 """The rate, start and gaps that a column of times shows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
 
 import numpy as np
 
@@ -22,13 +24,15 @@ _SLOWEST_HZ = 90  # times with no unit that would mean a slower rate are more li
 # Where timers start again: at midnight, or when a counter of the column's unit, or of ms or µs, is full.
 _WRAPS = np.array([DAY_S, 2**16, 2**24, 2**31, 2**32, 2**32 / 1e3, 2**32 / 1e6])
 
+Resumptions = tuple[tuple[int, float], ...]  # after each gap, the row and its seconds since the first
+
 
 @dataclass(frozen=True)
 class Timing:
     rate_hz: float | None
     unclear: str = ""  # why there is no rate
     first_s: float = 0.0
-    resumptions: tuple[tuple[int, float], ...] = ()  # after each gap, the row and its seconds since the first
+    resumptions: Resumptions = ()
     note: str | None = None
 
     def start_us(self, origin_us: int | None) -> int | None:
@@ -64,14 +68,14 @@ def measure(time: Series, progress: OnProgress) -> Timing:
         hint = "if several sensors share the table, name the column that tells them apart 'device'"
         return Timing(None, f"the times in {time.name!r} often go back ({hint})")
     rows, times, gaps, finest = _sample_rows(time, progress)
-    unit_s = seconds_in(time, times[0])
+    unit_s, unit_assumed = seconds_in(time, times[0]), not _has_unit(time, times[0])
     first_s, times, finest = times[0] * unit_s, (times - times[0]) * unit_s, finest * unit_s
     starts = np.searchsorted(rows, [0, *gaps])
     ends = np.append(starts[1:], len(rows)) - 1
     spans = times[ends] - times[starts]
     if not times[-1] > 0:
         return Timing(None, f"the times in {time.name!r} don't advance", first_s)
-    mean_hz, unit_assumed = rows[-1] / times[-1], not time_unit(time) and first_s < UNIX_FROM_S
+    mean_hz = rows[-1] / times[-1]
     uneven = Timing(
         None, f"the times in {time.name!r} ({mean_hz:,.1f} a second) are not evenly spaced", first_s
     )
@@ -95,6 +99,31 @@ def measure(time: Series, progress: OnProgress) -> Timing:
         note = f"{time.name!r} states no unit, so seconds are assumed" if unit_assumed else None
         return Timing(_roundest(float(1 / step), float(error)), "", first_s, resumptions, note)
     return Timing(None, unclear, first_s, resumptions)
+
+
+def gaps_at_rate(time: Series, rate_hz: float, progress: OnProgress) -> Resumptions | None:
+    """The gaps in times that state no unit, if one of the usual units fits a known rate."""
+    first = next(unwrapped(time))
+    steps = np.diff(first)
+    if _has_unit(time, first[0]) or not np.any(steps > 0):
+        return None
+    # The mean of all steps comes first, as it also fits packets that were stamped as they arrived.
+    between_gaps = steps[steps <= _GAP_STEPS * np.median(steps[steps > 0])]
+    for step, unit_s in product((steps.mean(), between_gaps.mean()), (*SECONDS.values(), DAY_S)):
+        if 0.8 < step * unit_s * rate_hz < 1.25:
+            return measure(
+                replace(time, unit="s", blocks=partial(_scaled, time, unit_s)), progress
+            ).resumptions
+    return None
+
+
+def _scaled(time: Series, factor: float) -> Iterator[np.ndarray]:
+    return (block * factor for block in unwrapped(time))
+
+
+def _has_unit(time: Series, first: float) -> bool:
+    """A Unix time shows its unit by its size."""
+    return bool(time_unit(time)) or first * seconds_in(time, first) >= UNIX_FROM_S
 
 
 def _sample_rows(time: Series, progress: OnProgress) -> tuple[np.ndarray, np.ndarray, list[int], float]:

@@ -20,6 +20,7 @@ class Variable:
     name: str  # within a struct, `struct.field`
     shape: tuple[int, ...]
     blocks: Callable[[int, int], Iterator[np.ndarray]]  # the numbers along an axis, in one of its columns
+    unit: str | None = None  # if its type tells
 
 
 def series_of(variables: list[Variable]) -> list[Series]:
@@ -30,7 +31,10 @@ def series_of(variables: list[Variable]) -> list[Series]:
         width = across[0] if across else 1
         if length < _SHORTEST:
             continue
-        group, unit = variable.name[: variable.name.rfind(".") + 1], split_unit(variable.name)[1]
+        group, unit = (
+            variable.name[: variable.name.rfind(".") + 1],
+            variable.unit or split_unit(variable.name)[1],
+        )
         if len(across) > 1 or width >= _SHORTEST:
             name = variable.name or "the array"
             why = f"{name} has the shape {variable.shape}: save one unbroken signal, as (samples, channels)"

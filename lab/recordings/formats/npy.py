@@ -13,7 +13,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from ....common.errors import InputError
-from ..series import BLOCK, Series
+from ..series import BLOCK, Series, times_as_seconds
 from .arrays import Variable, series_of
 
 
@@ -37,19 +37,29 @@ def _open_npy(path: Path, member: str | None) -> Iterator[tuple[IO[bytes], tuple
 
 
 def _in_npy(path: Path, member: str | None) -> Iterator[Variable]:
+    """The array, or each field of an array of records."""
     with _open_npy(path, member) as (file, shape, _, dtype):
-        if dtype.kind in "biuf":
-            if not member and path.stat().st_size < file.tell() + prod(shape) * dtype.itemsize:
-                raise InputError("the file is cut short: copy it again")
-            yield Variable((member or "").removesuffix(".npy"), shape, partial(_npy_blocks, path, member))
+        if dtype.hasobject:
+            return
+        if not member and path.stat().st_size < file.tell() + prod(shape) * dtype.itemsize:
+            raise InputError("the file is cut short: copy it again")
+    for field in dtype.names or [None]:
+        if (kind := (dtype[field] if field else dtype).kind) in "biufmM":
+            name = ".".join(filter(None, [(member or "").removesuffix(".npy"), field]))
+            yield Variable(
+                name, shape, partial(_npy_blocks, path, member, field), "s" if kind in "mM" else None
+            )
 
 
-def _npy_blocks(path: Path, member: str | None, axis: int, column: int) -> Iterator[np.ndarray]:
+def _npy_blocks(
+    path: Path, member: str | None, field: str | None, axis: int, column: int
+) -> Iterator[np.ndarray]:
     with _open_npy(path, member) as (file, shape, is_fortran, dtype):
         length = shape[axis] if shape else 1
         stride = prod(shape[:axis] if is_fortran else shape[axis + 1 :])  # over 1 where columns take turns
         file.seek(column // stride * length * dtype.itemsize, os.SEEK_CUR)
         for start in range(0, length, step := BLOCK // stride):
             rows = min(step, length - start)
-            numbers = np.frombuffer(file.read(rows * stride * dtype.itemsize), dtype)
-            yield numbers.reshape(rows, stride)[:, column % stride].copy()
+            cells = np.frombuffer(file.read(rows * stride * dtype.itemsize), dtype)
+            cells = cells.reshape(rows, stride)[:, column % stride]
+            yield times_as_seconds(cells[field] if field else cells).copy()

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ....schemas.times import from_unix
-from ..series import Series, rate_from, split_unit
+from ..series import Series, rate_from, split_unit, times_as_seconds
 
 
 def read_tdms(path: Path) -> list[Series]:
@@ -43,7 +43,7 @@ def _timed(series: Series, history: dict[int, dict[str, Any]], clocks: list[Seri
         problem = f"the records of {series.name!r} differ in rate: save each rate in a file of its own"
         return replace(series, unusable=problem)
     starts = {
-        row: _seconds(stated["wf_start_time"].as_datetime64()) + stated.get("wf_start_offset", 0)
+        row: times_as_seconds(stated["wf_start_time"].as_datetime64()) + stated.get("wf_start_offset", 0)
         for row, stated in history.items()
         if "wf_start_time" in stated and row < series.length
     }
@@ -82,14 +82,9 @@ def _property_history(path: Path) -> dict[str, dict[int, dict[str, Any]]]:
     return history
 
 
-def _seconds(times: Any) -> Any:
-    return (times - np.datetime64(0, "s")) / np.timedelta64(1, "s")
-
-
 def _blocks(path: Path, group: str, channel: str) -> Iterator[np.ndarray]:
     from nptdms import TdmsFile
 
     with TdmsFile.open(path) as file:
         for chunk in file[group][channel].data_chunks():
-            values = np.asarray(chunk[:])
-            yield _seconds(values) if values.dtype.kind == "M" else values
+            yield times_as_seconds(np.asarray(chunk[:]))

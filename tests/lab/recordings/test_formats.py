@@ -120,6 +120,34 @@ def test_channels_that_are_read_side_by_side_stay_apart(tmp_path, name):
     np.testing.assert_allclose(np.hstack(list(blocks)).T, signals, atol=2**-15)
 
 
+PAUSED_MS = np.arange(600) + 60_000 * (np.arange(600) >= 400)
+DATES = np.datetime64("2026-03-01T08:00:00", "ms") + PAUSED_MS.astype("m8[ms]")
+TIME_COLUMNS = {
+    "text.parquet": pa.array(DATES.astype(str)),
+    "time of day.parquet": pa.array(DATES).cast(pa.time32("ms")),
+    "decimals.parquet": pa.array(PAUSED_MS / 1000).cast(pa.decimal128(9, 3)),
+    "dates.npz": DATES,
+    "durations.npy": DATES - DATES[0],
+    "milliseconds.npz": PAUSED_MS,
+    "days.npz": 46_082.5 + PAUSED_MS / 86_400_000,
+    "microseconds.npz": 1000 * PAUSED_MS,
+}
+
+
+@pytest.mark.parametrize("name", TIME_COLUMNS)
+def test_a_pause_shows_in_each_kind_of_time_column(tmp_path, samples, name):
+    times, signal, path = TIME_COLUMNS[name], SIGNAL[:600].round(4), tmp_path / name
+    if name.endswith("parquet"):
+        pq.write_table(pa.table({"time": times, "acc": pa.array(signal).cast(pa.decimal128(9, 4))}), path)
+    elif name.endswith("npz"):
+        np.savez(path, time=times, acc=signal)
+    else:
+        np.save(path, np.rec.fromarrays([times, signal], names="time,acc"))
+    [recording] = open_recordings([path], rate_hz=1000)
+    assert recording.duration_s == 60.6
+    assert samples(recording) == pytest.approx(signal)
+
+
 @pytest.mark.parametrize("suffix", READERS)
 def test_a_damaged_file_is_refused_on_one_line(tmp_path, suffix):
     (path := tmp_path / f"a{suffix}").write_bytes(np.random.default_rng(0).bytes(999))

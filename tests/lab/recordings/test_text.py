@@ -192,8 +192,10 @@ def test_a_gap_in_the_times_is_a_gap_in_the_frames(read):
     assert (recording.rate_hz, recording.duration_s) == (1000, 600.2)
 
 
-def test_packets_stamped_on_arrival_give_no_rate(read):
-    packets = "t,acc\n" + "".join(f"{n // 20 * 0.02 + n * 1e-6:.6f},{v}\n" for n, v in enumerate(VALUES))
+@pytest.mark.parametrize("size", [20, 100])
+def test_packets_stamped_on_arrival_give_no_rate_and_no_gaps(read, size):
+    times = [n // size * size / 1000 + n * 1e-6 for n in range(200)]
+    packets = "t,acc\n" + "".join(f"{t:.6f},{v}\n" for t, v in zip(times, VALUES, strict=True))
     with pytest.raises(InputError, match="not evenly spaced: give --rate"):
         read(packets)
     assert read(packets, rate_hz=1000)[0].duration_s == 0.2
