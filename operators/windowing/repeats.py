@@ -7,6 +7,7 @@ from ...schemas.signals import Crank, Frame, Message
 from .readings import REORDER_US
 
 _KEPT = 256  # of each kind of fingerprint
+_SPARE = 16  # more are kept for a while, as it is quicker to drop several at once
 _SPARSE_EVERY_US = 2 * REORDER_US // 3  # so that one comes by while a repeat waits to be put in order
 
 
@@ -32,14 +33,16 @@ class Repeats(State):
 
     def is_known(self, message: Message, received_us: int) -> bool:
         """Whether it is a repeat. If not, it is remembered. `received_us` grows with the stream's signal."""
-        mark = fingerprint(message)
+        mark, marks = fingerprint(message), self.recent
         if message.t_us > self.latest_us:
             self.latest_us = message.t_us
-        elif mark in self.recent or mark in self.late or mark in self.sparse:
+        elif mark in marks or mark in self.late or mark in self.sparse:
             return True
-        marks = self.recent if message.t_us == self.latest_us else self.late
+        elif message.t_us < self.latest_us:
+            marks = self.late
         marks.append(mark)
-        del marks[:-_KEPT]
+        if len(marks) > _KEPT + _SPARE:
+            del marks[:-_KEPT]
         if received_us >= self.sparse_due_us:
             self.sparse_due_us = received_us + _SPARSE_EVERY_US
             self.sparse.append(mark)
