@@ -86,9 +86,9 @@ class Pipeline:
         for each in dated:
             self._unheard.append((each, arrival_us))
         self._fresh[name] = message.t_us, arrival_us
-        self.silence.heard((name, None))
-        if type(message) is Frame and message.channel in windower.channels:
-            self.silence.heard((name, message.channel))
+        self.silence.heard(
+            name, message.channel if type(message) is Frame and message.channel in windower.channels else None
+        )
 
     def push_window(self, window: Window) -> None:
         """Take a window that was cut earlier."""

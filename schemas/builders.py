@@ -1,6 +1,7 @@
 """Builds messages from their fields, and refuses those that are outside the limits."""
 
 import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -32,8 +33,14 @@ def _outside(field: str, value: float, low: float, high: float) -> InputError:
 def _scaled(samples: ArrayLike, factor: float) -> Samples:
     values = np.array(samples, np.float32)
     if factor != 1:
-        values *= factor
+        values *= _as_float32(factor)
     return values
+
+
+@lru_cache(maxsize=1024)
+def _as_float32(factor: float) -> Samples:
+    """NumPy takes longer to convert a plain number than to multiply a frame."""
+    return np.array(factor, np.float32)
 
 
 # What overflows is flagged with its window. Hiding the warning is slow, and counts never give one.

@@ -85,7 +85,7 @@ class EngineReadings(State):
 
     def _add_speed(self, speeds: Readings, t_us: int, rpm: float) -> int:
         dropped_us = speeds.add_speed(t_us, rpm)
-        was_stopped, self.is_stopped = self.is_stopped, rpm < STOPPED_BELOW_RPM
-        if self.is_stopped:
-            self.stops_us = [*self.stops_us[-_KEPT_STOPS : -1 if was_stopped else None], t_us]
+        if is_stopped := rpm < STOPPED_BELOW_RPM:
+            self.stops_us = [*self.stops_us[-_KEPT_STOPS : -1 if self.is_stopped else None], t_us]
+        self.is_stopped = is_stopped
         return len(dropped_us)

@@ -96,16 +96,19 @@ class Run(State):
     def append(self, frame: Frame, jitter_us: int) -> int:
         """Add a frame, and return how many speeds it shows to be outliers."""
         span, count = self.span, len(frame.samples)
-        self.counts_frames = self.counts_frames or self._is_second(frame)
-        self.whole_seconds = self.whole_seconds and frame.t_us % SECOND == 0
+        t_us, start_us = frame.t_us, span.end_us
+        if self.frames == 1 and self._is_second(frame):
+            self.counts_frames = True
+        if self.whole_seconds and t_us % SECOND:
+            self.whole_seconds = False
         if self.frames:
-            self._follow(frame.t_us, jitter_us)
-            span.end_us += (frame.t_us - span.end_us) // (_SMOOTHED_FRAMES if jitter_us else 1)
+            self._follow(t_us, jitter_us)
+            start_us = start_us + (t_us - start_us) // _SMOOTHED_FRAMES if jitter_us else t_us
         dropped = 0 if frame.rpm is None else self.speeds.add(self.counted_us(self.length), frame.rpm)
         self.chunks.append(frame.samples)
         self.length += count
         self.frames += 1
-        span.end_us += duration_us(frame)
+        span.end_us = start_us + duration_us(frame)
         span.end_index = self.index_after(frame)
         self.needs_samples = False
         return dropped

@@ -21,8 +21,10 @@ class Silence:
         """Whether any of them has sent nothing since we last counted."""
         return min(self._heard_s.values(), default=self._clock_s) < self._clock_s
 
-    def heard(self, stream: Stream) -> None:
-        self._heard_s[stream] = self._clock_s
+    def heard(self, engine: str, channel: str | None) -> None:
+        self._heard_s[engine, None] = self._clock_s
+        if channel is not None:
+            self._heard_s[engine, channel] = self._clock_s
 
     def excuse(self) -> None:
         """The silence so far was the broker's."""

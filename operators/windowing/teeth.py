@@ -20,7 +20,7 @@ from .windowed import Windowed
 
 _LAG_US = 15 * SECOND  # teeth that are further behind the vibration are not on their way to it
 _MAX_WAITING = 1024
-_NEWEST = 24  # cycles, among which a window's own mostly is
+_NEWEST = 8  # cycles, among which a window's own mostly is
 _start = attrgetter("start_us")
 
 
@@ -193,13 +193,14 @@ class Teeth(State):
         crank, received_us = entry
         if interval_us := abs(crank.t_us - run.span.end_us):
             run.intervals_us = run.intervals_us[1], interval_us
-        run.span.end_us, run.received_us = crank.t_us, max(run.received_us, received_us)
+        if received_us > run.received_us:
+            run.received_us = received_us
+        run.span.end_us, self.repeats.resent_us = crank.t_us, None
+        self._keep(run.tracker.push(crank, engine_type), out)
         if run is self.runs[0]:
             self.pace.since_us = None
-        self.repeats.resent_us = None
-        self._keep(run.tracker.push(crank, engine_type), out)
-        if run is self.runs[0] and (problem := run.tracker.problem_change(crank.engine, crank.t_us)):
-            out.problems.append(problem)
+            if problem := run.tracker.problem_change(crank.engine, crank.t_us):
+                out.problems.append(problem)
 
     def _keep(self, found: list[Counted], out: Windowed) -> None:
         cycles = self.cycles

@@ -40,11 +40,9 @@ class Windower(State):
     ) -> Sequence[Message]:
         """Take a message, and return those whose dates it settles. Live ones come with their arrival."""
         if type(message) is Frame:
-            if reason := self._over_limit(message):
+            if reason := self._admit(message):
                 out.rows.append(reject(message, reason, arrival_us))
                 return (message,)
-            if message.channel not in self.channels:
-                self.channels[message.channel] = Timeline()
         if not arrival_us or self.dating.is_plain(message, arrival_us):
             self._place(message, engine_type, arrival_us, out)
             return (message,)
@@ -88,12 +86,16 @@ class Windower(State):
             self.flush_channel(name, engine_type, out)
         self.cut(engine_type, out, patient=False)
 
-    def _over_limit(self, frame: Frame) -> str | None:
-        if frame.channel not in self.channels and len(self.channels) >= limits.MAX_CHANNELS:
+    def _admit(self, frame: Frame) -> str | None:
+        """Give a new channel its timeline, or tell which limit the frame is over."""
+        is_new = frame.channel not in self.channels
+        if is_new and len(self.channels) >= limits.MAX_CHANNELS:
             return f"over the limit of {limits.MAX_CHANNELS} channels"
         most_s = min(MAX_FRAME_S, MAX_FRAME_WINDOWS * frame.window_s) if frame.window_s else MAX_FRAME_S
         if len(frame.samples) > most_s * frame.rate_hz:
             return f"the frame would last over the limit of {most_s:g} s: is `rate` in Hz, and not in kHz?"
+        if is_new:
+            self.channels[frame.channel] = Timeline()
         return None
 
     def _place_all(self, dated: list[Arrived], engine_type: EngineType, out: Windowed) -> list[Message]:
