@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from itertools import groupby
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -11,8 +12,8 @@ K = TypeVar("K")
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     """The items that share each key, in their order."""
     groups: dict[K, list[T]] = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
+    for shared, run in groupby(items, key):
+        groups[shared] += run
     return groups
 
 

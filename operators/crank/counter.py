@@ -120,12 +120,9 @@ class ToothCounter(State):
                 phased = geometry.has_tdc and self.phase.known
                 cycles.append(Cycle(start_us, end_us, rpm, phased, start_us == self.end_us, geometry, block))
             self.done, self.end_us = at + teeth, end_us
-        if (spent := self.done - (geometry.before if geometry.before > HISTORY else HISTORY)) > 0:
-            self.edges, self.first, self.done = (
-                self.edges[spent:],
-                (self.first + spent) % teeth,
-                self.done - spent,
-            )
+        if (spent := self.done - max(geometry.before, HISTORY)) > 0:
+            self.edges, self.done = self.edges[spent:], self.done - spent
+            self.first = (self.first + spent) % teeth
             del marks[: bisect_left(marks, times[spent])]
             if self.repaired:
                 del self.repaired[: bisect_left(self.repaired, times[spent])]

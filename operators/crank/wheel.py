@@ -1,5 +1,7 @@
 """Recognise a wheel that the fleet file doesn't describe."""
 
+from itertools import accumulate, pairwise
+
 import numpy as np
 from scipy.ndimage import median_filter
 
@@ -17,32 +19,32 @@ def find_wheel(edges: np.ndarray, rpm: float | None, engine_type: EngineType) ->
 
     Position 0 is the tooth after the widest gap.
     """
-    intervals = np.diff(edges)
+    intervals = edges[1:] - edges[:-1]
     intervals = intervals[intervals > 0]
     if len(intervals) < 2 * _AROUND:
         return None
-    intervals = intervals[intervals > 0.1 * np.median(intervals)]  # doubled edges
+    intervals = intervals[intervals > 0.1 * np.sort(intervals)[len(intervals) // 2]]  # doubled edges
     steps = np.rint(np.minimum(intervals / median_filter(intervals, _AROUND, mode="mirror"), 99)).astype(int)
-    gaps = np.flatnonzero(steps != 1)
+    gaps = np.flatnonzero(steps != 1).tolist()
     turn_s = 60 / rpm if rpm else None
     for count in range(1, MOST_GAPS + 1):
         last = gaps[-max(2 * count, 3) - 1 :]
         if len(last) <= max(2 * count, 3):
             break
-        shapes = np.column_stack([np.diff(last), steps[last[1:]]])
+        shapes = [(gap - before, steps.item(gap)) for before, gap in pairwise(last)]
         pattern = slice(last[-count - 1] + 1, last[-1] + 1)
-        if np.array_equal(shapes[count:], shapes[:-count]) and steps[pattern].min() > 0:
+        if shapes[count:] == shapes[:-count] and min(own := steps[pattern].tolist()) > 0:
             # The same gaps may come several times a turn.
             if turn_s:
-                return _wheel(steps[pattern], max(round(turn_s / intervals[pattern].sum()), 1))
-            repeats = _repeats(intervals, steps, int(steps[pattern].sum()), engine_type)
-            return _wheel(steps[pattern], repeats) if repeats else None
+                return _wheel(own, max(round(turn_s / intervals[pattern].sum()), 1))
+            repeats = _repeats(intervals, steps, sum(own), engine_type)
+            return _wheel(own, repeats) if repeats else None
     if turn_s:
         recent = np.flatnonzero(np.cumsum(intervals[::-1]) > 2 * turn_s)
         if len(recent) and (steps[-recent[0] - 1 :] == 1).all():
             teeth = turn_s / intervals[-recent[0] - 1 :].mean()
             if teeth > 0.5 and abs(teeth - round(teeth)) < 0.1:
-                return _wheel(np.ones(1, int), round(teeth))
+                return _wheel([1], round(teeth))
     return None
 
 
@@ -67,9 +69,9 @@ def _repeats(intervals: np.ndarray, steps: np.ndarray, positions: int, engine_ty
     return round(repeats) if fits else None
 
 
-def _wheel(steps: np.ndarray, repeats: int) -> Wheel | None:
-    teeth = int(steps.sum()) * repeats
+def _wheel(steps: list[int], repeats: int) -> Wheel | None:
+    teeth, first = sum(steps) * repeats, steps.index(max(steps)) + 1
     if teeth > MOST_TEETH:
         return None
-    present = np.cumsum(np.tile(np.roll(steps, -int(steps.argmax()) - 1), repeats)) % teeth
-    return Wheel(teeth, tuple(sorted(set(range(teeth)) - set(present.tolist()))))
+    present = set(accumulate((steps[first:] + steps[:first]) * repeats, initial=0))
+    return Wheel(teeth, tuple(at for at in range(teeth) if at not in present))
