@@ -39,10 +39,9 @@ class Windower(State):
         self, message: Message, engine_type: EngineType, arrival_us: int | None, out: Windowed
     ) -> Sequence[Message]:
         """Take a message, and return those whose dates it settles. Live ones come with their arrival."""
-        if type(message) is Frame:
-            if reason := self._admit(message):
-                out.rows.append(reject(message, reason, arrival_us))
-                return (message,)
+        if type(message) is Frame and (reason := self._admit(message)):
+            out.rows.append(reject(message, reason, arrival_us))
+            return (message,)
         if not arrival_us or self.dating.is_plain(message, arrival_us):
             self._place(message, engine_type, arrival_us, out)
             return (message,)
