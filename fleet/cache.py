@@ -74,18 +74,28 @@ def _stem(file: Path) -> str:
 
 
 def _read(key: Hashable, path: Path) -> pl.LazyFrame | None:
-    """None for a file that is missing or damaged."""
-    with suppress(OSError, pl.exceptions.PolarsError):
-        rows = pl.scan_parquet(path, glob=False, hive_partitioning=False)
-        is_short = rows.select(pl.len()).collect().item() <= _FEW_ROWS
-        return in_memory(key, rows.collect).lazy() if is_short else rows
+    """None for a file that is missing. A damaged one is deleted."""
+    with suppress(OSError):
+        try:
+            rows = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+            is_short = rows.select(pl.len()).collect().item() <= _FEW_ROWS
+            return in_memory(key, rows.collect).lazy() if is_short else rows
+        except pl.exceptions.PolarsError:
+            path.unlink()
     return None
 
 
 def _write(rows: pl.DataFrame, path: Path) -> None:
+    """A file that another thread or process has made meanwhile stays, as they may be reading it."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with atomic_write(path, path.with_suffix(f".{uuid.uuid4().hex}")) as file:
+    whole = path.with_suffix(f".{uuid.uuid4().hex}")
+    with atomic_write(whole, path.with_suffix(f".{uuid.uuid4().hex}")) as file:
         rows.write_parquet(file, compression_level=1)
+    try:
+        with suppress(FileExistsError):
+            path.hardlink_to(whole)
+    finally:
+        whole.unlink()
 
 
 def _remove_orphans(results: Path, table: str, partition: Path) -> None:

@@ -37,9 +37,9 @@ def _ends(rows: pl.LazyFrame, span: Span) -> pl.LazyFrame:
     )
 
 
-def _ends_of(results: Results, day: Day, until: datetime) -> pl.DataFrame:
+def _ends_of(day: Day, until: datetime) -> pl.DataFrame:
     """Those of each part of the day. Where parts overlap at a channel's last health, its rows are read."""
-    ends, judged = reduced_day(results, day, _ends, until), pl.max("judged").over(_CHANNEL)
+    ends, judged = reduced_day(day, _ends, until), pl.max("judged").over(_CHANNEL)
     overlaps = ((pl.col("first_minute") <= judged) & (pl.col("last_minute") >= judged)).alias("overlaps")
     mixed = ends.with_columns(overlaps).filter(pl.sum("overlaps").over(_CHANNEL) > 1)["engine"]
     if mixed.is_empty():
@@ -60,7 +60,7 @@ def _days_back(results: Results) -> pl.DataFrame:
         archived = any(map(is_archived, day.minutes))
         if not wanted or (archived and results.since and day.date < results.since.date()):
             break
-        parts.append(ends := _ends_of(results, day, until))
+        parts.append(ends := _ends_of(day, until))
         settled = ends.group_by(_CHANNEL).agg(
             settled=pl.col("judged").is_not_null().any() | (pl.sum("unjudged_s") >= UNJUDGED_S)
         )

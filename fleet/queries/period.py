@@ -18,9 +18,9 @@ def _bounds(minutes: pl.LazyFrame, span: Span) -> pl.LazyFrame:
     return minutes.filter(during(pl.col("minute"), span)).select(pl.min("start"), pl.max("end"))
 
 
-def _first_bounds(results: Results, among: Iterable[Day], until: datetime | None) -> Span | None:
+def _first_bounds(among: Iterable[Day], until: datetime | None) -> Span | None:
     for day in among:
-        start, end = reduced_day(results, day, _bounds, until).select(pl.min("start"), pl.max("end")).row(0)
+        start, end = reduced_day(day, _bounds, until).select(pl.min("start"), pl.max("end")).row(0)
         if start:
             return Span(start, end)
     return None
@@ -44,8 +44,8 @@ def data_span(results: Results) -> Span | None:
     credible_until = min(filter(None, (results.until, latest_credible())))
     for since, until in ((_FIRST_CREDIBLE, credible_until), (None, results.until)):
         among = days(results, since, until)
-        if newest := _first_bounds(results, reversed(among), until):
-            return Span((_first_bounds(results, among, until) or newest).start, newest.end)
+        if newest := _first_bounds(reversed(among), until):
+            return Span((_first_bounds(among, until) or newest).start, newest.end)
     return _crank_span(results, credible_until)
 
 

@@ -3,16 +3,18 @@
 from collections.abc import Sequence
 from datetime import date, datetime
 from functools import lru_cache
+from pathlib import Path
 from typing import NamedTuple
 
 import polars as pl
 
 from ...storage.tables import columns_of, latest_files, scan_files
-from ..parts import Files, Reduce, parts_of
+from ..parts import Files, Reduce, during, parts_of
 from ..results import Results, covers
 from ..times import ALWAYS, Span
 
 MEANS = ("rpm", "load", "rms", "health", "confidence")
+_MINUTE = ("engine", "channel", "minute")
 
 
 def mean(column: str) -> pl.Expr:
@@ -51,38 +53,44 @@ def as_summaries(windows: pl.LazyFrame) -> pl.LazyFrame:
     )
 
 
-@lru_cache(maxsize=4)
-def _open_minutes(windows: Files, minutes: Files) -> pl.DataFrame:
-    key = ["engine", "channel", "minute"]
-    recent = as_summaries(scan_files("windows", windows))
-    closed = (
-        scan_files("minutes", minutes)
-        .filter(pl.col("minute") >= recent.select(pl.min("minute")).collect().item())
-        .group_by(key)
-        .agg(closed=pl.max("end"))
-    )
-    middle = pl.col("start") + (pl.col("end") - pl.col("start")) / 2
-    left = recent.join(closed, on=key, how="left").filter((middle > pl.col("closed")).fill_null(True))
-    return left.group_by(*key, "label", "model").agg(totals()).collect()
-
-
 class Day(NamedTuple):
+    results: Path
     date: date
     minutes: Files
     recent: Files  # of windows, which may not be summarised yet
 
 
+def _closed(minutes: pl.LazyFrame, span: Span) -> pl.LazyFrame:
+    return minutes.filter(during(pl.col("minute"), span)).group_by(_MINUTE).agg(closed=pl.max("end"))
+
+
+def _reduced_parts(day: Day, reduce: Reduce, span: Span, *, lasting: bool = True) -> list[pl.LazyFrame]:
+    parts = parts_of(day.results, "minutes", {day.date: day.minutes})
+    return [part.reduced(reduce, own, lasting=lasting) for part in parts if (own := part.cut(span))]
+
+
+@lru_cache(maxsize=4)
+def _open_minutes(day: Day) -> pl.DataFrame:
+    windows = scan_files("windows", day.recent).collect()
+    recent = as_summaries(windows.lazy())
+    span = Span(recent.select(pl.min("minute")).collect().item() or ALWAYS.end, ALWAYS.end)
+    parts = [_closed(scan_files("minutes", ()), span), *_reduced_parts(day, _closed, span, lasting=False)]
+    closed = pl.concat(parts).group_by(_MINUTE).agg(pl.max("closed"))
+    middle = pl.col("start") + (pl.col("end") - pl.col("start")) / 2
+    left = recent.join(closed, on=_MINUTE, how="left").filter((middle > pl.col("closed")).fill_null(True))
+    return left.group_by(*_MINUTE, "label", "model").agg(totals()).collect()
+
+
 def open_minutes(among: Sequence[Day]) -> pl.DataFrame:
     """The minutes of these days that are still open, as rows of `minutes`."""
-    found = [_open_minutes(day.recent, day.minutes) for day in among if day.recent]
+    found = [_open_minutes(day) for day in among if day.recent]
     return pl.concat([pl.DataFrame(schema=columns_of("minutes")), *found], how="diagonal_relaxed")
 
 
-def reduced_day(results: Results, day: Day, reduce: Reduce, until: datetime | None) -> pl.DataFrame:
+def reduced_day(day: Day, reduce: Reduce, until: datetime | None) -> pl.DataFrame:
     """What `reduce(rows, span)` gives for each part of a day's summaries."""
     span = Span(ALWAYS.start, until or ALWAYS.end)
-    parts = parts_of(results.folder, "minutes", {day.date: day.minutes})
-    closed = [part.reduced(reduce, own) for part in parts if (own := part.cut(span))]
+    closed = _reduced_parts(day, reduce, span)
     return pl.concat([*closed, reduce(open_minutes([day]).lazy(), span)], how="vertical_relaxed").collect()
 
 
@@ -92,7 +100,7 @@ def spread_pauses(rows: pl.LazyFrame) -> pl.LazyFrame:
     `minutes` books a pause on the burst that ends it, so that a period could hold more hours than it lasts.
     The added rows have running time and no windows.
     """
-    key, running = ["engine", "channel", "minute"], pl.col("running").cast(pl.Float64)
+    key, running = _MINUTE, pl.col("running").cast(pl.Float64)
     paused = (running - pl.col("analysed")).abs() > 1  # a row that corrects a pause has a negative time
     room = (pl.max("end").over(key) - pl.col("minute")).dt.total_microseconds() / 1e6
     total = running.sum().over(key).clip(1e-6)
@@ -119,5 +127,5 @@ def days(results: Results, since: datetime | None, until: datetime | None) -> li
     """The days that have summaries, oldest first. Call it while `reading`."""
     recent, minutes = latest_files(results.folder, "windows"), results.files("minutes", since, until)
     dates = sorted(day for day in minutes.keys() | recent.keys() if covers(day, since, until))
-    found = [Day(day, minutes.get(day, ()), recent.get(day, ())) for day in dates]
+    found = [Day(results.folder, day, minutes.get(day, ()), recent.get(day, ())) for day in dates]
     return [day for day in found if day.minutes or day.recent]

@@ -168,6 +168,20 @@ def test_the_cache_is_used_again_and_is_rebuilt_when_deleted_or_damaged(summed, 
     assert kept(summed.folder / CACHE).keys() == before.keys()
 
 
+def test_sums_that_two_readers_make_at_once_do_not_change_under_the_first(summed):
+    (file,) = files_in(summed.folder / "minutes" / "date=2026-03-01")
+    first = []
+
+    def slowly():
+        first.append(
+            cache.on_disk(summed.folder, "minutes", file, "sum", lambda: pl.DataFrame({"a": range(99)}))
+        )
+        return pl.DataFrame({"a": range(99)}).reverse()
+
+    cache.on_disk(summed.folder, "minutes", file, "sum", slowly)
+    assert first[0].collect()["a"].to_list() == list(range(99))
+
+
 def test_sums_go_with_their_files(summed):
     windows_after_a_restart(summed)
     shutil.rmtree(summed.folder / "minutes" / "date=2026-03-01")
