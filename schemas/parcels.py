@@ -59,7 +59,7 @@ class Heartbeat(Control, array_like=True, omit_defaults=True):
     waiting_bytes: _Size = 0
     is_current: bool = False  # head office has its alerts and states
     is_behind: bool = False  # with the rest
-    trouble: Annotated[str, msgspec.Meta(max_length=500)] | None = None  # its states are void
+    trouble: Annotated[str, msgspec.Meta(max_length=500)] | None = None  # so its states can't be trusted
     is_leaving: bool = False
 
 

@@ -31,7 +31,7 @@ _SAMPLED_EVERY_S = 600
 
 
 def forwarded(table: str, rows: pl.LazyFrame) -> pl.LazyFrame:
-    """Those of a table's rows that are worth their bytes."""
+    """The rows of a table that are sent to head office."""
     if table in EVIDENCE.tables:
         return rows.filter(pl.col("role").is_in(["alert", "baseline"]))
     if table not in _SERIES:

@@ -1,4 +1,4 @@
-"""Brings head office into line with a site that has lost rows, as one does that is restored from a backup.
+"""Corrects head office's alerts and states after a site has lost rows, such as by restoring a backup.
 
 Such a site will never clear the alerts that it has lost, nor repeat a state that it thinks it has sent.
 """

@@ -1,4 +1,4 @@
-"""Keeps each site to its own engines."""
+"""Names each site's engines at head office, so that no site can write the rows of another."""
 
 from functools import cache
 from pathlib import Path

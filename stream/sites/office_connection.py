@@ -1,4 +1,4 @@
-"""A site's connection to head office's broker, on a link where every byte costs."""
+"""A site's connection to head office's broker, which uses as few bytes as it can."""
 
 import time
 from contextlib import suppress

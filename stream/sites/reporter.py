@@ -14,7 +14,7 @@ _REPEAT_S = 600  # the dashboard drops a notice that is not repeated
 
 
 class Reporter:
-    """A trouble shows on the dashboard once it has lasted `patience_s`."""
+    """An error shows on the dashboard once it has lasted `patience_s`."""
 
     def __init__(self, results: Path, patience_s: float) -> None:
         self._results, self._patience_s = results, patience_s

@@ -23,7 +23,7 @@ _REFUSED_WAIT_S = 3600
 
 
 @dataclass
-class _Flight:
+class _Sent:
     checksum: int
     due_at: float = math.inf  # of its receipt
 
@@ -36,16 +36,16 @@ class Sender:
         self.waiting = {lane: deque(sorted((folder / lane.name).glob("*.parcel"))) for lane in lanes}
         self.waiting_bytes = sum(file.stat().st_size for files in self.waiting.values() for file in files)
         self.refusals: dict[Lane, str] = {}
-        self._flights: dict[Lane, _Flight] = {}
+        self._sent: dict[Lane, _Sent] = {}
 
     @property
     def awaits_receipt(self) -> bool:
-        return bool(self._flights.keys() - self.refusals.keys())
+        return bool(self._sent.keys() - self.refusals.keys())
 
     @property
     def is_overdue(self) -> bool:
         """Whether it is time to ask for a receipt."""
-        return any(flight.due_at < time.monotonic() for flight in self._flights.values())
+        return any(sent.due_at < time.monotonic() for sent in self._sent.values())
 
     def add(self, lane: Lane, file: Path) -> None:
         self.waiting[lane].append(file)
@@ -53,29 +53,29 @@ class Sender:
 
     def send(self, client: Client) -> None:
         for lane, files in self.waiting.items():
-            is_busy = lane in self._flights or (self.awaits_receipt and not lane.is_urgent)
+            is_busy = lane in self._sent or (self.awaits_receipt and not lane.is_urgent)
             if files and not is_busy and (payload := self._read_first(lane)):
-                flight = self._flights[lane] = _Flight(checksum(payload))
-                client.publish(self._topic(lane.name), payload, partial(self._on_taken, lane, flight))
+                sent = self._sent[lane] = _Sent(checksum(payload))
+                client.publish(self._topic(lane.name), payload, partial(self._on_taken, lane, sent))
 
     def settle(self, receipt: Receipt) -> None:
-        for lane, flight in list(self._flights.items()):
-            if receipt.topics.get(lane.name) == flight.checksum:
+        for lane, sent in list(self._sent.items()):
+            if receipt.topics.get(lane.name) == sent.checksum:
                 self.refusals.pop(lane, None)
-                del self._flights[lane]
+                del self._sent[lane]
                 self._remove_first(lane)
             elif rejected := receipt.rejected.get(lane.name):
-                self._on_taken(lane, flight, rejected.reason)
-            elif time.monotonic() > flight.due_at:
-                del self._flights[lane]
+                self._on_taken(lane, sent, rejected.reason)
+            elif time.monotonic() > sent.due_at:
+                del self._sent[lane]
 
     def rewind(self) -> None:
         """What was under way may be lost."""
-        self._flights.clear()
+        self._sent.clear()
 
     def retry_refused(self) -> None:
         for lane in self.refusals:
-            self._flights.pop(lane, None)
+            self._sent.pop(lane, None)
 
     def clear(self) -> None:
         self.rewind()
@@ -84,8 +84,8 @@ class Sender:
             while files:
                 self._remove_first(lane)
 
-    def _on_taken(self, lane: Lane, flight: _Flight, refusal: str | None) -> None:
-        flight.due_at = time.monotonic() + (_REFUSED_WAIT_S if refusal else COMMIT_WITHIN_S)
+    def _on_taken(self, lane: Lane, sent: _Sent, refusal: str | None) -> None:
+        sent.due_at = time.monotonic() + (_REFUSED_WAIT_S if refusal else COMMIT_WITHIN_S)
         if refusal:
             log.error("a parcel on %s was refused, and is kept: %s", self._topic(lane.name), refusal)
             self.refusals[lane] = refusal[:300]

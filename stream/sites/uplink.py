@@ -1,4 +1,4 @@
-"""A site's end of the link. It runs beside the workers, and no trouble of its own reaches them."""
+"""A site's end of the link. It runs beside the workers, and its errors do not stop them."""
 
 import logging
 import math

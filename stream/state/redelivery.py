@@ -21,7 +21,7 @@ class Redeliveries:
         self._saved: Keys = dict.fromkeys(array("Q", saved))
         self._acknowledged: Keys = {}
         self._earlier: Keys = {}
-        self._has_news = False
+        self._has_new_keys = False
 
     def is_new(self, delivery: Delivery) -> bool:
         if not delivery.packet_id:
@@ -30,7 +30,7 @@ class Redeliveries:
         unsaved = self._unsaved[delivery.topic]
         seen = key in unsaved or key in self._saved or key in self._acknowledged or key in self._earlier
         unsaved[key] = None
-        self._has_news |= not seen
+        self._has_new_keys |= not seen
         return not seen
 
     def save(self, is_held: Callable[[str], bool]) -> bytes:
@@ -40,7 +40,7 @@ class Redeliveries:
         return array("Q", [*self._acknowledged, *self._saved]).tobytes()
 
     def committed(self, *, acknowledged: bool) -> None:
-        if self._has_news:
-            self._earlier, self._acknowledged, self._has_news = self._acknowledged, {}, False
+        if self._has_new_keys:
+            self._earlier, self._acknowledged, self._has_new_keys = self._acknowledged, {}, False
             if acknowledged:
                 self._acknowledged, self._saved = self._saved, {}
