@@ -15,7 +15,7 @@ class Rejected(msgspec.Struct):
 
 
 class Receipt(msgspec.Struct, omit_defaults=True):
-    """The checksums of payloads that are now durable, by topic. An empty one says that a worker is there.
+    """The checksums of payloads that are now durable, by topic. An empty one answers a hello.
 
     A long receipt comes in parts, and only the last part has `topics`.
     """
@@ -23,6 +23,7 @@ class Receipt(msgspec.Struct, omit_defaults=True):
     topics: dict[str, int] = {}  # the payload that arrived last
     rejected: dict[str, Rejected] = {}  # since the last receipt
     received: dict[str, list[int]] = {}  # all that arrived since the last receipt
+    held: bool = False  # messages have arrived, and their receipt is still to come
 
 
 checksum = zlib.crc32

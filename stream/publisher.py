@@ -224,7 +224,7 @@ class Publisher:
         except ValueError:
             return
         with self._changed:
-            if receipt.topics or not receipt.received:  # else more parts follow
+            if not (receipt.received or receipt.held):  # these may come before the ones that we missed
                 self._answered.add(without_dots(delivery.topic))
             self._worker_heard = self._progressed = time.monotonic()
             self._spool.settle(receipt)

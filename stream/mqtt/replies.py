@@ -63,7 +63,7 @@ class Replies:
 
     def committed(self, held: Collection[str], client: Client | None) -> None:
         """Publish the receipts of a commit. The messages of the `held` engines are not safe yet."""
-        receipts = dict.fromkeys([*self._received, *self._rejected], Receipt())
+        receipts = dict.fromkeys([*self._received, *self._rejected], Receipt(held=True))
         for engine in receipts.keys() - held:
             checksums = self._received.pop(engine, {})
             lasts = {topic: own[-1] for topic, own in checksums.items()}
@@ -73,6 +73,8 @@ class Replies:
         if client:
             for engine, receipt in receipts.items():
                 _publish(client, engine, receipt)
+            for engine in self.awaited.difference(held):
+                _publish(client, engine, Receipt())
             for topic, payload in self.requests.items():
                 client.publish(topic, payload)
         self.awaited, self.requests = set(), {}

@@ -181,7 +181,7 @@ def test_a_receipt_names_a_message_only_once_its_state_is_saved(mosquitto, tmp_p
     with listener, killed_at_the_end(mosquitto.url, tmp_path) as (deliver, worker):
         deliver(list(map(encode, frames(range(35)))))
         deliver(list(map(encode, frames(range(35, 37)))))
-        until(lambda: listener.loop(0.1) or receipts[-1:] == [b"{}"])
+        until(lambda: listener.loop(0.1) or receipts[-1:] == [b'{"held":true}'])
         assert count(tmp_path, "windows") == 37
         monkeypatch.setattr(unsaved, "_QUIET_S", 0)
         until(lambda: listener.loop(0.1) or b"topics" in receipts[-1])

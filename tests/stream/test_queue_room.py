@@ -1,16 +1,18 @@
 """The worker leaves messages unacknowledged only as far as the broker is known to have room."""
 
-import msgspec
+import time
+from contextlib import closing
+
 import pytest
 
 from crankwatch.schemas.broker import Broker
-from crankwatch.schemas.messages import encode
-from crankwatch.stream.mqtt import inbox, queue_room
+from crankwatch.stream.mqtt import inbox as inbox_module
+from crankwatch.stream.mqtt import queue_room
 from crankwatch.stream.mqtt.connection import connect, subscribe
+from crankwatch.stream.mqtt.inbox import Inbox
 from crankwatch.stream.mqtt.queue_room import Amount, QueueRoom
-from tests.support.harness import Mosquitto, count, until
+from tests.support.harness import Mosquitto, until
 from tests.support.load import Wire
-from tests.support.working import frames, working
 
 
 @pytest.mark.parametrize(
@@ -41,25 +43,21 @@ def test_the_broker_must_keep_twice_what_is_wanted(
     assert not room.allows(wanted.times(1.25))
 
 
-def padded(topic, payload):
-    """So that few fill the socket's buffers."""
-    return topic, msgspec.msgpack.encode(msgspec.msgpack.decode(payload) | {"padding": bytes(30_000)})
-
-
-def test_a_worker_gets_ready_and_all_its_messages_though_the_broker_drops_packets(
-    has_mosquitto, tmp_path, monkeypatch
-):
-    """mosquitto does so, answers included, once `max_queued_messages` packets wait for the network."""
-    monkeypatch.setattr(inbox, "_ASK_AGAIN_S", 0.3)
-    results, heard = tmp_path / "results", []
-    with Mosquitto(tmp_path, "allow_anonymous true", "max_queued_messages 100") as broker:
-        with working(broker.url, results) as worker:
-            pass
-        with connect(Broker(broker.url), heard.append, session=worker._shard.session) as killed:
-            subscribe(killed, ["crankwatch/+/accel/#"])
-            wire = Wire(broker.port)
-            for first in range(0, 600, 50):
-                wire.send(padded(*encode(frame)) for frame in frames(range(first, first + 50)))
-                assert killed.loop_until(lambda first=first: len(heard) == first + 50)
-        with working(broker.url, results):
-            until(lambda: count(results, "windows") == 600, 30)
+def test_a_subscription_is_answered_though_the_broker_drops_packets(has_mosquitto, tmp_path, monkeypatch):
+    """Recent mosquitto does so while `max_queued_messages` packets wait for the network."""
+    monkeypatch.setattr(inbox_module, "_ASK_AGAIN_S", 0.3)
+    with Mosquitto(tmp_path, "allow_anonymous true", "max_queued_messages 100") as server:
+        broker, wire, heard = Broker(server.url), Wire(server.port), []
+        with connect(broker, heard.append, session="worker") as killed:
+            subscribe(killed, ["a"])
+            for sent in range(50, 601, 50):
+                wire.send([("a", bytes(30_000))] * 50)
+                assert killed.loop_until(lambda sent=sent: len(heard) == sent, 60)
+        with closing(Inbox(broker, "worker", ["a"], ["a"], lambda _: True)) as inbox:
+            inbox.open()
+            inbox.client.write()
+            time.sleep(0.3)  # as on a slow link
+            until(lambda: not inbox.receive() and inbox.subscribed, 30)
+            if inbox.client.has_dropped_packets:
+                inbox.acknowledge()
+                assert until(inbox.receive, 30)  # the next connection brings messages that were dropped

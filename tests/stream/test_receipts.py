@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,6 +12,7 @@ from crankwatch.schemas.config.fleet_file import load_fleet
 from crankwatch.schemas.receipts import Receipt, checksum
 from crankwatch.stream import publisher as publisher_module
 from crankwatch.stream.mqtt.connection import forget_session
+from crankwatch.stream.mqtt.delivery import Delivery
 from crankwatch.stream.mqtt.spool import Spool
 from crankwatch.stream.publisher import Publisher, publish
 from tests.support.harness import Mosquitto, count, table, until
@@ -79,6 +81,16 @@ def test_a_channel_that_is_not_watched_does_not_fill_the_spool(mosquitto, tmp_pa
         with Publisher(mosquitto.url) as publisher:
             send_to_broker(publisher, range(5))
             until(lambda: not publisher._spool, 20)
+
+
+def test_a_publisher_takes_no_other_receipt_for_the_answer_to_its_hello(mosquitto):
+    def hear(receipt):
+        publisher._on_receipt(Delivery("crankwatch/e/committed", msgspec.json.encode(receipt), 0, 0))
+        return bool(publisher._answered)
+
+    with Publisher(mosquitto.url) as publisher:
+        others = Receipt(held=True), Receipt({"a": 1}, received={"a": [1]})
+        assert [*map(hear, others), hear(Receipt())] == [False, False, True]
 
 
 def test_a_receipt_of_the_first_release_confirms_all_up_to_the_one_that_it_names():
