@@ -10,7 +10,7 @@ from ..parts import during
 from ..results import Results, from_snapshot, remembered, summarised
 from ..times import HOUR, MINUTE, Span
 from .period import cutoff, period
-from .summaries import MEANS, as_summaries, days, mean, open_minutes, spread_pauses, totals
+from .summaries import as_summaries, days, known, mean, merged, open_minutes, spread_pauses
 from .sums import Step, Sums, bucket_of, summed, whole_period
 
 STEPS = [
@@ -22,7 +22,7 @@ LONGEST_PAUSE = HOUR  # between bursts, that counts as running time
 _MOST_WINDOWS = 1_000_000  # to read one by one, for a period too short to draw by the minute
 _BUCKETS = 64
 _VERDICT = ("engine", "channel", "label", "model")
-_KEY = (*_VERDICT, "time", "point", "known")
+_KEY = (*_VERDICT, "time", "point")
 
 
 def step_for(least: timedelta) -> timedelta:
@@ -46,15 +46,9 @@ def faulty(rows: pl.DataFrame) -> pl.Expr:
     return pl.col("label").is_in(pl.Series(faults, dtype=pl.String).implode()).fill_null(False)
 
 
-def _known() -> pl.Expr:
-    """Which means a row has. Rows that differ in this stay apart, so that `windows` is each mean's weight."""
-    has = [*(pl.col(name).is_not_null() for name in MEANS), (pl.col("rms") > 0).fill_null(False)]
-    return pl.sum_horizontal(one.cast(pl.UInt8) * 2**bit for bit, one in enumerate(has)).alias("known")
-
-
 def _merge(rows: pl.LazyFrame, step: Step, zone: str = "UTC") -> pl.LazyFrame:
     time = bucket_of(pl.coalesce("start", "minute"), step, zone)
-    return rows.with_columns(time, operating_point(), _known()).group_by(_KEY).agg(totals())
+    return merged(rows.with_columns(time, operating_point(), known()), *_KEY)
 
 
 def _minute_sums(minutes: pl.LazyFrame, span: Span, step: Step, zone: str) -> pl.LazyFrame:
@@ -83,9 +77,9 @@ def _in_pieces(
 
 
 def bucketed(results: Results, step: Step, zone: str = "UTC", key: tuple[str, ...] = _KEY) -> pl.DataFrame:
-    """A row for each engine, channel, label, model, operating `point` and `time`."""
+    """Rows by engine, channel, label, model, operating `point` and `time`, or by a part of that key."""
     with results.reading():
-        return _in_pieces(results, step, zone).group_by(key).agg(totals()).collect(engine="streaming")
+        return merged(_in_pieces(results, step, zone), *key).collect(engine="streaming")
 
 
 def series(results: Results, count: int) -> tuple[pl.DataFrame, timedelta]:
@@ -133,7 +127,7 @@ def load(results: Results, progress: OnProgress) -> None:
 @summarised
 def period_totals(results: Results) -> pl.DataFrame:
     """The whole period's totals, in rows that each have one engine, channel, label and model."""
-    return _buckets(results).group_by(*_VERDICT, "known").agg(totals()).collect(engine="streaming")
+    return merged(_buckets(results), *_VERDICT).collect(engine="streaming")
 
 
 @summarised

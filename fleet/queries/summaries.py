@@ -27,15 +27,29 @@ def mean(column: str) -> pl.Expr:
     )
 
 
-def totals() -> list[pl.Expr]:
-    """What merges rows of `minutes` into one."""
-    return [
-        pl.min("start", "health_min"),
-        pl.max("end", "rms_max"),
-        pl.sum("windows", "impaired"),
-        pl.col("analysed", "running").cast(pl.Float64).sum(),
-        *map(mean, MEANS),
-    ]
+def known() -> pl.Expr:
+    """Which of the MEANS a row has, a bit for each, and whether its level is above zero."""
+    has = [*(pl.col(name).is_not_null() for name in MEANS), (pl.col("rms") > 0).fill_null(False)]
+    return pl.sum_horizontal(one.cast(pl.UInt8) * 2**bit for bit, one in enumerate(has)).alias("known")
+
+
+def merged(rows: pl.LazyFrame, *key: str) -> pl.LazyFrame:
+    """Rows of `minutes` merged by key. Those that differ in `known` stay apart, to keep means exact."""
+    windows = pl.col("windows")
+    return (
+        rows.group_by(*key, "known")
+        .agg(
+            pl.min("start", "health_min"),
+            pl.max("end", "rms_max"),
+            pl.sum("windows", "impaired"),
+            pl.col("analysed", "running").cast(pl.Float64).sum(),
+            (pl.col(MEANS).cast(pl.Float64) * windows).sum(),
+        )
+        .with_columns(
+            pl.when(pl.col("known") & 2**bit > 0, windows > 0).then(pl.col(name) / windows)
+            for bit, name in enumerate(MEANS)
+        )
+    )
 
 
 def as_summaries(windows: pl.LazyFrame) -> pl.LazyFrame:
@@ -78,7 +92,7 @@ def _open_minutes(day: Day) -> pl.DataFrame:
     closed = pl.concat(parts).group_by(_MINUTE).agg(pl.max("closed"))
     middle = pl.col("start") + (pl.col("end") - pl.col("start")) / 2
     left = recent.join(closed, on=_MINUTE, how="left").filter((middle > pl.col("closed")).fill_null(True))
-    return left.group_by(*_MINUTE, "label", "model").agg(totals()).collect()
+    return merged(left.with_columns(known()), *_MINUTE, "label", "model").drop("known").collect()
 
 
 def open_minutes(among: Sequence[Day]) -> pl.DataFrame:

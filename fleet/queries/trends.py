@@ -115,7 +115,7 @@ def trends(results: Results, every: str = "1d") -> pl.DataFrame:
     As in the worklist, level and velocity are the strongest channel's, and health is the worst channel's.
     """
     step, zone, key = to_interval(every), results.zone.key, ["engine", "time"]
-    rows = bucketed(results, step, zone, (*key, "channel", "label", "model", "known"))
+    rows = bucketed(results, step, zone, (*key, "channel", "label", "model"))
     means = (
         rows.group_by(*key, "channel")
         .agg(*map(mean, MEANS), pl.sum("windows"), pl.max("rms_max"), simulated(results).any())

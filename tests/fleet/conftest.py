@@ -1,3 +1,4 @@
+import shutil
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
@@ -30,7 +31,6 @@ class Plant:
 
     def __init__(self, folder):
         self.folder, self.start, self.rows = folder, datetime(2026, 3, 1, tzinfo=UTC), []
-        create_tables(folder)
 
     def time(self, minute):
         return self.start + timedelta(minutes=minute)
@@ -151,11 +151,15 @@ class Plant:
         )
 
 
+@pytest.fixture(scope="session")
+def empty_tables(tmp_path_factory):
+    create_tables(folder := tmp_path_factory.mktemp("empty"))
+    return folder
+
+
 @pytest.fixture
-def plant(tmp_path):
-    folder = tmp_path / "results [1]"  # not a pattern
-    folder.mkdir()
-    return Plant(folder)
+def plant(tmp_path, empty_tables):
+    return Plant(shutil.copytree(empty_tables, tmp_path / "results [1]"))  # not a pattern
 
 
 @pytest.fixture

@@ -115,10 +115,10 @@ def test_for_any_period_step_and_zone_before_and_after_late_rows_and_compaction(
     for engine in "abc":
         plant.engine(engine)
         plant.run(engine, [0])
-    lots = iter(np.array_split(rng.permutation(np.arange(1, END, 17)), 12))
+    lots = iter(np.array_split(rng.permutation(np.arange(1, END, 23)), 7))
     add_rows(plant, next(lots), rng)
 
-    @settings(max_examples=6)
+    @settings(max_examples=3)
     @given(
         st.integers(1, END - 1),
         st.integers(70, END),

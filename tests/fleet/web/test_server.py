@@ -45,8 +45,9 @@ def listed(client, address):
 @pytest.mark.parametrize("state", ["empty", "busy"])
 def test_every_page_and_question_answers(client, request, state):
     pages = ["/report.html", *(f"/{name}.csv" for name in SHEETS), *(f"/api/{name}" for name in QUESTIONS)]
-    pages += [page for page in PAGES if state == "busy" or "name=" not in page]
-    if state == "busy":
+    if state == "empty":
+        pages += [page for page in PAGES if "name=" not in page]
+    else:  # the test of snapshots asks for the PAGES
         request.getfixturevalue("studied")
         pages += [
             "/engine?name=broken&last=1h",
