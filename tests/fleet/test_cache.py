@@ -138,6 +138,14 @@ def test_for_any_period_step_and_zone_before_and_after_late_rows_and_compaction(
     assert len(list((plant.folder / CACHE).rglob("*.parquet"))) > 20
 
 
+def test_a_backlog_with_no_health_does_not_void_a_later_health(plant):
+    plant.run("a", [100], health=0.4)
+    plant.commit()
+    compact(plant)
+    plant.run("a", [*range(90), 101], health=None)
+    assert engines(plant.results())["health", "unjudged_s"].row(0) == pytest.approx((0.4, 60))
+
+
 @pytest.fixture
 def summed(plant):
     plant.run("a", range(0, END, 100))
