@@ -1,4 +1,4 @@
-"""Flood a worker with malformed messages, and compare the healthy engines' rows with those of a quiet run.
+"""Flood a worker with malformed messages, and check that no row of the healthy engines changes.
 
 Half of the messages come from property-based generators, and half from a coverage-guided fuzz (atheris) of
 the decoders, the payload mappings among them. Whatever decodes is sent too, through the whole pipeline.
@@ -73,4 +73,4 @@ if __name__ == "__main__":
         flood = generated(5000) + fuzzed(folder, 1_400_000)
         malformed, rows = check(folder, flood, 120)
     print(f"{malformed:,} malformed of {len(flood):,} odd messages took {rows:,} rows of `rejects`.")
-    print("No crash, and the three healthy engines (simulated) have the windows and alerts of a quiet run.")
+    print("No crash, and the three healthy engines (simulated) keep their windows and alerts.")

@@ -1,4 +1,4 @@
-"""Floods a worker with malformed messages, and compares the healthy engines' rows with a quiet run's."""
+"""Floods a worker with malformed messages, and checks that no row of the healthy engines changes."""
 
 import itertools
 import random
