@@ -33,7 +33,8 @@ def transform(signals: Floats) -> None:
         _transform(signals, *_plan(n, signals.dtype))
         return
     # scipy transforms 16 bytes of rows at a time, and each row left over costs as much as all of those.
-    count, lanes = len(signals) // 2, 16 // signals.itemsize
+    count = len(signals) // 2
+    lanes = 16 // signals.itemsize if count > 1 else 1
     rows = np.zeros((count + -count % lanes, n), np.promote_types(signals.dtype, np.complex64))
     np.real(rows)[:count], np.imag(rows)[:count] = signals[::2], signals[1::2]
     spectra = np.asarray(fft.fft(rows, overwrite_x=True))[:count]

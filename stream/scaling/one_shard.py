@@ -30,6 +30,6 @@ def run_shard(
             on_ready()
             threading.Thread(target=page_hinkley).start()
             gc.freeze()  # or each full collection walks the compiler's objects, and stalls the stream
-            gc.set_threshold(10_000)  # a batch's objects are freed by their counts, and need no collection
+            gc.set_threshold(50_000)  # a batch's objects are freed by their counts, and need no collection
 
         worker.run(stop, ready)
