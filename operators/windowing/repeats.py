@@ -21,6 +21,10 @@ def fingerprint(message: Message) -> int:
     return zlib.crc32(content, number & 0xFFFFFFFF)
 
 
+def is_near(t_us: int, repeat_us: int, duration_us: int) -> bool:
+    return abs(t_us - repeat_us) <= 2 * (REORDER_US + duration_us)
+
+
 class Repeats(State):
     """Keeps fingerprints of all recent messages, and of ever fewer older ones."""
 
@@ -52,7 +56,7 @@ class Repeats(State):
 
     def is_resent(self, t_us: int, duration_us: int = 0) -> bool:
         """Whether a message with no fingerprint lies next to repeats, so that it must be one too."""
-        if self.resent_us is None or abs(t_us - self.resent_us) > 2 * (REORDER_US + duration_us):
+        if self.resent_us is None or not is_near(t_us, self.resent_us, duration_us):
             return False
         self.resent_us = t_us
         return True

@@ -29,6 +29,7 @@ class Waiting(State):
     frame: Frame
     received_us: int  # the length of all of its channel's signal when it arrived
     arrival_us: int | None = None
+    resent: bool = False  # it came among repeats of its own time, so it says nothing of the clock
 
 
 class Mark(State):

@@ -18,13 +18,11 @@ _PACE_US = 30 * SECOND
 _ALERT_US = 3600 * SECOND
 
 
-def find_evidence(
-    first: Waiting, waiting: list[Waiting], newest: Run, spans: list[Span], *, resent: bool
-) -> Evidence | None:
+def find_evidence(first: Waiting, waiting: list[Waiting], newest: Run, spans: list[Span]) -> Evidence | None:
     """What shows that `first`, which is older than the newest signal, starts a new clock."""
     frame, arrival_us, newest_us = first.frame, first.arrival_us, newest.span.end_us
     last = waiting[-1]
-    if resent or newest.received_us > first.received_us + LATE_US:
+    if first.resent or newest.received_us > first.received_us + LATE_US:
         return None  # the old clock goes on
     if last.frame.t_us - (last.received_us - first.received_us) > (frame.t_us + newest_us) / 2:
         return None  # it goes on too, after a missing frame
@@ -40,7 +38,7 @@ def find_evidence(
     has_restarted = frame.index is None or frame.index * SECOND < REORDER_US * frame.rate_hz
     overlap_us = [
         other.t_us
-        for other in (entry.frame for entry in waiting)
+        for other in (entry.frame for entry in waiting if not entry.resent)
         for span in spans
         if not span.merged
         and span.covers(middle_us := other.t_us + duration_us(other) / 2)

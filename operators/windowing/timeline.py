@@ -13,7 +13,7 @@ from .gaps import Gaps
 from .jitter import continuation, measure_jitter, start_of
 from .rate import RateCheck
 from .readings import NEAR_US, REORDER_US
-from .repeats import Repeats
+from .repeats import Repeats, is_near
 from .run import Run, Waiting, duration_us
 from .set_back import LATE_US, Evidence, Pace, SetBackAlert, find_evidence
 from .spans import Span, before, remember
@@ -51,7 +51,8 @@ class Timeline(State):
         if repeats.is_known(frame, self.received_us):
             self._drop_resent_with(frame)
             return steps
-        if repeats.resent_us is not None and self._is_resent(frame):
+        resent = repeats.resent_us is not None and repeats.is_resent(t_us, duration_us(frame))
+        if resent and self._is_counted(frame):
             return steps
         rate.note(frame)
         if rate.alerted and rate.is_due:
@@ -59,7 +60,7 @@ class Timeline(State):
         if rate.true_hz:
             frame = rate.corrected(frame)
         self.received_us += duration_us(frame)
-        entry = Waiting(frame, self.received_us, arrival_us)
+        entry = Waiting(frame, self.received_us, arrival_us, resent)
         if t_us < self.newest_us - LATE_US:
             if arrival_us and self.pace.is_steady(t_us, arrival_us) and repeats.resent_us is None:
                 steps.append(self._set_back(entry, "pace", out))
@@ -107,15 +108,15 @@ class Timeline(State):
     def _drop_resent_with(self, repeat: Frame) -> None:
         if all(entry.frame.t_us != repeat.t_us for entry in self.waiting):
             self.repeats.resent_us = repeat.t_us
-            self.waiting = [entry for entry in self.waiting if not self._is_resent(entry.frame)]
+            for entry in self.waiting:
+                entry.resent |= is_near(entry.frame.t_us, repeat.t_us, duration_us(entry.frame))
+            self.waiting = [one for one in self.waiting if not (one.resent and self._is_counted(one.frame))]
 
-    def _is_resent(self, frame: Frame) -> bool:
-        """Whether a frame that lies next to a repeat is one too, by its time and count."""
+    def _is_counted(self, frame: Frame) -> bool:
+        """Whether signal with this frame's time and count has arrived before."""
         middle_us = frame.t_us + duration_us(frame) / 2
-        return (
-            frame.index is not None
-            and any(not span.merged and span.covers(middle_us, frame.index) for span in self._spans())
-            and self.repeats.is_resent(frame.t_us, duration_us(frame))
+        return frame.index is not None and any(
+            not span.merged and span.covers(middle_us, frame.index) for span in self._spans()
         )
 
     def _spans(self) -> list[Span]:
@@ -184,10 +185,9 @@ class Timeline(State):
         from_us = min(oldest.frame.t_us - 2 * REORDER_US, self.newest_us)
         first = min((entry for entry in self.waiting if entry.frame.t_us >= from_us), key=_order)
         frame, newest = first.frame, self._newest()
-        if newest and frame.t_us < self.newest_us - LATE_US:
-            resent = self.repeats.is_resent(frame.t_us, duration_us(frame))
-            if evidence := find_evidence(first, self.waiting, newest, self._spans(), resent=resent):
-                steps.append(self._set_back(first, evidence, out))
+        is_late = frame.t_us < self.newest_us - LATE_US
+        if newest and is_late and (evidence := find_evidence(first, self.waiting, newest, self._spans())):
+            steps.append(self._set_back(first, evidence, out))
         self._open_run(first, out)
         return steps
 

@@ -134,6 +134,15 @@ def test_old_repeats_change_no_window_that_waits_for_its_speed(resent, counted):
     assert not (counted and out.rows)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_live_resend_in_pieces_and_with_no_index_gives_no_window_twice(seed):
+    sent, rng = live(frames(100, rpm=1200, counted=False)), random.Random(seed)
+    firsts = [rng.randrange(600) for _ in range(3)]
+    again = [(frame, sent[899][1]) for first in firsts for frame, _ in sent[first : first + 45]]
+    out, _ = run(sent[:900] + again + sent[900:])
+    assert (keys(out.pieces), out.problems) == (keys(run(sent)[0].pieces), [])
+
+
 def test_a_resend_longer_than_the_memory_of_repeats_changes_no_cycle():
     sent, engine_type = simulated(40)
     teeth = [message for message in sent if isinstance(message, Crank)]
