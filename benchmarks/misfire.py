@@ -7,13 +7,14 @@ The real captures are read from the folder that CRANKWATCH_DATA names.
 import os
 import time
 from collections import Counter
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 from msgspec.structs import asdict, replace
 
 from crankwatch.lab.simulator.conditions import Condition
-from crankwatch.lab.simulator.designs import DIESEL, PETROL, TWIN
+from crankwatch.lab.simulator.designs import DIESEL, PETROL, TWIN, V16
 from crankwatch.lab.simulator.engine import SimulatedEngine
 from crankwatch.operators.crank.angles import energy_by_angle
 from crankwatch.operators.crank.events import locate_change
@@ -21,12 +22,15 @@ from crankwatch.operators.windowing.windower import cut_windows
 from crankwatch.schemas.config.engine import EngineType
 from crankwatch.schemas.config.fleet_file import Engine, Fleet, TypeSettings
 from crankwatch.schemas.signals import SECOND, Crank
-from tests.support.cranks import track
+from crankwatch.schemas.tables.crank import CycleRow
+from tests.support.causes import Watched
+from tests.support.cranks import track, with_firing
 
 FIRST_SEED = 61_000  # none of these engines was used while the tracker was developed
 SPEEDS_RPM = {"diesel": (700, 2300), "petrol": (800, 5000), "twin": (5000, 7000)}
 FOUR = EngineType(cylinders=4)
 ENGINES, POINTS, CYCLES_AT_A_POINT = 40, 10, 300
+DEAD_ENGINES = 12
 
 
 def duty(engine, rng, misfire_rate):
@@ -99,6 +103,42 @@ def steady_faults(design, rpm, load):
     print(f"| {design.name} | {rpm} | {load:g} | {' | '.join(cells)} |")
 
 
+def dead_cylinders(name, design, dead_count):
+    """Through the pipeline, with cylinders that follow each other in the firing order."""
+    kind, cells, healthy_alerts = design.engine_type, [], 0
+    speeds_rpm = SPEEDS_RPM.get(design.name, design.speeds_rpm)
+    numbers = [kind.cylinder_names.index(str(entry)) + 1 for entry in kind.firing_order]
+    for healthy_cycles, speed in product((0, 100), ("cam", "teeth")):
+        counts = np.zeros(2, int)
+        for n in range(DEAD_ENGINES):
+            rng = np.random.default_rng(FIRST_SEED + n)
+            duty = {"rpm": rng.uniform(*speeds_rpm), "load": rng.uniform(0.2, 1)}
+            dead, cycle_s = tuple(np.roll(numbers, -n)[:dead_count].tolist()), 120 / duty["rpm"]
+            engine = SimulatedEngine("e", design=design, seed=FIRST_SEED + n, sensors=[], speed=speed)
+            watched = Watched(engine).stream(healthy_cycles * cycle_s, **duty)
+            healthy_alerts += len(watched.alerts())
+            watched.stream(200 * cycle_s, condition=Condition(cylinder=dead, misfire_rate=1), **duty)
+            last = [row.misfire for row in watched.rows if isinstance(row, CycleRow)][-50:]
+            right = {None, *(kind.cylinder_names[number - 1] for number in dead)}
+            wrong = any(certain and cylinder not in right for cylinder, _, certain in watched.causes())
+            counts += [np.mean(last) > 0.5 and any("misfire" in a.message for a in watched.alerts()), wrong]
+        cells.append("{} / {}".format(*counts))
+    print(f"| {name} | {dead_count} | {' | '.join(cells)} | {healthy_alerts} |", flush=True)
+
+
+def all_dead_cylinders():
+    print("\nSimulated. Found / a wrong cylinder marked certain")
+    print("| Engine | Dead | From the start | Without a cam | Later | Without a cam | Alerts while healthy |")
+    dead_cylinders("petrol four", PETROL, 2)
+    dead_cylinders("diesel six", DIESEL, 2)
+    dead_cylinders("petrol eight", with_firing(PETROL, (1, 5, 4, 2, 6, 3, 7, 8)), 2)
+    dead_cylinders("v16", V16, 2)
+    for design, bank_deg in product((PETROL, DIESEL), (90, 45)):
+        dead_cylinders(
+            f"{design.name} {bank_deg}° V-twin", with_firing(design, (1, 2), (0, 360 - bank_deg)), 1
+        )
+
+
 def named_events():
     """From one head sensor's 50 cycles against 50 healthy ones, with the fault in each cylinder in turn."""
     faults = [label for label in DIESEL.labels if not label.endswith("_1")]
@@ -155,6 +195,7 @@ def main():
     for load in (1, 0.5, 0.1):
         for design, rpm in ((DIESEL, 700), (DIESEL, 1600), (DIESEL, 2300), (PETROL, 1500), (TWIN, 5000)):
             steady_faults(design, rpm, load)
+    all_dead_cylinders()
     print("\nSimulated\n| Condition | Named right | One of two | Angle only | Nothing | Named wrong |")
     named_events()
     if data := os.environ.get("CRANKWATCH_DATA"):

@@ -135,7 +135,7 @@ class EngineState(State):
         elif action.action == "reset":
             self.cylinders, self.recorders, self.references = CylinderWatch(), {}, {}
             for run in self.windower.teeth.runs:
-                run.tracker.half_orders.reset()
+                run.tracker.reset()
         return self.monitor.apply(action)
 
     def finish(self) -> list[Row]:

@@ -38,7 +38,7 @@ class Charge(NamedTuple):
 
 
 def on_cylinder(condition: Condition, cylinders: int, faulty: float, healthy: float) -> np.ndarray:
-    return np.where(np.arange(1, cylinders + 1) == condition.cylinder, faulty, healthy)
+    return np.where(np.isin(np.arange(1, cylinders + 1), condition.cylinder), faulty, healthy)
 
 
 def charges(design: Design, point: Point, trim: np.ndarray, cycles: int, rng: np.random.Generator) -> Charge:

@@ -22,7 +22,7 @@ _RANGES = {
 class Condition(msgspec.Struct, frozen=True, kw_only=True):
     """The state of an engine. The default is a healthy one."""
 
-    cylinder: int = 1  # the one that the next six apply to
+    cylinder: int | tuple[int, ...] = 1  # the one, or those, that the next six apply to
     clearance_mm: float = 0.0  # added to the valves' clearance
     valves: Literal["both", "intake", "exhaust"] = "both"  # those whose clearance is changed
     cylinder_advance_deg: float = 0.0  # added to this cylinder's injection or spark advance

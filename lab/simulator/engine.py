@@ -83,8 +83,9 @@ class SimulatedEngine:
             raise InputError(f"a load of {load:g} is out of range: give one from 0 to 1")
         if isinstance(condition, str):
             condition = parse_condition(condition, self.design.faults)
-        if not 1 <= condition.cylinder <= len(self.engine_type.firing_order):
-            raise InputError(f"the {self.design.name} has no cylinder {condition.cylinder}")
+        for cylinder in np.atleast_1d(condition.cylinder):
+            if not 1 <= cylinder <= len(self.engine_type.firing_order):
+                raise InputError(f"the {self.design.name} has no cylinder {cylinder}")
         return condition
 
     def skip(self, seconds: float, *, running: bool | None = None) -> None:

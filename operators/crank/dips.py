@@ -19,17 +19,33 @@ def _dip(push: np.ndarray, less: np.ndarray, n: int) -> float:
     return low if low > 0.55 * high else 0.0
 
 
+@njit(cache=True, inline="always")
+def _wide_dip(push: np.ndarray, runout: np.ndarray, count: int, n: int, paired: bool) -> float:
+    """How far this push and the next both lie below those on either side.
+
+    Where cylinders are paired, those that fire a turn later stand in for them, so the wheel's errors cancel.
+    """
+    second = n % count + 1
+    if paired:
+        later = (n - 1 + count // 2) % count + 1
+        return min(push[later] - push[n], push[later % count + 1] - push[second])
+    before, after = (n - 2) % count + 1, second % count + 1
+    outer = min(push[before] - runout[before], push[after] - runout[after])
+    return outer - max(push[n] - runout[n], push[second] - runout[second])
+
+
 @njit(cache=True, error_model="numpy")
 def deepest_dip(
     fitted: np.ndarray, baseline: np.ndarray, ripple: float, unrest: float, wheel: float, paired: bool,
     shares: np.ndarray,
-) -> tuple[float, float, float, float]:  # fmt: skip
+) -> tuple[float, float, float, float, float]:  # fmt: skip
     """The deepest dip's place in pushes, its size against the sudden and the steady limit, and its depth.
 
+    Last comes the size of a whole push if a dip is two pushes wide, and otherwise 0.
     `unrest` raises the limits. `wheel` is the largest dip that tooth errors can cause. Fills in `shares`.
     """
     count = len(shares)
-    place = sudden = steady = deepest = 0.0
+    place = sudden = steady = deepest = wide = 0.0
     lowest = np.inf
     caution = 1.0 if baseline.shape[1] == 1 else 1.4  # pulses in the wrong place fit badly in a transient
     for grid in range(baseline.shape[1]):
@@ -61,5 +77,7 @@ def deepest_dip(
                     as_steady,
                     max(fresh, sure),
                 )
+            if count > 3 and _wide_dip(push, runout, count, n, paired) > max(STEADY * whole, limit):
+                wide = max(whole, 1.5 * ripple)
         lowest = min(lowest, least)
-    return place, sudden, steady, deepest
+    return place, sudden, steady, deepest, wide

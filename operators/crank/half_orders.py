@@ -89,7 +89,7 @@ class HalfOrders(State):
 
         Without `firing_deg`, the first stands for whichever is weak.
         """
-        weights, cycle_s = _weights(cycle.geometry), (cycle.end_us - cycle.start_us) / SECOND
+        weights, cycle_s = phasor_weights(cycle.geometry), (cycle.end_us - cycle.start_us) / SECOND
         if weights is None or cycle.times_s is None:
             return None
         phasors = weigh(weights, cycle.times_s, 720 / cycle_s).view(complex)
@@ -115,7 +115,7 @@ class HalfOrders(State):
             return np.ones(count, np.float32) if changed is None else changed
         if firing_deg:
             self._locate(latest, firing_deg)
-        if self.hard and (1 - share < LARGE or len(self.weak + self.hard) > MOST_NAMED):
+        if share and self.hard and (1 - share < LARGE or len(self.weak + self.hard) > MOST_NAMED):
             share = WEAK  # too doubtful to be called a misfire
         contributions, share = np.ones(count, np.float32), round(share * 128) / 128
         contributions[self.weak if firing_deg else 0], contributions[self.hard] = share, 2 - share
@@ -168,7 +168,7 @@ class HalfOrders(State):
 
 
 @lru_cache(maxsize=CACHED)
-def _weights(geometry: CycleGeometry) -> np.ndarray | None:
+def phasor_weights(geometry: CycleGeometry) -> np.ndarray | None:
     """Weights on a block's tooth times, in degrees, for each phasor's real and imaginary part.
 
     None for a coarse wheel.

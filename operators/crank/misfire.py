@@ -8,6 +8,7 @@ import numpy as np
 from ...schemas.packing import State
 from ...schemas.signals import SECOND, Samples
 from .counter import Cycle
+from .dead_neighbours import DeadNeighbours
 from .dips import SUDDEN, deepest_dip
 from .push_baseline import LEARNING, first_baseline, learn
 from .pushes import GRIDS, degree_for, fit_for, weigh
@@ -21,6 +22,7 @@ class Verdict(msgspec.Struct, gc=False):
     ripple: float  # of speed at the firing order, peak to peak, over the mean
     contributions: Samples | None = None  # in firing order
     misfired: int | None = None  # index in the firing order
+    unplaced: bool = False  # a misfire whose cylinder is not certain
 
 
 class MisfireJudge(State):
@@ -40,6 +42,7 @@ class MisfireJudge(State):
     misfired: float = -99.0  # place of the last misfire
     echo: float = 0.0  # and its depth, fading
     resumed: bool = False  # no cycle has been judged since a break in the signal
+    neighbours: DeadNeighbours = msgspec.field(default_factory=DeadNeighbours)
 
     def resume(self) -> None:
         """Keep the baseline over a break, so that a short burst is judged from its first cycle."""
@@ -74,12 +77,14 @@ class MisfireJudge(State):
             return verdict
         shares, paired = np.empty(count, np.float32), geometry.cycle_deg == 720 and count % 2 == 0
         wheel = WHEEL_DEG * fit.gain if lasting else math.inf
-        place, sudden, steady, depth = deepest_dip(
+        place, sudden, steady, depth, wide = deepest_dip(
             fitted, self.baseline, self.ripple, self.unrest, wheel, paired, shares
         )
         verdict.contributions = shares if lasting else None
         if depth and self._is_misfire(place, depth, steady > 1, count):
             verdict.misfired = math.ceil(place)
+        if lasting and (wide or self.neighbours.cycles):
+            self._add_neighbours(verdict, shares, wide, self.neighbours.add(cycle, wide, slowing))
         # A dip that was always there may be learned: it is found without the level's help.
         self.upset = sudden > 1 if steady > 1 else self.misfired > -count - 1
         learn(fitted, self.baseline, slowing, self.upset)
@@ -90,6 +95,14 @@ class MisfireJudge(State):
                 refitted = weigh(better.weights, cycle.times_s, geometry.cycle_deg / cycle_s)
                 self._refit(round(degree), fitted, refitted)
         return verdict
+
+    @staticmethod
+    def _add_neighbours(verdict: Verdict, shares: np.ndarray, wide: float, are_dead: bool) -> None:
+        """The driveline rings after a wide dip, which can make a narrow one in a healthy cylinder."""
+        is_echo = wide and verdict.misfired is not None and (shares <= shares[verdict.misfired]).sum() > 2
+        if is_echo or (are_dead and verdict.misfired is None):
+            verdict.misfired, verdict.unplaced = None, True
+            np.minimum(shares, 1, out=shares)  # the others only make up for it, and don't fire hard
 
     def _adapt(self, ripple: float, slowing: float, cycle_deg: int) -> None:
         """Fit the baseline to the first cycle after a break, which may be at another load."""

@@ -11,6 +11,7 @@ from .counter import Cycle, ToothCounter
 from .half_orders import DEAD, MANY_CYLINDERS, HalfOrders, suits
 from .misfire import MisfireJudge, Verdict
 from .single_cylinder import judge_single
+from .uneven_firing import UnevenFiring, is_irregular
 from .wheel_check import WheelCheck
 
 
@@ -20,6 +21,7 @@ class CrankTracker(State):
     half_orders: HalfOrders = msgspec.field(default_factory=HalfOrders)
     wheel_check: WheelCheck = msgspec.field(default_factory=WheelCheck)
     judged_wheel: Wheel | None = None
+    uneven: UnevenFiring | None = None
 
     def push(self, crank: Crank, engine_type: EngineType) -> list["Counted"]:
         """Take the next message with teeth, and give the cycles that it completes."""
@@ -30,6 +32,11 @@ class CrankTracker(State):
     def finish(self, engine: str, engine_type: EngineType) -> list["Counted"]:
         """Emit a whole cycle that still waits for the teeth after it, when none will come."""
         return [Counted(self, engine, engine_type, cycle) for cycle in self.counter.finish(engine_type)]
+
+    def reset(self) -> None:
+        """After work on the engine, its past no longer holds."""
+        self.half_orders.reset()
+        self.uneven = None
 
     def problem_change(self, engine: str, t_us: int) -> SensorProblem | None:
         """Says once that the teeth no longer fit the wheel, and once that they fit again."""
@@ -51,13 +58,18 @@ class CrankTracker(State):
         again = self.judge.upset
         if verdict := self._verdict(cycle, is_counted and not has_half_orders):
             row.ripple = round(4 * verdict.ripple * rpm) / 4 if is_counted else None
-            row.contributions, row.misfire = verdict.contributions, verdict.misfired is not None
+            row.contributions, row.misfire = (
+                verdict.contributions,
+                verdict.misfired is not None or verdict.unplaced,
+            )
             if phased and verdict.contributions is not None:
                 row.contributions = verdict.contributions[geometry.places]
             if phased and verdict.misfired is not None:
                 row.cylinder = geometry.places.tolist().index(verdict.misfired) + 1
         if has_half_orders:
             self._add_half_orders(row, cycle, load, engine_type.firing_deg if phased else None, again=again)
+        elif is_irregular(geometry):
+            self._add_uneven_firing(row, cycle)
         return row
 
     def _verdict(self, cycle: Cycle, lasting: bool) -> Verdict | None:
@@ -96,6 +108,14 @@ class CrankTracker(State):
             # A dip that stays while no push is missing is the crank's resonance, at a new speed.
             row.misfire, row.cylinder = False, None
             self.judge = MisfireJudge(row.phased, cycle.geometry.segments)
+
+    def _add_uneven_firing(self, row: CycleRow, cycle: Cycle) -> None:
+        uneven = self.uneven = self.uneven or UnevenFiring()
+        uneven.add(cycle)
+        if uneven.is_dead and cycle.times_s is not None:
+            is_dead = np.isin(cycle.geometry.places, uneven.dead if row.phased else [])
+            row.misfire, row.cylinder = True, int(is_dead.argmax()) + 1 if is_dead.sum() == 1 else None
+            row.contributions = (~is_dead).astype(np.float32) if is_dead.any() else None
 
 
 class Counted(msgspec.Struct, gc=False):

@@ -24,7 +24,8 @@ MOST_MISFIT = 18  # if even the best fit is worse, the errors are larger than wa
 
 # By the share by which a push has changed, how likely that is before the half orders are fitted.
 ODDS = {-1.0: 0.5, -0.6: 1.0, -0.3: 1.0, 0.3: 1.0, 0.6: 0.3}
-ODDS_IF_LARGE = ODDS | {-1.0: 1.0, -0.6: 0.5}
+TWO_DEAD = -2.0  # a cylinder and the one that fires next
+ODDS_IF_LARGE = ODDS | {TWO_DEAD: 0.1, -1.0: 1.0, -0.6: 0.5}
 
 # Standard deviations of what is unknown of an engine.
 ORDER_ERRORS = np.array([0.08, 0.12, 0.2, 0.3])  # of each order's size
@@ -56,9 +57,17 @@ def fitting_signs(
     misfits = np.array([_misfits(change, share, before, firing_deg, noise) for share in odds])
     best = misfits.min()
     fits = np.exp((best - misfits) / (2 * max(best / MOST_MISFIT, 1))).sum(axis=1)
+    if pushes is not None:  # two dead neighbours count for each of them
+        two = list(odds).index(TWO_DEAD)
+        fits[two, _next_to_fire(firing_deg)] += fits[two].copy()
     weak, hard = ([p * (share * sign > 0) for share, p in odds.items()] @ fits for sign in (-1, 1))
     least = LIKELY * max(weak.max(), hard.max())
     return np.where(weak > least, -1, hard > least)
+
+
+def _next_to_fire(firing_deg: tuple[float, ...]) -> np.ndarray:
+    order = np.argsort(firing_deg, kind="stable")
+    return np.roll(order, -1)[np.argsort(order)]
 
 
 def _odds_by_size(pushes: float) -> dict[float, float]:
@@ -78,6 +87,10 @@ def _misfits(
     """By model of the crank and cylinder, if its push has changed by this share."""
     sign = np.sign(share)
     own, burning, compression = _models(firing_deg)
+    at_deg = np.array(firing_deg)
+    if share == TWO_DEAD:
+        after = _next_to_fire(firing_deg)
+        own, at_deg = (own + own[:, after]) / 2, at_deg + (at_deg[after] - at_deg) % 720 / 2
     seen, before, push = change[1:], before[1:], min(abs(change[0]), abs(change[1]))
     errors = np.hypot(
         ORDER_ERRORS * np.hypot(np.abs(seen), push / 2), np.broadcast_to(noise, len(ORDERS))[1:]
@@ -100,7 +113,7 @@ def _misfits(
         )
     expected = size * expected
     unknowns += [expected, expected * 1j * np.radians(TIMING_DEG * ORDERS[1:])]
-    return misfit + _misfit(seen - expected, errors, unknowns) + _misfit_of_lead(sign * change[0], firing_deg)
+    return misfit + _misfit(seen - expected, errors, unknowns) + _misfit_of_lead(sign * change[0], at_deg)
 
 
 def _misfit_while_healthy(
@@ -112,8 +125,8 @@ def _misfit_while_healthy(
     return _misfit(before - burning - compression, errors, unknowns)
 
 
-def _misfit_of_lead(half: complex, firing_deg: tuple[float, ...]) -> np.ndarray:
-    lead_deg = (np.angle(half, deg=True) + np.array(firing_deg) / 2 + 100) % 360 - 100
+def _misfit_of_lead(half: complex, firing_deg: np.ndarray) -> np.ndarray:
+    lead_deg = (np.angle(half, deg=True) + firing_deg / 2 + 100) % 360 - 100
     outside_deg = lead_deg - np.clip(lead_deg, *LEAD_DEG)
     return (outside_deg / np.where(outside_deg < 0, *LEAD_ERRORS_DEG)) ** 2
 
@@ -149,9 +162,14 @@ def _models(firing_deg: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray, np.n
         twisted = FREE_END_GAIN * np.outer(shape, ratio**2 / (1 - ratio**2 + 2j * damping * ratio))
         torques.append(firings * (1 + twisted))
     burning, total = np.exp(-1j * per_deg * LATE_DEG), np.sum(torques, axis=1, keepdims=True)
-    compression = per_deg / (1 + (per_deg * COMPRESSION_PEAK_DEG) ** 2) ** 2
-    compression = -1j * compression * (1 + 1j * per_deg * PULSE_PEAK_DEG) ** 2
+    compression = compression_phasors(orders, COMPRESSION_PEAK_DEG)
     return np.array(torques) * burning, total * burning, total * compression / abs(compression[1])
+
+
+def compression_phasors(orders: np.ndarray, peak_deg: float) -> np.ndarray:
+    """Of one cylinder, to some scale. Its torque is largest `peak_deg` on either side of top dead centre."""
+    per_deg = np.radians(orders)
+    return -1j * per_deg / (1 + (per_deg * peak_deg) ** 2) ** 2 * (1 + 1j * per_deg * PULSE_PEAK_DEG) ** 2
 
 
 def _throws(firing_deg: np.ndarray) -> np.ndarray:

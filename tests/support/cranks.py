@@ -32,6 +32,14 @@ def simulate(steps, design=DIESEL, seed=3, **settings):
     return [crank for seconds, duty in steps for crank in engine.run(seconds, **duty)], list(engine.misfires)
 
 
+def with_firing(design, order, angles_deg=()):
+    """An engine with the same cylinders, but as many as fire in this order."""
+    scale = len(order) / len(design.engine_type.firing_order)
+    kind = replace(design.engine_type, cylinders=None, firing_order=order, firing_angles_deg=angles_deg)
+    inertia_kgm2 = design.inertia_kgm2 * max(scale, 0.7)
+    return replace(design, engine_type=kind, litres=design.litres * scale, inertia_kgm2=inertia_kgm2)
+
+
 def single_cylinder_cycles(paths):
     """The cycles in clips of the real single-cylinder engine, taken as bursts 10 minutes apart."""
     recordings = (
