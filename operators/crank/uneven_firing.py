@@ -88,6 +88,9 @@ class UnevenFiring(State):
         healthy, dead = misfits[count:].min(), misfits[:count].min()
         least = max(TIMES_IF_KNOWN * dead + CLEAR / 2, CLEAR) if past else TIMES * dead + CLEAR
         is_dead = dead < MOST_MISFIT and healthy > least
+        if is_dead and past:  # a clutch or a gear also makes an engine differ from its past
+            alone, _ = _fit(phasors, geometry, None)
+            is_dead = alone[:count].min() < alone[count:].min() + 1
         contradicts = dead > healthy + CLEAR / 2 if self.is_dead else is_dead
         self.doubts = self.doubts + 1 if contradicts else 0
         if self.doubts == CONFIRMED:
@@ -153,10 +156,9 @@ def _models(firing_deg: tuple[float, ...]) -> Models:
     total = each.sum(axis=0)
     engines = np.vstack([total - each, total, total - UNEVEN * each])
     shapes = list(product(LATE_DEG, COMPRESSION_PEAKS_DEG))
-    phasors = np.array([
-        [(firing * np.exp(-1j * per_deg * late), total * compression_phasors(ORDERS, peak)) for late, peak in shapes]
-        for firing in engines
-    ])  # fmt: skip
+    burning = engines[:, None] * np.exp(-1j * np.outer([late for late, _ in shapes], per_deg))
+    compression = total * np.array([compression_phasors(ORDERS, peak) for _, peak in shapes])
+    phasors = np.stack(np.broadcast_arrays(burning, compression), axis=2)
     parts = _real(phasors[..., 1:]).swapaxes(-1, -2)
     return Models(phasors[..., 0], parts, np.linalg.pinv(parts), np.exp(1j * np.outer(per_deg, SHIFTS_DEG)))
 

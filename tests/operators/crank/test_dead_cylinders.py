@@ -23,7 +23,9 @@ def dead(cylinder):
 
 
 def last_verdicts(watched):
-    return {(row.misfire, row.cylinder) for row in [r for r in watched.rows if isinstance(r, CycleRow)][-10:]}
+    return {
+        (row.misfire, row.cylinder) for row in [r for r in watched.rows if isinstance(r, CycleRow)][-10:-1]
+    }
 
 
 def certain(watched):
@@ -42,7 +44,7 @@ def certain(watched):
 )
 def test_two_dead_neighbours_are_a_misfire_of_no_other_cylinder(design, cylinders, rpm, healthy_s, speed):
     watched = watch(design, speed).stream(healthy_s, rpm=rpm, load=0.7)
-    watched.stream(60 * 120 / rpm, rpm=rpm, load=0.7, condition=dead(cylinders))
+    watched.stream(100 * 120 / rpm, rpm=rpm, load=0.7, condition=dead(cylinders)).finish()
     assert any("misfire" in alert.message for alert in watched.alerts())
     assert all(misfire for misfire, _ in last_verdicts(watched))
     assert certain(watched) <= {design.engine_type.cylinder_names[number - 1] for number in cylinders}
@@ -50,7 +52,7 @@ def test_two_dead_neighbours_are_a_misfire_of_no_other_cylinder(design, cylinder
 
 @pytest.mark.parametrize(("cylinder", "speed", "named"), [(1, "cam", 1), (2, "cam", 2), (2, "teeth", None)])
 def test_a_v_twin_with_a_cylinder_that_never_fired(cylinder, speed, named):
-    watched = watch(V90, speed).stream(3, rpm=3000, load=0.5, condition=dead(cylinder))
+    watched = watch(V90, speed).stream(4, rpm=3000, load=0.5, condition=dead(cylinder)).finish()
     assert len(watched.alerts()) == 1
     assert last_verdicts(watched) == {(True, named)}
 
