@@ -21,6 +21,7 @@ from .half_orders import phasor_weights
 from .twist import ORDERS, compression_phasors
 
 LOOK, STEADY = 24, 0.05  # cycles, and how far the speed may move in them
+REST = 2 * LOOK  # cycles between looks while all is well, to save time
 SAME_SPEED = 0.025  # within this, the driveline's gain is taken to be the same
 UNEVEN = 0.2  # of a push: a healthy cylinder may differ from the others by this much
 LATE_DEG, COMPRESSION_PEAKS_DEG = (-2, 4, 10, 16), (14, 20)  # the shapes of pulse that are tried
@@ -31,7 +32,7 @@ LEAD_DEG, LEAD_ERROR_DEG = (-25, 165), 8  # a driveline can advance order 0.5, b
 GAIN_ERROR, SHIFT_ERROR_DEG = 0.2, 5  # against the engine's own past
 MOST_BY_PAST = 60  # misfit, as a clutch or a gear changes the driveline
 MOST_MISFIT = 25  # a worse fit shows nothing: the driveline may ring at a higher order
-CLEAR = 12  # a difference in misfit that counts
+CLEAR, TIE = 12, 1  # a difference in misfit that counts, and one that doesn't
 TIMES, TIMES_IF_KNOWN = 2.5, 1.5  # how much worse a healthy engine must fit, less so if it once fitted well
 CONFIRMED = 2  # looks
 
@@ -54,19 +55,23 @@ class UnevenFiring(State):
     look_s: float = 0.0  # the length of its first cycle
     look_cycles: int = 0
     past: list[Past] = []
+    rest: int = 0  # cycles until the next look
     doubts: int = 0  # looks in a row that contradict `is_dead`
     is_dead: bool = False
     dead: list[int] = []  # the places in the firing order that fit, if they are known
 
     def add(self, cycle: Cycle) -> None:
-        weights, cycle_s = phasor_weights(cycle.geometry), (cycle.end_us - cycle.start_us) / SECOND
+        cycle_s = (cycle.end_us - cycle.start_us) / SECOND
         geometry, is_adrift = cycle.geometry, not (cycle.continues or cycle.phased)
         if is_adrift or abs(self.look_s / cycle_s - 1) > STEADY:
             self.look_cycles = 0
         if is_adrift and 2 * geometry.repeat != geometry.teeth:
             for past in self.past:
                 past.tdc_deg = None
-        if weights is None or cycle.times_s is None:
+        if self.rest:
+            self.rest -= 1
+            return
+        if (weights := phasor_weights(geometry)) is None or cycle.times_s is None:
             return
         if not self.look_cycles:
             self.look, self.look_s = np.zeros(len(weights)), cycle_s
@@ -77,6 +82,7 @@ class UnevenFiring(State):
         if self.look_cycles == LOOK:
             self.look_cycles = 0
             self._judge(geometry, (self.look_s + cycle_s) / 2)
+            self.dead = self.dead if cycle.phased else []
 
     def _judge(self, geometry: CycleGeometry, cycle_s: float) -> None:
         """Where neither fits clearly better, as at no load, the last verdict stays."""
@@ -90,12 +96,14 @@ class UnevenFiring(State):
         is_dead = dead < MOST_MISFIT and healthy > least
         if is_dead and past:  # a clutch or a gear also makes an engine differ from its past
             alone, _ = _fit(phasors, geometry, None)
-            is_dead = alone[:count].min() < alone[count:].min() + 1
+            is_dead = alone[:count].min() < alone[count:].min() + TIE
         contradicts = dead > healthy + CLEAR / 2 if self.is_dead else is_dead
         self.doubts = self.doubts + 1 if contradicts else 0
         if self.doubts == CONFIRMED:
             self.is_dead, self.doubts, self.dead = not self.is_dead, 0, []
-        if is_dead and self.is_dead:
+        if past and not (self.is_dead or self.doubts) and healthy < dead - CLEAR:
+            self.rest = REST
+        elif is_dead and self.is_dead:
             in_place = misfits[:count, :, np.abs(SHIFTS_DEG) <= MOST_SHIFT_DEG].min(axis=(1, 2))
             self.dead = np.flatnonzero(in_place < dead + CLEAR).tolist()
         elif not (past or self.is_dead) and healthy < min(MOST_MISFIT, dead):

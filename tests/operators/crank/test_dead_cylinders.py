@@ -61,7 +61,7 @@ def test_a_v_twin_with_a_cylinder_that_never_fired(cylinder, speed, named):
 def test_a_cylinder_of_a_narrow_v_twin_stays_dead_at_another_speed_until_it_fires_again(cylinder):
     watched = watch(V45).stream(2, rpm=3000, load=0.6)
     assert not watched.alerts()
-    watched.stream(4, rpm=3000, load=0.6, condition=dead(cylinder))
+    watched.stream(6, rpm=3000, load=0.6, condition=dead(cylinder))
     watched.stream(3, rpm=3600, load=0.1, condition=dead(cylinder))
     assert (last_verdicts(watched), certain(watched)) == ({(True, cylinder)}, {str(cylinder)})
     assert last_verdicts(watched.stream(5, rpm=3000, load=0.6)) == {(False, None)}
