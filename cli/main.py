@@ -1,5 +1,6 @@
 """The `crankwatch` program. Commands import what they need when called, so that `--help` is quick."""
 
+import errno
 import gc
 import importlib
 import os
@@ -44,6 +45,19 @@ for module in pkgutil.iter_modules(commands.__path__):
     )
 
 
+def _explained(error: OSError) -> str:
+    """The private files of a results folder mean nothing to a user."""
+    from ..storage.locks import PRIVATE
+
+    if not error.filename:
+        return str(error)
+    results, is_private, _ = str(error.filename).partition(os.sep + PRIVATE)
+    is_unreadable = os.path.exists(error.filename) and not os.access(error.filename, os.R_OK)  # noqa: PTH110
+    if is_private and error.errno in (errno.EACCES, errno.EROFS) and not is_unreadable:
+        return f"can't write to {results} ({error.strerror}): run this as a user who may change it"
+    return f"{error.filename}: {error.strerror}"
+
+
 def main() -> None:
     # No matrix here is large enough for threads to pay. They spin for a fifth of a second in each worker.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -60,6 +74,6 @@ def main() -> None:
             raise
         sys.exit("error: compiled code can't be stored: set NUMBA_CACHE_DIR to a folder that you can write")
     except OSError as error:
-        sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
+        sys.exit(f"error: {_explained(error)}")
     finally:
         gc.freeze()  # or Python spends up to half a second on collections as it exits

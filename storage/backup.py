@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import stat
 from contextlib import suppress
 from fnmatch import fnmatch
 from pathlib import Path
@@ -10,8 +11,10 @@ from ..common.errors import InputError
 from ..common.files import atomic_write, sync_folder
 from ..common.progress import OnProgress, silent
 from .checkpoints import CHECKPOINT, Commit, load_checkpoint
-from .locks import CACHE, PRIVATE, publishing, reading
+from .locks import CACHE, PRIVATE, pausing_commits, reading
 from .outgoing import LINK
+
+BACKED_UP = "backed-up"  # beside each checkpoint of a backup, until a worker goes on from it
 
 
 def back_up(results: Path, backup: Path, progress: OnProgress = silent) -> None:
@@ -25,7 +28,7 @@ def back_up(results: Path, backup: Path, progress: OnProgress = silent) -> None:
     (partial / PRIVATE).mkdir(parents=True)
     try:
         with reading(results):
-            with publishing(results, exclusive=True):  # workers wait with their next commit
+            with pausing_commits(results):  # workers wait with their next commit
                 _copy_state(results, partial)
                 files = _files_in(results)
             for number, file in enumerate(files):
@@ -61,6 +64,7 @@ def _copy_state(results: Path, backup: Path) -> None:
         with suppress(FileNotFoundError):
             _copy(file, backup / file.relative_to(results))
     for checkpoint in list((backup / PRIVATE).rglob(CHECKPOINT)):
+        checkpoint.with_name(BACKED_UP).touch()
         for path in load_checkpoint(checkpoint.parent, Commit).staged:
             if path.startswith(LINK):
                 continue
@@ -74,4 +78,4 @@ def _copy(source: Path, target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     with source.open("rb") as original, atomic_write(target) as copy:
         shutil.copyfileobj(original, copy)
-    shutil.copymode(source, target)
+    target.chmod(source.stat().st_mode | stat.S_IWUSR)  # a worker may have to go on from it

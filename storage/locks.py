@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 import filelock
@@ -11,6 +11,7 @@ from ..common.errors import InputError
 
 PRIVATE = ".crankwatch"  # staged files, checkpoints and locks: even a hidden file breaks a scan of a table
 CACHE = f"{PRIVATE}/cache"  # what queries have worked out. It may be deleted.
+_PUBLISH_LOCK = f"{PRIVATE}/publish.lock"
 
 
 def only_one(command: str, results: Path) -> filelock.BaseFileLock:
@@ -34,7 +35,15 @@ def reading(results: Path) -> AbstractContextManager[None]:
 def publishing(results: Path, *, exclusive: bool = False) -> AbstractContextManager[None]:
     """Those that add files to the tables share this lock. Compaction and backups take it alone."""
     # NFS grants a shared lock only on a file that is open for reading, and an exclusive one for writing.
-    return _flock(results / PRIVATE / "publish.lock", os.O_RDWR | os.O_CREAT, exclusive, wait=True)
+    return _flock(results / _PUBLISH_LOCK, os.O_RDWR | os.O_CREAT, exclusive, wait=True)
+
+
+def pausing_commits(results: Path) -> AbstractContextManager[None]:
+    """Take `publishing` alone, also with no right to write."""
+    lock = results / _PUBLISH_LOCK
+    if os.access(lock if lock.exists() else lock.parent, os.W_OK):
+        return publishing(results, exclusive=True)
+    return _flock(lock, os.O_RDONLY, exclusive=True, wait=True) if lock.exists() else nullcontext()
 
 
 def lock_folder(folder: Path, *, exclusive: bool = False) -> AbstractContextManager[None]:

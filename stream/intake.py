@@ -11,7 +11,8 @@ from ..schemas.mapping.sparkplug import rebirth_request
 from ..schemas.signals import SECOND, Frame, Message, SensorProblem
 from ..schemas.tables import Row
 from ..schemas.tables.alerts import ActionRow
-from ..schemas.tables.signal import GapRow, RejectRow
+from ..schemas.tables.signal import FilledGapRow, GapRow, RejectRow
+from ..storage.backup import BACKED_UP
 from .losses import Losses
 from .mqtt.delivery import Delivery
 from .mqtt.replies import Replies
@@ -38,7 +39,7 @@ class Intake:
         self._redeliveries, self._ahead = Redeliveries(checkpoint.deliveries), RowsAhead(checkpoint.ahead)
         self._unsaved = Unsaved()
         self._engine_of = lru_cache(2**16)(partial(engine_of, fleet=shard.fleet))
-        self.losses = Losses()
+        self.losses = Losses(shard.folder / BACKED_UP)
         self._refused = RefusedSensors(pipeline.engines)
         self._rebirths_us: dict[str, int] = {}  # when each Sparkplug node was last asked
         self._rows: list[Row] = []
@@ -157,6 +158,8 @@ class Intake:
                     self.losses.report(gap)
                     self._rows.append(gap)
             else:
+                if type(row) is FilledGapRow:
+                    self.losses.report_filled(row)
                 self._rows.append(row)
         self._notifier.add(rows)
 
