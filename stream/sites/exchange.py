@@ -43,6 +43,7 @@ class Peer(msgspec.Struct, array_like=True):
     heard_us: int | None = None
     is_cut_off: bool = False
     alerted_us: int | None = None
+    signal_ends: dict[str, dict[str, int]] = {}  # when the site was last restored, by engine and channel
 
 
 class LinkState(Commit):

@@ -10,10 +10,10 @@ import polars as pl
 from msgspec.structs import replace
 
 from ...schemas.tables import Row
-from ...schemas.tables.alerts import AlertRow, StatusRow
+from ...schemas.tables.alerts import ActionRow, AlertRow, StatusRow
 from ...storage.tables import reading
 from .lanes import ALERTS, Lane
-from .stored import rows_of, scan
+from .stored import all_rows, rows_of, scan
 
 
 def latest_rows(results: Path, lane: Lane, engines: Collection[str] | None = None) -> list[Row]:
@@ -26,22 +26,27 @@ def latest_rows(results: Path, lane: Lane, engines: Collection[str] | None = Non
         return rows_of(table, rows.sort("time", maintain_order=True).unique(key, keep="last"))
 
 
-def corrections(ours: Sequence[Row], theirs: Sequence[Row]) -> list[Row]:
+def corrections(
+    results: Path, lane: Lane, engines: Collection[str], theirs: Sequence[Row], now_us: int
+) -> list[Row]:
     """Rows that make head office's latest rows agree with the site's. Missing ones come anyway."""
+    # The site gets its actions back, and so clears again what a reset or `forget` has cleared.
+    acted = {(row.engine, row.time) for row in all_rows(results, ActionRow.table)}
     alerts = {(row.engine, row.id): row for row in theirs if type(row) is AlertRow}
     states = {row.engine: row for row in theirs if type(row) is StatusRow}
-    corrected = [
-        _alert(row, alerts.get((row.engine, row.id))) if isinstance(row, AlertRow) else _state(row, states)
-        for row in ours
-        if isinstance(row, AlertRow | StatusRow)
-    ]
+    corrected = []
+    for row in latest_rows(results, lane, engines):
+        if isinstance(row, StatusRow):
+            corrected.append(_state(row, states))
+        elif isinstance(row, AlertRow) and not (row.event == "cleared" and (row.engine, row.time) in acted):
+            corrected.append(_alert(row, alerts.get((row.engine, row.id)), now_us))
     return [row for row in corrected if row]
 
 
-def _alert(ours: AlertRow, theirs: AlertRow | None) -> AlertRow | None:
+def _alert(ours: AlertRow, theirs: AlertRow | None, now_us: int) -> AlertRow | None:
     if ours.event != "cleared" and theirs is None:
         message = f"The site's results were replaced, and no longer have this alert. It was: {ours.message}"
-        return replace(ours, time=ours.time + 1, event="cleared", message=message)
+        return replace(ours, time=max(now_us, ours.time + 1), event="cleared", message=message)
     if ours.event == "cleared" and theirs and theirs.event != "cleared" and theirs.time < ours.time:
         return replace(theirs, time=ours.time + 1, event="raised")
     return None

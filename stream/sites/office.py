@@ -22,10 +22,12 @@ from ..mqtt.delivery import Delivery
 from ..mqtt.replies import Replies
 from ..rejects import Rejects
 from .exchange import Exchange
-from .latest_rows import corrections, latest_rows
+from .lanes import ALERTS
+from .latest_rows import corrections
 from .names import Names
 from .offered_models import OfferedModels
 from .presence import Presence
+from .restored_gaps import fillings, signal_ends
 from .site_actions import post_all_actions, post_new_actions
 from .site_notifier import SiteNotifier
 from .stored import not_stored
@@ -132,7 +134,10 @@ class Office:
             raise InputError(f"another results folder speaks for {site!r}: each `run` needs its own `site`")
         peer, sender = self._exchange.peer(site), self._exchange.sender(site)
         if heartbeat.origin != peer.origin:  # it is new, or was restored from a backup
-            if self._names.engines_of(site):
+            if engines := self._names.engines_of(site):
+                if peer.origin:  # or it is head office that was restored
+                    self._commit_rows_of(site)
+                    peer.signal_ends = signal_ends(self._results, engines)
                 self._restored.add(site)
             peer.origin, peer.epoch, self._is_urgent = heartbeat.origin, new_id(), True
             self._exchange.unanswered.add(site)
@@ -147,15 +152,21 @@ class Office:
         if not (parcel := self._exchange.open(site, leaf, payload)):
             return
         self._names.to_office(site, parcel.rows, _now_us())
-        if parcel.kind != "new" and site in self._exchange.with_new_rows:
-            self._commit()  # as it is compared with what is stored
+        if parcel.kind != "new":
+            self._commit_rows_of(site)
         if parcel.kind == "latest":
-            ours = latest_rows(self._results, lane, self._names.engines_of(site))
-            parcel.rows = corrections(ours, parcel.rows)
-        elif parcel.kind == "old":
+            engines = self._names.engines_of(site)
+            parcel.rows = corrections(self._results, lane, engines, parcel.rows, _now_us())
+        elif parcel.kind == "old" or lane is ALERTS:  # a restored site applies its actions again
             parcel.rows = not_stored(self._results, parcel.rows)
+        parcel.rows += fillings(self._results, parcel.rows, self._exchange.peer(site).signal_ends)
         self._exchange.accept(site, leaf, payload, parcel)
         self._notifier.add_parcel(parcel, site, _now_us())
+
+    def _commit_rows_of(self, site: str) -> None:
+        """Call it before reading what is stored of a site."""
+        if site in self._exchange.with_new_rows:
+            self._commit()
 
     def _is_commit_due(self) -> bool:
         every_s = _URGENT_COMMIT_S if self._is_urgent else COMMIT_S

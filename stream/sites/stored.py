@@ -14,6 +14,7 @@ from ...schemas.times import to_datetime
 from ...storage.tables import columns_of, reading, scan_files, table_files
 
 _WINDOWS_OF_A_FINDING = 300
+_NEWS = ["raised", "escalated", "updated"]
 
 
 def scan(results: Path, table: str, first: date = date.min, last: date = date.max) -> pl.LazyFrame:
@@ -42,7 +43,7 @@ def not_stored(results: Path, rows: Sequence[Row]) -> list[Row]:
         frame, columns = pl.DataFrame(to_arrow(TABLES[table], alike)), columns_of(table)
         time = next(name for name, kind in columns.items() if kind == pl.Datetime)
         first, last = frame.select(first=pl.min(time), last=pl.max(time)).row(0)
-        key = [name for name, kind in columns.items() if kind != pl.List]
+        key = _identity(table)
         with reading(results):
             stored = scan(results, table, first.date(), last.date()).filter(
                 pl.col(time).is_between(first, last),
@@ -51,6 +52,16 @@ def not_stored(results: Path, rows: Sequence[Row]) -> list[Row]:
             left = frame.lazy().with_row_index().join(stored, on=key, how="anti", nulls_equal=True).collect()
         new += [alike[index] for index in sorted(left["index"])]
     return new
+
+
+def _identity(table: str) -> list[pl.Expr]:
+    """What tells one row from another."""
+    names = [name for name, kind in columns_of(table).items() if kind != pl.List]
+    if table != "alerts":
+        return [*map(pl.col, names)]
+    # A restored site applies an action again, to an alert whose words are those of the backup.
+    event, is_news = ("engine", "id", "time", "event"), pl.col("event").is_in(_NEWS)
+    return [pl.col(name) if name in event else pl.when(is_news).then(name) for name in names]
 
 
 def windows_of(results: Path, finding: ActionRow) -> list[Row]:

@@ -29,7 +29,7 @@ from .stored import not_stored
 log = logging.getLogger(__name__)
 
 _STEP_S, _RESTART_S, _STOPPING_S = 0.25, 10, 5
-_BEHIND_S = 60
+_BEHIND_S = 15  # summaries that are not across this long after their turn are a backlog
 _ASK_AGAIN_S = 6  # for a receipt or an answer, and then twice as long each time
 
 
@@ -122,7 +122,7 @@ class Uplink:
     def _progress(self) -> tuple[bool, bool]:
         """Whether head office has our current alerts and states, and whether it lacks much else."""
         lag_s, office = self._packer.lag_s, self._office
-        is_behind = lag_s(*NOT_URGENT) > 2 * office.summaries_s + _BEHIND_S
+        is_behind = lag_s(*NOT_URGENT) > office.summaries_s + _BEHIND_S
         return lag_s(*URGENT) < office.heartbeat_s, is_behind
 
     def _is_heartbeat_due(self) -> bool:

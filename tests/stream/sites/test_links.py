@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from crankwatch import fleet
 from crankwatch.fleet import actions
+from crankwatch.fleet.queries.gaps import coverage
 from crankwatch.fleet.web.server import serving
 from crankwatch.schemas.broker import Broker
 from crankwatch.schemas.config.fleet_file import Engine, Fleet
@@ -15,7 +16,8 @@ from crankwatch.schemas.config.head_office import HeadOffice
 from crankwatch.schemas.messages import encode
 from crankwatch.schemas.parcels import encode_parcels, topic_of
 from crankwatch.schemas.signals import SECOND
-from crankwatch.schemas.tables.alerts import AlertRow, BroadbandRow, StatusRow, WaveformRow
+from crankwatch.schemas.tables.alerts import ActionRow, AlertRow, BroadbandRow, StatusRow, WaveformRow
+from crankwatch.schemas.tables.history import AppliedRow
 from crankwatch.schemas.tables.signal import EngineRow
 from crankwatch.schemas.tables.sites import LinkRow
 from crankwatch.schemas.tables.summaries import MinuteRow
@@ -25,7 +27,7 @@ from crankwatch.storage.listings import write_listings
 from crankwatch.storage.parquet import append
 from crankwatch.stream.mqtt.connection import listen
 from crankwatch.stream.mqtt.embedded_broker import free_port
-from crankwatch.stream.sites import office_connection
+from crankwatch.stream.sites import office_connection, uplink
 from tests.support.harness import count, table, until
 from tests.support.sites import Link, differences, head_office, site
 from tests.support.working import T0 as SIGNAL_T0
@@ -217,15 +219,16 @@ def test_either_end_gets_what_it_lacks_after_it_is_restored(broker, office, nort
         until(lambda: set(differences(office, north)) <= {"destinations"}, 30)
 
 
-def test_head_office_counts_no_time_twice_after_a_site_is_restored(broker, office, tmp_path):
+def test_head_office_counts_no_time_twice_after_a_site_is_restored(broker, office, tmp_path, caplog):
     settings = Fleet(
         broker=Broker(broker.url), head_office=HeadOffice(broker.url, site="north", summaries_s=1)
     )
     results, backup = tmp_path / "site", tmp_path / "backup"
 
     def watch(seconds):
+        numbers = [n for n in range(10 * seconds.start, 10 * seconds.stop) if not 500 <= n < 600]
         with running(settings, results):
-            send(broker.url, map(encode, frames(range(10 * seconds.start, 10 * seconds.stop))))
+            send(broker.url, map(encode, frames(numbers)))
             until(
                 lambda: count(office, "minutes") and table(office, "minutes")["end"].max() == end_of(seconds)
             )
@@ -240,7 +243,10 @@ def test_head_office_counts_no_time_twice_after_a_site_is_restored(broker, offic
         shutil.rmtree(results)
         backup.rename(results)
         watch(range(100, 130))
+        until(lambda: count(office, "gaps") == 2)
     assert table(office, "minutes")["running"].sum() == pytest.approx(130, abs=0.2)
+    assert coverage(fleet.Results(office))["missing_hours"][0] * 3600 == pytest.approx(10, abs=0.3)
+    assert "was restored from a backup" in caplog.text
 
 
 def open_alerts(results):
@@ -267,6 +273,42 @@ def test_head_office_takes_the_alerts_and_states_of_a_site_that_was_restored(bro
                     30,
                 )
     assert open_alerts(office) == {"stays", "comes back"}
+    history = fleet.alert_history(fleet.Results(office))
+    assert history.filter(id="lost")["cleared"][0] > to_datetime(T0 + 120 * MINUTE)
+
+
+def test_actions_that_a_restored_site_applies_again_are_stored_once(broker, office, north, tmp_path):
+    append(north, [alert()])
+    back_up(north, backup := tmp_path / "backup")
+    actions.acknowledge(fleet.Results(north), "a1")
+    append(north, [ActionRow("e", T0 + 9, "r", "reset")])
+
+    def applied(message):
+        events = [(T0 + 5, "acknowledged"), (T0 + 9, "cleared")]
+        rows = [replace(alert(), time=time_us, event=event, message=message) for time_us, event in events]
+        return [*rows, AppliedRow("r", T0 + 9)]
+
+    append(north, applied("Much louder"))
+    with head_office(broker.url, office):
+        with site(broker.url, north):
+            until(lambda: count(office, "applied"))
+        with site(broker.url, backup):
+            until(lambda: count(backup, "actions") == 2)
+            append(backup, [*applied("Louder"), AppliedRow("new", T0 + 10)])
+            until(lambda: "new" in table(office, "applied")["action"])
+    assert sorted(table(office, "alerts")["event"]) == ["acknowledged", "cleared", "raised"]
+    assert count(office, "applied") == 2
+
+
+def test_summaries_that_miss_their_turn_show_as_catching_up(broker, office, north, monkeypatch):
+    monkeypatch.setattr(uplink, "_BEHIND_S", 1)
+    with head_office(broker.url, office), Link(broker.port) as link, site(link.url, north, summaries_s=1):
+        until(lambda: link_states(office) == {"north": "connected"})
+        link.bytes_a_second = 50_000
+        append(north, minutes("e", range(-6000, 0)))
+        until(lambda: link_states(office) == {"north": "catching_up"})
+        assert count(office, "minutes") < 6000
+        link.is_cut = True
 
 
 def test_a_second_folder_with_the_same_site_is_refused_and_disturbs_no_row(broker, office, north, tmp_path):
