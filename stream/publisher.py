@@ -36,16 +36,17 @@ _REMIND_S = 3
 _CLOSE_S = 60
 _LONGEST_PAUSE_S = 10  # recordings may lie months apart
 _UNCONFIRMED = (
-    "no worker has confirmed these messages. The broker keeps them only for a worker that has run before, "
-    "and only as many as its queue holds"
+    "no worker has confirmed %d messages, so they may be lost. The broker keeps them only for a worker "
+    "that has run before, and only as many as its queue holds"
 )
 
 
 class Publisher:
     """Sends frames and crank messages, and sends again any that the worker has not got.
 
-    Use it in a `with` block, which waits at its end until all is delivered. When `spool_bytes` of messages
-    are waiting, `send` blocks; with `drop_when_full` it drops the oldest, and the results show a gap.
+    Use it in a `with` block, which waits at its end for a worker that answers: then check `unconfirmed`.
+    When `spool_bytes` of messages are waiting, `send` blocks; with `drop_when_full` it drops the oldest,
+    and the results show a gap.
     """
 
     def __init__(
@@ -115,8 +116,8 @@ class Publisher:
                     self._error = BrokerError(
                         f"messages are unsent: the broker at {address_of(self._broker)} takes no more"
                     )
-            if wait and self._spool and not self._error:
-                self._warn_unconfirmed()
+            if wait and (self._spool or self._has_left_unconfirmed) and not self._error:
+                log.warning(_UNCONFIRMED, self.unconfirmed)
             self._closed = True
         self._thread.join()
         if wait and self._error:
@@ -128,6 +129,11 @@ class Publisher:
         return self._spool.rejected.copy()
 
     @property
+    def unconfirmed(self) -> int:
+        """How many of our messages no worker has confirmed so far. After `close`, these may be lost."""
+        return self._spool.unconfirmed
+
+    @property
     def _has_worker(self) -> bool:
         return time.monotonic() - self._worker_heard < _WORKER_SILENCE_S
 
@@ -137,7 +143,7 @@ class Publisher:
 
     def _warn_unconfirmed(self) -> None:
         if not self._has_left_unconfirmed:
-            log.warning(_UNCONFIRMED)
+            log.warning(_UNCONFIRMED, self.unconfirmed)
         self._has_left_unconfirmed = True
 
     def _stop_waiting_for_worker(self) -> None:

@@ -29,6 +29,7 @@ class Spool:
 
     def __init__(self) -> None:
         self.size_bytes = 0
+        self.unconfirmed = 0  # messages, with those that were dropped
         self.rejected = Counter[str]()  # by the worker's reason
         self._has_repeated = False  # a worker rejects old repeats, which is no news
         self.unsent: deque[Entry] = deque()
@@ -49,6 +50,7 @@ class Spool:
         self._entries.append(entry)
         self.unsent.append(entry)
         self.size_bytes += len(payload)
+        self.unconfirmed += 1
 
     def take_unsent(self) -> Entry:
         entry = self.unsent.popleft()
@@ -95,6 +97,7 @@ class Spool:
         for entry in [entry for entry in self._sent.get(topic, ()) if entry.checksum in checksums]:
             if checksums[entry.checksum]:
                 checksums[entry.checksum] -= 1
+                self.unconfirmed -= 1
                 self._confirmed[topic] = max(self._confirmed[topic], entry.turn)
                 self._release(entry)
 

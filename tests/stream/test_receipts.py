@@ -123,3 +123,16 @@ def test_the_spool_empties_only_once_each_message_has_arrived_whatever_is_lost(t
         elif step in ("rewind", "remind"):
             getattr(spool, step)()
     assert (len(arrived), spool.size_bytes, bool(spool)) == (len(topics), 0, False)
+
+
+def test_a_publisher_counts_the_messages_that_no_worker_has_confirmed(mosquitto, tmp_path, caplog):
+    with Publisher(mosquitto.url, spool_bytes=50_000) as alone:
+        send_to_broker(alone, range(40))
+    assert alone.unconfirmed == 40
+    assert "no worker has confirmed 40 messages" in caplog.messages[-1]
+    with Publisher(mosquitto.url) as patient:
+        send_to_broker(patient, range(40))
+        assert patient.unconfirmed == 40
+        with working(mosquitto.url, tmp_path):
+            until(lambda: patient.unconfirmed == 0)
+    assert count(tmp_path, "windows") >= 39
