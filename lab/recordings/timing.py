@@ -9,6 +9,7 @@ import numpy as np
 
 from ...common.errors import InputError
 from ...common.progress import OnProgress
+from ...schemas.limits import MAX_RATE_HZ
 from ...schemas.signals import SECOND
 from ...schemas.units import SECONDS, unix_unit
 from .channels import time_unit
@@ -21,8 +22,8 @@ _GAP_STEPS = 2.5  # rounding alone can make one step twice as long as another
 _SHORTEST_RUN_S = 0.05  # between gaps. Shorter runs are packets, stamped as they arrived.
 _COARSEST = 0.002  # the largest relative error of a rate
 _SLOWEST_HZ = 90  # times with no unit that would mean a slower rate are more likely milliseconds
-# Where timers start again: at midnight, or when a counter of the column's unit, or of ms or µs, is full.
-_WRAPS = np.array([DAY_S, 2**16, 2**24, 2**31, 2**32, 2**32 / 1e3, 2**32 / 1e6])
+# Where timers start again: each day or hour, or when a counter of the column's unit, ms or µs is full.
+_WRAPS = np.array([DAY_S, 3600, 2**16, 2**24, 2**31, 2**32, 2**32 / 1e3, 2**32 / 1e6])
 
 Resumptions = tuple[tuple[int, float], ...]  # after each gap, the row and its seconds since the first
 
@@ -75,6 +76,11 @@ def measure(time: Series, progress: OnProgress) -> Timing:
     spans = times[ends] - times[starts]
     if not times[-1] > 0:
         return Timing(None, f"the times in {time.name!r} don't advance", first_s)
+    step = spans.sum() / max((rows[ends] - rows[starts]).sum(), 1)
+    if unit_assumed and 0 < step < 1 / MAX_RATE_HZ:
+        days = f"if it counts days, as Excel's dates do, it means about {1 / step / DAY_S:,.0f} Hz"
+        return Timing(None, f"{time.name!r} names no unit, and its steps are too small for seconds ({days})")
+    coarse = f"the times in {time.name!r} are too coarse to tell it"
     mean_hz = rows[-1] / times[-1]
     uneven = Timing(
         None, f"the times in {time.name!r} ({mean_hz:,.1f} a second) are not evenly spaced", first_s
@@ -82,15 +88,14 @@ def measure(time: Series, progress: OnProgress) -> Timing:
     if gaps and np.median(spans) < _SHORTEST_RUN_S:
         return uneven
     resumptions = tuple(zip(gaps, times[starts[1:]].tolist(), strict=True))
-    step = spans.sum() / (rows[ends] - rows[starts]).sum()
     off = times - rows * step
     scatter = np.max(np.maximum.reduceat(off, starts) - np.minimum.reduceat(off, starts))
     error = max(scatter / spans.max(), 1e-12)
     # Rounded times stray from a straight line by one unit of their last digit.
     if scatter > max(2 * step, 1.5 * finest, CLOCK_JITTER_S * (first_s > UNIX_FROM_S)):
-        unclear = uneven.unclear
+        unclear = coarse if scatter < 2 * finest else uneven.unclear
     elif error > _COARSEST:
-        unclear = f"the times in {time.name!r} are too coarse to tell it"
+        unclear = coarse
     elif step > 1 / _SLOWEST_HZ and unit_assumed:
         return Timing(
             None, f"{time.name!r} names no unit, such as [ms], and as seconds means {1 / step:g} Hz"

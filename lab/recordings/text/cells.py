@@ -15,6 +15,7 @@ _DATED = r"^(\d{4}[-/.]?\d\d|\d\d?\.\d\d?\.\d{4})"
 _TO_ISO = [  # each is applied to a column whose first cells need it
     (r"(:\d\d),(\d)", "${1}.${2}"),
     (r"^(\d\d?:\d\d:\d\d)", "1970-01-01 ${1}"),
+    (r"^(\d\d?:\d\d[.,]\d+)$", "1970-01-01 00:${1}"),  # Excel shows a precise time as 15:00.0
     (r"^(\d\d)\.(\d\d)\.(\d{4})", "${3}-${2}-${1}"),
     (r"^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)", "${1}-${2}-${3}T${4}:${5}:${6}"),
     (r"(\d)t(\d)", "${1}T${2}"),

@@ -245,3 +245,20 @@ def test_a_column_that_cannot_be_read_is_not_passed_over(read, row, named):
 def test_more_channels_than_an_engine_may_have_are_refused(read):
     with pytest.raises(InputError, match=r"65 channels.*--channel"):
         read("\n".join(",".join([f"{value}"] * 65) for value in VALUES), rate_hz=1000)
+
+
+@pytest.mark.parametrize(
+    ("spell", "cause"),
+    [
+        (lambda s: f"{46_388.5 + s / 86_400:.10f}", "as Excel's dates do, it means about 1,000 Hz"),
+        (lambda s: f"{s // 60 % 60:02.0f}:{s % 60 // 0.1 / 10:04.1f}", "too coarse"),
+        (lambda s: f"{s // 60 % 60:.0f}:{s % 60 // 0.1 / 10:04.1f}".replace(".", ","), "too coarse"),
+    ],
+)
+def test_the_times_of_excel_are_read_with_a_rate_and_keep_their_gaps(read, spell, cause):
+    seconds = 3598.0005 + np.r_[0:3000, 8000:11_000] / 1000
+    text = "Time;acc [g]\n" + "".join(f"{spell(s)};{n % 7 - 3}\n" for n, s in enumerate(seconds))
+    with pytest.raises(InputError, match=f"{cause}.*give --rate"):
+        read(text)
+    [recording] = read(text, rate_hz=1000)
+    assert recording.duration_s == pytest.approx(11, abs=0.1)
