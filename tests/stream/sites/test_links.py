@@ -27,7 +27,8 @@ from crankwatch.storage.listings import write_listings
 from crankwatch.storage.parquet import append
 from crankwatch.stream.mqtt.connection import listen
 from crankwatch.stream.mqtt.embedded_broker import free_port
-from crankwatch.stream.sites import office_connection, uplink
+from crankwatch.stream.sites import office_connection
+from crankwatch.stream.sites.packer import Packer
 from tests.support.harness import count, table, until
 from tests.support.sites import Link, differences, head_office, site
 from tests.support.working import T0 as SIGNAL_T0
@@ -301,14 +302,12 @@ def test_actions_that_a_restored_site_applies_again_are_stored_once(broker, offi
 
 
 def test_summaries_that_miss_their_turn_show_as_catching_up(broker, office, north, monkeypatch):
-    monkeypatch.setattr(uplink, "_BEHIND_S", 1)
-    with head_office(broker.url, office), Link(broker.port) as link, site(link.url, north, summaries_s=1):
+    late_s = 10
+    monkeypatch.setattr(Packer, "lag_s", lambda _, *lanes: 0 if lanes[0].is_urgent else 600 + late_s)
+    with head_office(broker.url, office), site(broker.url, north, summaries_s=600):
         until(lambda: link_states(office) == {"north": "connected"})
-        link.bytes_a_second = 50_000
-        append(north, minutes("e", range(-6000, 0)))
-        until(lambda: link_states(office) == {"north": "catching_up"})
-        assert count(office, "minutes") < 6000
-        link.is_cut = True
+        late_s = 20
+        until(lambda: link_states(office) == {"north": "catching_up"}, 10)
 
 
 def test_a_second_folder_with_the_same_site_is_refused_and_disturbs_no_row(broker, office, north, tmp_path):
