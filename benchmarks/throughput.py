@@ -22,6 +22,7 @@ from tests.support.load import Load, Wire, model_file
 
 SETTLE_S, MEASURE_S = 20, 40
 SETTLE_PACE = 0.6  # a new engine costs more, as its valves are timed with no rest until they have a baseline
+CAUGHT_UP_S = 45  # so a large fleet that starts in real time falls behind at first
 AIM = 0.9  # of a core
 
 
@@ -124,13 +125,13 @@ def run_here(engines, process):
     load, model, stop = Load(engines), model_file(), threading.Event()
     with Mosquitto(folder := scratch(), persistent=False) as broker, ExitStack() as patches:
         player = multiprocessing.get_context("fork").Process(
-            target=lambda: time.sleep(3) or load.play(Wire(broker.port), SETTLE_S + MEASURE_S)
+            target=lambda: time.sleep(3) or load.play(Wire(broker.port), CAUGHT_UP_S + MEASURE_S + 3)
         )
         player.start()
         threading.Timer(
-            3 + SETTLE_S, patches.enter_context, [patch.object(Pipeline, "process", process)]
+            3 + CAUGHT_UP_S, patches.enter_context, [patch.object(Pipeline, "process", process)]
         ).start()
-        threading.Timer(SETTLE_S + MEASURE_S, stop.set).start()
+        threading.Timer(3 + CAUGHT_UP_S + MEASURE_S, stop.set).start()
         run_fleet(Fleet(broker=Broker(broker.url)), folder / "r", stop, lambda: None, model=model)
         player.join()
 
