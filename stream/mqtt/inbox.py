@@ -24,8 +24,8 @@ log = logging.getLogger(__name__)
 _RETRY_S = 0.5
 _GATEWAYS_RETRY_S = 5  # after the broker was away, gateways may connect so much later than we do
 # Each batch, and each engine in it, has a fixed cost. So a worker waits a little for a batch to fill.
+# A larger one would delay the verdicts of the messages that queue during a commit.
 _BATCH, _BATCH_BYTES, _BATCH_S = 1024, 8 * 2**20, 0.25
-_LARGEST_BATCH = 4096  # a busy worker takes all that waits, as each message then costs less
 _LONGEST_SLEEP_S = 0.08  # the socket holds only so much
 _SLOW_LINK_S = 0.25
 _ASK_AGAIN_S = 2  # mosquitto drops its answers too while too many packets wait for a client
@@ -197,9 +197,7 @@ class Inbox:
             exhausted, wait_s = not client.read(), due - time.monotonic()
             filled = max(len(self._arrived) / _BATCH, self._arrived_bytes / _BATCH_BYTES)
             self.drained |= exhausted and filled < 1 and not self.blocked
-            is_full = len(self._arrived) >= _LARGEST_BATCH or self._arrived_bytes >= _BATCH_BYTES
-            is_due = filled >= 1 or wait_s <= 0 or self.blocked
-            if is_full or wait_s < -_SLOW_LINK_S or (exhausted and is_due):
+            if filled >= 1 or wait_s < -_SLOW_LINK_S or (exhausted and (wait_s <= 0 or self.blocked)):
                 break
             if exhausted and filled and self._in_flight.roomy:
                 # Waking for each message costs more than reading it, so sleep until the batch should be full.
