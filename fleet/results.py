@@ -199,6 +199,11 @@ def listings(results: Results) -> pl.DataFrame:
     return newest(results.everything.scan("listings")).collect()
 
 
+def crank_only(results: Results) -> list[str]:
+    """The engines that are declared to have no vibration."""
+    return sorted(listings(results).filter(~pl.col("has_vibration"))["engine"])
+
+
 @fleet_wide
 def listed(results: Results) -> pl.DataFrame:
     """The `listings` of the engines that the fleet file has now. At head office, each site has one."""

@@ -113,23 +113,27 @@ class Summary(State):
 
     engine: str
     channels: dict[str, ChannelSummary] = {}
+    stop_us: int = 0  # the latest, for a channel that is yet to be heard
 
     def add(self, windows: Sequence[WindowRow]) -> list[MinuteRow]:
         rows = []
         for window in windows:
             minute_us, channel = _minute_of(window.start), self.channels.get(window.channel)
             if channel is None:
-                channel = self.channels[window.channel] = ChannelSummary()
+                channel = self.channels[window.channel] = ChannelSummary(
+                    time=RunningTime(stop_us=self.stop_us)
+                )
             if (minute := channel.minutes.get(minute_us)) is None:
                 rows += self._close_before(minute_us, channel)
                 minute = channel.minutes[minute_us] = OpenMinute(minute_us)
             end_us = window.start + round(window.duration * SECOND)
-            minute.extra_us += channel.time.count(window.start, end_us)
+            minute.extra_us += channel.time.count(window.start, end_us, window.label, window.model)
             minute.add(window, end_us)
         return rows
 
     def stopped(self, t_us: int) -> list[MinuteRow]:
         """The engine stood still, so the time until its next window is not running time."""
+        self.stop_us = t_us
         for channel in self.channels.values():
             channel.time.stop(t_us)
         return self.flush(t_us + 1)
@@ -163,7 +167,7 @@ def _minute_of(t_us: int) -> int:
 
 
 def _corrections(engine: str, channel: str, pause: Pause) -> list[MinuteRow]:
-    """Rows with no window and negative running time, in the minute and labels that were given the pause."""
+    """Rows with no window that correct the running time, in the minute and labels that got the pause."""
     t_us, filled_s = pause.end_us, pause.filled_us / SECOND
     return [
         LabelSums(label, model, t_us, t_us).row(engine, channel, _minute_of(t_us), -share * filled_s)

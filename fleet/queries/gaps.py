@@ -62,17 +62,26 @@ def _unfilled(gaps: pl.LazyFrame, fills: pl.LazyFrame) -> pl.LazyFrame:
     )
 
 
+def _as_if_in_order(gaps: pl.LazyFrame, fills: pl.LazyFrame) -> pl.LazyFrame:
+    """The gaps that there would be, had the late signal come in time."""
+    may_be_filled = gaps.filter(pl.col("lost_samples").ne_missing(0)).join(fills, on=_CHANNEL, how="semi")
+    pauses = gaps.filter(lost_samples=0).join(fills, on=_CHANNEL, how="semi")
+    others = gaps.join(fills, on=_CHANNEL, how="anti")
+    return pl.concat([others, pauses, _unfilled(may_be_filled, fills)], how="diagonal")
+
+
 @summarised
 def _losses(results: Results) -> pl.DataFrame:
     """For each engine, on its worst channel: the gaps in the period that are no pause, and their seconds."""
     since, until = period(results)
     start, end, length = pl.col("start"), pl.col("end"), pl.col("length")
     reach = (end - start) * _NEIGHBOURS
-    gaps = (
-        results.everything.scan("gaps")
-        .filter(end + reach > since, start - reach < until)
-        .with_columns(length=_seconds(start, end))
-    )
+    is_near = (end + reach > since) & (start - reach < until)
+    gaps = results.everything.scan("gaps").filter(is_near)
+    fills = results.everything.scan("filled_gaps").collect().lazy()
+    if fills.head(1).collect().height:
+        gaps = _as_if_in_order(gaps.collect().lazy(), fills).filter(is_near)
+    gaps = gaps.with_columns(length=_seconds(start, end))
     typical = length.median()
     in_bursts = (
         (pl.len() >= 3)
@@ -93,7 +102,7 @@ def _losses(results: Results) -> pl.DataFrame:
     )
     missing = _seconds(start, end) - pl.col("stopped")
     return (
-        _with_stopped_time(results, _unfilled(losses, results.history("filled_gaps")))
+        _with_stopped_time(results, _unfilled(losses, fills.clear()))  # gaps that overlap count once
         .group_by(_CHANNEL)
         .agg(gaps=(missing > pl.col("stopped")).sum(), missing=missing.sum(), resumed=end.max())
         .group_by("engine")

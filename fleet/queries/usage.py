@@ -1,10 +1,13 @@
 """How long engines ran, and with what verdicts."""
 
+from datetime import timedelta
+
 import polars as pl
 
+from ...operators.monitor.presence.crank_only import REPEAT_US
 from ...schemas.model import UNKNOWN
 from ..parts import during
-from ..results import Results, remembered, summarised
+from ..results import Results, crank_only, remembered, settings, summarised
 from ..times import DAY, Span
 from .buckets import faulty, period_totals
 from .latest import latest
@@ -13,6 +16,7 @@ from .status import status_since
 from .sums import Step, Sums, bucket_of, summed
 
 HOUR_S = 3600
+_CONFIRMED_WITHIN = timedelta(microseconds=2 * REPEAT_US)
 _RUNS = ~pl.col("state").is_in(["stopped", "offline"])
 
 
@@ -52,19 +56,28 @@ def _cycle_hours(
 
 
 def _state_hours(results: Results, engines: set[str]) -> pl.DataFrame:
-    """Head office has no cycles, so it counts the time in which an engine's state says that it ran."""
+    """Head office has no cycles. It counts a state of running up to the next row, if that came in time."""
     start, end = (pl.lit(time, pl.Datetime("us", "UTC")) for time in period(results))
-    time = pl.col("time").clip(start, end)
-    lasted_s = (time.shift(-1).fill_null(end) - time).dt.total_seconds()
+    time, following = pl.col("time"), pl.col("time").shift(-1)
+    lasted_s = (following.clip(start, end) - time.clip(start, end)).dt.total_microseconds() / 1e6
+    further = results.replace(until=results.until and results.until + _CONFIRMED_WITHIN)
     return (
-        status_since(results, period(results).start)
+        status_since(further, period(results).start)
         .filter(pl.col("engine").is_in(engines))
         .join(results.everything.scan("site_engines"), on="engine", how="semi")
         .sort("time")
         .group_by("engine")
-        .agg(running_hours=(lasted_s * _RUNS).sum() / HOUR_S)
+        .agg(running_hours=(lasted_s * _RUNS * (following - time <= _CONFIRMED_WITHIN)).sum() / HOUR_S)
         .collect()
     )
+
+
+def _without_vibration(results: Results) -> set[str]:
+    """Those that may have cycles and no windows. Cycles are many, so one that only stood is left out."""
+    states = status_since(results, period(results).start).group_by("engine")
+    states = states.agg(ran=_RUNS.any(), stood=(pl.col("state") == "stopped").any()).collect()
+    heard = set(settings(results).drop_nulls("first_heard")["engine"]) - set(states.filter("stood")["engine"])
+    return {*heard, *states.filter("ran")["engine"], *crank_only(results)} - set(latest(results)["engine"])
 
 
 @summarised
@@ -74,12 +87,12 @@ def running_hours(results: Results) -> pl.DataFrame:
     An engine that has never sent vibration has the hours of its crank cycles.
     """
     hours = hours_by(period_totals(results), "engine")
-    ran = status_since(results, period(results).start).filter(_RUNS)
-    names = set(ran.select(pl.col("engine").unique()).collect()["engine"]) - set(latest(results)["engine"])
-    if names:
+    if names := _without_vibration(results):
         cycles = summed(results, Sums("cycles", _cycle_hours, (tuple(sorted(names)),)), DAY)
-        crank_only = cycles.group_by("engine").agg(pl.sum("running_hours")).collect()
-        hours = pl.concat([hours, crank_only, _state_hours(results, names)], how="diagonal").fill_null(0)
+        counted = cycles.group_by("engine").agg(pl.sum("running_hours")).collect()
+        # The states of any other engine may just have come before its minutes.
+        declared = names.intersection(crank_only(results)) - set(counted["engine"])
+        hours = pl.concat([hours, counted, _state_hours(results, declared)], how="diagonal").fill_null(0)
     return hours.sort("engine")
 
 

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from ..results import Results, fleet_wide, listings, summarised
+from ..results import Results, crank_only, fleet_wide, summarised
 from ..times import HOUR
 from .alerts import SENSOR_KINDS, open_alerts
 from .buckets import faulty, period_totals
@@ -79,10 +79,9 @@ def _why_unjudged(results: Results) -> pl.Expr:
     stalled = state.is_in(["starting", "learning"]) & (
         pl.max_horizontal("state_time", "last_window") < long_ago
     )
-    crank_only = listings(results).filter(~pl.col("has_vibration"))["engine"].implode()
     hours = (pl.col("unjudged_s") // 3600).cast(pl.Int64)
     return (
-        pl.when(pl.col("engine").is_in(crank_only))
+        pl.when(pl.col("engine").is_in(crank_only(results)))
         .then(None)
         .when(pl.col("unjudged_s") >= UNJUDGED_S)
         .then(pl.format("Has run for over {} h with no comparison to a baseline", hours))

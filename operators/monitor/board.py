@@ -18,19 +18,24 @@ class Board(State):
     offline: bool = False
     unheard: bool = False  # it has started, and no vibration has come
     log: StatusLog = msgspec.field(default_factory=StatusLog)
+    crank_state: Status | None = None  # of an engine with only a crank sensor
 
     def act(self, notes: list[Note]) -> list[Row]:
         rows: list[Row] = []
+        repeat = False
         for index, note in enumerate(notes):
             if isinstance(note.news, AlertUpdate):
                 rows += self.alerts.update(self.engine, note.news, note.channel, note.time_us, late=note.late)
             elif note.channel is not None:
                 self.channels[note.channel] = note.news
                 self.stopped_us = (note.time_us, note.time_us) if note.news.state == "stopped" else None
+            elif note.news.state:  # head office counts running hours from these rows
+                self.crank_state, self.stopped_us, repeat = note.news, None, True
             elif not note.late:
                 self.crank = note.news
             if index + 1 == len(notes) or notes[index + 1].time_us != note.time_us:
-                rows += self.report(note.time_us)
+                rows += self.report(note.time_us, repeat=repeat)
+                repeat = False
         return rows
 
     def stop(self, time_us: int) -> None:
@@ -44,12 +49,15 @@ class Board(State):
         rows = [row for update in updates for row in self.alerts.update(self.engine, update, None, now_us)]
         return rows + self.report(signal_us)
 
-    def report(self, time_us: int) -> list[Row]:
-        """A row of `status`, if the state or the verdict has changed."""
+    def report(self, time_us: int, *, repeat: bool = False) -> list[Row]:
+        """A row of `status`, if the state or the verdict has changed or is to be repeated."""
         state = self._state()
         view = overall_verdict([self.crank, *(self.channels[name] for name in sorted(self.channels))])
         return self.log.report(
-            self.engine, time_us, Status(state.state, view.verdict, view.evidence, state.reason)
+            self.engine,
+            time_us,
+            Status(state.state, view.verdict, view.evidence, state.reason),
+            repeat=repeat,
         )
 
     def _state(self) -> Status:
@@ -60,6 +68,9 @@ class Board(State):
             return Status("alerting")
         if causes := sorted(row.cause for row in rows if row.kind == "sensor"):
             return Status("bad_sensor", reason=f"Sensor alert: {', '.join(causes)}")
+        if self.crank_state and not self.channels:
+            standing = Status("starting" if self.unheard else "stopped")
+            return standing if self.stopped_us else self.crank_state
         state = overall_state(self.channels.values() or [Status("stopped")] * bool(self.stopped_us))
         if state.state == "stopped" and not state.reason and self.unheard:
             return Status("starting", reason="No vibration has arrived since the start")

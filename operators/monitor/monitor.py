@@ -18,6 +18,7 @@ from .board import Board
 from .channel import LATE_US, Assessment, Channel, Output
 from .channel_baseline import ChannelBaseline
 from .merge import Merge
+from .presence.crank_only import UNHEARD, CrankOnly
 from .presence.gateway import Gateway
 from .presence.senders import Senders, SettingsOf
 from .sensor import MESSAGES
@@ -37,6 +38,7 @@ class Monitor(State):
     senders: Senders = msgspec.field(default_factory=Senders)
     gateway: Gateway | None = None  # None for recordings
     resets_us: dict[str, int] = {}  # by channel, or "" for all
+    crank_only: CrankOnly | None = None  # None unless it is declared to have no vibration, and sends none
 
     def add(
         self,
@@ -76,6 +78,8 @@ class Monitor(State):
             if not late:
                 self.cycle_us = cycle.start
                 self.merge.advance(None, cycle.end)
+                if self.crank_only:
+                    self.crank_only.add(cycle)
         return rows
 
     def shaking_window(self, event: Stopped | ClockStep) -> Window | None:
@@ -98,7 +102,11 @@ class Monitor(State):
                 if channel.backlog:
                     channel.backlog.judge.stop(time_us)
             return []
+        if self.crank_only and time_us < self.crank_only.reached_us - LATE_US:
+            return []
         rows = self.settle(time_us)
+        if self.crank_only:
+            self.crank_only.stop(time_us)
         self.board.stop(time_us)
         for key, channel in own.items():
             rows += channel.stop(time_us)
@@ -108,7 +116,7 @@ class Monitor(State):
     def step_clock(self, step: ClockStep) -> list[Row]:
         rows = self.flush()
         if step.channel is None:
-            self.cycle_us = 0
+            self.cycle_us, self.crank_only = 0, self.crank_only and CrankOnly()
         elif channel := self.channels.get(step.channel):
             channel.newest_us = 0
         self.senders.reached_us, self.resets_us = step.t_us, {}
@@ -124,6 +132,8 @@ class Monitor(State):
         """Take each message as it comes."""
         notes = self.senders.hear(message, arrival_us, settings_of)
         rows, board = self.board.act(notes) if notes else [], self.board
+        if not self.channels:
+            rows += self._hear_without_vibration(message.t_us, settings_of(None))
         if board.stopped_us or board.unheard:
             was_unheard, board.unheard = (
                 board.unheard,
@@ -149,6 +159,8 @@ class Monitor(State):
         meters = [channel.live.meter for channel in self.channels.values()]
         signal_us = max((meter.end_us - meter.burst_us for meter in meters), default=0)
         minutes = settings_of(None).alerts.max_silence_minutes
+        if self.crank_only and self.senders.running:
+            rows += board.act(self.crank_only.check(self.senders.reached_us or 0, minutes))
         updates = gateway.tick(now_us, signal_us, bool(board.stopped_us), minutes)
         if updates or gateway.offline != board.offline:
             rows += self.flush() + board.note_gateway(gateway.offline, updates, now_us, self._latest_us())
@@ -161,6 +173,8 @@ class Monitor(State):
 
     def settle(self, until_us: float = -math.inf) -> list[Row]:
         """Act on what all channels have got past."""
+        if self.crank_only:
+            self.merge.notes += self.crank_only.release(math.inf if until_us == -math.inf else until_us)
         return self.board.act(self.merge.release(until_us)) if self.merge.notes else []
 
     def flush(self) -> list[Row]:
@@ -168,7 +182,21 @@ class Monitor(State):
         trends = [row for channel in self.channels.values() for row in channel.live.judge.trends.flush()]
         return self.settle(math.inf) + trends
 
+    def _hear_without_vibration(self, time_us: int, settings: WatchSettings) -> list[Row]:
+        """An engine that runs gets a state, though no channel gives it one."""
+        board, senders = self.board, self.senders
+        if senders.has_heard_vibration or settings.alerts.has_vibration:
+            self.crank_only = board.crank_state = None
+            is_due = not senders.has_heard_vibration and senders.all_missed_us > UNHEARD_US
+            is_told = board.log.last and board.log.last.state != "healthy"
+            return board.report(time_us) if is_due and not is_told else []
+        if self.crank_only:
+            return []
+        self.crank_only, board.crank_state = CrankOnly(), UNHEARD
+        return board.report(time_us) if senders.running else []
+
     def _new_channel(self, name: str) -> Channel:
+        self.crank_only = self.board.crank_state = None
         channel = self.channels[name] = Channel.new(self.board.engine, name)
         if self.board.stopped_us:
             channel.stop(self.board.stopped_us[1])
@@ -185,6 +213,7 @@ class Monitor(State):
         if channel is None:
             self.channels, self.board.channels, self.senders = {}, {}, Senders()
             self.misfires, self.late_misfires, self.board.crank = Misfires(), Misfires(), Status()
+            self.crank_only, self.board.crank_state = None, self.board.crank_state and UNHEARD
         else:
             for by_channel in self.channels, self.board.channels, self.senders.channels:
                 by_channel.pop(channel, None)

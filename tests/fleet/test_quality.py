@@ -93,3 +93,14 @@ def test_days_until_the_disk_is_full(busy):
     written = sum(each.stat().st_size for each in busy.folder.glob("*/date=2026*/*.parquet"))
     disk = fleet.disk_use(busy.results())
     assert disk.days_left == pytest.approx(disk.free_bytes / (written / 2), rel=0.01)
+
+
+@pytest.mark.parametrize("in_time", [[0, 1, 2, 3, 4, 9, 10, 11], [0, 11]])
+@pytest.mark.parametrize(
+    ("never", "expected"), [((), (1, 0, 0)), ((6,), (pytest.approx(10 / 11, 0.01), 1, 0.5))]
+)
+def test_late_bursts_leave_the_gaps_that_they_would_have_left_in_order(plant, in_time, never, expected):
+    plant.bursts("a", [30 * burst for burst in in_time])
+    for burst in set(range(12)) - {*in_time, *never}:
+        plant.rows.append(FilledGapRow("a", "head", plant.us(30 * burst), plant.us(30 * burst + 2 / 60)))
+    assert fleet.coverage(plant.results()).select("coverage", "gaps", "missing_hours").row(0) == expected

@@ -83,17 +83,37 @@ def test_an_engine_with_only_a_crank_has_running_hours_and_is_watched(plant):
     assert fleet.worst_engines(plant.results()).select("running_hours", "need", "reason").rows() == [
         (pytest.approx(90 * 0.08 / 3600), "watch", "Runs, but no vibration has been analysed")
     ]
-    plant.listing("crank")
-    plant.rows[-1].has_vibration = False
+    declare_crank_only(plant, "crank")
     assert fleet.worst_engines(plant.results())["need"].item() == "none"
 
 
-def test_head_office_counts_the_hours_of_an_engine_with_only_a_crank_sensor(plant):
-    plant.engine("other")
-    plant.run("other", range(120))
-    plant.engine("crank", minute=30)
-    plant.rows.append(SiteEngineRow("crank", plant.us(0), "north", "crank"))
-    plant.status("crank", 60, "stopped")
-    plant.status("crank", 105, "healthy")
-    hours = fleet.running_hours(plant.results(since=plant.time(45)))
-    assert hours.filter(engine="crank")["running_hours"].item() == 0.5
+def declare_crank_only(plant, name):
+    plant.listing(name)
+    plant.rows[-1].has_vibration = False
+
+
+def hours_of(plant, name, **period):
+    return fleet.running_hours(plant.results(**period)).filter(engine=name)["running_hours"].sum()
+
+
+def test_head_office_counts_only_the_confirmed_states_of_an_engine_with_only_a_crank_sensor(plant):
+    plant.run("other", [40, 70, 5000])
+    declare_crank_only(plant, "crank")
+    for name in ("crank", "vibration"):
+        plant.rows.append(SiteEngineRow(name, plant.us(0), "north", name))
+        plant.engine(name, minute=30)
+        for minute in [*range(35, 60, 5), *range(65, 85, 5), 2000]:
+            plant.status(name, minute, "healthy")
+        plant.status(name, 60, "stopped")
+    assert (hours_of(plant, "crank"), hours_of(plant, "vibration")) == (0.75, 0)
+    assert hours_of(plant, "crank", since=plant.time(42), until=plant.time(77)) == 0.5
+
+
+def test_cycles_count_with_no_state_and_beyond_the_windows_of_other_engines(plant):
+    plant.run("other", range(2000, 2002))
+    declare_crank_only(plant, "declared")
+    plant.engine("undeclared", state="offline")
+    for name, minute in (("declared", 0), ("declared", 2001), ("declared", 5000), ("undeclared", 2001)):
+        plant.cycle(name, minute, [1, 1])
+    seconds = [3600 * hours_of(plant, name) for name in ("declared", "undeclared")]
+    assert seconds == pytest.approx([0.24, 0.08])

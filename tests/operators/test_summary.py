@@ -125,3 +125,16 @@ def test_a_channel_that_dies_is_summarised_while_the_others_go_on():
     summary, rows = Summary("e"), []
     rows += summary.add([window(0, channel="dead"), window(1), window(61)])
     assert {row.channel for row in rows} == {"dead", "a"}
+
+
+@given(st.permutations(range(12)))
+def test_bursts_run_as_long_in_any_order(order):
+    assert running_s(summarise([window(1800 * burst) for burst in order])) == 11 * 1800 + 0.5
+
+
+@pytest.mark.parametrize("first", [[], [window(0)]])
+def test_late_bursts_do_not_run_on_through_a_stop_that_came_before_them(first):
+    summary = Summary("e")
+    rows = summary.add(first) + summary.stopped(9100 * SECOND) + summary.add([window(10_000)])
+    rows += summary.add([window(8000), window(9000)]) + summary.flush()
+    assert running_s(rows) == 1001 + len(first) / 2

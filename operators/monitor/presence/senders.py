@@ -40,6 +40,10 @@ class Senders(State):
         """How long the engine has run since any vibration came."""
         return min((sender.missed_us for sender in self.channels.values()), default=0) if self.running else 0
 
+    @property
+    def has_heard_vibration(self) -> bool:
+        return any(sender.rhythm for sender in self.channels.values())
+
     def hear(self, message: Message, arrival_us: int | None, settings_of: SettingsOf) -> list[Note]:
         advanced = self.reached_us is None or message.t_us >= self.reached_us + SECOND
         if advanced:
