@@ -61,15 +61,11 @@ class Windower(State):
             timeline.retire()
         if len(self.channels) > 1:
             out.pieces[first:] = sorted(out.pieces[first:], key=_time)
-        is_new_stop = conditions.is_stopped and abs(conditions.stops_us[-1] - self.stopped_us) >= SECOND
-        if conditions.added >= _FORGET_EVERY or is_new_stop:
-            cursors_us = [t_us for timeline in self.channels.values() for t_us in timeline.cursors_us()]
-            if is_new_stop and not cursors_us and not (patient and conditions.doubts_stop()):
-                self.stopped_us = conditions.stops_us[-1]  # many sensors send nothing from a standing engine
-                out.pieces += self._cutter("", engine_type, patient).stops([self.stopped_us])
-            if conditions.added >= _FORGET_EVERY:
-                conditions.forget(cursors_us)
-                self.teeth.forget(cursors_us)
+        if conditions.is_stopped:
+            self._add_stop(engine_type, out, patient)
+        if conditions.added >= _FORGET_EVERY:
+            conditions.forget(cursors_us := self._cursors_us())
+            self.teeth.forget(cursors_us)
 
     def flush_channel(self, name: str, engine_type: EngineType, out: Windowed) -> None:
         """The channel has fallen silent: stop waiting for its missing frames."""
@@ -121,6 +117,19 @@ class Windower(State):
                 self.conditions.add_cycles(out.cycles[first:])
         if dropped := self.conditions.add(message, engine_type):
             out.rows += [reject(message, outliers.REASON, arrival_us)] * dropped
+        if self.conditions.is_stopped and not self.channels:  # no later signal will bring this stop with it
+            self._add_stop(engine_type, out, patient=True)
+
+    def _add_stop(self, engine_type: EngineType, out: Windowed, patient: bool) -> None:
+        """Tell of a standstill that has no signal, as many sensors send nothing from a standing engine."""
+        stop_us = self.conditions.stops_us[-1]
+        is_new = abs(stop_us - self.stopped_us) >= SECOND
+        if is_new and not self._cursors_us() and not (patient and self.conditions.doubts_stop()):
+            self.stopped_us = stop_us
+            out.pieces += self._cutter("", engine_type, patient).stops([stop_us])
+
+    def _cursors_us(self) -> list[int]:
+        return [t_us for timeline in self.channels.values() for t_us in timeline.cursors_us()]
 
     def _flush_speed(self, engine_type: EngineType, out: Windowed) -> None:
         for stream in ("crank", "teeth"):
