@@ -1,6 +1,5 @@
 """Alerts go out at least once: from an outbox in the checkpoint, by a thread for each destination."""
 
-import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -11,12 +10,11 @@ from ...schemas.config.fleet_file import Fleet
 from ...schemas.tables import Row
 from ...schemas.tables.alerts import AlertRow, CauseRow
 from ...schemas.tables.notifications import DestinationRow
-from .outbox import MAX_WAITING, Outbox, notification_of
+from .outbox import Notification, Outbox, notification_of
+from .overflow import events_to_drop
 from .relay import Relay
 from .routes import broker_route, routes_of
 from .sender import Sender
-
-log = logging.getLogger(__name__)
 
 
 class Notifier:
@@ -65,10 +63,6 @@ class Notifier:
                 if sender.route.wants(routed, notification.site):
                     self._outbox.waiting[key].append(notification)
                     self._unposted[key].append(notification)
-        for key, waiting in self._outbox.waiting.items():
-            if len(waiting) > MAX_WAITING:
-                log.error("Too many alerts wait for %s: dropping the oldest", self._senders[key].name)
-                del waiting[:-MAX_WAITING]
 
     def deliver(self) -> None:
         """Start sending what has been committed. It never blocks."""
@@ -76,7 +70,10 @@ class Notifier:
         self._read_relays()
         for key, sender in self._senders.items():
             if self._unposted[key]:
-                sender.post(self._unposted[key])
+                dropped = events_to_drop(self._outbox.waiting[key], sender.name)
+                dropped |= events_to_drop(self._relayed(key), sender.name)
+                self._forget(key, dropped)
+                sender.post(self._unposted[key], dropped)
                 self._unposted[key] = []
 
     def reports(self) -> list[DestinationRow]:
@@ -103,9 +100,15 @@ class Notifier:
         for key, relay in self._relays.items():
             self._unposted[key] += relay.new()
 
+    def _relayed(self, key: str) -> list[Notification]:
+        return list(self._relays[key].read.values()) if key in self._relays else []
+
     def _forget_finished(self) -> None:
         for key, sender in self._senders.items():
-            if done := {sender.finished.popleft() for _ in range(len(sender.finished))}:
-                self._outbox.waiting[key] = [one for one in self._outbox.waiting[key] if one.id not in done]
-                if key in self._relays:
-                    self._relays[key].forget(done)
+            self._forget(key, {sender.finished.popleft() for _ in range(len(sender.finished))})
+
+    def _forget(self, key: str, ids: set[str]) -> None:
+        if ids:
+            self._outbox.waiting[key] = [one for one in self._outbox.waiting[key] if one.id not in ids]
+            if key in self._relays:
+                self._relays[key].forget(ids)

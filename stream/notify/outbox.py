@@ -11,7 +11,6 @@ from ...schemas.times import to_datetime
 from ...schemas.topics import engine_topic
 
 FORMAT_VERSION = 1
-MAX_WAITING = 2000  # for one destination. Older ones are then dropped, and remain in the alerts table.
 
 
 class Notification(msgspec.Struct, frozen=True):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ...common.files import atomic_write, sync_folder
 from ...schemas.packing import pack, unpack
-from .outbox import MAX_WAITING, Notification
+from .outbox import Notification
 
 
 class Relay:
@@ -15,7 +15,7 @@ class Relay:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._read: dict[Path, str] = {}  # the id of each file's event
+        self.read: dict[Path, Notification] = {}  # each file's event, in order
 
     def send(self, notifications: Sequence[Notification]) -> None:
         """For the other workers, the relay takes the place of the destination's receiver."""
@@ -26,20 +26,11 @@ class Relay:
 
     def new(self) -> list[Notification]:
         """The events that this worker has not seen, in order."""
-        paths = sorted(self._folder.glob("*.event"))
-        self._remove(paths[:-MAX_WAITING])
-        new = {
-            path: unpack(path.read_bytes(), Notification)
-            for path in paths[-MAX_WAITING:]
-            if path not in self._read
-        }
-        self._read |= {path: notification.id for path, notification in new.items()}
-        return list(new.values())
+        paths = sorted(path for path in self._folder.glob("*.event") if path not in self.read)
+        self.read |= {path: unpack(path.read_bytes(), Notification) for path in paths}
+        return [self.read[path] for path in paths]
 
     def forget(self, ids: set[str]) -> None:
-        self._remove([path for path, event_id in self._read.items() if event_id in ids])
-
-    def _remove(self, paths: list[Path]) -> None:
-        for path in paths:
+        for path in [path for path, notification in self.read.items() if notification.id in ids]:
             path.unlink(missing_ok=True)
-            self._read.pop(path, None)
+            del self.read[path]

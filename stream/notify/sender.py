@@ -11,7 +11,7 @@ import tenacity
 
 from ...common.errors import InputError
 from ...schemas.tables.notifications import DestinationRow
-from .outbox import MAX_WAITING, Notification
+from .outbox import Notification
 from .routes import Route
 from .transports import Undelivered
 
@@ -41,14 +41,15 @@ class Sender(threading.Thread):
         self.route = route
         self.finished: deque[str] = deque()  # the ids of events that need no further try
         self.reports: deque[DestinationRow] = deque(maxlen=100)
-        self._posted: deque[Notification] = deque(maxlen=MAX_WAITING)
+        self._posted: deque[tuple[list[Notification], set[str]]] = deque()
         self._waiting: list[_Pending] = []
         self._woken, self._closed = threading.Event(), False
         self._is_failing, self._reported_s, self._taken_s = was_failing, -math.inf, -math.inf
         self.start()
 
-    def post(self, notifications: list[Notification]) -> None:
-        self._posted.extend(notifications)
+    def post(self, notifications: list[Notification], dropped: set[str]) -> None:
+        """Add these events, and give up those with the ids in `dropped`."""
+        self._posted.append((notifications, dropped))
         self._woken.set()
 
     def close(self) -> None:
@@ -71,17 +72,20 @@ class Sender(threading.Thread):
         self._woken.clear()
         while not self._closed and self._woken.wait(min(self.route.group_s, deadline - time.monotonic())):
             self._woken.clear()
-        self._waiting += [_Pending(self._posted.popleft()) for _ in range(len(self._posted))]
-        del self._waiting[:-MAX_WAITING]
+        for _ in range(len(self._posted)):
+            new, dropped = self._posted.popleft()
+            waiting = self._waiting + [_Pending(notification) for notification in new]
+            self._waiting = [one for one in waiting if one.notification.id not in dropped]
 
     def _send_waiting(self) -> bool:
         """Try each event at most once, and say whether any still waits.
 
         Events go in order. After a failure, the one that has failed least goes next, so that no event holds
         up the others. Two failures in a row end the round, once every new event has had its try.
+        Dropped events end it too, or an alert might be raised and never cleared.
         """
         untried, failures_in_a_row = list(self._waiting), 0
-        while untried and not self._closed:
+        while untried and not self._closed and not any(dropped for _, dropped in list(self._posted)):
             chosen = min(untried, key=attrgetter("failures")) if failures_in_a_row else untried[0]
             if failures_in_a_row >= 2 and chosen.failures:
                 break

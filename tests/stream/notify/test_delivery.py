@@ -1,6 +1,7 @@
 import hashlib
 import json
 import ssl
+import time
 
 import pytest
 from hypothesis import given, settings
@@ -9,8 +10,8 @@ from hypothesis import strategies as st
 from crankwatch.schemas.config.fleet_file import Fleet
 from crankwatch.schemas.config.notify import Notify
 from crankwatch.schemas.packing import pack, unpack
-from crankwatch.stream.notify import sender
-from crankwatch.stream.notify.outbox import MAX_WAITING, Outbox, notification_of
+from crankwatch.stream.notify import overflow, sender
+from crankwatch.stream.notify.outbox import Outbox, notification_of
 from tests.support.notifying import T_US, Notifying, alert
 from tests.support.receivers import webhook
 
@@ -131,11 +132,33 @@ def test_the_system_s_authorities_are_trusted_and_no_others(certificate, monkeyp
         assert taken(hook) == ["raised"]
 
 
-def test_the_outbox_is_bounded():
-    with Notifying("") as notifying:
-        notifying.notifier.add([alert()] * MAX_WAITING + [alert("cleared")])
-    waiting = notifying.outbox.waiting["mqtt"]
-    assert len(waiting) == MAX_WAITING and "cleared" in waiting[-1].id
+@pytest.mark.parametrize(("limit", "kept"), [(11, "grave slight"), (9, "grave"), (1, "")])
+def test_a_long_outage_drops_only_what_is_out_of_date(monkeypatch, limit, kept):
+    monkeypatch.setattr(overflow, "MAX_WAITING", limit)
+    is_up, received = False, []
+
+    def publish(_, payload):
+        received.extend([json.loads(payload)] * is_up)
+        return is_up
+
+    needed = [alert(), alert("escalated", severity="critical"), alert("cleared", "told")]
+    needed += [alert(engine=name) for name in "abc"]
+    updates = [alert("updated", time=T_US + step) for step in range(1, 30)]
+    over = {
+        name: [alert(event, name, severity=severity) for event in ("raised", "cleared")]
+        for name, severity in [("grave", "critical"), ("slight", "warning")]
+    }
+    with Notifying("", publish=publish) as notifying:
+        notifying.send(*needed, *over["grave"], until=lambda: notifying.reports)
+        notifying.send(*over["slight"], *updates, until=lambda: True)
+        assert len(notifying.outbox.waiting["mqtt"]) == max(limit, 7)
+        time.sleep(0.05)  # a try that has begun is not called back
+        is_up = True
+        notifying.send()
+    expected = [*needed, updates[-1], *(row for name in kept.split() for row in over[name])]
+    assert sorted(body["event_id"] for body in received) == sorted(
+        notification_of(row, Fleet()).id for row in expected
+    )
 
 
 def test_a_webhook_must_be_a_web_address():

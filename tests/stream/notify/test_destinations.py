@@ -9,6 +9,7 @@ from aiosmtpd.smtp import AuthResult
 from crankwatch.common.errors import InputError
 from crankwatch.schemas.tables.alerts import CauseRow
 from crankwatch.stream.mqtt.embedded_broker import free_port
+from crankwatch.stream.notify import overflow
 from tests.support.notifying import T_US, Notifying, alert
 from tests.support.receivers import mail_server
 
@@ -73,6 +74,19 @@ def test_alerts_of_several_workers_share_a_message_even_across_a_restart(smtp, t
         first.send(alert(engine="c"))
     assert [mail.subject for mail in smtp.mails] == ["Warning: drift alert on 3 engines"]
     assert list(tmp_path.rglob("*.event")) == []
+
+
+def test_of_too_many_relayed_alerts_the_last_of_each_cause_is_sent(smtp, tmp_path, monkeypatch):
+    monkeypatch.setattr(overflow, "MAX_WAITING", 1)
+    fleet = FLEET + mail_to(smtp, events=["raised"])
+    with Notifying(fleet, relay_folder=tmp_path, is_first=False) as other:
+        for row in [alert(engine="a"), *(alert(id=name, message=name) for name in ("over", "open"))]:
+            other.send(row)
+    with Notifying(fleet, relay_folder=tmp_path) as first:
+        first.send(until=lambda: not list(tmp_path.rglob("*.event")))
+    (mail,) = smtp.mails
+    assert mail.subject.startswith("Warning: drift alert on 2 engines")
+    assert "alert=open" in mail.text and "alert=over" not in mail.text
 
 
 def test_an_alert_that_comes_and_goes_ends_as_it_last_was(smtp):
