@@ -1,6 +1,6 @@
 """Measures a sensor's true sample rate from its stamps, and notices one that is far from the stated rate."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import msgspec
 import numpy as np
@@ -17,7 +17,7 @@ _MIN_STEPS = 4
 _DOUBT = 0.02
 
 
-def measure_rate(stamps: Iterable[FrameStamp], stated_hz: float, doubt: float) -> float | None:
+def measure_rate(stamps: Sequence[FrameStamp], stated_hz: float, doubt: float) -> float | None:
     """The slope of samples over time, or None if its relative error may be over `doubt`."""
     frames = sorted(set(stamps), key=lambda frame: (frame[0], frame[1] or 0))
     if len(frames) <= _MIN_STEPS:
@@ -27,9 +27,11 @@ def measure_rate(stamps: Iterable[FrameStamp], stated_hz: float, doubt: float) -
     if _are_counted(frames):
         unbroken = np.diff([index or 0 for _, index, _ in frames]) == counts
         unbroken &= steps_s < counts / stated_hz * 2 + 1  # a counter may pause between bursts
+    elif _are_whole_seconds(frames) and len(frames) < len(stamps):
+        return None  # frames that share a stamp look like repeats
     else:
         usual_s = counts * np.median(steps_s / counts)
-        unbroken = abs(steps_s - usual_s) <= usual_s / 2
+        unbroken = abs(steps_s - usual_s) <= np.maximum(usual_s / 2, _are_whole_seconds(frames))
     if unbroken.sum() < max(_MIN_STEPS, len(counts) / 2) or not steps_s[unbroken].any():
         return None
     (slope, _), spread = np.polyfit(counts[unbroken].cumsum(), steps_s[unbroken].cumsum(), 1, cov=True)
@@ -42,6 +44,10 @@ def _are_counted(frames: list[FrameStamp]) -> bool:
     """Whether they have a counter of samples, and not one of frames."""
     indexes = [index for _, index, _ in frames if index is not None]
     return len(indexes) == len(frames) and (np.median(np.diff(indexes)) != 1 or frames[0][2] == 1)
+
+
+def _are_whole_seconds(frames: list[FrameStamp]) -> bool:
+    return not any(t_us % SECOND for t_us, _, _ in frames)
 
 
 class RateCheck(State):
@@ -78,6 +84,8 @@ class RateCheck(State):
         if true_hz is None or not limits.MIN_RATE_HZ <= true_hz <= limits.MAX_RATE_HZ:
             return []
         true_hz, ratio = float(f"{true_hz:.3g}"), true_hz / self.stated_hz
+        if _are_whole_seconds(stamps) and abs(ratio - 1) * (stamps[-1][0] - stamps[0][0]) < SECOND:
+            ratio = 1  # the rounding of the stamps explains it
         # Too many samples prove a wrong rate. Too few may also mean a pause after each frame.
         pause_us = stamps[-1][2] * SECOND * (1 / true_hz - 1 / self.stated_hz)
         is_proven = abs(ratio - 1) > MAX_RATE_ERROR and (

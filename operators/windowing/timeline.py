@@ -7,7 +7,7 @@ import msgspec
 
 from ...common.batches import without
 from ...schemas.packing import State
-from ...schemas.signals import ClockStep, Frame, SensorProblem
+from ...schemas.signals import SECOND, ClockStep, Frame, SensorProblem
 from . import outliers
 from .gaps import Gaps
 from .jitter import continuation, measure_jitter, start_of
@@ -17,6 +17,7 @@ from .repeats import Repeats, is_near
 from .run import Run, Waiting, duration_us
 from .set_back import LATE_US, Evidence, Pace, SetBackAlert, find_evidence
 from .spans import Span, before, remember
+from .whole_seconds import TOO_MUCH_SIGNAL, WholeSeconds
 from .windowed import Windowed, reject
 
 _MAX_WAITING = 4096
@@ -24,7 +25,7 @@ _OPEN_RUNS = 3  # late frames and an uploaded backlog grow their own runs beside
 _index = attrgetter("frame.index")
 _OVERLAP = (
     "signal for this time has already arrived: an old repeat, another recording with the same start, "
-    "a clock that was set back, coarse timestamps with no `index`, or a burst in several messages "
+    "a clock that was set back, coarse timestamps that need an `index`, or a burst in several messages "
     "whose number no mapping takes for `fragment`"
 )
 
@@ -44,6 +45,7 @@ class Timeline(State):
     gaps: Gaps = msgspec.field(default_factory=Gaps)
     pace: Pace = msgspec.field(default_factory=Pace)
     alert: SetBackAlert = msgspec.field(default_factory=SetBackAlert)
+    whole_seconds: WholeSeconds | None = None  # while the stamps are such, and there is no `index`
 
     def push(self, frame: Frame, arrival_us: int | None, out: Windowed) -> list[ClockStep]:
         """Place a frame or let it wait. Return the steps by which that shows the clock to have gone back."""
@@ -59,6 +61,12 @@ class Timeline(State):
             out.problems += self._measure(frame)
         if rate.true_hz:
             frame = rate.corrected(frame)
+        if frame.index is not None or t_us % SECOND:
+            self.whole_seconds = None
+        elif dated := self._date_within_second(frame, arrival_us, out):
+            frame = dated
+        else:
+            return steps
         self.received_us += duration_us(frame)
         entry = Waiting(frame, self.received_us, arrival_us, resent)
         if t_us < self.newest_us - LATE_US:
@@ -104,6 +112,14 @@ class Timeline(State):
         runs = [run for run in self.runs if not run.needs_samples or run.placed_us > growing_us]
         waiting = {entry.frame.t_us - entry.frame.t_us % NEAR_US for entry in self.waiting}
         return [*(run.clock()[0] for run in runs), *waiting]
+
+    def _date_within_second(self, frame: Frame, arrival_us: int | None, out: Windowed) -> Frame | None:
+        self.whole_seconds = self.whole_seconds or WholeSeconds()
+        if (dated := self.whole_seconds.dated(frame)) is None:
+            out.rows.append(reject(frame, TOO_MUCH_SIGNAL, arrival_us))
+            if self.rate.is_due:
+                out.problems += self._measure(frame)
+        return dated
 
     def _drop_resent_with(self, repeat: Frame) -> None:
         if all(entry.frame.t_us != repeat.t_us for entry in self.waiting):

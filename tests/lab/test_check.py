@@ -76,7 +76,7 @@ def test_each_fault_gives_one_finding(fault, finding):
 def test_fragments_that_share_a_time_are_rejected_with_the_field_that_orders_them():
     fields, values = {"t": "t", "samples": "v"}, {"channel": "x", "rate": 1000, "rpm": 1500}
     burst = np.random.default_rng(0).normal(size=(10, 100)).tolist()
-    sent = [("g", json.dumps({"t": NOW_US, "v": part}).encode(), NOW_US + 10**6) for part in burst]
+    sent = [("g", json.dumps({"t": NOW_US + 500, "v": part}).encode(), NOW_US + 10**6) for part in burst]
     [(_, reason)] = survey(sent, Fleet(mappings=(Mapping("{engine}", fields, values),))).rejects
     assert "`fragment`" in reason
 

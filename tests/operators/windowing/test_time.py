@@ -233,6 +233,38 @@ def test_a_lost_frame_is_a_gap_despite_jitter():
     assert unbroken(out.pieces)
 
 
+def in_whole_seconds(sent):
+    return [(replace(f, t_us=f.t_us // SECOND * SECOND), arrival_us) for f, arrival_us in live(sent, 0.37)]
+
+
+@pytest.mark.parametrize(
+    ("size", "true_rate"), [(26, 2560), (256, 2560), (256, 2600), (1280, 2560), (2560, 2585), (3277, 2560)]
+)
+def test_whole_seconds_with_no_index_give_one_signal(size, true_rate):
+    sent = frames(size / 8, rpm=1200, counted=False, size=size, true_rate=true_rate)
+    stamped = in_whole_seconds(sent)
+    out, _ = run(stamped[:50] + stamped[40:], every=40, saved=True)
+    assert (unbroken(out.pieces), out.rows, out.problems) == (True, [], [])
+    assert out.pieces[-1].samples[-1] > sent[-1].samples[-1] - 262
+    assert max(abs((w.start_us - T0) / SECOND - w.samples[0] / true_rate) for w in out.pieces) < 2
+
+
+def test_whole_seconds_with_no_index_keep_bursts_and_lost_frames_apart():
+    bursts = [f for start_s in (0, 60.3, 120.9) for f in frames(2, start_s=start_s, rpm=1500, counted=False)]
+    out, _ = run(in_whole_seconds(bursts))
+    assert (len(out.pieces), unbroken(out.pieces), len(out.rows)) == (75, True, 2)
+    lossy = frames(10, rpm=1500, counted=False)
+    del lossy[47:57]
+    assert spans_s(run(in_whole_seconds(lossy))[0], "gaps") == [(4.7, 6)]
+
+
+def test_whole_seconds_with_too_much_signal_name_the_cause():
+    out, _ = run(in_whole_seconds(frames(20, rpm=1200, counted=False, rate=1280, true_rate=2560)))
+    assert {"a `rate` that is too low" in row.reason for row in out.rows} == {True}
+    long, _ = run(frames(40, rpm=1200, counted=False, rate=1280, true_rate=2560, size=2560))
+    assert (alerts(long), len(long.pieces[-1].samples)) == ([("rate", True)], pytest.approx(256, abs=4))
+
+
 def test_index_may_count_frames():
     sent = [replace(frame, index=number) for number, frame in enumerate(frames(12, rpm=1500))]
     assert len(windows(sent)) == 150
