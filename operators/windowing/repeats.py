@@ -9,6 +9,7 @@ from .readings import REORDER_US
 _KEPT = 256  # of each kind of fingerprint
 _SPARE = 16  # more are kept for a while, as it is quicker to drop several at once
 _SPARSE_EVERY_US = 2 * REORDER_US // 3  # so that one comes by while a repeat waits to be put in order
+MEMORY_US = _KEPT // 2 * _SPARSE_EVERY_US  # a resend of older signal may pass none of them for long
 
 
 def fingerprint(message: Message) -> int:

@@ -6,8 +6,9 @@ from ...schemas.packing import State
 from ...schemas.signals import SECOND, ClockStep, SensorProblem
 from ...schemas.times import format_time
 from .readings import REORDER_US
+from .repeats import MEMORY_US
 from .run import Run, Waiting, duration_us
-from .spans import Span
+from .spans import Span, length_after
 from .strays import AHEAD_US
 
 Evidence = Literal["counter", "arrival", "overlap", "pace"]
@@ -18,7 +19,39 @@ _PACE_US = 30 * SECOND
 _ALERT_US = 3600 * SECOND
 
 
-def find_evidence(first: Waiting, waiting: list[Waiting], newest: Run, spans: list[Span]) -> Evidence | None:
+class Pace(State):
+    """A backlog catches up. Stamps of a clock that was set back stay equally far behind their arrival."""
+
+    since_us: int | None = None  # when the first older stamp arrived, with no newer one after it
+    behind_us: int = 0
+    elapsed_us: int = 0
+    varied_us: int = 0  # the most that a stamp was more or less behind than the first
+
+    def is_steady(self, t_us: int, arrival_us: int) -> bool:
+        """Note an older stamp, and tell whether they have kept pace for long."""
+        off_us = abs(arrival_us - t_us - self.behind_us)
+        self.elapsed_us, self.varied_us = arrival_us - (self.since_us or 0), max(self.varied_us, off_us)
+        if self.since_us is None or off_us > max(REORDER_US, self.elapsed_us / 10):
+            self.since_us, self.behind_us, self.elapsed_us, self.varied_us = (
+                arrival_us,
+                arrival_us - t_us,
+                0,
+                0,
+            )
+        return self.elapsed_us >= _PACE_US
+
+    def may_be_resend(self, age_us: int) -> bool:
+        """Whether signal is too old to be known as a repeat, and does not arrive as live signal does.
+
+        `age_us` is the length of all that was received since its time.
+        """
+        is_live = self.elapsed_us >= max(OVERLAP_US, 3 * self.varied_us)
+        return age_us > MEMORY_US and not (self.since_us and is_live)
+
+
+def find_evidence(
+    first: Waiting, waiting: list[Waiting], newest: Run, spans: list[Span], pace: Pace
+) -> Evidence | None:
     """What shows that `first`, which is older than the newest signal, starts a new clock."""
     frame, arrival_us, newest_us = first.frame, first.arrival_us, newest.span.end_us
     last = waiting[-1]
@@ -36,30 +69,17 @@ def find_evidence(first: Waiting, waiting: list[Waiting], newest: Run, spans: li
     if is_before_all and ahead_us > max(AHEAD_US, 4 * abs(frame.t_us - arrival_us)):
         return "arrival"
     has_restarted = frame.index is None or frame.index * SECOND < REORDER_US * frame.rate_hz
+    age_us = length_after(spans, frame.t_us) + first.received_us - newest.received_us
+    is_other_signal = has_restarted and not pace.may_be_resend(age_us)
     overlap_us = [
         other.t_us
         for other in (entry.frame for entry in waiting if not entry.resent)
         for span in spans
         if not span.merged
         and span.covers(middle_us := other.t_us + duration_us(other) / 2)
-        and (has_restarted or not span.covers(middle_us, other.index))
+        and (is_other_signal or not span.covers(middle_us, other.index))
     ]
     return "overlap" if overlap_us and max(overlap_us) - min(overlap_us) >= OVERLAP_US else None
-
-
-class Pace(State):
-    """A backlog catches up. Stamps of a clock that was set back stay equally far behind their arrival."""
-
-    since_us: int | None = None  # when the first older stamp arrived, with no newer one after it
-    behind_us: int = 0
-
-    def is_steady(self, t_us: int, arrival_us: int) -> bool:
-        behind_us = arrival_us - t_us
-        elapsed_us = arrival_us - (self.since_us or arrival_us)
-        if self.since_us is None or abs(behind_us - self.behind_us) > max(REORDER_US, elapsed_us / 10):
-            self.since_us, self.behind_us = arrival_us, behind_us
-            return False
-        return elapsed_us >= _PACE_US
 
 
 class SetBackAlert(State):

@@ -40,6 +40,10 @@ def remember(spans: list[Span], span: Span) -> None:
         spans[at : at + 2] = [Span(first.start_us, max(first.end_us, second.end_us), merged=True)]
 
 
+def length_after(spans: list[Span], t_us: int) -> int:
+    return sum(span.end_us - max(span.start_us, t_us) for span in spans if span.end_us > t_us)
+
+
 def before(spans: list[Span], t_us: int) -> list[Span]:
     """What is left of the spans when a clock is set back to this time."""
     return [

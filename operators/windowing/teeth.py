@@ -15,7 +15,7 @@ from ..crank.tracker import Counted, CrankTracker
 from .readings import HISTORY_US, REORDER_US, keep_only, still_needed
 from .repeats import Repeats
 from .set_back import LATE_US, OVERLAP_US, Pace
-from .spans import Span, before, remember
+from .spans import Span, before, length_after, remember
 from .windowed import Windowed
 
 _LAG_US = 15 * SECOND  # teeth that are further behind the vibration are not on their way to it
@@ -124,8 +124,11 @@ class Teeth(State):
         """The stamps that a next message could follow."""
         return [run.span.end_us for run in self.runs] + [crank.t_us for crank, _ in self.waiting]
 
+    def _spans(self) -> list[Span]:
+        return [run.span for run in self.runs] + self.past
+
     def _covers(self, t_us: float) -> bool:
-        return any(span.covers(t_us) for span in [run.span for run in self.runs] + self.past)
+        return any(span.covers(t_us) for span in self._spans())
 
     def _distance_us(self, t_us: int) -> int:
         return min(map(abs, map(sub, self._ends_us(), repeat(t_us))), default=REORDER_US)
@@ -160,7 +163,9 @@ class Teeth(State):
         if runs and t_us < runs[0].span.end_us and self._covers(t_us):
             overlap_us = max(other.t_us for other, _ in near if self._covers(other.t_us)) - t_us
             old_clock_goes_on = runs[0].received_us > received_us + LATE_US
-            if self.repeats.is_resent(t_us) or old_clock_goes_on or overlap_us < OVERLAP_US:
+            age_us = length_after(self._spans(), t_us) + received_us - runs[0].received_us
+            is_resent = self.repeats.is_resent(t_us) or self.pace.may_be_resend(age_us)
+            if is_resent or old_clock_goes_on or overlap_us < OVERLAP_US:
                 return
             out.pieces.append(self._set_back(crank))
         if not runs:
@@ -182,7 +187,7 @@ class Teeth(State):
     def _set_back(self, crank: Crank) -> ClockStep:
         t_us, newest = crank.t_us, self.runs[0]
         step = ClockStep(crank.engine, None, t_us, newest.span.end_us)
-        self.past = before(self.past + [run.span for run in self.runs], t_us)
+        self.past = before(self._spans(), t_us)
         newest.span, self.pace = Span(t_us, t_us), Pace()
         del self.runs[1:]
         return step

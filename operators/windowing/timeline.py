@@ -202,7 +202,11 @@ class Timeline(State):
         first = min((entry for entry in self.waiting if entry.frame.t_us >= from_us), key=_order)
         frame, newest = first.frame, self._newest()
         is_late = frame.t_us < self.newest_us - LATE_US
-        if newest and is_late and (evidence := find_evidence(first, self.waiting, newest, self._spans())):
+        if (
+            newest
+            and is_late
+            and (evidence := find_evidence(first, self.waiting, newest, self._spans(), self.pace))
+        ):
             steps.append(self._set_back(first, evidence, out))
         self._open_run(first, out)
         return steps

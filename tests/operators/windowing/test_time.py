@@ -143,6 +143,29 @@ def test_a_live_resend_in_pieces_and_with_no_index_gives_no_window_twice(seed):
     assert (keys(out.pieces), out.problems) == (keys(run(sent)[0].pieces), [])
 
 
+@pytest.mark.parametrize("speed", [2, 100])
+def test_a_resend_of_very_old_signal_with_no_index_gives_no_window_twice(speed):
+    sent = live(frames(1500, rpm=1200, counted=False, rate=400, size=200), 0.1)
+    again = [(frame, sent[2900][1] + n * SECOND // 2 // speed) for n, (frame, _) in enumerate(sent[9:2900])]
+    rest = [(frame, again[-1][1]) for frame, _ in sent[2900:]]
+    out, _ = run(sent[:2900] + again + rest, every=50)
+    assert (len(out.pieces), out.problems) == (15_000, [])
+
+
+def test_a_clock_that_is_set_far_back_with_no_index_loses_nothing():
+    old, new = (frames(*span, rpm=1200, counted=False) for span in [(400,), (20,)])
+    out, _ = run(live(old) + [(replace(f, samples=-f.samples), at + 400 * SECOND) for f, at in live(new)])
+    assert (len(of_kind(out, Window)), len(of_kind(out, ClockStep)), out.rows) == (4200, 1, [])
+
+
+def test_a_resend_of_very_old_teeth_gives_no_cycle_twice():
+    edges_s = np.arange(40) / 80
+    teeth = [Crank("e", T0 + n * SECOND // 2, 1200.0, teeth_s=edges_s) for n in range(3000)]
+    sent = live(teeth)
+    out, _ = run(sent + [(crank, sent[-1][1]) for crank in teeth[9:]])
+    assert (len(out.cycles), out.pieces) == (len(run(sent)[0].cycles), []) and out.cycles
+
+
 def test_a_resend_longer_than_the_memory_of_repeats_changes_no_cycle():
     sent, engine_type = simulated(40)
     teeth = [message for message in sent if isinstance(message, Crank)]
