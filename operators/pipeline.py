@@ -16,7 +16,7 @@ from ..schemas import limits
 from ..schemas.config.fleet_file import Fleet
 from ..schemas.json_numbers import read_numbers
 from ..schemas.model import Model
-from ..schemas.signals import Diagnosis, Frame, Message, Piece, SensorProblem, Window
+from ..schemas.signals import Crank, Diagnosis, Frame, Message, Piece, SensorProblem, Window
 from ..schemas.tables import Row
 from ..schemas.tables.alerts import ActionRow
 from ..schemas.tables.crank import CycleRow
@@ -136,6 +136,9 @@ class Pipeline:
         rehearsal, rng = Pipeline(Fleet()), np.random.default_rng(0)
         rehearsal.diagnosers = self.diagnosers.warm_up_copy()
         rehearsal.push(Frame("", "x", 0, 25_600.0, rng.standard_normal(110_000, np.float32), rpm=1600.0))
+        if any(one.wheel or one.tdc_deg is not None for one in self.fleet.types.values()):
+            teeth_s = np.flatnonzero(np.arange(6000) % 60 < 58) / 1600  # a 60-2 wheel
+            rehearsal.push(Crank("", 0, 1600.0, teeth_s=teeth_s + rng.normal(0, 1e-7, len(teeth_s)) + 1e-3))
         rehearsal.finish()
         read_numbers(b"[0]")
 

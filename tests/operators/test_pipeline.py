@@ -14,7 +14,8 @@ from crankwatch.operators.failures import FAILED
 from crankwatch.operators.monitor.monitor import Monitor
 from crankwatch.operators.pipeline import Pipeline
 from crankwatch.schemas import limits
-from crankwatch.schemas.config.fleet_file import Fleet
+from crankwatch.schemas.config.engine import Wheel
+from crankwatch.schemas.config.fleet_file import Fleet, TypeSettings
 from crankwatch.schemas.messages import make_crank, make_frame
 from crankwatch.schemas.packing import pack, unpack
 from crankwatch.schemas.signals import SECOND
@@ -101,6 +102,15 @@ def test_engines_and_channels_past_their_limits_are_refused(monkeypatch):
         "over the limit of 2 engines: list it, or `crankwatch forget` others",
         "over the limit of 64 channels",
     }
+
+
+@pytest.mark.parametrize("wheel", [None, Wheel(36)])
+def test_the_warm_up_judges_teeth_only_for_a_fleet_with_a_wheel(monkeypatch, wheel):
+    rows, finish = [], Pipeline.finish
+    monkeypatch.setattr(Pipeline, "finish", lambda pipeline: rows.extend(finish(pipeline)))
+    Pipeline(Fleet(types={"six": TypeSettings(wheel=wheel)})).warm_up()
+    assert any(row.table == "cycles" for row in rows) == bool(wheel)
+    assert "rejects" not in {row.table for row in rows}
 
 
 speeds = st.none() | st.floats(0, limits.MAX_RPM) | st.sampled_from([30.0, 1600.0])
