@@ -5,8 +5,9 @@ import pytest
 
 from crankwatch import fleet
 from crankwatch.fleet.queries.quality import unknowns
-from crankwatch.schemas.tables.signal import FilledGapRow, RejectRow
+from crankwatch.schemas.tables.signal import FilledGapRow, GapRow, RejectRow
 from crankwatch.schemas.tables.summaries import MinuteRow
+from crankwatch.stream.sites.restored_gaps import fillings, signal_ends
 
 
 def test_coverage_counts_gaps_and_silence_but_not_pauses_or_stops(plant):
@@ -104,3 +105,13 @@ def test_late_bursts_leave_the_gaps_that_they_would_have_left_in_order(plant, in
     for burst in set(range(12)) - {*in_time, *never}:
         plant.rows.append(FilledGapRow("a", "head", plant.us(30 * burst), plant.us(30 * burst + 2 / 60)))
     assert fleet.coverage(plant.results()).select("coverage", "gaps", "missing_hours").row(0) == expected
+
+
+@pytest.mark.parametrize(("resumed", "expected"), [(10, (0, 0)), (12, (1, 1))])
+def test_head_office_misses_no_pause_between_bursts_after_a_site_is_restored(plant, resumed, expected):
+    plant.bursts("a", range(0, 300, 30))
+    plant.commit()
+    since_backup = GapRow("a", "head", plant.us(60 + 2 / 60), plant.us(30 * resumed), None)
+    plant.rows += [since_backup, *fillings(plant.folder, [since_backup], signal_ends(plant.folder, ["a"]))]
+    plant.bursts("a", [30 * resumed, 30 * resumed + 30])
+    assert fleet.coverage(plant.results()).select("gaps", "missing_hours").row(0) == expected
