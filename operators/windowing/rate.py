@@ -47,7 +47,7 @@ def _are_counted(frames: list[FrameStamp]) -> bool:
 
 
 def _are_whole_seconds(frames: list[FrameStamp]) -> bool:
-    return not any(t_us % SECOND for t_us, _, _ in frames)
+    return not any((t_us - frames[0][0]) % SECOND for t_us, _, _ in frames)
 
 
 class RateCheck(State):

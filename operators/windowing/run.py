@@ -52,7 +52,7 @@ class Run(State):
     length: int = 0
     cursor: float = 0  # where the next window starts
     frames: int = 0
-    whole_seconds: bool = True  # the stamps have no finer resolution
+    whole_seconds: bool = True  # the stamps are whole seconds apart
     steps_us: tuple[int, int] = (SECOND, -SECOND)  # least and most that a stamp was off the last frame's end
     counts_frames: bool = False  # `index` grows by one for each frame, and not for each sample
     received_us: int = 0  # that of the frame that arrived last
@@ -91,7 +91,7 @@ class Run(State):
         drift_us = abs(frame.t_us - self.span.start_us - counted_us) - MAX_RATE_ERROR * counted_us
         if (off_us := step_us if step_us > drift_us else drift_us) < COUNTED_JITTER_US:
             return True
-        coarse = self.whole_seconds and frame.t_us % SECOND == 0
+        coarse = self.whole_seconds and self._is_whole(frame.t_us)
         return off_us < (SECOND if coarse else MAX_RATE_ERROR * duration_us(frame))
 
     def append(self, frame: Frame, jitter_us: int) -> int:
@@ -100,7 +100,7 @@ class Run(State):
         t_us, start_us = frame.t_us, span.end_us
         if self.frames == 1 and self._is_second(frame):
             self.counts_frames = True
-        if self.whole_seconds and t_us % SECOND:
+        if self.whole_seconds and not self._is_whole(t_us):
             self.whole_seconds = False
         if self.frames:
             self._follow(t_us, jitter_us)
@@ -113,6 +113,10 @@ class Run(State):
         span.end_index = self.index_after(frame)
         self.needs_samples = False
         return dropped
+
+    def _is_whole(self, t_us: int) -> bool:
+        """Whole seconds are shifted if they date the last sample, or count from a boot."""
+        return t_us % SECOND in (0, self.span.start_us % SECOND)
 
     def _is_second(self, frame: Frame) -> bool:
         """Whether it is the second frame by a counter of frames."""

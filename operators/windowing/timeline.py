@@ -45,7 +45,8 @@ class Timeline(State):
     gaps: Gaps = msgspec.field(default_factory=Gaps)
     pace: Pace = msgspec.field(default_factory=Pace)
     alert: SetBackAlert = msgspec.field(default_factory=SetBackAlert)
-    whole_seconds: WholeSeconds | None = None  # while the stamps are such, and there is no `index`
+    whole_seconds: WholeSeconds | None = None  # while stamps with no `index` are whole seconds apart
+    stamp_us: int = 0  # of the last frame with no `index`
 
     def push(self, frame: Frame, arrival_us: int | None, out: Windowed) -> list[ClockStep]:
         """Place a frame or let it wait. Return the steps by which that shows the clock to have gone back."""
@@ -61,12 +62,16 @@ class Timeline(State):
             out.problems += self._measure(frame)
         if rate.true_hz:
             frame = rate.corrected(frame)
-        if frame.index is not None or t_us % SECOND:
-            self.whole_seconds = None
-        elif dated := self._date_within_second(frame, arrival_us, out):
-            frame = dated
-        else:
-            return steps
+        if frame.index is None:
+            step_us, self.stamp_us = t_us - self.stamp_us, t_us
+            if step_us % SECOND:
+                self.whole_seconds = None
+            elif step_us or self.whole_seconds:
+                self.whole_seconds = self.whole_seconds or self._begin_whole_seconds(t_us - step_us)
+                if (dated := self.whole_seconds.dated(frame)) is None:
+                    self._reject_excess(frame, arrival_us, out)
+                    return steps
+                frame, t_us = dated, dated.t_us
         self.received_us += duration_us(frame)
         entry = Waiting(frame, self.received_us, arrival_us, resent)
         if t_us < self.newest_us - LATE_US:
@@ -113,13 +118,18 @@ class Timeline(State):
         waiting = {entry.frame.t_us - entry.frame.t_us % NEAR_US for entry in self.waiting}
         return [*(run.clock()[0] for run in runs), *waiting]
 
-    def _date_within_second(self, frame: Frame, arrival_us: int | None, out: Windowed) -> Frame | None:
-        self.whole_seconds = self.whole_seconds or WholeSeconds()
-        if (dated := self.whole_seconds.dated(frame)) is None:
-            out.rows.append(reject(frame, TOO_MUCH_SIGNAL, arrival_us))
-            if self.rate.is_due:
-                out.problems += self._measure(frame)
-        return dated
+    def _begin_whole_seconds(self, stamp_us: int) -> WholeSeconds:
+        """Date the frames that had this stamp before a second one showed what kind it is."""
+        whole_seconds = WholeSeconds()
+        for entry in self.waiting:
+            if entry.frame.t_us == stamp_us:
+                entry.frame = whole_seconds.dated(entry.frame) or entry.frame
+        return whole_seconds
+
+    def _reject_excess(self, frame: Frame, arrival_us: int | None, out: Windowed) -> None:
+        out.rows.append(reject(frame, TOO_MUCH_SIGNAL, arrival_us))
+        if self.rate.is_due:
+            out.problems += self._measure(frame)
 
     def _drop_resent_with(self, repeat: Frame) -> None:
         if all(entry.frame.t_us != repeat.t_us for entry in self.waiting):

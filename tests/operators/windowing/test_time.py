@@ -272,6 +272,14 @@ def test_whole_seconds_with_no_index_give_one_signal(size, true_rate):
     assert max(abs((w.start_us - T0) / SECOND - w.samples[0] / true_rate) for w in out.pieces) < 2
 
 
+@pytest.mark.parametrize("counted", [True, False])
+@pytest.mark.parametrize("shift_us", [-99_609, -T0 + 5 * SECOND], ids=["last sample", "uptime"])
+def test_whole_seconds_may_date_the_last_sample_or_count_from_a_boot(counted, shift_us):
+    sent = in_whole_seconds(frames(20, rpm=1200, counted=counted))
+    out, _ = run([(replace(frame, t_us=frame.t_us + shift_us), at) for frame, at in sent])
+    assert (len(out.pieces), unbroken(out.pieces), out.rows) == (200, True, [])
+
+
 def test_whole_seconds_with_no_index_keep_bursts_and_lost_frames_apart():
     bursts = [f for start_s in (0, 60.3, 120.9) for f in frames(2, start_s=start_s, rpm=1500, counted=False)]
     out, _ = run(in_whole_seconds(bursts))
