@@ -15,7 +15,8 @@ from ...schemas.signals import SECOND, Array, Samples, Window
 from ..conditions import Conditions
 from .measures import bands
 from .measures.broadband import SETTLING_S, BroadbandFilter, Squares, broadband_matrices, velocity_loss
-from .measures.catalog import DETAIL, LEVEL, LEVELS, ORDERS, PATTERN, SIZE, VELOCITY
+from .measures.catalog import DETAIL, EVENNESS, LEVEL, LEVELS, ORDERS, PATTERN, SIZE, VELOCITY
+from .measures.evenness import find_evenness
 from .measures.filters import add_levels
 from .measures.pattern import Pattern, PatternSum
 from .measures.spectrum import SpectrumSum
@@ -54,6 +55,8 @@ class Block(State):
         if self.measured:
             values[LEVELS] = self.sums / self.measured
             values[ORDERS], values[DETAIL] = self.spectrum.orders_db(), self.spectrum.detail_db(self.rate_hz)
+        if self.spectrum.cycles:
+            find_evenness(self.spectrum.harmonics, self.spectrum.cycles, self.level_db, values[EVENNESS])
         if self.squares.velocity:
             values[VELOCITY] = 20 * math.log10(self.squares.rms()[1])
         if (pattern := self.pattern.mean()) is not None:

@@ -10,9 +10,10 @@ from ...schemas.packing import State
 from ...schemas.signals import SECOND, Array
 from ..conditions import Conditions
 from .baseline import BY_SPEED, Baseline
-from .deviation import Deviation
+from .comparison import is_uneven
+from .deviation import Deviation, by_group
 from .margins import DOUBTS, SCALES, UNKNOWN_LOAD, new_baselines
-from .measures.catalog import GROUPS, LEVEL, LEVELS, MOTION
+from .measures.catalog import GROUPS, LEVEL, LEVELS, MOTION, OF_EVENNESS, OF_PATTERN
 from .measures.pattern import Pattern
 from .sensor import is_only_noise
 
@@ -21,12 +22,18 @@ SHAKING_DB = 10.0  # 3 m/s². No standing engine shakes so much.
 LOST_SPEED = 0.08  # the least doubt about a speed that no longer arrives, as a share of it
 LESSON_US, SURE, YOUNG = 15 * SECOND, 0.1, 60  # between lessons, once the doubt is small and so many were had
 
+NEW_SPEED = 0.15  # a speed is new if it adds this much doubt about the evenness
+SAME_SPEED = 0.02
+LIKELY = 0.5  # the share of a new speed's doubt that is likely to be needed
+
 
 class ChannelBaseline(State):
     rate_hz: float
     groups: list[Baseline] = msgspec.field(default_factory=new_baselines)  # one for each of GROUPS
     running_db: float | None = None  # the level that was last normal
     waveforms_us: list[int] = []  # of the window that was kept at each anchor
+    questioned_rpm: float | None = None  # the latest new speed at which the cylinders were uneven
+    accepted_rpm: float | None = None  # one such, after which they were even again at another speed
 
     @property
     def levels(self) -> Baseline:
@@ -46,6 +53,8 @@ class ChannelBaseline(State):
     def complete(self, at: Conditions) -> tuple[Conditions, str | None, float]:
         """Fill in a speed or load that has stopped arriving. Also give its name, and the doubt that adds."""
         last = self.levels.last
+        if at.load is not None and self.levels.load is None and self.groups[OF_EVENNESS].count:
+            self.groups[OF_EVENNESS] = new_baselines()[OF_EVENNESS]  # its loads were only guesses
         if last and at.load is None and last.load is not None:
             at, lost, doubt = msgspec.structs.replace(at, load=last.load), "load", UNKNOWN_LOAD
         else:
@@ -57,7 +66,7 @@ class ChannelBaseline(State):
 
     def template(self, at: Conditions) -> Pattern | None:
         """The pattern to turn a block's cycles to. With the drift in it, it would slowly turn too."""
-        baseline = self.groups[-1]
+        baseline = self.groups[OF_PATTERN]
         return baseline.expect(at).normal.astype(np.float32) if baseline.count else None
 
     def level_and_margin(self, at: Conditions, settings: AlertSettings) -> tuple[float, float] | None:
@@ -78,17 +87,32 @@ class ChannelBaseline(State):
             and self.levels.count > YOUNG
         )
 
+    def is_in_question(self, at: Conditions, block: Deviation, settings: AlertSettings) -> bool:
+        """Whether the cylinders are more uneven than a new speed is likely to make them."""
+        baseline, doubt = self.groups[OF_EVENNESS], block.own_doubts[OF_EVENNESS]
+        if doubt < NEW_SPEED or not baseline.last or not is_uneven(block, LIKELY * doubt, settings):
+            return False
+        if _is_near(at.rpm, self.accepted_rpm):
+            return False
+        place = msgspec.structs.replace(by_group(at, block.values)[OF_EVENNESS], rpm=baseline.last.rpm)
+        apart_from_speed = baseline.expect(place).recent_doubt
+        return math.hypot(apart_from_speed, NEW_SPEED) < doubt and is_uneven(
+            block, apart_from_speed, settings
+        )
+
     def learn_scatter(self, block: Deviation) -> None:
         for baseline, group, doubt in zip(self.groups, GROUPS, block.own_doubts, strict=True):
             baseline.learn_scatter(block.errors[group], doubt)
 
     def learn(self, at: Conditions, values: Array, *, jump: bool = False) -> None:
-        for baseline, group in zip(self.groups, GROUPS, strict=True):
+        for baseline, group, place in zip(self.groups, GROUPS, by_group(at, values), strict=True):
             if not np.isnan(values[group]).all():
-                baseline.learn(at, values[group], jump=jump)
+                baseline.learn(place, values[group], jump=jump)
         for baseline, group in zip(self.groups, (LEVELS, MOTION), strict=False):
             baseline.bound_warm_up(SCALES[group])
         self.running_db = float(values[LEVEL])
+        if self.questioned_rpm and not _is_near(at.rpm, self.questioned_rpm):
+            self.accepted_rpm, self.questioned_rpm = self.questioned_rpm, None
 
     def waveform_us(self, at: Conditions) -> int | None:
         """The start of the kept window whose speed and load were nearest to these."""
@@ -97,3 +121,7 @@ class ChannelBaseline(State):
             if self.waveforms_us
             else None
         )
+
+
+def _is_near(rpm: float | None, other: float | None) -> bool:
+    return bool(rpm and other and math.isclose(rpm, other, rel_tol=SAME_SPEED))

@@ -19,27 +19,32 @@ from .deviation import SLOW, SUDDEN, Deviation
 from .margins import DOUBTS, scatters, thresholds
 from .measures.catalog import (
     BANDS,
+    EVENNESS,
     GROUPS,
     IMPULSIVENESS,
     LEVEL,
     NAMED,
+    OF_EVENNESS,
     ORDERS,
     PATTERN,
     SINGLE,
     SIZE,
+    UNEVEN,
     VELOCITY,
 )
+from .measures.evenness import JUDGED
 
 MOST_BLOCKS = 9
 OUTLYING = 3.0  # standard deviations
 FAINT_DB = 13.0  # a band or an order this far under its whole is too faint for its rise to matter
 FAINT_VELOCITY_DB = 0.0  # and so is a velocity under 1 mm/s
 _GROUP_OF = np.repeat(range(len(GROUPS)), [group.stop - group.start for group in GROUPS])  # by measure
-_SHAPE_AT, _PATTERN_AT = SINGLE.stop, PATTERN.start
+_SHAPE_AT, _PATTERN_AT, _EVENNESS_AT, _JUDGED = SINGLE.stop, PATTERN.start, EVENNESS.start, JUDGED
 _LEVEL, _IMPULSIVENESS, _VELOCITY, _SLOW, _SUDDEN = LEVEL, IMPULSIVENESS, VELOCITY, SLOW, SUDDEN
 _BANDS, _ORDERS = (BANDS.start, BANDS.stop), (ORDERS.start, ORDERS.stop)
 # The shape is an RMS over many bands, which scatter moves far less than it moves the worst of them.
-_NOISE_SHARES = np.array([1, 1, 0.3, 1])[_GROUP_OF]
+# The evenness counts only when two of its harmonics agree.
+_NOISE_SHARES = np.array([1, 1, 0.3, 1, 0.75])[_GROUP_OF]
 _IMPACT_BINS = 12  # about as long as an impact rings
 
 Bits = NDArray[np.int16]
@@ -105,6 +110,14 @@ def is_outlier(block: Deviation, settings: AlertSettings) -> bool:
     """Whether this block alone is too far from the recent past to be learned from."""
     unsure = block.scatter, block.scales, DOUBTS * block.doubts
     return _is_beyond(block.errors, block.normal, *unsure, thresholds(settings).sudden)
+
+
+def is_uneven(block: Deviation, own_doubt: float, settings: AlertSettings) -> bool:
+    """Whether this block's evenness alone would be beyond its margin, if its baseline had this doubt."""
+    others = max(block.doubts[OF_EVENNESS, SUDDEN] ** 2 - block.own_doubts[OF_EVENNESS] ** 2, 0)
+    unsure = DOUBTS**2 * (own_doubt**2 + others) * block.scales[EVENNESS] ** 2 + block.scatter[EVENNESS] ** 2
+    change, margin = _middle(block.errors[EVENNESS], unsure, thresholds(settings).sudden[UNEVEN])
+    return bool(block.judged[UNEVEN]) and settings.sensitivity * change > margin
 
 
 @numba.njit(cache=True)
@@ -227,7 +240,7 @@ def _named(changes: Array, unsure: Array, smallest: Array) -> tuple[Array, Array
     change, margin = np.zeros(len(smallest)), smallest.copy()
     for index in range(_SHAPE_AT):
         change[index], margin[index] = changes[index], math.sqrt(smallest[index] ** 2 + unsure[index])
-    shape, timing, strength = _SHAPE_AT, _SHAPE_AT + 1, _SHAPE_AT + 2
+    shape, timing, strength, uneven = _SHAPE_AT, _SHAPE_AT + 1, _SHAPE_AT + 2, _SHAPE_AT + 3
 
     squares = scores = bands = 0.0
     for index in range(_SHAPE_AT, _PATTERN_AT):
@@ -237,12 +250,27 @@ def _named(changes: Array, unsure: Array, smallest: Array) -> tuple[Array, Array
         bands = max(bands, 9)
         change[shape], margin[shape] = math.sqrt(squares / bands), math.sqrt(squares / scores)
 
-    pattern, parts = changes[_PATTERN_AT:], np.sqrt(unsure[_PATTERN_AT:])
+    pattern, parts = changes[_PATTERN_AT:_EVENNESS_AT], np.sqrt(unsure[_PATTERN_AT:_EVENNESS_AT])
     change[timing], margin[timing] = _furthest(pattern, parts, smallest[timing])
     change[strength], margin[strength] = _furthest(
         _smoothed(pattern), 0.6 * _smoothed(parts), smallest[strength]
     )
+    change[uneven], margin[uneven] = _middle(changes[_EVENNESS_AT:], unsure[_EVENNESS_AT:], smallest[uneven])
     return change, margin
+
+
+@numba.njit(cache=True)
+def _middle(changes: Array, unsure: Array, smallest: float) -> tuple[float, float]:
+    """The size and the margin of the change of the low harmonic that is the middle one in margins.
+
+    A weak cylinder moves them all. A resonance or an unbalance moves one.
+    """
+    sizes, margins = np.empty(_JUDGED), np.empty(_JUDGED)
+    for one in range(_JUDGED):
+        sizes[one] = math.hypot(changes[2 * one], changes[2 * one + 1])
+        margins[one] = math.sqrt(smallest**2 + max(unsure[2 * one], unsure[2 * one + 1]))
+    middle = int(np.argsort(sizes / margins)[_JUDGED // 2])
+    return sizes[middle], margins[middle]
 
 
 @numba.njit(cache=True)

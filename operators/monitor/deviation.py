@@ -4,6 +4,7 @@ import math
 from itertools import pairwise
 from typing import NamedTuple
 
+import msgspec
 import numba
 import numpy as np
 from numpy.typing import NDArray
@@ -15,11 +16,17 @@ from .margins import SCALES, UNKNOWN_LOAD
 from .measures.catalog import (
     BANDS,
     DETAIL,
+    EVENNESS,
+    FIRING,
     GROUPS,
     LEVEL,
+    OF_DETAIL,
+    OF_EVENNESS,
+    OF_PATTERN,
     PATTERN,
     SINGLE,
 )
+from .measures.evenness import JUDGED, OWN_LEVEL, WHOLE, turn_to
 
 SLOW, SUDDEN = range(2)
 WARMING_DOUBT = 0.1
@@ -27,8 +34,17 @@ STEADY_DOUBT = 0.05  # remains of the pattern in steady running, and is already 
 FIRING_BANDS = slice(BANDS.start + 2, BANDS.start + 4)  # 63 and 125 Hz
 FULL_STEP_LEVEL_DB, FULL_STEP_FIRING_DB = 4.0, 6.0  # changes that may each mean any step in load
 HIDDEN_STEPS = np.array([0.2, 0.5])  # of the load, that the levels may not show: for detail, for pattern
+FULL_LOAD_DB = 5.0  # a change of the firing that may mean the full range of load
+CYLINDER_DB = 1.0  # of the overall level, which one cylinder may account for
+HIDDEN_LOAD = 0.12  # the doubt that is left about a load which is taken from the firing
+FULL_STEP_HARMONIC = 3 * WHOLE  # a change that may mean any step in load, beside the harmonic's own size
+OF_ITS_SIZE = 0.3  # that the full range of load may move a harmonic, beside its usual scale
+_JUDGED, _OWN_LEVEL = JUDGED, OWN_LEVEL
 _NAMED_SPANS = np.array(
-    [*pairwise(range(SINGLE.stop + 1)), *((one.start, one.stop) for one in (DETAIL, PATTERN, PATTERN))]
+    [
+        *pairwise(range(SINGLE.stop + 1)),
+        *((one.start, one.stop) for one in (DETAIL, PATTERN, PATTERN, EVENNESS)),
+    ]
 )
 
 
@@ -47,11 +63,20 @@ class Deviation(NamedTuple):
     judged: NDArray[np.bool_]  # for each named measure: whether it is there, and has a baseline
 
 
+def by_group(at: Conditions, values: Array) -> list[Conditions]:
+    """The conditions for each of GROUPS. The firing tells an unknown load well enough for the evenness."""
+    places = [at] * len(GROUPS)
+    if at.load is None and math.isfinite(firing_db := float(values[FIRING])):
+        places[OF_EVENNESS] = msgspec.structs.replace(at, load=firing_db / FULL_LOAD_DB)
+    return places
+
+
 def deviation(
     baselines: list[Baseline], at: Conditions, values: Array, blocks: int, doubt: float
 ) -> Deviation:
-    """`doubt` is about the conditions themselves."""
-    expected = [baseline.expect(at) for baseline in baselines]
+    """`doubt` is about the conditions themselves. This turns the evenness in `values` to match."""
+    expected = list(map(Baseline.expect, baselines, by_group(at, values)))
+    turn_to(values[EVENNESS], expected[OF_EVENNESS].normal)
     normal = np.concatenate([one.normal for one in expected])
     drift = np.concatenate([baseline.drift for baseline in baselines], dtype=float)
     scatter = np.concatenate([baseline.scatter for baseline in baselines], dtype=float)
@@ -63,8 +88,8 @@ def deviation(
     doubts = [[math.hypot(slow, doubt), math.hypot(sudden, doubt)] for _, slow, sudden in expected]
     # Warming moves impacts through the cycle, which changes the pattern in jerks that no surface fits.
     jerks = (WARMING_DOUBT * at.cold_oil) ** 2
-    doubts[-1] = [math.sqrt(max(one**2 - STEADY_DOUBT**2, 0) + jerks) for one in doubts[-1]]
-    doubts = np.hypot(doubts, _load_doubts(errors)) if at.load is None else np.array(doubts)
+    doubts[OF_PATTERN] = [math.sqrt(max(one**2 - STEADY_DOUBT**2, 0) + jerks) for one in doubts[OF_PATTERN]]
+    doubts = np.hypot(doubts, _load_doubts(values, errors)) if at.load is None else np.array(doubts)
     changes, judged = values - normal, np.zeros(len(_NAMED_SPANS), bool)
     _find_known(changes, _NAMED_SPANS, judged)
     return Deviation(
@@ -72,11 +97,12 @@ def deviation(
     )
 
 
-def _load_doubts(errors: Array) -> Array:
+def _load_doubts(values: Array, errors: Array) -> Array:
     """The doubts from an unknown load. Without a step in the levels, the finer measures stay sharper."""
     step = abs(errors[LEVEL]) / FULL_STEP_LEVEL_DB + abs(errors[FIRING_BANDS].mean()) / FULL_STEP_FIRING_DB
     doubts = np.full((len(GROUPS), 2), UNKNOWN_LOAD)
-    doubts[-2:, SUDDEN] *= np.fmin(1, HIDDEN_STEPS + step)  # it is NaN at first
+    doubts[OF_DETAIL : OF_PATTERN + 1, SUDDEN] *= np.fmin(1, HIDDEN_STEPS + step)  # it is NaN at first
+    doubts[OF_EVENNESS] = math.hypot(HIDDEN_LOAD, _hidden_step(values[EVENNESS], errors[EVENNESS]))
     return doubts
 
 
@@ -84,6 +110,7 @@ def _scales(normal: Array) -> Array:
     """Conditions move impacts in time, which can change a bin by the whole height of the impact beside it."""
     scales = SCALES.copy()
     _add_steps(normal[PATTERN], scales[PATTERN])
+    _add_sizes(normal[EVENNESS], scales[EVENNESS])
     return scales
 
 
@@ -105,3 +132,24 @@ def _add_steps(pattern: Array, scales: Array) -> None:
         for other in range(one - 4, one):
             lowest, highest = min(lowest, pattern[other]), max(highest, pattern[other])
         scales[one - 2] += highest - lowest if highest > lowest else 0.0
+
+
+@numba.njit(cache=True)
+def _add_sizes(harmonics: Array, scales: Array) -> None:
+    """Add a share of each harmonic's size to the scales of both its parts."""
+    for real in range(0, 2 * _JUDGED, 2):
+        size = math.hypot(harmonics[real], harmonics[real + 1])
+        if size > 0:
+            scales[real] = scales[real + 1] = math.hypot(scales[real], OF_ITS_SIZE * size)
+
+
+@numba.njit(cache=True)
+def _hidden_step(evenness: Array, errors: Array) -> float:
+    """A step in load that the firing doesn't show, as inertia hides it, but the level or a harmonic does."""
+    step = (abs(errors[_OWN_LEVEL]) - CYLINDER_DB) / FULL_STEP_LEVEL_DB
+    if math.isnan(step):
+        return 0.0
+    for index in range(2 * _JUDGED, _OWN_LEVEL):
+        size = max(evenness[index], evenness[index] - errors[index])
+        step = max(step, abs(errors[index]) / math.hypot(FULL_STEP_HARMONIC, size))
+    return step

@@ -81,7 +81,8 @@ class Judge(State):
             found, at.time_us, self.runs, settings, clipped=bool(trouble)
         )
         surging = self.watch.surges.surging
-        result, drifted = _outcome(found, now, surging), bool(self.watch.drift.level)
+        in_question = baseline.is_in_question(at, found, settings.alerts)
+        result, drifted = _outcome(found, now, surging, in_question), bool(self.watch.drift.level)
         result.updates, result.conditions = updates + drift_updates, at
         result.rows = self.trends.add_measures(at, found, now, block.end_us, spacing_us)
         if block.squares.count:
@@ -94,10 +95,12 @@ class Judge(State):
             update.shifts = list(wording.shifts(found, now).values())
             update.baseline_us = baseline.waveform_us(at)
 
-        suspect = trouble or lost or drifted or surging or unsteady >= UNSTEADY or now.score >= 1
+        suspect = trouble or lost or drifted or surging or in_question or now.score >= 1
+        if in_question and not self.late:
+            baseline.questioned_rpm = at.rpm
         if news == "settled" and not self.late:
             baseline.learn(at, values, jump=True)
-        elif not (suspect or self.late):
+        elif not (suspect or unsteady >= UNSTEADY or self.late):
             result.normal = _learn(baseline, at, found, now, settings.alerts)
         return result
 
@@ -132,9 +135,12 @@ def _learn(
     return normal
 
 
-def _outcome(block: Deviation, now: Comparison, surging: bool) -> Judgement:
+def _outcome(block: Deviation, now: Comparison, surging: bool, in_question: bool) -> Judgement:
     if not block.judged[LEVEL]:
         return Judgement(Status("learning", reason="There is not yet enough signal for a baseline"))
+    if in_question:
+        reason = "The cylinders' balance has changed with the speed: compare their exhaust temperatures"
+        return Judgement(Status("learning", reason=reason))
     if block.doubts[0, SUDDEN] > BLIND:
         return Judgement(Status("learning", reason="The baseline does not cover this speed and load"))
     if surging:

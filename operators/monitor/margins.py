@@ -17,18 +17,22 @@ from .measures.catalog import (
     BANDS,
     BANDS_HZ,
     DETAIL,
+    EVENNESS,
     GROUPS,
     IMPULSIVENESS,
     LEVEL,
     NAMED,
+    OF_PATTERN,
     ORDERS,
     PATTERN,
     SHAPE,
     SIZE,
     STRENGTH,
     TIMING,
+    UNEVEN,
     VELOCITY,
 )
+from .measures.evenness import WHOLE
 
 DOUBTS = 2.5  # standard deviations of doubt in a margin
 SCATTERS = 5.5  # standard deviations of a median in a margin: hundreds of measures are tested all day
@@ -38,12 +42,13 @@ SCATTERS = 5.5  # standard deviations of a median in a margin: hundreds of measu
 SCALES = np.empty(SIZE)
 SCALES[LEVEL], SCALES[BANDS], SCALES[IMPULSIVENESS] = 2.5, np.where(BANDS_HZ <= 700, 5, 3), 1.5
 SCALES[VELOCITY], SCALES[ORDERS] = 6, (5, 2, 6)
-SCALES[DETAIL], SCALES[PATTERN] = 0.8, 5
+SCALES[DETAIL], SCALES[PATTERN], SCALES[EVENNESS] = 0.8, 5, 0.27 * WHOLE
 UNKNOWN_LOAD = 0.72  # the doubt that covers any load
 
 _RISING = np.zeros(SIZE)  # the measures that are likely to rise with load and speed
 _RISING[LEVEL] = _RISING[BANDS] = _RISING[VELOCITY] = 0.7
-_BENDS = 0.3, 0.4, 0.6, 0.6  # by group: the finer a measure, the less straight its course with speed and load
+# By group: the finer a measure, the less straight its course with speed and load.
+_BENDS = 0.3, 0.4, 0.6, 0.6, 0.4
 
 
 def new_baselines() -> list[Baseline]:
@@ -53,7 +58,7 @@ def new_baselines() -> list[Baseline]:
         Baseline.new(0.35 * SCALES[group], by_load[group], BY_SPEED * by_load[group], bend)
         for group, bend in zip(GROUPS, _BENDS, strict=True)
     ]
-    baselines[-1].warm_bend = WARM_BEND
+    baselines[OF_PATTERN].warm_bend = WARM_BEND
     return baselines
 
 
@@ -75,6 +80,7 @@ def thresholds(settings: AlertSettings) -> Thresholds:
         2 * settings.impact_db,
         settings.impact_db,
     )
+    sudden[UNEVEN] = settings.balance_percent / 100 * WHOLE
     # Bands and impacts move further as a healthy machine settles, and the shape of its spectrum moves freely.
     slow = sudden.copy()
     slow[BANDS] *= 1.5

@@ -20,6 +20,7 @@ from .measures.catalog import (
     SHAPE,
     SINGLE,
     TIMING,
+    UNEVEN,
     UNITS,
     VELOCITY,
     in_units,
@@ -60,6 +61,8 @@ def _phrase(shift: Shift) -> str:
         return f"an impact has moved or grown, by {shift.value:.1f} dB at one angle of the cycle"
     if shift.unit == "dB":
         return f"the {shift.measure} changed by {shift.value:.1f} dB"
+    if shift.unit == "%":
+        return f"the {shift.measure} changed by {shift.value:.0f}%"
     ratio = shift.value / shift.baseline
     verb = "rose" if ratio > 1 else "fell"
     amount = f"to {ratio:.1f} times its baseline" if ratio >= 2 else f"by {abs(ratio - 1):.0%}"
@@ -102,11 +105,11 @@ def _round(number: float) -> str:
 
 def causes(now: Comparison, figures: dict[int, Shift]) -> list[Cause]:
     """What the engine orders point to. A weak cylinder raises them all, and only it raises the half order."""
-    risen = [order for order in range(ORDERS.start, SHAPE) if now.scores[order] >= 1 and order in figures]
+    risen = [one for one in (*range(ORDERS.start, SHAPE), UNEVEN) if now.scores[one] >= 1 and one in figures]
     if not risen:
         return []
     evidence = "; ".join(_phrase(figures[order]) for order in risen).capitalize()
-    if HALF_ORDER in risen:
+    if HALF_ORDER in risen or UNEVEN in risen:
         parts = ["combustion"]
     elif risen == [FIRST_ORDER]:
         # In a two-stroke there is no half order, and a weak cylinder shows here.

@@ -40,6 +40,7 @@ class AlertSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     impulsiveness_db: Positive = 3.0
     spectrum_db: Positive = 1.0
     impact_db: Positive = 1.5
+    balance_percent: Positive = 20.0  # a dead cylinder at full load makes roughly 100
     critical_factor: Annotated[float, msgspec.Meta(ge=1)] = 1.7  # times the smallest slow change, in dB
     start_s: Annotated[float, msgspec.Meta(ge=0)] = 10.0  # after a start, in which nothing is judged
     warm_up_minutes: Positive = 60.0

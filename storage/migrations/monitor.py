@@ -16,7 +16,7 @@ from ...operators.monitor.board import Board
 from ...operators.monitor.channel import Channel
 from ...operators.monitor.channel_baseline import ChannelBaseline
 from ...operators.monitor.comparison import MOST_BLOCKS
-from ...operators.monitor.measures.catalog import LEVEL, LEVELS
+from ...operators.monitor.measures.catalog import LEVEL, LEVELS, OF_PATTERN
 from ...operators.monitor.monitor import Monitor
 from ...operators.monitor.presence.gateway import Gateway
 from ...operators.monitor.presence.rhythm import Rhythm
@@ -134,7 +134,7 @@ def _learn_point(channel: Channel, point: list[Any], place: list[float], time_us
     at = Conditions(time_us, rpm, None if load == _ABSENT else load * _LOAD_STEP, cold, cold)
     position = channel.position(math.exp(rate * _RATE_STEP))
     baseline: ChannelBaseline = channel.baselines[position]
-    levels, pattern = baseline.groups[0], baseline.groups[-1]
+    levels, pattern = baseline.groups[0], baseline.groups[OF_PATTERN]
     levels.scatter[:] = np.maximum(levels.scatter * bool(levels.count), 1.25 * deviations)
     # Each point's template starts at another angle, so only that of the most used one is kept.
     keeps_template = template is not None and not pattern.count

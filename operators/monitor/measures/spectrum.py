@@ -15,17 +15,23 @@ import numpy as np
 from ....schemas.packing import State
 from ....schemas.signals import Array, Samples, Window
 from .detail import DETAIL_HZ, add_powers
+from .evenness import HARMONICS
 
 ENGINE_ORDERS = (0.5, 1.0, 2.0)  # vibrations in each turn of the crank
 MOST_WINDOWS = 8  # of a block. More would cost time and add little.
 _NEIGHBOURS = 4  # bands on each side
 _FEWEST_LINES = 32  # of a window's transform, below a band. A lower band holds single harmonics.
 _STEPS = 64  # that a cycle is reduced to, for its orders
+_ANGLES = 2 * np.pi / _STEPS * np.outer(np.arange(1, HARMONICS + 1), np.arange(_STEPS))
+_WAVES = np.array([np.cos(_ANGLES), -np.sin(_ANGLES)])
 
 
 @numba.njit(cache=True, fastmath=True)
-def _add_orders(samples: Samples, turns: int, duration_s: float, powers: Array) -> None:
-    """Add the mean square velocity of each order, in (mm/s)². The samples are one cycle of `turns` turns."""
+def _add_orders(samples: Samples, turns: int, duration_s: float, powers: Array, harmonics: Array) -> None:
+    """Add the mean square velocity of each order, in (mm/s)². The samples are one cycle of `turns` turns.
+
+    Also add the real part, the imaginary part and the power of each of the cycle's harmonics.
+    """
     means = np.empty(_STEPS)
     for step in range(_STEPS):
         first, end, total = step * len(samples) // _STEPS, (step + 1) * len(samples) // _STEPS, 0.0
@@ -38,6 +44,14 @@ def _add_orders(samples: Samples, turns: int, duration_s: float, powers: Array) 
             turned = turned * rotation + mean
         velocity = abs(turned) / _STEPS * 1000 * duration_s / (2 * np.pi * order * turns)
         powers[index] += 2 * velocity**2 if order * turns >= 1 else 0
+    for index in range(_WAVES.shape[1]):
+        real = imaginary = 0.0
+        for step in range(_STEPS):
+            real += means[step] * _WAVES[0, index, step]
+            imaginary += means[step] * _WAVES[1, index, step]
+        harmonics[0, index] += real
+        harmonics[1, index] += imaginary
+        harmonics[2, index] += real**2 + imaginary**2
 
 
 class SpectrumSum(State):
@@ -48,6 +62,7 @@ class SpectrumSum(State):
     lowest_hz: float = 0.0
     orders: Array = msgspec.field(default_factory=lambda: np.zeros(len(ENGINE_ORDERS)))
     bands: Array = msgspec.field(default_factory=lambda: np.zeros(len(DETAIL_HZ) + 2))  # a spare at each end
+    harmonics: Array = msgspec.field(default_factory=lambda: np.zeros((3, HARMONICS)))
 
     def add(self, window: Window) -> None:
         samples = window.samples
@@ -57,7 +72,7 @@ class SpectrumSum(State):
         add_powers(samples, window.rate_hz, self.bands)
         if window.rpm and (turns := round(window.duration_s * window.rpm / 60)):
             self.cycles += 1
-            _add_orders(samples, turns, window.duration_s, self.orders)
+            _add_orders(samples, turns, window.duration_s, self.orders, self.harmonics)
 
     def orders_db(self) -> list[float]:
         return [10 * math.log10(power / self.cycles) if power else math.nan for power in self.orders.tolist()]

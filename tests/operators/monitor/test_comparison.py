@@ -4,7 +4,15 @@ import pytest
 from crankwatch.operators.monitor.comparison import OUTLYING, RecentBlocks, compare, is_outlier
 from crankwatch.operators.monitor.deviation import Deviation
 from crankwatch.operators.monitor.margins import DOUBTS, SCALES, scatters, thresholds
-from crankwatch.operators.monitor.measures.catalog import IMPULSIVENESS, LEVEL, MOTION, NAMED, SINGLE, SIZE
+from crankwatch.operators.monitor.measures.catalog import (
+    GROUPS,
+    IMPULSIVENESS,
+    LEVEL,
+    MOTION,
+    NAMED,
+    SINGLE,
+    SIZE,
+)
 from crankwatch.schemas.config.monitoring import AlertSettings
 
 
@@ -26,7 +34,9 @@ def block_of(values, drift, scatter, doubts):
 @pytest.mark.parametrize("blocks", [1, 3, 5, 9])
 def test_scores_are_medians_in_margins(blocks):
     rng, settings = np.random.default_rng(blocks), AlertSettings(sensitivity=1.5)
-    recent = RecentBlocks(rng.normal(1, 5, (9, SIZE)).astype(np.float16), rng.uniform(0, 0.3, (9, 4, 2)))
+    recent = RecentBlocks(
+        rng.normal(1, 5, (9, SIZE)).astype(np.float16), rng.uniform(0, 0.3, (9, len(GROUPS), 2))
+    )
     block = block_of(np.zeros(SIZE), rng.normal(size=SIZE), rng.uniform(size=SIZE), recent.doubts[-1])
     now, limits = compare(recent.typical(blocks), block, settings), thresholds(settings)
 
@@ -52,5 +62,5 @@ def test_a_block_beyond_its_margin_is_an_outlier(margins):
     values[LEVEL] = margins * np.linalg.norm(
         [settings.level_db, OUTLYING * 0.5, DOUBTS * 0.2 * SCALES[LEVEL]]
     )
-    block = block_of(values, np.zeros(SIZE), np.full(SIZE, 0.5), np.full((4, 2), [0.9, 0.2]))
+    block = block_of(values, np.zeros(SIZE), np.full(SIZE, 0.5), np.full((len(GROUPS), 2), [0.9, 0.2]))
     assert is_outlier(block, settings) == (abs(margins) > 1)

@@ -1,0 +1,81 @@
+"""How evenly the cylinders push, from the size and phase of the cycle's lowest harmonics.
+
+Pushes that are alike cancel below the firing order. A missing one leaves a gap, which shows at every low
+harmonic and is about as large as the firing order's velocity. Load changes all pushes alike, so that ratio
+moves little with it. The phases are needed too: a healthy engine has some of each harmonic, which the gap may
+as well cancel as add to.
+"""
+
+import math
+
+import numba
+import numpy as np
+
+from ....schemas.signals import Array
+
+HARMONICS = 16  # of the cycle, which reach the firing order of 16 cylinders
+JUDGED, KEPT = 3, 8
+# The values are the real and imaginary part of each harmonic that is judged, the size of each other one that
+# is kept, the overall level, and the level of the firing. All but the first kind only tell of the load.
+OWN_LEVEL, OWN_FIRING, VALUES = range(JUDGED + KEPT, JUDGED + KEPT + 3)
+WHOLE = 10.0  # so the values are in tenths, and of much the same size as the other measures' dB
+FEWEST_CYCLES = 4
+REPEATING = 0.5  # the least share of the power that must repeat from cycle to cycle
+
+_FULL_VOTE = (
+    0.5 * WHOLE
+) ** 2  # a larger harmonic, which may be at a resonance, has little more say in a turn
+_TURNS = 64  # of a cycle, that are tried
+_ANGLES = 2 * np.pi / _TURNS * np.outer(np.arange(1, JUDGED + 1), np.arange(_TURNS))
+_COSINES, _SINES = np.cos(_ANGLES), np.sin(_ANGLES)
+
+
+@numba.njit(cache=True)
+def find_evenness(sums: Array, cycles: int, level_db: float, values: Array) -> None:
+    """Fill `values` from the cycles' sums of each harmonic's real part, imaginary part and power.
+
+    Each harmonic's acceleration is given as a share of the velocity of all but the first. Noise, and cycles
+    that were cut at a wrong speed, do not repeat, and leave `values` as they are.
+    """
+    repeating = total = whole = firing = 0.0
+    for index in range(HARMONICS):
+        repeating += (sums[0, index] ** 2 + sums[1, index] ** 2) / cycles
+        total += sums[2, index]
+        velocity = sums[2, index] / cycles / (index + 1) ** 2
+        whole += velocity * (index >= 1)
+        firing += velocity * (index >= JUDGED)
+    if cycles >= FEWEST_CYCLES and firing > 0 and repeating > REPEATING * total:
+        for index in range(2 * JUDGED):
+            values[index] = WHOLE * sums[index % 2, index // 2] / cycles / math.sqrt(whole)
+        for index in range(JUDGED, KEPT):
+            values[JUDGED + index] = WHOLE * math.sqrt(sums[2, index] / cycles / whole)
+        values[OWN_LEVEL], values[OWN_FIRING] = level_db, 10 * math.log10(firing)
+
+
+@numba.njit(cache=True, fastmath={"contract", "reassoc"})
+def turn_to(values: Array, template: Array) -> None:
+    """A cycle may be cut anywhere, so turn it in place to where it is most like `template`.
+
+    The firing order would fix the turn more sharply, but its phase moves with load.
+    """
+    if math.isnan(values[0] + template[0]):
+        return
+    fits = np.zeros(_TURNS)
+    for index in range(JUDGED):
+        cross = _harmonic(values, index) * _harmonic(template, index).conjugate()
+        cross /= abs(cross) + _FULL_VOTE
+        for turn in range(_TURNS):
+            fits[turn] += cross.real * _COSINES[index, turn] - cross.imag * _SINES[index, turn]
+    best = fits.argmax()
+    left, right = fits[best - 1], fits[(best + 1) % _TURNS]
+    bend = left - 2 * fits[best] + right
+    step = np.exp(2j * np.pi / _TURNS * (best + (0.5 * (left - right) / bend if bend < 0 else 0.0)))
+    rotation = step
+    for index in range(JUDGED):
+        turned = _harmonic(values, index) * rotation
+        values[2 * index], values[2 * index + 1], rotation = turned.real, turned.imag, rotation * step
+
+
+@numba.njit(inline="always")
+def _harmonic(values: Array, index: int) -> complex:
+    return complex(values[2 * index], values[2 * index + 1])

@@ -1,0 +1,96 @@
+import numpy as np
+import pytest
+
+from crankwatch.lab.simulator.conditions import Condition
+from crankwatch.lab.simulator.engine import SimulatedEngine
+from crankwatch.operators.monitor.measures import evenness
+from crankwatch.operators.monitor.measures.spectrum import SpectrumSum
+from crankwatch.operators.windowing.windower import cut_windows
+from crankwatch.schemas.signals import Window
+from crankwatch.schemas.tables.alerts import CauseRow
+from tests.support.rig import RAISED
+from tests.support.rocking import RockingEngine
+
+
+def evenness_of(cycles):
+    total, values = SpectrumSum(), np.full(evenness.VALUES, np.nan)
+    for cycle in cycles:
+        total.add(Window("e", "x", 0, 25_600, cycle.astype(np.float32), 1600, None, "cycle"))
+    evenness.find_evenness(total.harmonics, total.cycles, 0.0, values)
+    return values
+
+
+def cycle_of(start, gain=1.0):
+    angles = 2 * np.pi * (np.arange(1920) / 1920 + start)
+    return gain * (np.cos(angles) + 0.5 * np.cos(3 * angles + 1) + 12 * np.cos(6 * angles))
+
+
+def test_harmonics_are_shares_of_the_velocity_wherever_the_cycle_is_cut_and_at_any_gain():
+    first, second = evenness_of([cycle_of(0)] * 8), evenness_of([cycle_of(0.37, gain=10)] * 8)
+    evenness.turn_to(second, first)
+    shares = np.array([1, 0, 0.5]) / np.hypot(0.5 / 3, 12 / 6)
+    assert np.hypot(first[0:6:2], first[1:6:2]) == pytest.approx(10 * shares, rel=0.02, abs=0.01)
+    assert second[:-1] == pytest.approx(first[:-1], abs=0.01)
+    assert second[-1] - first[-1] == pytest.approx(20)
+
+
+def test_noise_a_wrong_speed_and_too_few_cycles_give_no_evenness():
+    noise = np.random.default_rng(0).standard_normal((8, 1920))
+    for cycles in noise, [cycle_of(0.02 * n) for n in range(8)], [cycle_of(0)] * 3:
+        assert np.isnan(evenness_of(cycles)).all()
+
+
+def bursts(rig, engine, count, rpm, load, **options):
+    messages = [one for _ in range(count) for one in engine.run(rpm, load, every_s=600, **options)]
+    rig.feed(cut_windows(messages, rig.fleet))
+
+
+@pytest.mark.parametrize(("fuel", "rpm"), [(0, 1500), (0.25, 1500), (0, 1590)])
+def test_a_weak_cylinder_is_found_with_no_load_and_at_a_new_speed(rig, fuel, rpm):
+    engine = RockingEngine("six", seed=1)
+    bursts(rig, engine, 14, 1500, 0.7)
+    assert (rig.events, rig.status.state) == ([], "healthy")
+    bursts(rig, engine, 5, rpm, 0.7, fuel=fuel)
+    assert rig.events == [RAISED] and "balance of the cylinders changed" in rig.alerts[0].message
+    assert {row.part for row in rig.table(CauseRow)} == {"combustion"}
+
+
+def test_a_far_cylinder_that_lowers_the_half_order_is_found_in_a_simulated_stream(rig):
+    engine, dead = (
+        SimulatedEngine("g1", seed=2, sensors=["3H"], speed="rpm"),
+        Condition(cylinder=6, misfire_rate=1),
+    )
+    messages = [*engine.run(50, load=0.8), *engine.run(20, load=0.8, condition=dead)]
+    for window in (windows := list(cut_windows(messages, rig.fleet))):
+        window.load = None
+    rig.feed(windows)
+    assert rig.events == [RAISED] and rig.alerts[0].time > engine.now_us - 20e6
+
+
+def test_an_engine_that_turns_uneven_at_a_far_speed_is_in_question_until_it_was_even_again(rig):
+    engine = RockingEngine("six", seed=1)
+    bursts(rig, engine, 14, 1500, 0.7)
+    bursts(rig, engine, 8, 1850, 0.7, fuel=0.25)
+    assert (rig.events, rig.status.state) == ([], "learning") and "balance" in rig.status.evidence
+    bursts(rig, engine, 3, 1500, 0.7)
+    bursts(rig, engine, 8, 1850, 0.7, fuel=0.25)
+    assert rig.events == [] and "balance" not in (rig.status.evidence or "")
+
+
+@pytest.mark.parametrize("kind", ["single", "twin at 180°", "four", "uneven V6"])
+@pytest.mark.parametrize(("mount_hz", "speed_error"), [(13, 0), (7, 0.01)])
+def test_load_speed_and_a_resonance_at_the_half_order_leave_the_balance_alone(
+    rig, kind, mount_hz, speed_error
+):
+    engine = RockingEngine(kind, 2, mount_hz, speed_error)
+    for count, rpm, load in (10, 1500, 0.5), (4, 1590, 0.5), (4, 1590, 0.1), (4, 1500, 0.9):
+        bursts(rig, engine, count, rpm, load)
+    assert (rig.events, rig.status.state) == ([], "healthy")
+
+
+def test_a_load_that_begins_to_arrive_replaces_the_guessed_one(rig):
+    engine = RockingEngine("six", seed=3)
+    bursts(rig, engine, 10, 1500, 0.7)
+    bursts(rig, engine, 10, 1500, 0.7, sends_load=True)
+    assert rig.monitor.channels["x"].baselines[0].groups[-1].load == pytest.approx(0.7)
+    assert (rig.events, rig.status.state) == ([], "healthy")
