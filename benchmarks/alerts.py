@@ -17,7 +17,8 @@ from msgspec.structs import asdict
 from scipy.stats import chi2
 from sklearn.covariance import LedoitWolf
 
-from crankwatch.lab.simulator.designs import DIESEL
+from crankwatch.lab.simulator.conditions import Condition
+from crankwatch.lab.simulator.designs import DIESEL, PETROL, V12
 from crankwatch.operators.pipeline import Pipeline
 from crankwatch.schemas.config.fleet_file import Engine, Fleet, TypeSettings
 from crankwatch.schemas.signals import SECOND, Frame
@@ -54,6 +55,8 @@ FAULTS = [
     "injection_late_2",
     "rail_pressure_lowest",
 ]
+# The share of its fuel that one cylinder gets, and the factor by which the speed steps at the same time.
+WEAK = {"Dead": (0, 1), "Fuel 25%": (0.25, 1), "Dead, 6% faster": (0, 1.06), "Healthy, 6% faster": (1, 1.06)}
 
 
 class SimpleRules:
@@ -107,6 +110,7 @@ class Watchers:
         kind = TypeSettings(**asdict(design.engine_type)) if design else TypeSettings()
         self.pipeline = Pipeline(Fleet(types={"t": kind}, engines={"e": Engine("t")}), engines=engines)
         self.alerts, self.simple, self.windows = [], defaultdict(SimpleRules), Counter()
+        self.state = None  # the latest
 
     def feed(self, messages):
         running = True
@@ -124,6 +128,7 @@ class Watchers:
 
     def _take(self, rows):
         self.alerts += [row for row in rows if type(row) is AlertRow]
+        self.state = next((row.state for row in reversed(rows) if row.table == "status"), self.state)
         self.windows.update(row.health is not None for row in rows if row.table == "windows")
 
     def raised_us(self):
@@ -221,6 +226,20 @@ def _faulty(mode, speed, seed):
     return found
 
 
+def _weak(mode, design, sends_load, seed):
+    """The alerts before any change, and for each of WEAK whether it was found, and else left in question."""
+    life = Life(seed, mode, design, "rpm", sends_load)
+    healthy, within = Watchers(design).feed(life.run(0.05 if mode == "stream" else 8)), FAULTY[mode][1]
+    cylinder, outcomes = 1 + seed % len(design.engine_type.firing_order), [len(healthy.raised_us()[0])]
+    for fuel, faster in WEAK.values():
+        seen, later = Watchers(design, copy.deepcopy(healthy.pipeline.engines)), copy.deepcopy(life)
+        later.rpm *= faster
+        seen.feed(later.run(within, Condition(cylinder=cylinder, fuel_supply=fuel, misfire_rate=not fuel)))
+        found = bool(seen.raised_us()[0])
+        outcomes += [found, not found and seen.state == "learning"]
+    return outcomes
+
+
 def _on_engines(work, count, first=0):
     with ProcessPoolExecutor() as pool:
         return list(pool.map(work, range(SEED + first, SEED + first + max(1, round(count * SCALE)))))
@@ -261,5 +280,20 @@ def faults():
                 row(mode, speed, len(results), RULES[rule], *found)
 
 
+def weak():
+    row("Sensor", "Design", "Load sent", "Engines", "Earlier alerts", *WEAK)
+    for mode, design, sends_load, count in [
+        ("2 s every 10 minutes", DIESEL, False, 24),
+        ("stream", DIESEL, False, 12),
+        ("2 s every 10 minutes", PETROL, False, 8),
+        ("2 s every 10 minutes", V12, False, 4),
+        ("2 s every 10 minutes", DIESEL, True, 24),
+    ]:
+        results = _on_engines(partial(_weak, mode, design, sends_load), count, 2000)
+        earlier, *counts = np.sum(results, axis=0)
+        cells = (f"{found} ({held})" for found, held in zip(counts[::2], counts[1::2], strict=True))
+        row(mode, design.name, "yes" if sends_load else "no", len(results), earlier, *cells)
+
+
 if __name__ == "__main__":
-    run_parts(__doc__, splices, failures, wear, faults, bursts, standby, streams)
+    run_parts(__doc__, splices, failures, wear, faults, weak, bursts, standby, streams)
