@@ -89,7 +89,7 @@ def deviation(
     # Warming moves impacts through the cycle, which changes the pattern in jerks that no surface fits.
     jerks = (WARMING_DOUBT * at.cold_oil) ** 2
     doubts[OF_PATTERN] = [math.sqrt(max(one**2 - STEADY_DOUBT**2, 0) + jerks) for one in doubts[OF_PATTERN]]
-    doubts = np.hypot(doubts, _load_doubts(values, errors)) if at.load is None else np.array(doubts)
+    doubts = np.hypot(doubts, _load_doubts(values, errors, drift)) if at.load is None else np.array(doubts)
     changes, judged = values - normal, np.zeros(len(_NAMED_SPANS), bool)
     _find_known(changes, _NAMED_SPANS, judged)
     return Deviation(
@@ -97,12 +97,12 @@ def deviation(
     )
 
 
-def _load_doubts(values: Array, errors: Array) -> Array:
+def _load_doubts(values: Array, errors: Array, drift: Array) -> Array:
     """The doubts from an unknown load. Without a step in the levels, the finer measures stay sharper."""
     step = abs(errors[LEVEL]) / FULL_STEP_LEVEL_DB + abs(errors[FIRING_BANDS].mean()) / FULL_STEP_FIRING_DB
     doubts = np.full((len(GROUPS), 2), UNKNOWN_LOAD)
     doubts[OF_DETAIL : OF_PATTERN + 1, SUDDEN] *= np.fmin(1, HIDDEN_STEPS + step)  # it is NaN at first
-    doubts[OF_EVENNESS] = math.hypot(HIDDEN_LOAD, _hidden_step(values[EVENNESS], errors[EVENNESS]))
+    _set_hidden_doubts(values[EVENNESS], errors[EVENNESS], drift[EVENNESS], doubts[OF_EVENNESS])
     return doubts
 
 
@@ -141,6 +141,13 @@ def _add_sizes(harmonics: Array, scales: Array) -> None:
         size = math.hypot(harmonics[real], harmonics[real + 1])
         if size > 0:
             scales[real] = scales[real + 1] = math.hypot(scales[real], OF_ITS_SIZE * size)
+
+
+@numba.njit(cache=True)
+def _set_hidden_doubts(evenness: Array, errors: Array, drift: Array, doubts: Array) -> None:
+    """A hidden step in load is soon learned as drift, which must not then count as a slow change."""
+    doubts[SLOW] = math.hypot(HIDDEN_LOAD, _hidden_step(evenness, errors + drift))
+    doubts[SUDDEN] = math.hypot(HIDDEN_LOAD, _hidden_step(evenness, errors))
 
 
 @numba.njit(cache=True)
