@@ -24,8 +24,9 @@ log = logging.getLogger(__name__)
 _RETRY_S = 0.5
 _GATEWAYS_RETRY_S = 5  # after the broker was away, gateways may connect so much later than we do
 # Each batch, and each engine in it, has a fixed cost. So a worker waits a little for a batch to fill.
-# A larger one would delay the verdicts of the messages that queue during a commit.
 _BATCH, _BATCH_BYTES, _BATCH_S = 1024, 8 * 2**20, 0.25
+# A larger one costs less still, but delays verdicts. So it is for a worker that has been behind for a while.
+_LARGE_BATCH, _BEHIND_S = 4096, 1
 _LONGEST_SLEEP_S = 0.08  # the socket holds only so much
 _SLOW_LINK_S = 0.25
 _ASK_AGAIN_S = 2  # mosquitto drops its answers too while too many packets wait for a client
@@ -60,7 +61,7 @@ class Inbox:
         self._in_flight = InFlight()
         self._arrived: list[Delivery] = []
         self._arrived_bytes = 0
-        self._retry_at = self._read_at = self._gateways_due = 0.0
+        self._retry_at = self._read_at = self._drained_at = self._gateways_due = 0.0
         self._heard = False
         self.room = QueueRoom(broker, session)
         self._opened_at = self._asked_at = self._pinged_at = 0.0
@@ -193,11 +194,14 @@ class Inbox:
         self.replies.send(client, hellos=self.access.can_write)
         client.write()
         due = max(self._read_at + _BATCH_S, time.monotonic())
+        most = _LARGE_BATCH if self._read_at - self._drained_at > _BEHIND_S else _BATCH
         while True:
             exhausted, wait_s = not client.read(), due - time.monotonic()
             filled = max(len(self._arrived) / _BATCH, self._arrived_bytes / _BATCH_BYTES)
             self.drained |= exhausted and filled < 1 and not self.blocked
-            if filled >= 1 or wait_s < -_SLOW_LINK_S or (exhausted and (wait_s <= 0 or self.blocked)):
+            is_full = len(self._arrived) >= most or self._arrived_bytes >= _BATCH_BYTES
+            is_due = filled >= 1 or wait_s <= 0 or self.blocked
+            if is_full or wait_s < -_SLOW_LINK_S or (exhausted and is_due):
                 break
             if exhausted and filled and self._in_flight.roomy:
                 # Waking for each message costs more than reading it, so sleep until the batch should be full.
@@ -207,6 +211,8 @@ class Inbox:
                 client.write()
                 client.wait(wait_s)
         self._read_at = time.monotonic()
+        if self.drained:
+            self._drained_at = self._read_at
         if client.subscribed:
             self.subscriptions = self._current
         elif self._read_at - self._asked_at > max(_ASK_AGAIN_S, self._asked_at - self._opened_at):
