@@ -8,12 +8,20 @@ import numpy as np
 T = TypeVar("T")
 
 
-class State(msgspec.Struct, array_like=True, gc=False):
+class _PlainAssignment(msgspec.StructMeta):
+    """msgspec checks each assignment for the garbage collector, which doubles its cost."""
+
+    def __init__(cls, *arguments: Any, **options: Any) -> None:
+        for name in "__setattr__", "__delattr__":
+            setattr(cls, name, getattr(object, name))
+
+
+class State(msgspec.Struct, array_like=True, gc=False, metaclass=_PlainAssignment):
     """The base of all that a checkpoint holds of an engine.
 
     Fields are stored by position, so their names are no part of the format. A new field goes last and has a
     default. Any other change needs a new version and a migration in storage/migrations.
-    A state is a tree, so the garbage collector need not track it. That also makes assignments quicker.
+    A state is a tree, so the garbage collector need not track it.
     """
 
 

@@ -1,8 +1,7 @@
 """How a worker tells publishers what it has committed."""
 
-import zlib
-
 import msgspec
+from zlib_ng import zlib_ng
 
 HELLO, COMMITTED = "hello", "committed"  # the last level of an engine's topic
 RESUME = b"resume"  # a hello that asks for the last receipts, which a publisher may have missed
@@ -26,4 +25,4 @@ class Receipt(msgspec.Struct, omit_defaults=True):
     held: bool = False  # messages have arrived, and their receipt is still to come
 
 
-checksum = zlib.crc32
+checksum = zlib_ng.crc32  # the same as zlib's, and seven times as fast
