@@ -121,7 +121,7 @@ def _divide(values, repeats):
 
 
 def limit():
-    """Each update of a bin needs one division, so a loop of nothing else in first-level cache is a bound."""
+    """Four updates of a bin need three divisions, so set them beside a loop of nothing but divisions."""
     for dtype in ("float64", "float32"):
         bound = 4096 * 10_000 / least_s(partial(_divide, aligned(np.ones(4096, dtype)), 10_000), 10)
         print(f"A loop of divisions alone, in {dtype}: {bound / 1e9:.1f} billion a second")
