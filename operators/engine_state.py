@@ -36,6 +36,7 @@ class EngineSettings:
 
 class Watched(Output):
     assessed: list[tuple[Piece, Diagnosis | None, float | None]] = []  # each with its health
+    cycles: list[CycleRow] = []
 
 
 class EngineState(State):
@@ -82,7 +83,7 @@ class EngineState(State):
         diagnosers: Diagnosers | None = None,
     ) -> Watched:
         """The rows of measures, events and alerts, and what is to be recorded."""
-        monitor, out = self.monitor, Watched()
+        monitor, out = self.monitor, Watched(cycles=cycles)
         for problem in problems:
             out.rows += monitor.note_problem(problem)
         if cycles:
@@ -125,7 +126,7 @@ class EngineState(State):
                 rows += self.summary.set_back(piece)
             else:
                 rows += self.summary.stopped(piece.t_us)
-        return rows
+        return rows + self.summary.add_cycles(watched.cycles)
 
     def apply(self, action: ActionRow) -> list[Row]:
         if action.action == "reset" and action.label:

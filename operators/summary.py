@@ -1,4 +1,4 @@
-"""Sums an engine's windows by the minute."""
+"""Sums an engine's windows by the minute, or its cycles if it has no windows."""
 
 import math
 from collections.abc import Sequence
@@ -7,8 +7,10 @@ import msgspec
 
 from ..schemas.packing import State
 from ..schemas.signals import SECOND, ClockStep
+from ..schemas.tables import Row
+from ..schemas.tables.crank import CycleRow
 from ..schemas.tables.signal import WindowRow
-from ..schemas.tables.summaries import MinuteRow
+from ..schemas.tables.summaries import CrankMinuteRow, MinuteRow
 from .running_time import Pause, RunningTime
 
 MINUTE = 60 * SECOND
@@ -108,12 +110,34 @@ class ChannelSummary(State):
         return rows
 
 
+class CycleSums(State):
+    start_us: int
+    end_us: int
+    running_us: int = 0
+
+
 class Summary(State):
     """One engine's open minutes. Each method returns the rows that it closes."""
 
     engine: str
     channels: dict[str, ChannelSummary] = {}
     stop_us: int = 0  # the latest, for a channel that is yet to be heard
+    cycles: dict[int, CycleSums] = {}  # by minute
+
+    def add_cycles(self, cycles: Sequence[CycleRow]) -> list[Row]:
+        """Head office gets no cycles, so it needs their sums for an engine that sends no vibration."""
+        rows: list[Row] = []
+        if self.channels:
+            self.cycles.clear()
+            return rows
+        for cycle in cycles:
+            minute_us = _minute_of(cycle.start)
+            if (sums := self.cycles.get(minute_us)) is None:
+                rows += self._close_cycles(math.inf if len(self.cycles) >= _OPEN_MINUTES else minute_us)
+                sums = self.cycles[minute_us] = CycleSums(cycle.start, cycle.end)
+            sums.start_us, sums.end_us = min(sums.start_us, cycle.start), max(sums.end_us, cycle.end)
+            sums.running_us += cycle.end - cycle.start
+        return rows
 
     def add(self, windows: Sequence[WindowRow]) -> list[MinuteRow]:
         rows = []
@@ -131,7 +155,7 @@ class Summary(State):
             minute.add(window, end_us)
         return rows
 
-    def stopped(self, t_us: int) -> list[MinuteRow]:
+    def stopped(self, t_us: int) -> list[Row]:
         """The engine stood still, so the time until its next window is not running time."""
         self.stop_us = t_us
         for channel in self.channels.values():
@@ -146,9 +170,17 @@ class Summary(State):
         channel.time.set_back(step.t_us)
         return rows
 
-    def flush(self, before_us: float = math.inf) -> list[MinuteRow]:
+    def flush(self, before_us: float = math.inf) -> list[Row]:
+        rows = self._close_cycles(before_us)
+        for name, channel in self.channels.items():
+            rows += channel.close(self.engine, name, before_us)
+        return rows
+
+    def _close_cycles(self, before_us: float) -> list[Row]:
+        closed = [self.cycles.pop(minute_us) for minute_us in list(self.cycles) if minute_us < before_us]
         return [
-            row for name, each in self.channels.items() for row in each.close(self.engine, name, before_us)
+            CrankMinuteRow(self.engine, sums.start_us, sums.end_us, sums.running_us / SECOND)
+            for sums in closed
         ]
 
     def _close_before(self, minute_us: int, opening: ChannelSummary) -> list[MinuteRow]:

@@ -28,15 +28,15 @@ def _first_bounds(among: Iterable[Day], until: datetime | None) -> Span | None:
 def _own_bounds(rows: pl.LazyFrame, span: Span, table: str, engines: tuple[str, ...]) -> pl.LazyFrame:
     time = time_of(table)
     own = rows.filter(during(time, span), not engines or pl.col("engine").is_in(engines))
-    return own.select(start=time.min(), end=(pl.col("end") if table == "cycles" else time).max())
+    return own.select(start=time.min(), end=(time if table == "status" else pl.col("end")).max())
 
 
 def _crank_times(results: Results, table: str, windows: Span | None, until: datetime) -> list[datetime]:
     """The first and last times in a table of engines with no vibration, on days that `windows` leaves open.
 
-    With no windows at all, every engine that has cycles is such a one.
+    With no windows at all, every engine that has cycles or their sums is such a one.
     """
-    engines = () if table == "cycles" and windows is None else tuple(crank_only(results))
+    engines = () if table != "status" and windows is None else tuple(crank_only(results))
     by_day, span = results.files(table, _FIRST_CREDIBLE, until), Span(ALWAYS.start, until)
 
     def times_of(day: date) -> list[datetime]:
@@ -67,8 +67,8 @@ def data_span(results: Results) -> Span | None:
     credible_until = min(filter(None, (results.until, latest_credible())))
     windows = _window_span(results, credible_until)
     times = [*(windows or ())]
-    tables = ["cycles", "status"] if crank_only(results) else [] if windows else ["cycles"]
-    for table in tables:  # head office has no cycles
+    of_cycles = ["cycles", "crank_minutes"]  # head office has only the second
+    for table in [*of_cycles, "status"] if crank_only(results) else [] if windows else of_cycles:
         times += _crank_times(results, table, windows, credible_until)
     return Span(min(times), max(times)) if times else None
 

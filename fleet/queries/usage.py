@@ -1,10 +1,7 @@
 """How long engines ran, and with what verdicts."""
 
-from datetime import timedelta
-
 import polars as pl
 
-from ...operators.monitor.presence.crank_only import REPEAT_US
 from ...schemas.model import UNKNOWN
 from ..parts import during
 from ..results import Results, crank_only, remembered, settings, summarised
@@ -16,7 +13,6 @@ from .status import status_since
 from .sums import Step, Sums, bucket_of, summed
 
 HOUR_S = 3600
-_CONFIRMED_WITHIN = timedelta(microseconds=2 * REPEAT_US)
 _RUNS = ~pl.col("state").is_in(["stopped", "offline"])
 
 
@@ -47,29 +43,28 @@ def hours_by(rows: pl.DataFrame, *by: str) -> pl.DataFrame:
     )
 
 
-def _cycle_hours(
-    cycles: pl.LazyFrame, span: Span, step: Step, zone: str, engines: tuple[str, ...]
+def _crank_sums(
+    rows: pl.LazyFrame, span: Span, step: Step, zone: str, table: str, engines: tuple[str, ...]
 ) -> pl.LazyFrame:
-    hours = (pl.col("end") - pl.col("start")).dt.total_microseconds().sum() / (HOUR_S * 1e6)
-    own = cycles.filter(pl.col("engine").is_in(engines), during(pl.col("start"), span))
-    return own.group_by("engine", bucket_of(pl.col("start"), step, zone)).agg(running_hours=hours)
+    length_s = (pl.col("end") - pl.col("start")).dt.total_microseconds() / 1e6
+    running_s = length_s if table == "cycles" else pl.col("running").cast(pl.Float64)
+    own = rows.filter(pl.col("engine").is_in(engines), during(pl.col("start"), span))
+    return own.group_by("engine", bucket_of(pl.col("start"), step, zone)).agg(running=running_s.sum())
 
 
-def _state_hours(results: Results, engines: set[str]) -> pl.DataFrame:
-    """Head office has no cycles. It counts a state of running up to the next row, if that came in time."""
-    start, end = (pl.lit(time, pl.Datetime("us", "UTC")) for time in period(results))
-    time, following = pl.col("time"), pl.col("time").shift(-1)
-    lasted_s = (following.clip(start, end) - time.clip(start, end)).dt.total_microseconds() / 1e6
-    further = results.replace(until=results.until and results.until + _CONFIRMED_WITHIN)
-    return (
-        status_since(further, period(results).start)
-        .filter(pl.col("engine").is_in(engines))
-        .join(results.everything.scan("site_engines"), on="engine", how="semi")
-        .sort("time")
-        .group_by("engine")
-        .agg(running_hours=(lasted_s * _RUNS * (following - time <= _CONFIRMED_WITHIN)).sum() / HOUR_S)
-        .collect()
+def _crank_hours(results: Results, engines: tuple[str, ...]) -> pl.DataFrame:
+    """Each day counts by the table that has more of it.
+
+    `crank_minutes` lacks the open minute. `cycles` may have expired, and head office has none.
+    """
+    days = pl.concat(
+        summed(results, Sums(table, _crank_sums, (table, engines)), DAY)
+        .group_by("engine", "time")
+        .agg(pl.sum("running"))
+        for table in ("cycles", "crank_minutes")
     )
+    fullest = days.group_by("engine", "time").agg(pl.max("running"))
+    return fullest.group_by("engine").agg(running_hours=pl.sum("running") / HOUR_S).collect()
 
 
 def _without_vibration(results: Results) -> set[str]:
@@ -88,11 +83,7 @@ def running_hours(results: Results) -> pl.DataFrame:
     """
     hours = hours_by(period_totals(results), "engine")
     if names := _without_vibration(results):
-        cycles = summed(results, Sums("cycles", _cycle_hours, (tuple(sorted(names)),)), DAY)
-        counted = cycles.group_by("engine").agg(pl.sum("running_hours")).collect()
-        # The states of any other engine may just have come before its minutes.
-        declared = names.intersection(crank_only(results)) - set(counted["engine"])
-        hours = pl.concat([hours, counted, _state_hours(results, declared)], how="diagonal").fill_null(0)
+        hours = pl.concat([hours, _crank_hours(results, tuple(sorted(names)))], how="diagonal").fill_null(0)
     return hours.sort("engine")
 
 

@@ -31,3 +31,14 @@ class MinuteRow(Row):
     rms_max: Float32 | None
     health: Float32 | None
     confidence: Float32 | None
+
+
+class CrankMinuteRow(Row):
+    """The cycles that start in one minute, of an engine that sends no vibration. It too can come in parts."""
+
+    table: ClassVar[str] = "crank_minutes"
+
+    engine: str
+    start: Time  # of the first cycle
+    end: Time  # of the last cycle
+    running: Float32  # s in those cycles

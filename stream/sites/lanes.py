@@ -14,12 +14,13 @@ class Lane(NamedTuple):
 
 
 _ABOUT_ENGINES = "engines", "listings", "limits", "simulated", "models"
+_ABOUT_LOSSES = "gaps", "filled_gaps", "rejects"
 ALERTS = Lane("alerts", ("alerts", "causes", "shifts", "authors", "actions", "applied", *_ABOUT_ENGINES))
 STATES = Lane("states", ("status", "destinations"))
 EVIDENCE = Lane("evidence", ("waveforms", "records"), is_urgent=False)
 SUMMARIES = Lane(
     "summaries",
-    ("minutes", "measures", "broadband", "events", "context", "gaps", "filled_gaps", "rejects"),
+    ("minutes", "crank_minutes", "measures", "broadband", "events", "context", *_ABOUT_LOSSES),
     is_urgent=False,
 )
 ACTIONS = Lane("actions", ("authors", "actions"))

@@ -6,7 +6,7 @@ import pytest
 from crankwatch import fleet
 from crankwatch.fleet.queries.buckets import series
 from crankwatch.operators.summary import Summary
-from crankwatch.schemas.tables.sites import SiteEngineRow
+from crankwatch.schemas.tables.summaries import CrankMinuteRow
 
 
 def test_channels_share_their_hours(plant):
@@ -96,16 +96,16 @@ def hours_of(plant, name, **period):
     return fleet.running_hours(plant.results(**period)).filter(engine=name)["running_hours"].sum()
 
 
-def test_head_office_counts_only_the_confirmed_states_of_an_engine_with_only_a_crank_sensor(plant):
-    plant.run("other", [40, 70, 5000])
+def test_the_sums_of_cycles_count_where_the_cycles_are_missing(plant):
+    plant.run("other", [40])
     declare_crank_only(plant, "crank")
-    for name in ("crank", "vibration"):
-        plant.rows.append(SiteEngineRow(name, plant.us(0), "north", name))
-        plant.engine(name, minute=30)
-        for minute in [*range(35, 60, 5), *range(65, 85, 5), 2000]:
-            plant.status(name, minute, "healthy")
-        plant.status(name, 60, "stopped")
-    assert (hours_of(plant, "crank"), hours_of(plant, "vibration")) == (0.75, 0)
+    plant.engine("crank", state="alerting")
+    for minute in [*range(30, 60), *range(65, 80)]:
+        plant.rows.append(CrankMinuteRow("crank", plant.us(minute), plant.us(minute + 1), 60))
+    plant.rows.append(CrankMinuteRow("crank", plant.us(2000), plant.us(2000) + 80_000, 0.08))
+    for minute in (2000, 2001):  # the last is still open
+        plant.cycle("crank", minute, [1, 1])
+    assert 3600 * hours_of(plant, "crank") == pytest.approx(2700.16)
     assert hours_of(plant, "crank", since=plant.time(42), until=plant.time(77)) == 0.5
 
 

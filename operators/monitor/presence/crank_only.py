@@ -3,12 +3,10 @@
 import msgspec
 
 from ....schemas.packing import State
-from ....schemas.signals import SECOND
 from ....schemas.tables.crank import CycleRow
 from ...alerts.updates import Note, Status
 from .rhythm import Rhythm
 
-REPEAT_US = 300 * SECOND  # of cycles, after which the state is written again
 _CYCLES = 20  # in a row that change the state, by being judged or not
 UNHEARD = Status("learning", reason="No crank cycle has been counted yet")
 UNJUDGED = Status("learning", reason="Its crank has not been judged lately")
@@ -39,7 +37,7 @@ class CrankOnly(State):
             self.missed_us = 0
             if self.against >= _CYCLES:
                 self.healthy, self.against, self.told_us = judged, 0, None
-            if self.told_us is None or start_us - self.told_us >= REPEAT_US:
+            if self.told_us is None:
                 self.told_us = start_us
                 notes.append(Note(start_us, None, Status("healthy") if self.healthy else UNJUDGED))
         return notes

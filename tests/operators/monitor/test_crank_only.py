@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from crankwatch.operators.monitor.presence import crank_only
 from crankwatch.operators.pipeline import Pipeline
 from crankwatch.schemas.config.fleet_file import load_fleet
 from crankwatch.schemas.signals import SECOND, Crank
@@ -66,7 +65,5 @@ def test_it_is_healthy_again_after_it_was_offline(states):
     assert names(seen)[-3:] == ["healthy", "offline", "healthy"]
 
 
-def test_its_state_is_repeated_while_cycles_come(states, monkeypatch):
-    monkeypatch.setattr(crank_only, "REPEAT_US", 10 * SECOND)
-    seen = states("declared", ("teeth", 30), ("nothing", 30))
-    assert np.diff([second for state, second in seen if state == "healthy"]).tolist() == [10, 10]
+def test_its_state_is_written_only_when_it_changes(states):
+    assert names(states("declared", ("teeth", 400))).count("healthy") == 1
