@@ -13,6 +13,7 @@ expected to move that measure. A doubt is a standard deviation in that unit.
 import math
 from typing import Any, NamedTuple, Self
 
+import msgspec
 import numba
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +28,7 @@ Weights = NDArray[np.float32]
 DRIFT, RUN_HEAD, RUN_OIL, CONSTANT, SPEED, LOAD, CURVE, TWIST, HEAD, OIL, TERMS = range(11)
 BY_SPEED = 6.0  # the doubt for each factor of e in speed
 WARM_BEND = 0.6  # for measures of combustion, which load and warmth move together
+NEW_SPEED = 0.15  # a speed is new if it adds this much doubt
 _PRIOR = np.array([0, 0, 0, 10, BY_SPEED, 1, 3, 1.5, 0.5, 0.5]) ** 2
 _RUN = slice(RUN_HEAD, CONSTANT)  # how one warm-up differs from the usual one
 _RUN_SEEN, _RUN_UNSEEN = 0.2**2, 0.35**2
@@ -95,6 +97,13 @@ class Baseline(State):
             unexplained += _run_variance(at) * (at.cold_head**2 + at.cold_oil**2)
         recent_variance += unexplained + self._drift_variance(at)
         return Expected(normal, math.sqrt(normal_variance + unexplained), math.sqrt(recent_variance))
+
+    def doubt_from_speed(self, at: Conditions, doubt: float) -> float:
+        """The part of the recent `doubt` that comes from a speed which is new since the last lesson."""
+        if doubt < NEW_SPEED or not self.last:
+            return 0.0
+        rest = self.expect(msgspec.structs.replace(at, rpm=self.last.rpm)).recent_doubt
+        return math.sqrt(doubt**2 - rest**2) if doubt > math.hypot(rest, NEW_SPEED) else 0.0
 
     def learn(self, at: Conditions, values: Array, *, jump: bool = False) -> None:
         """Take a block that was judged normal. With `jump`, the drift moves to it at once."""

@@ -22,7 +22,6 @@ SHAKING_DB = 10.0  # 3 m/s². No standing engine shakes so much.
 LOST_SPEED = 0.08  # the least doubt about a speed that no longer arrives, as a share of it
 LESSON_US, SURE, YOUNG = 15 * SECOND, 0.1, 60  # between lessons, once the doubt is small and so many were had
 
-NEW_SPEED = 0.15  # a speed is new if it adds this much doubt about the evenness
 SAME_SPEED = 0.02
 LIKELY = 0.5  # the share of a new speed's doubt that is likely to be needed
 
@@ -89,16 +88,11 @@ class ChannelBaseline(State):
 
     def is_in_question(self, at: Conditions, block: Deviation, settings: AlertSettings) -> bool:
         """Whether the cylinders are more uneven than a new speed is likely to make them."""
-        baseline, doubt = self.groups[OF_EVENNESS], block.own_doubts[OF_EVENNESS]
-        if doubt < NEW_SPEED or not baseline.last or not is_uneven(block, LIKELY * doubt, settings):
+        doubt, place = block.own_doubts[OF_EVENNESS], by_group(at, block.values)[OF_EVENNESS]
+        from_speed = self.groups[OF_EVENNESS].doubt_from_speed(place, doubt)
+        if not from_speed or _is_near(at.rpm, self.accepted_rpm):
             return False
-        if _is_near(at.rpm, self.accepted_rpm):
-            return False
-        place = msgspec.structs.replace(by_group(at, block.values)[OF_EVENNESS], rpm=baseline.last.rpm)
-        apart_from_speed = baseline.expect(place).recent_doubt
-        return math.hypot(apart_from_speed, NEW_SPEED) < doubt and is_uneven(
-            block, apart_from_speed, settings
-        )
+        return is_uneven(block, max(LIKELY * doubt, math.sqrt(doubt**2 - from_speed**2)), settings)
 
     def learn_scatter(self, block: Deviation) -> None:
         for baseline, group, doubt in zip(self.groups, GROUPS, block.own_doubts, strict=True):

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ...schemas.signals import Array
 from ..conditions import Conditions
-from .baseline import Baseline
+from .baseline import Baseline, Expected
 from .margins import SCALES, UNKNOWN_LOAD
 from .measures.catalog import (
     BANDS,
@@ -76,6 +76,7 @@ def deviation(
 ) -> Deviation:
     """`doubt` is about the conditions themselves. This turns the evenness in `values` to match."""
     expected = list(map(Baseline.expect, baselines, by_group(at, values)))
+    expected[OF_DETAIL] = _with_moving_peaks(expected[OF_DETAIL], baselines[OF_DETAIL], at)
     turn_to(values[EVENNESS], expected[OF_EVENNESS].normal)
     normal = np.concatenate([one.normal for one in expected])
     drift = np.concatenate([baseline.drift for baseline in baselines], dtype=float)
@@ -104,6 +105,14 @@ def _load_doubts(values: Array, errors: Array, drift: Array) -> Array:
     doubts[OF_DETAIL : OF_PATTERN + 1, SUDDEN] *= np.fmin(1, HIDDEN_STEPS + step)  # it is NaN at first
     _set_hidden_doubts(values[EVENNESS], errors[EVENNESS], drift[EVENNESS], doubts[OF_EVENNESS])
     return doubts
+
+
+def _with_moving_peaks(detail: Expected, baseline: Baseline, at: Conditions) -> Expected:
+    """Any peak of the spectrum may be a harmonic, which a new speed moves to another band."""
+    if not (from_speed := baseline.doubt_from_speed(at, detail.recent_doubt)):
+        return detail
+    moved = from_speed * math.sqrt(np.nanmean((detail.normal / SCALES[DETAIL]) ** 2))
+    return Expected(detail.normal, *(math.hypot(doubt, moved) for doubt in detail[1:]))
 
 
 def _scales(normal: Array) -> Array:

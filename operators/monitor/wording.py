@@ -62,7 +62,7 @@ def _phrase(shift: Shift) -> str:
     if shift.unit == "dB":
         return f"the {shift.measure} changed by {shift.value:.1f} dB"
     if shift.unit == "%":
-        return f"the {shift.measure} changed by {shift.value:.0f}%"
+        return f"the {shift.measure} changed by {shift.value:.0f}%, as when one is weak"
     ratio = shift.value / shift.baseline
     verb = "rose" if ratio > 1 else "fell"
     amount = f"to {ratio:.1f} times its baseline" if ratio >= 2 else f"by {abs(ratio - 1):.0%}"

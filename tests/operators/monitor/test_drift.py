@@ -76,6 +76,22 @@ def test_a_resonance_that_moves_is_a_warning_which_settles_only_while_running_in
     assert rig.events == [RAISED] + [("drift", "cleared", "warning")] * settles
 
 
+def firing_of_twelve(samples):
+    angles = 2 * np.pi * 12 * np.arange(len(samples)) / len(samples)
+    return samples + sum(2 * np.cos(harmonic * angles + harmonic**2) for harmonic in range(3, 12))
+
+
+@pytest.mark.parametrize("blocks", [3, 5, 15])
+def test_harmonics_that_move_with_the_speed_are_no_change_of_shape(rig, blocks):
+    rig.run(70, rpm=1500, shape=firing_of_twelve)
+    for rpm in np.linspace(1500, 1800, blocks + 1):
+        rig.run(2, rpm=rpm, shape=firing_of_twelve)
+    rig.run(60, rpm=1800, shape=firing_of_twelve)
+    assert (rig.events, rig.status.state) == ([], "healthy")
+    rig.run(40, rpm=1800, shape=lambda x: firing_of_twelve(ringing_at(3000)(ringing_at(4400)(x))))
+    assert rig.events == [RAISED] and "shape of the spectrum" in rig.alerts[0].message
+
+
 def test_a_slow_fall_is_settling(rig):
     rig.run(30 * DAY, (1, 0.3), every_s=HOUR)
     assert (rig.events, rig.status.state) == ([], "healthy")
