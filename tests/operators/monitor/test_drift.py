@@ -64,8 +64,8 @@ def test_a_band_that_rises_is_named_and_its_alert_stays(rig):
     assert len(rig.alerts) == len(rig.open) == 1 and "around 1 kHz rose" in rig.alerts[0].message
 
 
-def ringing_at(hz):
-    return lambda samples: samples + 1.5 * lfilter(*iirpeak(hz, 15, Rig.RATE), samples)
+def ringing_at(hz, gain=1.5):
+    return lambda samples: samples + gain * lfilter(*iirpeak(hz, 15, Rig.RATE), samples)
 
 
 @pytest.mark.parametrize(("hours", "settles"), [(4, True), (30, False)])
@@ -88,7 +88,7 @@ def test_harmonics_that_move_with_the_speed_are_no_change_of_shape(rig, blocks):
         rig.run(2, rpm=rpm, shape=firing_of_twelve)
     rig.run(60, rpm=1800, shape=firing_of_twelve)
     assert (rig.events, rig.status.state) == ([], "healthy")
-    rig.run(40, rpm=1800, shape=lambda x: firing_of_twelve(ringing_at(3000)(ringing_at(4400)(x))))
+    rig.run(40, rpm=1800, shape=lambda samples: firing_of_twelve(ringing_at(3000, 3)(samples)))
     assert rig.events == [RAISED] and "shape of the spectrum" in rig.alerts[0].message
 
 
