@@ -20,6 +20,8 @@ from .chart import Axis, Chart, Line, Mark, axis_around, time_axis
 from .timelines import POINTS, marks, stops, time_line
 
 _POINTS_AGAINST_LOAD = 1500
+_JUDGED_IN_DB = r"^(overall level|level around .* k?Hz|impulsiveness|velocity( at order .*)?)$"
+_DISTANCES = r"^(shape of the spectrum|(timing|strength) of an impact in the cycle|balance of the cylinders)$"
 
 
 def measures(engine: Results) -> dict[str, list[str]]:
@@ -54,6 +56,19 @@ def _against_load(name: str, rows: pl.DataFrame, column: str) -> Line:
     return Line(name, 100 * rows["load"].to_numpy() + np.arange(rows.height) * 1e-7, rows[column], "dots")
 
 
+def _with_edges(rows: pl.DataFrame) -> pl.DataFrame:
+    """Add the `low` and `high` edges of what is normal. `margin` is the way to the high one."""
+    measure, expected, margin = pl.col("measure"), pl.col("expected"), pl.col("margin")
+    low = (
+        pl.when(measure.str.contains(_JUDGED_IN_DB))
+        .then(expected**2 / (expected + margin))
+        .when(measure.str.contains(_DISTANCES))
+        .then((expected - margin).clip(0))
+        .otherwise(expected - margin)
+    )
+    return rows.with_columns(low=low, high=expected + margin)
+
+
 def _chart(engine: Results, table: str, rows: pl.DataFrame, step: timedelta, by_load: bool) -> Chart:
     def line(name: str, part: pl.DataFrame, column: str) -> Line:
         if by_load:
@@ -66,8 +81,7 @@ def _chart(engine: Results, table: str, rows: pl.DataFrame, step: timedelta, by_
     parts = rows.with_columns(name=name).sort(natural("name")).partition_by("name", "number")
     lines, band = [line(part["name"][0], part, "value") for part in parts], None
     if len(parts) == 1 and rows["expected"].count():
-        expected, margin = pl.col("expected"), pl.col("margin")
-        edges = rows.with_columns(low=expected - margin, high=expected + margin)
+        edges = _with_edges(rows)
         lines.append(line("expected", rows, "expected")._replace(style="reference"))
         band = (
             (line("normal from", edges, "low"), line("to", edges, "high")) if edges["low"].count() else None

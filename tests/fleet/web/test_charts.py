@@ -7,6 +7,7 @@ from crankwatch.fleet.web.charts import signals, spectra, svg
 from crankwatch.fleet.web.charts.timelines import engine_timeline
 from crankwatch.fleet.web.charts.trends import measures, trend_charts
 from crankwatch.fleet.web.views import leading_alert, signal_view
+from crankwatch.operators.monitor.measures.catalog import NAMES, SHAPE
 
 
 def peak(line):
@@ -31,6 +32,18 @@ def test_a_chart_keeps_its_detail_while_windows_arrive(plant):
     plant.windows("a", range(100, 110))
     plant.commit()
     assert len(engine_timeline(engine)[0].lines[0].xs) >= 100
+
+
+def test_a_band_is_a_ratio_for_levels_and_starts_at_zero_for_distances(plant):
+    plant.run("a", range(3))
+    edges = dict.fromkeys(NAMES[:SHAPE], (2, 0.5, 8)) | dict.fromkeys(NAMES[SHAPE:], (0, 0, 6))
+    edges["the user's own"] = 2, -4, 8
+    for name, (expected, _, _) in edges.items():
+        plant.measure("a", [1], name, 3, expected=expected, margin=6)
+    results = plant.results(engine="a")
+    for name, (_, low, high) in edges.items():
+        band = trend_charts(results, "measures", name, by_load=False)[0].band
+        assert [line.ys.item() for line in band] == [low, high]
 
 
 def test_a_trend_has_its_margin_or_its_limits(studied):
