@@ -15,6 +15,7 @@ from ..results import Results, listings, remembered, summarised
 from ..times import MINUTE, now
 from .buckets import period_totals
 from .engines import engines
+from .links import links
 from .period import period
 
 _DAY_NS = 86_400 * 10**9
@@ -56,12 +57,26 @@ def unknowns(results: Results) -> pl.DataFrame:
 
 
 def failing_destinations(results: Results) -> pl.DataFrame:
-    """The places that notifications can't be sent to at present. A worker repeats this every 10 minutes."""
+    """The places that notifications can't be sent to at present. A worker repeats this every 10 minutes.
+
+    At head office, `site` is the site that can't send them.
+    """
+    name = pl.col("destination")
     with results.reading():
-        rows = Results(results.folder, since=now() - 15 * MINUTE).scan("destinations")
-        return (
-            rows.sort("time").group_by("destination").last().filter("failing").sort("destination").collect()
-        )
+        recent = Results(results.folder, since=now() - 15 * MINUTE)
+        rows = recent.scan("destinations").sort("time").group_by(name).last().filter("failing").collect()
+        sites = links(recent)["site"].to_list() if rows.height else []
+    site = pl.Series(
+        [next((one for one in sites if each.startswith(f"{one}: ")), None) for each in rows["destination"]],
+        dtype=pl.String,
+    )
+    return (
+        rows.with_columns(site=site)
+        .with_columns(name.str.strip_prefix((pl.col("site") + ": ").fill_null("")))
+        # A link counts its parcels, which are not notifications.
+        .with_columns(waiting=pl.when(name != "head office").then("waiting"))
+        .sort("site", name)
+    )
 
 
 class DiskUse(NamedTuple):

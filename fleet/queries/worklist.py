@@ -15,7 +15,7 @@ from .sisters import comparisons
 from .summaries import mean
 from .usage import running_hours
 
-NEEDS = ("visit now", "visit soon", "check sensor", "watch", "none")
+NEEDS = ("visit now", "visit soon", "check link", "check sensor", "watch", "none")
 _POOR_COVERAGE = 0.9
 
 
@@ -111,14 +111,16 @@ def worklist(results: Results) -> pl.DataFrame:
         pl.when(pl.col("coverage") < _POOR_COVERAGE).then(pl.lit("Gaps in its signal")),
     )
     never_heard = pl.coalesce("first_heard", "state_time").is_null()
-    no_signal = (state.is_in(["bad_sensor", "offline", "cut_off"]) | never_heard) & pl.col(
-        "message"
-    ).is_null()
+    no_signal = (state.is_in(["bad_sensor", "offline"]) | never_heard) & pl.col("message").is_null()
+    # `sensor` is true for any alert that is not shelved, which is known even while its site is cut off.
+    no_link = (state == "cut_off") & ~pl.col("sensor").fill_null(False)
     rank = (
-        pl.when("critical").then(0).when("warning").then(1).when(pl.col("sensor") | no_signal).then(2)
-        .when(pl.coalesce("message", doubt).is_not_null()).then(3).otherwise(4)
+        pl.when("critical").then(0).when("warning").then(1).when(no_link).then(2)
+        .when(pl.col("sensor") | no_signal).then(3)
+        .when(pl.coalesce("message", doubt).is_not_null()).then(4).otherwise(5)
     )  # fmt: skip
     reason = pl.coalesce(
+        pl.when(no_link).then("evidence"),
         "message",
         pl.when(never_heard).then(pl.lit("In the fleet file, but none of its messages has got through")),
         pl.when(no_signal).then(pl.coalesce("evidence", pl.lit("No usable signal"))),

@@ -15,6 +15,7 @@ from crankwatch.fleet.web.server import serving
 from crankwatch.schemas.tables.alerts import CauseRow
 from crankwatch.schemas.tables.notifications import DestinationRow
 from crankwatch.schemas.tables.signal import RejectRow
+from crankwatch.schemas.tables.sites import LinkRow
 from crankwatch.schemas.times import format_time, to_microseconds
 from tests.fleet.web.addresses import PAGES
 
@@ -137,6 +138,53 @@ def test_a_failing_destination_shows_until_it_works_again(client, plant):
         plant.rows.append(DestinationRow(to_microseconds(now()), "the pager", failing, "refused", 2))
         plant.commit()
         assert ("Alerts are not reaching the pager" in client.get("/").text) == failing
+
+
+def words_of(client, address):
+    return " ".join(html.unescape(re.sub("<[^>]+>", "", client.get(address).text)).split())
+
+
+@pytest.mark.parametrize(
+    ("destination", "waiting", "notice"),
+    [
+        ("south: head office", 2, "Alerts from south are not reaching head office: refused."),
+        ("south: pager", 1, "Alerts from south are not reaching pager: refused. 1 notification is waiting."),
+        ("pager: night", 0, "Alerts are not reaching pager: night: refused."),
+    ],
+)
+def test_a_failing_destination_is_told_with_its_site_and_what_waits(
+    client, plant, destination, waiting, notice
+):
+    now_us = to_microseconds(now())
+    plant.rows += [
+        LinkRow("south", now_us, "connected", now_us, 0, None),
+        DestinationRow(now_us, destination, True, "refused", waiting),
+    ]
+    plant.commit()
+    page = words_of(client, "/")
+    assert notice in page and page.count("waiting") == notice.count("waiting")
+
+
+def test_a_cut_off_site_needs_a_check_of_its_link_and_not_of_its_sensors(client, plant):
+    plant.engine("a", site="north")
+    plant.engine("b", site="south")
+    plant.run("b", range(3))
+    plant.commit()
+    assert "check link" not in words_of(client, "/")
+    plant.rows.append(LinkRow("north", to_microseconds(now()), "cut_off", None, 0, "Nothing is heard"))
+    plant.commit()
+    assert "1 of 2 engines is cut off from head office" in words_of(client, "/")
+    assert [row["need"] for row in client.get("/api/engines").json()] == ["check link", "none"]
+
+
+def test_another_cause_is_spoken_of_only_if_one_is_named(client, plant):
+    plant.engine("a")
+    plant.alert("a", 1)
+    for part, is_told in ("combustion", False), ("unbalance", True):
+        plant.rows.append(CauseRow("a", "a-drift", plant.us(1), None, part, False, "It shakes", "Look"))
+        plant.commit()
+        page = words_of(client, "/engine?name=a")
+        assert "Combustion possible" in page and ("another cause fits too" in page) == is_told
 
 
 def test_an_action_that_is_sent_twice_with_one_key_is_done_once(client, busy):

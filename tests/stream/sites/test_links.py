@@ -126,7 +126,7 @@ def test_a_cut_off_site_never_looks_healthy_and_catches_up(broker, office, north
         _, notice, _ = next(listen(Broker(broker.url), ["crankwatch/+/alert"], 30))
         assert b"The site is cut off since" in notice
         row = fleet.worst_engines(fleet.Results(office)).row(0, named=True)
-        assert (row["state"], row["need"], row["health"]) == ("cut_off", "check sensor", None)
+        assert (row["state"], row["need"], row["health"]) == ("cut_off", "check link", None)
         with serving(office, port=0) as address:
             for path in "/", "/data", "/engine?name=e", "/report.html":
                 page = httpx.get(address + path, trust_env=False, timeout=60).raise_for_status().text
