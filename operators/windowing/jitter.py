@@ -11,7 +11,7 @@ from .rate import FrameStamp
 from .readings import REORDER_US
 from .run import COUNTED_JITTER_US, JITTER_US, Run, duration_us
 
-_MAX_JITTER_US = 300_000
+MAX_JITTER_US = 300_000
 _MIN_JITTER_US = 1_500  # less stays within `JITTER_US`
 _MIN_STEPS, _MANY_STEPS = 3, 12
 
@@ -32,7 +32,7 @@ def start_of(first: Frame, frames: list[Frame], jitter_us: int) -> int:
         return first.t_us
     errors_us, expected_us = [0], first.t_us + duration_us(first)
     for frame in _in_order(frames, first.t_us, jitter_us)[:8]:
-        if abs(frame.t_us - expected_us) > _MAX_JITTER_US:
+        if abs(frame.t_us - expected_us) > MAX_JITTER_US:
             break
         errors_us.append(frame.t_us - expected_us)
         expected_us += duration_us(frame)
@@ -47,7 +47,7 @@ def continuation(run: Run, frames: list[Frame], jitter_us: int) -> list[Frame]:
     score = best = count = 0
     for number, frame in enumerate(frames, 1):
         late_us, frame_us = frame.t_us - expected_us, duration_us(frame)
-        if frame.index != index or abs(late_us) > _MAX_JITTER_US:
+        if frame.index != index or abs(late_us) > MAX_JITTER_US:
             break
         limit_us = max(min(frame_us / 2, max(JITTER_US, 4 * jitter_us)), 1.10 * jitter_us)
         limit_us = limit_us if index is None else max(limit_us, COUNTED_JITTER_US)
@@ -61,7 +61,7 @@ def continuation(run: Run, frames: list[Frame], jitter_us: int) -> list[Frame]:
 
 def _spread(stamps: list[FrameStamp], rate_hz: float) -> int | None:
     errors_us = [b[0] - a[0] - a[2] * SECOND / rate_hz for a, b in pairwise(stamps)]
-    errors_us = [error_us for error_us in errors_us if abs(error_us) < _MAX_JITTER_US]
+    errors_us = [error_us for error_us in errors_us if abs(error_us) < MAX_JITTER_US]
     if len(errors_us) < _MIN_STEPS:
         return None
     usual_us = median(errors_us)
@@ -77,9 +77,7 @@ def _in_order(frames: list[Frame], from_us: int, jitter_us: int) -> list[Frame]:
     ordered: list[Frame] = []
     for frame in frames:
         ahead_us = frame.t_us - from_us
-        if -_MAX_JITTER_US < ahead_us < 2 * REORDER_US or 0 < ahead_us < 2 * (
-            REORDER_US + duration_us(frame)
-        ):
+        if -MAX_JITTER_US < ahead_us < 2 * REORDER_US or 0 < ahead_us < 2 * (REORDER_US + duration_us(frame)):
             at, latest_us = len(ordered), frame.t_us
             if jitter_us:
                 latest_us += max(10 * jitter_us - duration_us(frame), 0)

@@ -62,29 +62,20 @@ class Timeline(State):
             out.problems += self._measure(frame)
         if rate.true_hz:
             frame = rate.corrected(frame)
-        if frame.index is None:
-            step_us, self.stamp_us = t_us - self.stamp_us, t_us
-            if step_us % SECOND:
-                self.whole_seconds = None
-            elif step_us or self.whole_seconds:
-                self.whole_seconds = self.whole_seconds or self._begin_whole_seconds(t_us - step_us)
-                if (dated := self.whole_seconds.dated(frame)) is None:
-                    self._reject_excess(frame, arrival_us, out)
-                    return steps
-                frame, t_us = dated, dated.t_us
         self.received_us += duration_us(frame)
         entry = Waiting(frame, self.received_us, arrival_us, resent)
-        if t_us < self.newest_us - LATE_US:
-            if arrival_us and self.pace.is_steady(t_us, arrival_us) and repeats.resent_us is None:
-                steps.append(self._set_back(entry, "pace", out))
-        elif self.alert.until_us is not None and self.alert.ends(t_us, arrival_us):
-            out.problems.append(SensorProblem(frame.engine, frame.channel, t_us, "clock_set_back", None))
-        run = self.runs[-1] if self.runs and not (self.waiting or self.jitter_us) else None
-        if run and run.span.end_us >= self.newest_us and run.is_continued_by(frame):  # the usual case
-            self._append(run, entry, out)
+        step_us = None
+        if frame.index is None:
+            step_us, self.stamp_us = t_us - self.stamp_us, t_us
+        if step_us is not None and step_us % SECOND == 0 and (step_us or self.whole_seconds):
+            self.whole_seconds = self.whole_seconds or self._begin_whole_seconds(t_us - step_us)
+            self.whole_seconds.held.append(entry)
+            self._date_held(steps, out, patient=True)
         else:
-            self.waiting.append(entry)
-            self._join([entry], out)
+            if self.whole_seconds:
+                self._date_held(steps, out, patient=False)
+                self.whole_seconds = None
+            self._place(entry, steps, out)
         while self.waiting and (
             self.received_us - self.waiting[0].received_us >= REORDER_US or len(self.waiting) > _MAX_WAITING
         ):
@@ -96,6 +87,7 @@ class Timeline(State):
     def flush(self, engine: str, channel: str, out: Windowed) -> list[ClockStep]:
         """Stop waiting for missing frames."""
         steps, self.idle = [], True
+        self._date_held(steps, out, patient=False)
         while self.waiting:
             steps += self._stop_waiting(out)
         out.rows += self.gaps.filled(engine, channel, self._spans(), math.inf)
@@ -115,16 +107,46 @@ class Timeline(State):
         """Where the signal starts that is still to be cut, or that is on its way."""
         growing_us = math.inf if self.idle else self.placed_us - NEAR_US
         runs = [run for run in self.runs if not run.needs_samples or run.placed_us > growing_us]
-        waiting = {entry.frame.t_us - entry.frame.t_us % NEAR_US for entry in self.waiting}
+        waiting = {entry.frame.t_us - entry.frame.t_us % NEAR_US for entry in self._unplaced()}
         return [*(run.clock()[0] for run in runs), *waiting]
 
+    def _unplaced(self) -> list[Waiting]:
+        return self.waiting + self.whole_seconds.held if self.whole_seconds else self.waiting
+
+    def _place(self, entry: Waiting, steps: list[ClockStep], out: Windowed) -> None:
+        """Add a frame to its run, or to those that wait. A step back of the clock is added to `steps`."""
+        frame, arrival_us = entry.frame, entry.arrival_us
+        t_us = frame.t_us
+        if t_us < self.newest_us - LATE_US:
+            if arrival_us and self.pace.is_steady(t_us, arrival_us) and self.repeats.resent_us is None:
+                steps.append(self._set_back(entry, "pace", out))
+        elif self.alert.until_us is not None and self.alert.ends(t_us, arrival_us):
+            out.problems.append(SensorProblem(frame.engine, frame.channel, t_us, "clock_set_back", None))
+        run = self.runs[-1] if self.runs and not (self.waiting or self.jitter_us) else None
+        if run and run.span.end_us >= self.newest_us and run.is_continued_by(frame):  # the usual case
+            self._append(run, entry, out)
+        else:
+            self.waiting.append(entry)
+            self._join([entry], out)
+
     def _begin_whole_seconds(self, stamp_us: int) -> WholeSeconds:
-        """Date the frames that had this stamp before a second one showed what kind it is."""
-        whole_seconds = WholeSeconds()
-        for entry in self.waiting:
-            if entry.frame.t_us == stamp_us:
-                entry.frame = whole_seconds.dated(entry.frame) or entry.frame
-        return whole_seconds
+        """Take back the frames that had this stamp before a second one showed what kind it is."""
+        held = [entry for entry in self.waiting if entry.frame.t_us == stamp_us]
+        self.waiting = [entry for entry in self.waiting if entry.frame.t_us != stamp_us]
+        return WholeSeconds(held=held)
+
+    def _date_held(self, steps: list[ClockStep], out: Windowed, *, patient: bool) -> None:
+        """Place the frames with whole seconds. If `patient`, one that is in doubt waits for later stamps."""
+        while (whole_seconds := self.whole_seconds) and (held := whole_seconds.held):
+            entry = held[0]
+            may_wait = self.received_us - entry.received_us < REORDER_US and len(held) <= _MAX_WAITING
+            if patient and may_wait and whole_seconds.is_in_doubt():
+                return
+            if dated := whole_seconds.date_next():
+                entry.frame = dated
+                self._place(entry, steps, out)
+            else:
+                self._reject_excess(entry.frame, entry.arrival_us, out)
 
     def _reject_excess(self, frame: Frame, arrival_us: int | None, out: Windowed) -> None:
         out.rows.append(reject(frame, TOO_MUCH_SIGNAL, arrival_us))
@@ -134,7 +156,7 @@ class Timeline(State):
     def _drop_resent_with(self, repeat: Frame) -> None:
         if all(entry.frame.t_us != repeat.t_us for entry in self.waiting):
             self.repeats.resent_us = repeat.t_us
-            for entry in self.waiting:
+            for entry in self._unplaced():
                 entry.resent |= is_near(entry.frame.t_us, repeat.t_us, duration_us(entry.frame))
             self.waiting = [one for one in self.waiting if not (one.resent and self._is_counted(one.frame))]
 
@@ -224,7 +246,7 @@ class Timeline(State):
     def _measure(self, frame: Frame) -> list[SensorProblem]:
         """Frames that continue no run may only have a wrong rate, or stamps that jitter."""
         problems = self.rate.check(frame)
-        for entry in self.waiting:
+        for entry in self._unplaced():
             entry.frame = self.rate.corrected(entry.frame)
         jitter_us = measure_jitter(self.rate.stamps, self.rate.true_hz or self.rate.stated_hz)
         self.jitter_us = self.jitter_us if jitter_us is None else jitter_us

@@ -1,56 +1,81 @@
 """Dates frames that have no `index` and stamps of whole seconds, by their order of arrival."""
 
+from itertools import pairwise
+
 import msgspec
 
 from ...common.batches import without
 from ...schemas.packing import State
 from ...schemas.signals import SECOND, Frame
-from .run import COUNTED_JITTER_US, JITTER_US, duration_us
+from .chain import MAX_OFF_US, MIN_GAP_US, Chain
+from .run import JITTER_US, Waiting, duration_us
 
 TOO_MUCH_SIGNAL = (
     "frames with whole seconds for timestamps hold more signal than fits in that time: a `rate` that is too "
     "low, several sensors on one channel, or a burst in several messages whose number no mapping takes for "
     "`fragment`. Correct that, or send `index` or finer timestamps"
 )
-_MAX_AHEAD_US = 2 * SECOND  # how long after its stamp a frame may start
 _CHAINS = 3  # live signal, a backlog and one to spare
 
 
-class _Chain(State):
-    """Frames that followed each other."""
-
-    first_us: int  # the stamp of the first one
-    stamp_us: int  # that of the last one
-    end_us: int
-    ahead_us: int = 0  # the most that one started after its stamp
-
-    def may_go_on_at(self, stamp_us: int) -> bool:
-        """The stamps of unbroken signal are all rounded by under a second. A later one follows a gap."""
-        late_us = stamp_us - self.end_us + self.ahead_us
-        return self.stamp_us <= stamp_us and late_us < SECOND + COUNTED_JITTER_US
-
-
 class WholeSeconds(State):
-    chains: list[_Chain] = []  # the one that grew last comes first
+    chains: list[Chain] = []  # the one that grew last comes first
     are_rounded: bool = False  # frames have overlapped by their stamps. Until then those may be exact.
+    held: list[Waiting] = []  # by arrival, and not yet dated
 
-    def dated(self, frame: Frame) -> Frame | None:
-        """The frame with the time at which the one before it ended, or None if that can't be its time."""
-        stamp_us, frame_us = frame.t_us, duration_us(frame)
-        chain = next((chain for chain in self.chains if chain.may_go_on_at(stamp_us)), None)
+    def is_in_doubt(self) -> bool:
+        """Whether only later stamps can tell if the first held frame follows a gap."""
+        stamp_us = self.held[0].frame.t_us
+        return self._doubts(self._chain_for(stamp_us), stamp_us)
+
+    def date_next(self) -> Frame | None:
+        """Let go of the first held frame. Return it with its time, or None if there is no time for it."""
+        frame = self.held.pop(0).frame
+        stamp_us, chain = frame.t_us, self._chain_for(frame.t_us)
+        frames = self._frames_from(frame) if self._doubts(chain, stamp_us) else [frame]
+        if chain and not self.are_rounded:
+            self.are_rounded = _overlaps(frame, chain.stamp_us, chain.end_us) or any(
+                _overlaps(b, a.t_us, a.t_us + duration_us(a)) for a, b in pairwise(frames)
+            )
+        others = without(self.chains, chain) if chain else self.chains
         if chain is None:
             end_us = max((one.end_us for one in self.chains if one.stamp_us <= stamp_us), default=0)
-            chain = _Chain(stamp_us, stamp_us, max(stamp_us, end_us))
-        ahead_us = chain.end_us - stamp_us
-        if ahead_us > _MAX_AHEAD_US:
+            chain = _begin(stamp_us, end_us + MIN_GAP_US * self.are_rounded)
+        elif not self.are_rounded:
+            chain = _begin(stamp_us, stamp_us)
+        elif chain.is_late(stamp_us) and chain.is_broken_before(frames):
+            chain = _begin(stamp_us, chain.end_us + MIN_GAP_US)
+        if chain.end_us - max(stamp_us, chain.stamp_us) > MAX_OFF_US:
             return None
-        self.are_rounded |= ahead_us >= min(JITTER_US, frame_us / 2)
-        if not self.are_rounded:
-            ahead_us = 0
-        elif ahead_us > SECOND and stamp_us > chain.first_us:
-            # The sensor runs fast, so go back by a step that breaks no run.
-            ahead_us -= min(ahead_us - SECOND, frame_us // 20, JITTER_US - 1)
-        chain.stamp_us, chain.end_us = stamp_us, stamp_us + ahead_us + frame_us
-        chain.ahead_us = max(chain.ahead_us, ahead_us)
-        self.chains = [chain, *without(self.chains, chain)][:_CHAINS]
-        return msgspec.structs.replace(frame, t_us=stamp_us + ahead_us) if ahead_us else frame
+        t_us, self.chains = chain.append(frame), [chain, *others][:_CHAINS]
+        return frame if t_us == stamp_us else msgspec.structs.replace(frame, t_us=t_us)
+
+    def _chain_for(self, stamp_us: int) -> Chain | None:
+        """The latest chain that the stamp may continue, but rather one for which it is on time."""
+        near = [chain for chain in self.chains if chain.may_go_on_at(stamp_us)]
+        return min(near, key=lambda chain: chain.is_late(stamp_us), default=None)
+
+    def _doubts(self, chain: Chain | None, stamp_us: int) -> bool:
+        if chain is None:
+            return False
+        if self.are_rounded:
+            return chain.is_late(stamp_us)
+        return stamp_us < chain.stamp_us or stamp_us - chain.end_us >= JITTER_US
+
+    def _frames_from(self, first: Frame) -> list[Frame]:
+        """This frame and the held ones that follow it, without a backlog that comes between them."""
+        frames = [first]
+        for entry in self.held:
+            if -SECOND <= entry.frame.t_us - frames[-1].t_us <= duration_us(frames[-1]) + SECOND:
+                frames.append(entry.frame)
+        return frames
+
+
+def _begin(stamp_us: int, earliest_us: int) -> Chain:
+    t_us = max(stamp_us, earliest_us)
+    return Chain(t_us, stamp_us, t_us)
+
+
+def _overlaps(frame: Frame, stamp_us: int, end_us: int) -> bool:
+    """Whether the frame's stamp lies within the frame before it, which has this stamp and this end."""
+    return stamp_us <= frame.t_us <= end_us - min(JITTER_US, duration_us(frame) / 2)
