@@ -22,20 +22,18 @@ class Board(State):
 
     def act(self, notes: list[Note]) -> list[Row]:
         rows: list[Row] = []
-        repeat = False
         for index, note in enumerate(notes):
             if isinstance(note.news, AlertUpdate):
                 rows += self.alerts.update(self.engine, note.news, note.channel, note.time_us, late=note.late)
             elif note.channel is not None:
                 self.channels[note.channel] = note.news
                 self.stopped_us = (note.time_us, note.time_us) if note.news.state == "stopped" else None
-            elif note.news.state:  # head office counts running hours from these rows
-                self.crank_state, self.stopped_us, repeat = note.news, None, True
+            elif note.news.state:
+                self.crank_state, self.stopped_us = note.news, None
             elif not note.late:
                 self.crank = note.news
             if index + 1 == len(notes) or notes[index + 1].time_us != note.time_us:
-                rows += self.report(note.time_us, repeat=repeat)
-                repeat = False
+                rows += self.report(note.time_us)
         return rows
 
     def stop(self, time_us: int) -> None:
@@ -49,15 +47,12 @@ class Board(State):
         rows = [row for update in updates for row in self.alerts.update(self.engine, update, None, now_us)]
         return rows + self.report(signal_us)
 
-    def report(self, time_us: int, *, repeat: bool = False) -> list[Row]:
-        """A row of `status`, if the state or the verdict has changed or is to be repeated."""
+    def report(self, time_us: int) -> list[Row]:
+        """A row of `status`, if the state or the verdict has changed."""
         state = self._state()
         view = overall_verdict([self.crank, *(self.channels[name] for name in sorted(self.channels))])
         return self.log.report(
-            self.engine,
-            time_us,
-            Status(state.state, view.verdict, view.evidence, state.reason),
-            repeat=repeat,
+            self.engine, time_us, Status(state.state, view.verdict, view.evidence, state.reason)
         )
 
     def _state(self) -> Status:

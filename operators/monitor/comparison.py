@@ -54,7 +54,7 @@ class Comparison(NamedTuple):
     """For each named measure: its typical change in dB, and its scores, which are 1 at the margin."""
 
     change: Array  # from normal
-    margin: Array  # of a slow change, or else of a sudden one
+    margin: Array  # the change that would score 1, as a slow or as a sudden one
     slow: Array
     sudden: Array
     scores: Array  # the higher of the two
@@ -215,8 +215,12 @@ def _score(
                 (changes[index] - drift[index]) / math.sqrt(critical_db[index] ** 2 + sudden_unsure[index]),
             )
         elif index == _SHAPE_AT:
-            change[index], margin[index] = step[index], step_margin[index]
-        own = change[index], margin[index] / sensitivity, slow, sudden, score, min(critical, score)
+            change[index] = step[index]
+        drifted = change[index] - step[index]
+        nearest = min(margin[index] / sensitivity, step_margin[index] / sensitivity + max(drifted, 0))
+        if index == _LEVEL and change[index] < 0:  # only a sudden fall counts
+            nearest = step_margin[index] / sensitivity - drifted
+        own = change[index], nearest, slow, sudden, score, min(critical, score)
         for row, figure in enumerate(own):
             figures[row, index] = figure
     return figures[4].max()

@@ -45,13 +45,9 @@ class StatusLog(State):
         if self.time_us > time_us + _LATER_US:
             self.ahead_us, self.time_us = max(self.ahead_us, self.time_us), time_us - 1
 
-    def report(self, engine: str, time_us: int, now: Status, *, repeat: bool = False) -> list[Row]:
+    def report(self, engine: str, time_us: int, now: Status) -> list[Row]:
         last, self.last = self.last, now
-        if (
-            last
-            and not repeat
-            and (now.state, now.verdict, now.reason) == (last.state, last.verdict, last.reason)
-        ):
+        if last and (now.state, now.verdict, now.reason) == (last.state, last.verdict, last.reason):
             return []
         self.time_us = max(time_us, self.time_us + 1) if last else time_us
         times_us = [self.time_us]

@@ -16,11 +16,10 @@ from .blocks import Block
 from .comparison import Comparison
 from .deviation import Deviation
 from .measures.broadband import Squares
-from .measures.catalog import LEVEL, NAMED, NAMES, SINGLE, UNITS, in_units
+from .measures.catalog import NAMED, NAMES, SINGLE, UNITS, in_units
 
 SHORTEST_US, LONGEST_US = 10 * SECOND, 600 * SECOND  # between rows
 _VALUE, _EXPECTED, _MARGIN, _CONDITIONS = range(4)
-_LEVEL = LEVEL
 _DIGITS = 8  # binary ones. More would only fill the disk.
 
 
@@ -33,10 +32,6 @@ class Trends(State):
     measures_us: int = 0  # the time of the latest row of each table
     broadband_us: int = 0
     squares: Squares = msgspec.field(default_factory=Squares)
-    # As last known: a score shows its margin only while it is not 0.
-    sudden_margins: NDArray[np.float32] = msgspec.field(
-        default_factory=lambda: np.full(NAMED, np.inf, np.float32)
-    )
 
     def add_broadband(self, block: Block) -> list[Row]:
         self.squares.add(*msgspec.structs.astuple(block.squares))
@@ -54,16 +49,12 @@ class Trends(State):
             math.nan if at.rpm is None else float(at.rpm),
             math.nan if at.load is None else float(at.load),
         )
-        margins = np.empty(NAMED)
-        _nearest_margins(
-            now.change, now.margin, now.sudden, block.drift[SINGLE], self.sudden_margins, margins
-        )
         _add(
             block.values[SINGLE],
             block.normal,
             block.judged,
             now.change,
-            margins,
+            now.margin,
             conditions,
             self.sums,
             self.counts,
@@ -86,31 +77,6 @@ class Trends(State):
             for name, unit, (value, expected, margin) in zip(NAMES, UNITS, figures, strict=True)
             if value is not None
         ]
-
-
-@numba.njit(cache=True)
-def _nearest_margins(
-    change: Array,
-    slow_margins: Array,
-    sudden_scores: Array,
-    drift: Array,
-    sudden_margins: NDArray[np.float32],
-    margins: Array,
-) -> None:
-    """Fill `margins` with how far from normal each measure scores 1, as a slow or as a sudden change.
-
-    A sudden change counts from the drift. Those after `drift` are distances, which scale with their scores.
-    """
-    for index in range(len(margins)):
-        drifted = drift[index] if index < len(drift) else 0.0
-        below, above = min(drifted, 0.0), max(drifted, 0.0)
-        step = change[index] - min(max(change[index], below), above)
-        if step * sudden_scores[index] > 0:
-            sudden_margins[index] = step / sudden_scores[index]
-        if index == _LEVEL and change[index] < 0 and math.isfinite(sudden_margins[index]):
-            margins[index] = sudden_margins[index] - below  # only a sudden fall counts
-        else:
-            margins[index] = min(slow_margins[index], sudden_margins[index] + above)
 
 
 @numba.njit(cache=True)
