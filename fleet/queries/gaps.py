@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
+from ...schemas.tables.alerts import STANDS
 from ..results import Results, fleet_wide, summarised
 from .alerts import open_alerts
 from .buckets import period_totals
@@ -15,6 +16,7 @@ _NEIGHBOURS = 10  # a gap tells a channel's rhythm in a period that is within th
 _SHORTEST_PAUSE_S = 5
 _ROUNDING = timedelta(milliseconds=1)  # of the times at which a gap and its filling meet
 _CHANNEL = ["engine", "channel"]
+_IS_STOPPED = (pl.col("state") == "stopped") | pl.col("evidence").str.starts_with(STANDS).fill_null(False)
 
 
 def _time(time: datetime | None) -> pl.Expr:
@@ -26,13 +28,12 @@ def _seconds(start: pl.Expr, end: pl.Expr) -> pl.Expr:
 
 
 def _with_stopped_time(results: Results, gaps: pl.LazyFrame) -> pl.LazyFrame:
-    """Add `stopped`: the seconds from `start` to `end` in which the engine's state was stopped."""
-    is_stopped = pl.col("state") == "stopped"
-    lasted = (_seconds(pl.col("time").shift(), pl.col("time")) * is_stopped.shift()).fill_null(0)
+    """Add `stopped`: the seconds from `start` to `end` in which the engine stood, also under an alert."""
+    lasted = (_seconds(pl.col("time").shift(), pl.col("time")) * _IS_STOPPED.shift()).fill_null(0)
     states = (
         status_since(results, period(results).start)
         .sort("time", maintain_order=True)
-        .select("engine", "time", is_stopped=is_stopped, before=lasted.cum_sum().over("engine"))
+        .select("engine", "time", is_stopped=_IS_STOPPED, before=lasted.cum_sum().over("engine"))
     )
     for edge in ("start", "end"):
         so_far = pl.col("before") + pl.col("is_stopped") * _seconds(pl.col("time"), pl.col(edge))
@@ -133,7 +134,7 @@ def coverage(results: Results) -> pl.DataFrame:
     offline = pl.when(pl.col("state") == "offline").then(pl.max_horizontal(heard, "state_time"))
     unheard_since = pl.when(pl.col("since").is_not_null()).then(pl.max_horizontal(first, "since"))
     silent_since = pl.min_horizontal(offline, unheard_since)
-    waiting = silent_since.is_not_null() | (pl.col("state") == "stopped")
+    waiting = silent_since.is_not_null() | _IS_STOPPED
     expected = _seconds(first, pl.when(waiting).then(end).otherwise(heard))
     missing = pl.col("missing").fill_null(0) + _seconds(silent_since, end).fill_null(0)
     return (

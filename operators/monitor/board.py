@@ -4,6 +4,7 @@ import msgspec
 
 from ...schemas.packing import State
 from ...schemas.tables import Row
+from ...schemas.tables.alerts import STANDS
 from ..alerts.lifecycle import Alerts
 from ..alerts.updates import AlertUpdate, Note, Status
 from .status import StatusLog, overall_state, overall_verdict
@@ -59,10 +60,15 @@ class Board(State):
         rows = [alert.row for alert in self.alerts.open.values()]
         if self.offline:
             return Status("offline", reason="No message arrives")
+        state = self._state_without_alerts()
+        stands = [STANDS] if state.state == "stopped" else []
         if any(row.kind in ("drift", "fault", "limit") for row in rows):
-            return Status("alerting")
+            return Status("alerting", reason=STANDS if stands else None)
         if causes := sorted(row.cause for row in rows if row.kind == "sensor"):
-            return Status("bad_sensor", reason=f"Sensor alert: {', '.join(causes)}")
+            return Status("bad_sensor", reason=". ".join([*stands, f"Sensor alert: {', '.join(causes)}"]))
+        return state
+
+    def _state_without_alerts(self) -> Status:
         if self.crank_state and not self.channels:
             standing = Status("starting" if self.unheard else "stopped")
             return standing if self.stopped_us else self.crank_state

@@ -55,7 +55,7 @@ class Windower(State):
                 continue
             for run in timeline.runs:
                 if not run.needs_samples:
-                    cutter = self._cutter(name, engine_type, patient)
+                    cutter = self._cutter(name, engine_type, patient and not self._has_ended(run, timeline))
                     if (source := cutter.cut(run, out.pieces)) and _has_waited(run, timeline):
                         self._stop_waiting(run, source, cutter, engine_type, out)
             timeline.retire()
@@ -152,6 +152,13 @@ class Windower(State):
 
     def _cutter(self, channel: str, engine_type: EngineType, patient: bool) -> Cutter:
         return Cutter(self.engine, channel, engine_type.turns, self.conditions, self.teeth, patient)
+
+    def _has_ended(self, run: Run, timeline: Timeline) -> bool:
+        """Whether the sensor fell silent and the engine then stood, so no teeth are still to come."""
+        conditions = self.conditions
+        if not (timeline.idle and conditions.is_stopped) or run.late:
+            return False
+        return conditions.stops_us[-1] > run.span.end_us and not conditions.doubts_stop()
 
     def _is_starting(self) -> bool:
         """Whether a channel's first frames still wait. Channels start together, to keep pieces in order."""

@@ -61,6 +61,9 @@ class MeasureRow(Row):
     load: Float32 | None
 
 
+STANDS = "The engine is stopped"  # begins the evidence of a state that goes before `stopped`
+
+
 class StatusRow(Row):
     """An engine's state or verdict changed."""
 
