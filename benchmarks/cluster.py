@@ -15,6 +15,8 @@ from tests.support.harness import Mosquitto, Run, count, run_parts, scratch
 from tests.support.isolation import can_isolate, is_isolated, isolated, two_nodes
 from tests.support.load import Load, Wire, model_file
 
+ENGINES = 200
+
 
 def workers():
     compare("Three workers", [3])
@@ -29,7 +31,7 @@ def killed():
     compare("A Ray node killed", [2], ray=True, upset=signal.SIGKILL)
 
 
-def cost_s(workers, ray, engines=400):
+def cost_s(workers, ray, engines=ENGINES):
     """CPU for an engine-second, of every process but the broker and the load's, Ray's own among them."""
     folder, load = scratch(), Load(engines)
     (folder / "fleet.toml").write_text("".join(f"[engines.genset-{number}]\n" for number in range(engines)))
@@ -52,10 +54,10 @@ def cost_s(workers, ray, engines=400):
 def costs():
     """The cases take turns, as the machine's pace drifts."""
     cases = {"one worker": (1, False), "8 workers": (8, False), "2 on Ray": (2, True), "8 on Ray": (8, True)}
-    rounds = np.array([[cost_s(*case) for case in cases.values()] for _ in range(5)])
+    rounds = np.array([[cost_s(*case) for case in cases.values()] for _ in range(3)])
     for name, own, ratios in zip(cases, rounds.T, np.sort(rounds.T / rounds[:, 0]), strict=True):
         print(
-            f"{name}, 400 engines: {1000 * np.median(own):.2f} ms of CPU for each engine-second, "
+            f"{name}, {ENGINES} engines: {1000 * np.median(own):.2f} ms of CPU for each engine-second, "
             f"{np.median(ratios):.2f} times one worker's ({ratios[0]:.2f} to {ratios[-1]:.2f})"
         )
 
