@@ -69,7 +69,7 @@ class Watch(State):
         self, block: Deviation, now: Comparison, settings: WatchSettings, interval_s: float, *, worse: bool
     ) -> AlertUpdate:
         drift, figures = self.drift, wording.shifts(block, now)
-        message = wording.describe(drift, now, figures)
+        message = wording.describe(drift, now, figures, worse=worse)
         if self.surges.repeat:
             message += ". It comes and goes"
         elif interval_s < 2 * LONGEST_PAUSE_S:  # or the running hours are unknown

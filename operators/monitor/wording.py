@@ -43,7 +43,7 @@ def shifts(block: Deviation, now: Comparison) -> dict[int, Shift]:
     return {i: Shift(NAMES[i], UNITS[i], *pair) for i, pair in enumerate(pairs) if block.judged[i]}
 
 
-def describe(drift: Drift, now: Comparison, figures: dict[int, Shift]) -> str:
+def describe(drift: Drift, now: Comparison, figures: dict[int, Shift], *, worse: bool) -> str:
     """Name the overall level if that moved, and the two measures that moved most, of which one band."""
     scores = now.scores
     band = BANDS.start + int(scores[BANDS].argmax())
@@ -53,7 +53,7 @@ def describe(drift: Drift, now: Comparison, figures: dict[int, Shift]) -> str:
         _phrase(figures[index]) for index in dict.fromkeys([*named, drift.measure]) if index in figures
     ]
     how = "has changed suddenly" if drift.sudden else "has changed slowly"
-    return f"Vibration {'is getting worse' if drift.level == CRITICAL else how}: {'; '.join(phrases)}"
+    return f"Vibration {'is getting worse' if worse else how}: {'; '.join(phrases)}"
 
 
 def _phrase(shift: Shift) -> str:

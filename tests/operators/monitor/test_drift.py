@@ -48,6 +48,8 @@ def test_a_critical_engine_that_doubles_again_is_announced_again(rig):
         rig.run(seconds, gain)
     assert [severity for *_, severity in rig.events] == ["critical"] * 2
     assert "5.0 times" in rig.alerts[-1].message
+    openings = [alert.message.partition(":")[0] for alert in rig.alerts]
+    assert openings == ["Vibration has changed suddenly", "Vibration is getting worse"]
 
 
 def test_a_level_that_goes_up_and_then_below_where_it_began_is_noticed_both_times(rig):
