@@ -5,7 +5,7 @@ from itertools import pairwise
 from ...schemas.packing import State
 from ...schemas.signals import SECOND
 
-_MAX_SPANS = 32
+MAX_SPANS = 256
 
 
 class Span(State):
@@ -31,12 +31,17 @@ class Span(State):
 
 
 def remember(spans: list[Span], span: Span) -> None:
-    """Add `span`. Past the limit the two closest merge, so that long gaps stay open for a backlog."""
+    """Add `span`. Past the limit, the gap that is shortest for its age is closed to a backlog.
+
+    By length alone, the nights and weekends of past months would crowd out today's outage.
+    """
     spans.append(span)
-    if len(spans) > _MAX_SPANS:
+    if len(spans) > MAX_SPANS:
         spans.sort(key=lambda span: span.start_us)
-        first, second = min(pairwise(spans), key=lambda pair: pair[1].start_us - pair[0].end_us)
-        at = spans.index(first)
+        now_us = spans[-1].end_us + 1
+        worth = [(after.start_us - one.end_us) / (now_us - after.start_us) for one, after in pairwise(spans)]
+        at = worth.index(min(worth))
+        first, second = spans[at : at + 2]
         spans[at : at + 2] = [Span(first.start_us, max(first.end_us, second.end_us), merged=True)]
 
 

@@ -16,7 +16,7 @@ from .readings import NEAR_US, REORDER_US
 from .repeats import Repeats, is_near
 from .run import Run, Waiting, duration_us
 from .set_back import LATE_US, Evidence, Pace, SetBackAlert, find_evidence
-from .spans import Span, before, remember
+from .spans import MAX_SPANS, Span, before, remember
 from .whole_seconds import TOO_MUCH_SIGNAL, WholeSeconds
 from .windowed import Windowed, reject
 
@@ -27,6 +27,10 @@ _OVERLAP = (
     "signal for this time has already arrived: an old repeat, another recording with the same start, "
     "a clock that was set back, coarse timestamps that need an `index`, or a burst in several messages "
     "whose number no mapping takes for `fragment`"
+)
+_FORGOTTEN = (
+    f"this time is too far back to tell new signal from a repeat, as a channel remembers {MAX_SPANS} gaps: "
+    "send a backlog sooner, or oldest first"
 )
 
 
@@ -256,8 +260,9 @@ class Timeline(State):
         frame, spans = first.frame, self._spans()
         self.waiting = without(self.waiting, first)
         t_us = start_of(frame, [entry.frame for entry in self.waiting], self.jitter_us)
-        if any(span.covers(t_us + duration_us(frame) / 2, frame.index) for span in spans):
-            return out.rows.append(reject(frame, _OVERLAP, first.arrival_us))
+        middle_us = t_us + duration_us(frame) / 2
+        if taken := next((span for span in spans if span.covers(middle_us, frame.index)), None):
+            return out.rows.append(reject(frame, _FORGOTTEN if taken.merged else _OVERLAP, first.arrival_us))
         out.rows += self.gaps.before(t_us, frame, spans, self._newest())
         after_us = max((span.end_us for span in spans if span.start_us < t_us), default=0)
         self._append(Run.starting_at(t_us, frame, after_us), first, out)

@@ -61,6 +61,29 @@ def test_a_backlog_fills_its_gap(counted):
     assert rows(out, "rejects") == out.problems == []
 
 
+def bursts(starts_s):
+    return [frame for start_s in starts_s for frame in frames(4, start_s=start_s, rpm=600, size=10_240)]
+
+
+@pytest.mark.parametrize(
+    ("earlier_s", "missed", "later"),
+    [(range(-300 * DAY_S, 0, DAY_S), 12, 6), ([], 1, 2 * 144), ([], 6, 7 * 144)],
+    ids=["after months of longer pauses", "one burst two days later", "an hour a week later"],
+)
+def test_missed_bursts_can_come_late(earlier_s, missed, later):
+    starts_s = [600 * number for number in range(1 + missed + later)]
+    sent = bursts([*earlier_s, 0, *starts_s[1 + missed :], *starts_s[1 : 1 + missed]])
+    out, _ = run((frame, max(frame.t_us, T0 + starts_s[-1] * SECOND)) for frame in sent)
+    assert rows(out, "rejects") == []
+    assert sum(window.duration_s for window in out.pieces) == pytest.approx(4 * len(sent))
+
+
+def test_signal_for_a_forgotten_gap_is_rejected_for_that_reason():
+    out, _ = run((frame, T0 + 3 * DAY_S * SECOND) for frame in bursts([*range(0, 3 * DAY_S, 600), 300]))
+    (rejected,) = rows(out, "rejects")
+    assert "remembers 256 gaps" in rejected.reason
+
+
 @pytest.mark.parametrize("per_live_message", [1, 7])
 def test_a_backlog_between_live_messages_keeps_its_times_and_teeth(per_live_message):
     (new, engine_type), (old, _) = simulated(12), simulated(8, -DAY_S, 1800)
