@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from crankwatch.common.errors import InputError
 from tests.support.decoding import accepted, decoder_of, refused
+from tests.support.streams import rows, run
 
 T = 1_772_352_000
 T_US = T * 10**6
@@ -187,7 +188,48 @@ def test_with_no_time_a_stream_is_continuous_and_keeps_to_the_clock(interval_ms)
     assert np.abs(starts + 100 - arrivals).max() < 1000
 
 
-def test_with_no_time_a_long_backlog_is_refused_and_not_dated_in_the_future():
+def arrivals_after_outage_s(sent_s, outage, pace):
+    """Frames of 0.1 s wait during the outage, and then come at `pace` times real time until none waits."""
+    arrivals_s = [0.0]
+    for ready_s in sent_s:
+        is_held = outage[0] < ready_s < outage[1]
+        arrivals_s.append(max(outage[1] if is_held else ready_s, arrivals_s[-1] + 0.1 / pace))
+    return np.array(arrivals_s[1:])
+
+
+@pytest.mark.parametrize("outage_s", [5, 200])
+def test_with_no_time_a_backlog_is_dated_in_the_pause_before_it(outage_s):
+    sent_s = np.arange(1, 10 * (60 + outage_s)) / 10
+    starts_s = starts_ms(1000 * arrivals_after_outage_s(sent_s, (40, 40 + outage_s), 1000)) / 1000
+    errors_s = np.abs(starts_s + 0.1 - sent_s)
+    assert np.sum(errors_s > 1.5) < 15 and errors_s[-100:].max() < 0.2
+
+
+@pytest.mark.parametrize("pace", [1.2, 5, 1000])
+@pytest.mark.parametrize("outage_s", [5, 45])
+def test_with_no_time_all_of_a_backlog_is_analysed_at_any_pace(outage_s, pace):
+    sent_s = np.arange(1, 10 * (100 + outage_s / (1 - 1 / pace))) / 10
+    arrivals_us = T_US + (10**6 * arrivals_after_outage_s(sent_s, (40, 40 + outage_s), pace)).astype(int)
+    decoder, rng = decoder_of(UNDATED), np.random.default_rng(0)
+    out, _ = run((accepted(decoder, "e", rng.bytes(100), at)[0], at) for at in arrivals_us.tolist())
+    assert rows(out, "rejects") == out.problems == []
+    assert sum(len(window.samples) for window in out.pieces) == pytest.approx(100 * len(sent_s), rel=0.01)
+
+
+def test_with_no_time_live_signal_leaves_a_pause_that_its_backlog_does_not_fill():
+    sent_s = np.r_[1:400, 6000:7000] / 10  # the broker kept only the last 40 s
+    starts_s = starts_ms(1000 * arrivals_after_outage_s(sent_s, (40, 640), 100)) / 1000
+    assert np.abs(starts_s + 0.1 - sent_s)[sent_s > 665].max() < 0.2
+
+
+@pytest.mark.parametrize("numbered", [False, True])
+def test_with_no_time_a_backlog_of_bursts_is_kept(numbered):
+    sent = [(ms, number, 100) for ms in [0, *[36_000_000] * 60] for number in range(20)]
+    starts = fragments(sent, fields="") if numbered else starts_ms([ms for ms, *_ in sent])
+    assert len(starts) == len(sent) and np.diff(np.sort(starts)).min() >= 100
+
+
+def test_with_no_time_more_signal_than_time_is_refused_and_not_dated_in_the_future():
     decoder = decoder_of(UNDATED)
     results = [decoder.decode("g", bytes(100), T_US) for _ in range(400)]
     assert max(frame.t_us for result in results for frame in result.messages) == T_US + 30 * 10**6
