@@ -6,6 +6,7 @@ from scipy.special import softmax
 
 from ...schemas.model import Forest, Linear, Matrix, Network
 from .kernel import kernel
+from .products import products
 
 Indexes = NDArray[np.int32]
 
@@ -21,22 +22,9 @@ def probabilities(classifier: Forest | Network | Linear, inputs: Matrix) -> Matr
     return softmax(_layer(hidden, classifier.output_weights, classifier.output_bias), axis=1)
 
 
-# A matrix product would round differently in batches of different sizes.
 def _layer(inputs: Matrix, weights: Matrix, bias: Matrix) -> Matrix:
     """It reads as many of the first inputs as it has weights for."""
-    return _products(np.ascontiguousarray(inputs), np.ascontiguousarray(weights.T)) + bias
-
-
-@kernel
-def _products(inputs: Matrix, weights: Matrix) -> Matrix:
-    sums = np.empty((len(inputs), len(weights)), np.float32)
-    for i in range(len(inputs)):
-        for unit in range(len(weights)):
-            total = np.float32(0)
-            for j in range(weights.shape[1]):
-                total += inputs[i, j] * weights[unit, j]
-            sums[i, unit] = total
-    return sums
+    return products(np.ascontiguousarray(inputs), np.ascontiguousarray(weights.T)) + bias
 
 
 @kernel

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from ...schemas.model import Matrix, Prototypes
 from .kernel import kernel
+from .products import products
 
 _FAR = np.float32(1e12)
 
@@ -20,13 +21,13 @@ def nearness(prototypes: Prototypes, levels: Matrix, classes: int) -> Nearness:
     p = prototypes
     scaled = np.subtract(levels, p.offset, order="C")
     scaled *= p.scale
-    return Nearness(*_compare(scaled, p.means, p.axes, np.ascontiguousarray(p.places.T), p.classes, classes))
+    along, places = products(scaled, p.axes), np.ascontiguousarray(p.places.T)
+    return Nearness(*_compare(scaled, along, p.means, places, p.classes, classes))
 
 
-# A matrix product would round differently in batches of different sizes.
 @kernel
 def _compare(
-    scaled: Matrix, means: Matrix, axes: Matrix, places: Matrix, owners: NDArray[np.int32], classes: int
+    scaled: Matrix, along: Matrix, means: Matrix, places: Matrix, owners: NDArray[np.int32], classes: int
 ) -> tuple[Matrix, Matrix]:
     windows, width = scaled.shape
     margins, distances = np.empty((windows, classes), np.float32), np.empty((windows, 2), np.float32)
@@ -34,10 +35,8 @@ def _compare(
     for i in range(windows):
         for g in range(len(means)):
             squares[g] = 0
-        for a in range(len(axes)):
-            place = np.float32(0)
-            for j in range(width):
-                place += axes[a, j] * scaled[i, j]
+        for a in range(len(places)):
+            place = along[i, a]
             for g in range(len(means)):
                 squares[g] += (place - places[a, g]) * (place - places[a, g])
 
@@ -58,5 +57,5 @@ def _compare(
         overall = np.float32(0)
         for j in range(width):
             overall += (scaled[i, j] - means[nearest, j]) * (scaled[i, j] - means[nearest, j])
-        distances[i, 0], distances[i, 1] = squares[nearest] / len(axes), overall / width
+        distances[i, 0], distances[i, 1] = squares[nearest] / len(places), overall / width
     return margins, distances
