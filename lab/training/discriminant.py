@@ -14,7 +14,7 @@ from .groups import Groups
 from .regimes import CLUSTERS, Grouping
 
 SHRINKAGES = (0.3, 0.1, 0.6, 0.03)  # of the correlations toward none, the likeliest choice first
-MAX_AXES = 64
+MAX_AXES = 256  # the first axes serve the gross faults at each speed and cylinder, so mild ones need many
 
 
 class Discriminant(NamedTuple):

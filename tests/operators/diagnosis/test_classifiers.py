@@ -67,3 +67,14 @@ def test_margins_are_the_log_odds_of_discriminant_analysis(monkeypatch):
     expected = np.column_stack([scores[:, c] - np.delete(scores, c, axis=1).max(axis=1) for c in range(3)])
     np.testing.assert_allclose(margins, expected, atol=0.02)
     assert 0.5 < distances.mean() < 1
+
+
+def test_a_mild_fault_is_told_apart_beside_a_gross_one_at_many_speeds_and_cylinders():
+    rng, regimes = np.random.default_rng(0), np.r_[np.arange(800) % 2, 2 + np.arange(1000) % 100]
+    means = np.r_[np.zeros((1, 200)), 6 * np.eye(1, 200), rng.normal(0, 3, (100, 200))]
+    x, y = (means[regimes] + rng.normal(size=(1800, 200))).astype(np.float32), np.minimum(regimes, 2)
+    folds = rng.integers(5, size=1800)
+
+    fitted = discriminant.fit_discriminant(x, y, [(regimes, folds)], np.zeros(200, np.float32), silent)
+
+    assert np.mean(fitted.held_out.margins[:800].argmax(axis=1) == y[:800]) > 0.99
