@@ -99,8 +99,8 @@ class FaultClassifier(ClassifierMixin, _OnWindows):
 
     Keep each recording's windows together and in order, as training validates on unbroken stretches.
     `healthy` names a further label that means a healthy engine. If no label does, the model raises alerts
-    only when `all_faults` confirms that. With `cycles` and the number of `cylinders`, one cylinder's fault is
-    learned for each of them.
+    only when `all_faults` confirms that. With `cycles`, one cylinder's fault is learned for the others too,
+    and best given the number of `cylinders`.
     """
 
     def __init__(

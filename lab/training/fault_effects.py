@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import median_filter
 
+from ...schemas.config.engine import MOST_CYLINDERS
 from .cycles import Complex, Curve, Cycles, smoothed
 
 MOST_LAG, MOST_SHIFT = 1 / 45, 1 / 120  # of the crank, and of one impact: 16° and 6° of a four-stroke
@@ -18,32 +19,55 @@ DETAIL = 0.003  # the width within which its power is measured
 LEAST_SHAKING = 2  # times the power of a healthy cycle's scatter
 LEAST_CHANGE = 3  # times the variance that chance leaves between two mean envelopes
 REPEATED = 0.1  # a correlation between cylinders that chance doesn't reach
+HEARD = 0.15  # the share of a single cycle's impacts that must come again at every cylinder
 # What can't be measured is drawn at random: the fault's size, and how much of the shaking reaches the sensor.
 SIZES, SHAKING = (0.7, 1.1), (0.2, 0.9)
 LOUDER = 6  # the most by which an impact's power may exceed what its cylinder's other impacts suggest
 
 
-def is_of_one_cylinder(cycles: Cycles, faulty: Complex, cylinders: int) -> bool:
-    """Whether the engine shakes unevenly, or impacts that every cylinder has have changed at only one."""
+def shakes_unevenly(cycles: Cycles, faulty: Complex, cylinders: int) -> bool:
+    """Whether the engine has begun to shake between its firing orders, as when a cylinder is weak."""
     uneven = ~cycles.high & (cycles.harmonics % cylinders > 0)
     shaking = (faulty.mean(axis=0) - cycles.healthy.mean(axis=0))[uneven]
-    if np.sum(np.abs(shaking) ** 2) > LEAST_SHAKING * cycles.healthy[:, uneven].var(axis=0).sum():
+    return bool(np.sum(np.abs(shaking) ** 2) > LEAST_SHAKING * cycles.healthy[:, uneven].var(axis=0).sum())
+
+
+def is_of_one_cylinder(cycles: Cycles, faulty: Complex, cylinders: int) -> bool:
+    """Whether the engine shakes unevenly, or impacts that every cylinder has have changed at only one."""
+    if shakes_unevenly(cycles, faulty, cylinders):
         return True
     own, healthy = cycles.envelopes(faulty), cycles.envelopes(cycles.healthy)
     change = own.mean(axis=0) - cycles.envelope
     chance = sum(envelopes.var(axis=0).mean() / len(envelopes) for envelopes in (own, healthy))
     return bool(
         change.var() > LEAST_CHANGE * chance
-        and _repetition(cycles.envelope, cylinders) > 2 * REPEATED
-        and _repetition(change, cylinders) < REPEATED * (1 - chance / change.var())
+        and _repeats(cycles.envelope, cylinders).mean() > 2 * REPEATED
+        and _repeats(change, cylinders).mean() < REPEATED * (1 - chance / change.var())
     )
 
 
-def _repetition(curve: Curve, cylinders: int) -> float:
-    """The mean correlation of its impacts with those at the other cylinders."""
-    impacts = curve - smoothed(curve, 4 * IMPACT)
+def heard_counts(cycles: Cycles) -> list[int]:
+    """How many times a cycle's impacts repeat, clearest first. Empty if they repeat only with each turn.
+
+    The number of cylinders is one of them. Others divide it, or are multiples, as a cylinder has several
+    impacts. So the clearest can be relied on, and the largest leaves out no cylinder.
+    """
+    # A bearing's impacts repeat too, but they slip against the shaft, so little of them is in the mean.
+    steady = _impacts(cycles.envelope).var() / _impacts(cycles.envelopes(cycles.healthy)).var()
+    repeats = {count: _repeats(cycles.envelope, count) for count in range(2, MOST_CYLINDERS + 1)}
+    counts = [count for count, own in repeats.items() if steady * own.min() > HEARD]
+    return [] if counts == [2] else sorted(counts, key=lambda count: -repeats[count].mean())
+
+
+def _repeats(curve: Curve, cylinders: int) -> Curve:
+    """The correlation of its impacts with those at each other cylinder."""
+    impacts = _impacts(curve)
     others = [np.roll(impacts, len(curve) * move // cylinders) for move in range(1, cylinders)]
-    return float(np.mean(impacts * others) / impacts.var())
+    return np.mean(impacts * others, axis=1) / impacts.var()
+
+
+def _impacts(curves: Curve) -> Curve:
+    return curves - smoothed(curves, 4 * IMPACT)
 
 
 class FaultEffect:

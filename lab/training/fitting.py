@@ -52,7 +52,7 @@ def fit(
 ) -> Model:
     """Fit the classifier that belongs to these features. `y` holds indexes into `classes`.
 
-    Given the number of `cylinders`, the default method learns one cylinder's fault for each of them.
+    The default method learns one cylinder's fault for the others too, and best given their number.
     """
     names = feature_names(settings)
     if top is not None and not isinstance(settings, PaperFeatures):
@@ -61,7 +61,7 @@ def fit(
         raise InputError(f"there are {len(names)} features, so the top must be from 1 to that many")
     healthy, recorded = np.array([not is_fault(name) for name in classes]), len(windows)
     made: list[Example] = []
-    if cylinders and cylinders > 1 and isinstance(settings, HybridFeatures):
+    if cylinders != 1 and isinstance(settings, HybridFeatures):
         progress("Moving faults to other cylinders", 0)
         made = list(on_other_cylinders(windows, y, healthy, cylinders, seed))
     windows, y = [*windows, *(one.window for one in made)], np.array([*y, *(one.label for one in made)])

@@ -12,7 +12,7 @@ from ...common.error_text import listing
 from ...schemas.model import Mask, is_fault
 from ...schemas.signals import Window
 from .cycles import Complex, Cycles
-from .fault_effects import FaultEffect, is_of_one_cylinder
+from .fault_effects import FaultEffect, heard_counts, is_of_one_cylinder, shakes_unevenly
 from .groups import Groups, load_groups, speed_groups
 
 LEAST_SAMPLES = 512
@@ -33,36 +33,40 @@ class _Fault(NamedTuple):
     spectra: Complex
     cycles: Cycles
     healthy: list[Window]
+    counts: list[int]  # that its number of cylinders may be, the surest first
 
 
 def on_other_cylinders(
-    windows: Sequence[Window], y: Groups, healthy: Mask, cylinders: int, seed: int
+    windows: Sequence[Window], y: Groups, healthy: Mask, cylinders: int | None, seed: int
 ) -> Iterator[Example]:
-    """A fault is moved where its engine also has cycles of a `healthy` class at the same speed and load."""
-    rng = np.random.default_rng(seed)
+    """A fault is moved where its engine also has cycles of a `healthy` class at the same speed and load.
+
+    Without the number of `cylinders`, it goes to each angle at which those cycles' impacts repeat. Some of
+    those may be no cylinder's, which blurs a mild fault. So only one that shakes the engine is then moved.
+    """
+    rng, is_moved = np.random.default_rng(seed), is_of_one_cylinder if cylinders else shakes_unevenly
     for engines in _by_condition(windows, y):
-        faults = [fault for by_label in engines for fault in _faults(by_label, healthy)]
+        faults = [fault for by_label in engines for fault in _faults(by_label, healthy, cylinders)]
         for own in grouped(faults, lambda fault: fault.label).values():
-            if np.mean([is_of_one_cylinder(one.cycles, one.spectra, cylinders) for one in own]) > 0.5:
+            if np.mean([is_moved(one.cycles, one.spectra, one.counts[0]) for one in own]) > 0.5:
                 for fault in own:
-                    yield from _moved(fault, cylinders, -(-COPIES // len(own)), rng)
+                    yield from _moved(fault, max(fault.counts), -(-COPIES // len(own)), rng)
 
 
 def cylinder_warning(windows: Sequence[Window], labels: Sequence[str], cylinders: int | None) -> str | None:
     """Which faults the default method can't learn for other cylinders, and what would let it."""
     if cylinders == 1 or all(window.cut == "fixed" for window in windows):
         return None
-    limit = (
-        "A fault is learned only for the cylinder that it was recorded on, and may be called healthy on "
-        "another"
-    )
     if not cylinders:
         return (
-            f"{limit}. To learn it for all, give these engines one number of `cylinders` in the fleet file."
+            "A mild fault, or any where the signal doesn't show the cylinders, is learned only for the one "
+            "that it was recorded on, and may be called healthy on another. To learn it for all, give these "
+            "engines one number of `cylinders` in the fleet file."
         )
     if faults := _unmovable(windows, labels):
         return (
-            f"{limit}: {listing(faults)}. To learn it for all, give {LEAST_CYCLES} or more cycles each of "
+            "A fault is learned only for the cylinder that it was recorded on, and may be called healthy on "
+            f"another: {listing(faults)}. To learn it for all, give {LEAST_CYCLES} or more cycles each of "
             "the fault and of the same engine when healthy, at one speed and load. A cycle needs "
             f"{LEAST_SAMPLES} samples."
         )
@@ -92,12 +96,13 @@ def _by_label(windows: Sequence[Window], y: Groups, rows: list[int]) -> dict[int
     }
 
 
-def _faults(by_label: dict[int, list[Window]], healthy: Mask) -> Iterator[_Fault]:
+def _faults(by_label: dict[int, list[Window]], healthy: Mask, cylinders: int | None) -> Iterator[_Fault]:
     if originals := next((own for label, own in by_label.items() if healthy[label]), None):
         cycles = Cycles(originals, min(len(window.samples) for own in by_label.values() for window in own))
+        counts = [cylinders] if cylinders else heard_counts(cycles)
         for label, own in by_label.items():
-            if not healthy[label]:
-                yield _Fault(label, cycles.aligned(own), cycles, originals)
+            if counts and not healthy[label]:
+                yield _Fault(label, cycles.aligned(own), cycles, originals, counts)
 
 
 def _moved(fault: _Fault, cylinders: int, copies: int, rng: np.random.Generator) -> Iterator[Example]:

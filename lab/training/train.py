@@ -45,9 +45,9 @@ def train(
 
     Flat and invalid windows are left out. Keep each recording's windows together and in order.
     `healthy_names` are further labels that mean a healthy engine. With no healthy label, the model raises
-    alerts only if `all_faults` confirms that. Given the number of `cylinders`, hybrid learns one cylinder's
-    fault for each of them. `top` keeps the most important features of ivmd-rf, and `by_level` gives
-    wavelet-mlp an energy for each wavelet level.
+    alerts only if `all_faults` confirms that. Hybrid learns one cylinder's fault for the others too, and
+    best given the number of `cylinders`. `top` keeps the most important features of ivmd-rf, and `by_level`
+    gives wavelet-mlp an energy for each wavelet level.
     """
     check_healthy_names(healthy_names, set(labels))
     names = classes_of(labels, healthy_names)
