@@ -25,7 +25,7 @@ FURTHEST = 3.0  # a forecast reaches at most this many times as far as the rise 
 class Growth(NamedTuple):
     db_an_hour: float
     hours: float  # for which the rise has lasted
-    rates: tuple[float, float] | None  # bounds of the present rate, if the measure is still growing smoothly
+    rates: tuple[float, float]  # bounds of the present rate
     scatter_db: float
 
     def hours_to(self, more_db: float) -> tuple[float, float] | None:
@@ -36,7 +36,7 @@ class Growth(NamedTuple):
         """
         error_db = ERRORS * self.scatter_db + SIZE_ERROR_DB
         # Within the error, it is the scatter that decides when, and not the trend.
-        if self.rates is None or not error_db < more_db < FURTHEST * self.hours * self.rates[0]:
+        if not error_db < more_db < FURTHEST * self.hours * self.rates[0]:
             return None
         straight = (more_db - error_db) / self.rates[1]
         e_folding = DOUBLING * self.hours / math.log(2)
@@ -68,7 +68,7 @@ class History(State):
             self.changes = np.delete(self.changes, least, axis=0)
 
     def growth(self, measure: int) -> Growth | None:
-        """None unless the measure has clearly been growing."""
+        """None unless the measure has clearly been growing, not by a jump, and still is."""
         if measure >= SINGLE.stop or not self.hours:
             return None
         changes = self.changes[:, measure].astype(float)
@@ -84,5 +84,6 @@ class History(State):
         rate, error = parabola[1], ERRORS * np.sqrt(covariance[1, 1])
         scatter_db = float(np.std(changes - np.polyval(parabola, hours), ddof=3))
         rates = min(slope, rate - error / 2), max(slope, rate + error)
-        smooth = rate > error and np.diff(changes).max() < LARGEST_STEP * (changes[-1] - changes[0])
-        return Growth(slope, -hours[0], rates if smooth else None, scatter_db)
+        if rate <= error or np.diff(changes).max() >= LARGEST_STEP * (changes[-1] - changes[0]):
+            return None
+        return Growth(min(slope, rate + error), -hours[0], rates, scatter_db)

@@ -52,6 +52,14 @@ def test_a_critical_engine_that_doubles_again_is_announced_again(rig):
     assert openings == ["Vibration has changed suddenly", "Vibration is getting worse"]
 
 
+@pytest.mark.parametrize(("gains", "days"), [((3, 9), 0), ((1.6, 4), 0), ((2, 3, 4.5, 7), 3)])
+def test_no_rate_is_given_for_a_level_that_has_stepped_and_stays(rig, gains, days):
+    for gain in 1, *gains:
+        rig.run(36 * HOUR + days * DAY * (gain == gains[-1]), gain, every_s=600, cycles=2)
+    latest = rig.table(AlertRow)[-1]
+    assert latest.event == "updated" and "present rate" not in latest.message
+
+
 def test_a_level_that_goes_up_and_then_below_where_it_began_is_noticed_both_times(rig):
     for gain in 1, 2, 0.5:
         rig.run(90, gain)
