@@ -38,6 +38,13 @@ class _Fields(msgspec.Struct, gc=False):
     cam: list[float] | None = None
 
 
+class _Backlog(msgspec.Struct, array_like=True):
+    """Of an engine's frames with no `t`. The readings that come among them are as old as they are."""
+
+    reached_us: int
+    due_us: float
+
+
 def to_messages(mapping: Mapping, found: Fields, arrival_us: int, memory: Memory) -> list[Message]:
     found = found | sibling_fields(mapping, found, memory)
     fields = _typed_fields(mapping, found)
@@ -46,6 +53,8 @@ def to_messages(mapping: Mapping, found: Fields, arrival_us: int, memory: Memory
     rpm, load, messages = readings.get("rpm"), readings.get("load"), list[Message]()
     if fields.samples is not None:
         messages += _frames(mapping, fields, t_us, rpm, memory)
+    elif fields.t is None and (backlog := memory.load(f"backlog\n{engine}", _Backlog)):
+        t_us = backlog.reached_us if arrival_us < backlog.due_us else t_us
     if fields.teeth is not None:
         messages.append(make_crank(engine, t_us, rpm=rpm, load=load, teeth_s=fields.teeth, cam_s=fields.cam))
     elif messages:
@@ -115,11 +124,13 @@ def _frames(mapping: Mapping, fields: _Fields, t_us: int, rpm: float | None, mem
     ]  # fmt: skip
     if fields.t is not None and fields.fragment is None:
         return frames
-    start_us = _start_us(fields, frames[0], memory)
-    return [msgspec.structs.replace(frame, t_us=start_us) for frame in frames]
+    position = _position(fields, frames[0], memory)
+    # A backlog is dated out of its order, which its counter would make look like a clock that was set back.
+    index = None if position.room and position.room.has_backlog else frames[0].index
+    return [msgspec.structs.replace(frame, t_us=round(position.start_us), index=index) for frame in frames]
 
 
-def _start_us(fields: _Fields, frame: Frame, memory: Memory) -> int:
+def _position(fields: _Fields, frame: Frame, memory: Memory) -> Position:
     key = f"position\n{frame.engine}\n{frame.channel}"
     duration_us = len(frame.samples) * SECOND / frame.rate_hz
     last = memory.load(key, Position)
@@ -130,4 +141,6 @@ def _start_us(fields: _Fields, frame: Frame, memory: Memory) -> int:
     if not 0 <= position.start_us < limits.MAX_TIME_S * SECOND:
         raise InputError("`fragment` puts the samples outside the years 1970 to 2200")
     memory.save(key, position)
-    return round(position.start_us)
+    if position.room and position.live_us:
+        memory.save(f"backlog\n{frame.engine}", _Backlog(round(position.end_us), position.room.due_us))
+    return position

@@ -25,6 +25,7 @@ class Room(msgspec.Struct, array_like=True):
     used_us: int = 0  # the latest arrival that ended a pause, or was put in one
     pauses: list[tuple[float, float]] = []  # what is still empty of each, oldest first
     due_us: float = 0  # while a backlog comes, the arrival after which it counts as over
+    has_backlog: bool = False
 
     def add(self, start_us: float, end_us: float, arrival_us: int) -> None:
         self.pauses, self.used_us = [*self.pauses[1 - _PAUSES :], (start_us, end_us)], arrival_us
@@ -37,7 +38,7 @@ class Room(msgspec.Struct, array_like=True):
         self.pauses = [(start, end) for start, end in self.pauses if end - start >= duration_us]
         if not self.pauses:
             return None
-        self.used_us = arrival_us
+        self.used_us, self.has_backlog = arrival_us, True
         self.due_us = min(due_us + duration_us / _LEAST_PACE, arrival_us + _STALL_US)
         return self.pauses[0][0]
 

@@ -7,7 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from crankwatch.common.batches import grouped
 from crankwatch.common.errors import InputError
+from crankwatch.operators.pipeline import Pipeline
+from crankwatch.schemas.config.fleet_file import Fleet
 from tests.support.decoding import accepted, decoder_of, refused
 from tests.support.streams import rows, run
 
@@ -214,6 +217,26 @@ def test_with_no_time_all_of_a_backlog_is_analysed_at_any_pace(outage_s, pace):
     out, _ = run((accepted(decoder, "e", rng.bytes(100), at)[0], at) for at in arrivals_us.tolist())
     assert rows(out, "rejects") == out.problems == []
     assert sum(len(window.samples) for window in out.pieces) == pytest.approx(100 * len(sent_s), rel=0.01)
+
+
+@pytest.mark.parametrize("pace", [3, 1000])
+def test_with_no_time_a_counted_backlog_keeps_its_speed_and_its_running_time(pace):
+    frames = UNDATED.replace('dtype = "int8"', 'fields = { samples = "d", index = "i" }')
+    decoder = decoder_of(frames + '\n[[mappings]]\ntopic = "{engine}/speed"\nfields = { rpm = "rpm" }')
+    arrivals_s, rng = (
+        arrivals_after_outage_s(np.arange(1, 2500) / 10, (40, 100), pace),
+        np.random.default_rng(0),
+    )
+    pipeline, found = Pipeline(Fleet()), []
+    for number, at in enumerate((T_US + 10**6 * arrivals_s).astype(int).tolist()):
+        sent = [("e", {"i": 100 * number, "d": rng.normal(size=100).tolist()}), ("e/speed", {"rpm": 600})]
+        for topic, content in sent[: 1 + (number % 10 == 0)]:
+            pipeline.push(accepted(decoder, topic, content, at)[0], at)
+        found += pipeline.process() if number % 10 == 0 else []
+    tables = grouped(found + pipeline.finish(), lambda row: row.table)
+    assert tables["alerts"] == tables["rejects"] == []
+    assert sum(row.duration for row in tables["windows"] if row.rpm) == pytest.approx(250, abs=4)
+    assert sum(row.running for row in tables["minutes"]) == pytest.approx(250, abs=4)
 
 
 def test_with_no_time_live_signal_leaves_a_pause_that_its_backlog_does_not_fill():
