@@ -59,9 +59,9 @@ def cylinder_warning(windows: Sequence[Window], labels: Sequence[str], cylinders
         return None
     if not cylinders:
         return (
-            "A mild fault, or any where the signal doesn't show the cylinders, is learned only for the one "
-            "that it was recorded on, and may be called healthy on another. To learn it for all, give these "
-            "engines one number of `cylinders` in the fleet file."
+            "A fault may be learned only for the cylinder that it was recorded on, and be called healthy on "
+            "another. Give these engines one number of `cylinders` in the fleet file, so that it is learned "
+            "for all wherever it shows at one."
         )
     if faults := _unmovable(windows, labels):
         return (
