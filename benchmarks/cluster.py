@@ -41,7 +41,7 @@ def cost_s(workers, ray, engines=ENGINES):
         two_nodes() if ray else nullcontext((None, None)) as (address, _),
         Run(broker.url, folder / "r", *options, *(["--ray", address] if ray else [])) as worker,
     ):
-        load.play(wire := Wire(broker.port), 20)
+        load.play(wire := Wire(broker.port), 65)  # until each worker has tested the broker's queue
         processes = set(psutil.Process().children(recursive=True)) - {psutil.Process(broker.process.pid)}
         before_s = sum(sum(one.cpu_times()[:2]) for one in processes)
         load.play(wire, 30)
@@ -54,7 +54,7 @@ def cost_s(workers, ray, engines=ENGINES):
 def costs():
     """The cases take turns, as the machine's pace drifts."""
     cases = {"one worker": (1, False), "8 workers": (8, False), "2 on Ray": (2, True), "8 on Ray": (8, True)}
-    rounds = np.array([[cost_s(*case) for case in cases.values()] for _ in range(3)])
+    rounds = np.array([[cost_s(*case) for case in cases.values()] for _ in range(2)])
     for name, own, ratios in zip(cases, rounds.T, np.sort(rounds.T / rounds[:, 0]), strict=True):
         print(
             f"{name}, {ENGINES} engines: {1000 * np.median(own):.2f} ms of CPU for each engine-second, "
