@@ -126,8 +126,9 @@ def compare_live(name, earlier, ours, engines):
             then, now = ((run.cpu_s() - s) / seconds for run, s in zip(runs, before_s, strict=True))
             print(f"{name}, {phase}: {then:.1%} of a core then, {now:.1%} now: x{then / now:.2f} engines")
         assert [run.stop() for run in runs] == [0, 0]
-    for results in "0", "1":
-        assert count(folder / results, "windows") > 0.995 * load.cycles - 2 * engines, "one fell behind"
+    for number, version in enumerate(("The earlier version", "This checkout")):
+        if count(folder / str(number), "windows") <= 0.995 * load.cycles - 2 * engines:
+            print(f"{name}: {version} fell behind, so these ratios don't hold. Give fewer --engines.")
 
 
 if __name__ == "__main__":
