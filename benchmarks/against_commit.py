@@ -127,8 +127,8 @@ def compare_live(name, earlier, ours, engines):
             print(f"{name}, {phase}: {then:.1%} of a core then, {now:.1%} now: x{then / now:.2f} engines")
         assert [run.stop() for run in runs] == [0, 0]
     for number, version in enumerate(("The earlier version", "This checkout")):
-        if count(folder / str(number), "windows") <= 0.995 * load.cycles - 2 * engines:
-            print(f"{name}: {version} fell behind, so these ratios don't hold. Give fewer --engines.")
+        windows = count(folder / str(number), "windows")
+        assert windows > 0.995 * load.cycles - 2 * engines, f"{version} fell behind: give fewer --engines"
 
 
 if __name__ == "__main__":

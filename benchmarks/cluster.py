@@ -47,7 +47,7 @@ def cost_s(workers, ray, engines=ENGINES):
         load.play(wire, 30)
         spent_s = sum(sum(one.cpu_times()[:2]) for one in processes) - before_s
         assert worker.stop() == 0
-    assert count(folder / "r", "windows") > 0.995 * load.cycles - 2 * engines, "it fell behind"
+    assert count(folder / "r", "windows") > load.cycles - 2 * engines, "it fell behind"
     return spent_s / 30 / engines
 
 
