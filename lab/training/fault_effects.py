@@ -49,8 +49,8 @@ def is_of_one_cylinder(cycles: Cycles, faulty: Complex, cylinders: int) -> bool:
 def heard_counts(cycles: Cycles) -> list[int]:
     """How many times a cycle's impacts repeat, clearest first. Empty if they repeat only with each turn.
 
-    The number of cylinders is one of them. Others divide it, or are multiples, as a cylinder has several
-    impacts. So the clearest can be relied on, and the largest leaves out no cylinder.
+    They divide the number of cylinders, or are multiples of it, as a cylinder has several impacts. The
+    largest covers the most cylinders, but may still leave some out.
     """
     # A bearing's impacts repeat too, but they slip against the shaft, so little of them is in the mean.
     steady = _impacts(cycles.envelope).var() / _impacts(cycles.envelopes(cycles.healthy)).var()
