@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numba
 import numpy as np
-from scipy.fft import ifft
 
 from ...common.errors import InputError
 from ...schemas.model import Decomposition
@@ -36,11 +35,10 @@ def cycle_energy(samples: np.ndarray, rate_hz: float, modes: Decomposition) -> n
         np.zeros((len(centers), 2 * BINS), np.complex64),
         np.empty((len(centers), BINS), np.float32),
     )
-    re, im = _spectrum(samples)
-    _filter(re, im, 1 / len(samples), step, centers, float(modes.alpha), bands)
-    _add_pairs(
-        np.asarray(ifft(bands, norm="forward", overwrite_x=True)).view(np.float32).ravel(), energy.ravel()
-    )
+    transform(lines := samples.astype(np.complex64)[None])
+    _filter(lines[0, : len(samples) // 2 + 1], 1 / len(samples), step, centers, float(modes.alpha), bands)
+    transform(bands, inverse=True)
+    _add_pairs(bands.view(np.float32).ravel(), energy.ravel())
     return energy
 
 
@@ -53,17 +51,9 @@ def energy_by_angle(windows: Sequence[Window], modes: Decomposition = WIDE_MODES
     )
 
 
-def _spectrum(samples: np.ndarray) -> np.ndarray:
-    """The real and the imaginary parts of `rfft`, which is slow at most lengths."""
-    parts = np.zeros((2, len(samples)), np.float32)
-    parts[0] = samples
-    transform(parts)
-    return parts[:, : len(samples) // 2 + 1]
-
-
 @numba.njit(cache=True, fastmath=True, error_model="numpy")
 def _filter(
-    re: np.ndarray, im: np.ndarray, scale: float, step: float, centers: Array, alpha: float, bands: np.ndarray
+    lines: np.ndarray, scale: float, step: float, centers: Array, alpha: float, bands: np.ndarray
 ) -> None:
     """Give each mode the 2·BINS lines around its centre. Frequencies are shares of the modes' own rate."""
     own, total = np.empty(2 * BINS, np.float32), np.empty(2 * BINS, np.float32)
@@ -76,11 +66,11 @@ def _filter(
                 apart = start + np.float32(np.int32(at))
                 own[at] = np.float32(1) / (np.float32(alpha * step**2) * apart * apart + np.float32(1e-9))
                 total[at] += own[at]
-        low, high = max(1 - first, 0), max(min(len(re) - first, 2 * BINS), 0)
+        low, high = max(1 - first, 0), max(min(len(lines) - first, 2 * BINS), 0)
         for at in range(np.uint64(low), np.uint64(high)):
             gain = np.float32(scale) * own[at] / total[at]
             line = np.uint64(first + np.int64(at))
-            bands[mode, at] = complex(gain * re[line], gain * im[line]) * _DELAY[at]
+            bands[mode, at] = complex(gain * lines[line].real, gain * lines[line].imag) * _DELAY[at]
 
 
 @numba.njit(cache=True, fastmath=True)

@@ -1,13 +1,12 @@
-"""The discrete Fourier transform at a cycle's length, as a convolution with a chirp (Bluestein's method).
+"""The discrete Fourier transform at the lengths of cycles.
 
-A cycle can have any length. scipy's transform is slow where that has a large prime factor, and uses only two
-lanes of the processor's vectors. Here real and imaginary parts lie apart, so that every loop vectorises.
-
-The convolution is done in parts of SIZE frequencies, which stay in the first-level cache: of P parts, each
-has every P-th. A product of spectra needs no order, so they stay in the order that the butterflies leave.
+scipy's transform uses a quarter of a modern processor's vectors, and is slow where the length has a large
+prime factor. Here a signal is a table that is one vector wide. Its columns are transformed together, and
+then its rows. A length that makes no such table is done as a convolution with a chirp (Bluestein's method).
 """
 
-from functools import cache, lru_cache
+import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,171 +14,191 @@ from numpy.typing import NDArray
 from scipy import fft
 
 from .kernel import aligned, inlined, kernel
+from .vectors import LANES, load, store, times_i, transposed
 
 Floats = NDArray[np.floating[Any]]
+Complexes = NDArray[np.complexfloating[Any, Any]]
+Indexes = NDArray[np.int64]
 
-Row = tuple[Floats, Floats]  # its real and its imaginary parts
-Number = tuple[float, float]
-Four = tuple[Number, Number, Number, Number]
-
-STAGES = 5
-SIZE, QUARTER = 4**STAGES, 4 ** (STAGES - 1)
-LENGTHS = range(SIZE // 4, 6 * SIZE)  # at others, scipy is faster
+LENGTHS = range(LANES**2, 10_000)  # scipy does longer ones, whose cached tables would take much memory
 
 
-def transform(signals: Floats) -> None:
-    """Replace each two rows, the real and the imaginary parts of a signal, with its transform."""
-    if (n := signals.shape[1]) in LENGTHS:
-        _transform(signals, *_plan(n, signals.dtype))
-        return
-    # scipy transforms 16 bytes of rows at a time, and each row left over costs as much as all of those.
-    count = len(signals) // 2
-    lanes = 16 // signals.itemsize if count > 1 else 1
-    rows = np.zeros((count + -count % lanes, n), np.promote_types(signals.dtype, np.complex64))
-    np.real(rows)[:count], np.imag(rows)[:count] = signals[::2], signals[1::2]
-    spectra = np.asarray(fft.fft(rows, overwrite_x=True))[:count]
-    signals[::2], signals[1::2] = np.real(spectra), np.imag(spectra)
+def transform(rows: Complexes, *, inverse: bool = False) -> None:
+    """Replace each row of a contiguous table with its transform. Neither direction divides by the length."""
+    if (n := rows.shape[1]) in LENGTHS:
+        function, *tables = _plan(n, rows.dtype, inverse)
+        function(rows, *tables)
+    else:
+        rows[:] = fft.ifft(rows, norm="forward") if inverse else fft.fft(rows)
+
+
+def real_transform(rows: Floats) -> Complexes:
+    """`rfft` of rows of an even length, which it overwrites."""
+    halves = rows.view(np.promote_types(rows.dtype, np.complex64))
+    transform(halves)
+    return _separate(halves, _separators(rows.shape[1], halves.dtype))
 
 
 @lru_cache(256)
-def _plan(n: int, dtype: np.dtype[Any]) -> tuple[Floats, ...]:
-    """The chirp, its conjugate's spectrum and the `_tables`, as rows of reals: tuples are slow to pass."""
-    parts, chirp = -(-2 * n // SIZE), _waves(np.arange(n) ** 2 % (2 * n) / (2 * n), dtype)
-    wrapped = np.zeros(parts * SIZE, np.complex128)
-    wrapped[:n] = chirp[0] - 1j * chirp[1]
-    wrapped[1 - n :] = wrapped[n - 1 : 0 : -1]
-    digits = np.fft.fft(wrapped, norm="forward").reshape(*[4] * STAGES, parts).T
-    spectrum = np.moveaxis(digits, -1, 1).ravel()  # in the order in which `_filter` meets it
-    turns, twiddles = _tables(parts, dtype)
-    return *chirp, *_row(spectrum.real, spectrum.imag, dtype), *turns, *twiddles
+def _plan(n: int, dtype: np.dtype[Any], inverse: bool) -> tuple[Any, ...]:
+    if LANES * fft.next_fast_len(n // LANES, real=True) == n:
+        return _transform, *_tables(n, dtype, inverse)
+    size = LANES**2 * fft.next_fast_len(-(-2 * n // LANES**2), real=True)
+    chirp = np.exp((1j if inverse else -1j) * np.pi / n * (np.arange(n) ** 2 % (2 * n)))
+    wrapped = np.zeros(size, np.complex128)
+    wrapped[:n], wrapped[1 - n :] = chirp.conj(), chirp[:0:-1].conj()
+    chirp, response = (aligned(table.astype(dtype)) for table in (chirp, np.fft.fft(wrapped, norm="forward")))
+    return _convolve, chirp, response, *_tables(size, dtype, False), _tables(size, dtype, True)[-1]
 
 
-@cache
-def _tables(parts: int, dtype: np.dtype[Any]) -> tuple[Row, Row]:
-    """The wave that shifts a signal to each part's frequencies, and each stage's twiddle factors."""
-    turns = np.outer(np.arange(parts), np.arange(parts * SIZE // 2)) / (parts * SIZE)
-    steps = 4 ** np.arange(STAGES - 1)[:, None]
-    return _waves(turns.ravel(), dtype), _waves((np.arange(QUARTER) // steps * steps / SIZE).ravel(), dtype)
+@lru_cache(256)
+def _tables(n: int, dtype: np.dtype[Any], inverse: bool) -> tuple[Indexes, Indexes, Complexes]:
+    """The radix of each stage, where they leave each row, and the twiddle factors.
+
+    Those of the whole table come first, and then one turn for a column and one for a row.
+    """
+    height, radices = n // LANES, []
+    for radix in 8, 4, 2, 3, 5:
+        while height // math.prod(radices) % radix == 0:
+            radices.append(radix)
+    row, column = np.arange(LANES), np.arange(height)
+    turns = np.concatenate([np.outer(column, row).ravel() / n, column / height, row / LANES])
+    waves = aligned(np.exp((2j if inverse else -2j) * np.pi * turns).astype(dtype))
+    return np.array(radices), LANES * column.reshape(radices).T.ravel(), waves
 
 
-def _waves(cycles: NDArray[np.float64], dtype: np.dtype[Any]) -> Row:
-    return _row(np.cos(2 * np.pi * cycles), -np.sin(2 * np.pi * cycles), dtype)
-
-
-def _row(re: Floats, im: Floats, dtype: np.dtype[Any]) -> Row:
-    return aligned(re.astype(dtype)), aligned(im.astype(dtype))
-
-
-@inlined
-def _empty(n: int, like: Floats) -> Row:
-    """It is `aligned`. Parts of one array would keep the stages from vectorising."""
-    re, im = np.empty(n + 16, like.dtype), np.empty(n + 16, like.dtype)
-    return (
-        re[-int(np.int64(re.ctypes.data)) % 64 // re.itemsize :][:n],
-        im[-int(np.int64(im.ctypes.data)) % 64 // im.itemsize :][:n],
-    )
+@lru_cache(256)
+def _separators(n: int, dtype: np.dtype[Any]) -> Complexes:
+    return (0.5 - 0.5j * np.exp(-2j * np.pi / n * np.arange(n // 2))).astype(dtype)
 
 
 @kernel
-def _transform(signals: Floats, *plan: Floats) -> None:
-    chirp, response = (plan[0], plan[1]), (plan[2], plan[3])
-    turns, twiddles = (plan[4], plan[5]), (plan[6], plan[7])
-    n, parts, like = signals.shape[1], len(response[0]) // SIZE, chirp[0]
-    given, found, x, y = _empty(n, like), _empty(n, like), _empty(SIZE, like), _empty(SIZE, like)
-    for row in range(0, len(signals), 2):
-        signal = signals[row], signals[row + 1]
-        _multiply(given, signal, chirp, False)
-        for part in range(parts):
-            turn = _from(turns, part * parts * SIZE // 2)
-            for j in range(n, SIZE):
-                x[0][j] = x[1][j] = 0
-            for first in range(0, n, SIZE):
-                _multiply(x, _from(given, first), _from(turn, first), first > 0)
-            for stage in range(STAGES - 1):
-                _split(x, y, _from(twiddles, stage * QUARTER))
-                x, y = y, x
-            _filter(x, _from(response, part * SIZE))
-            for stage in range(STAGES - 2, -1, -1):
-                _merge(x, y, _from(twiddles, stage * QUARTER))
-                x, y = y, x
-            for first in range(0, n, SIZE):
-                _multiply(_from(found, first), x, _from(turn, first), part > 0)
-        _multiply(signal, (found[1], found[0]), chirp, False)
+def _separate(halves: Complexes, separators: Complexes) -> Complexes:
+    """From the transform of even samples plus i times odd ones, to that of all samples."""
+    count, n = halves.shape
+    spectra = np.empty((count, n + 1), halves.dtype)
+    for i in range(count):
+        spectra[i, 0] = halves[i, 0].real + halves[i, 0].imag
+        spectra[i, n] = halves[i, 0].real - halves[i, 0].imag
+        for j in range(n - 1):
+            line, mirror = np.uint64(j + 1), halves[i, np.uint64(n - 1 - j)].conjugate()
+            spectra[i, line] = mirror + (halves[i, line] - mirror) * separators[line]
+    return spectra
+
+
+@kernel
+def _transform(rows: Complexes, radices: Indexes, order: Indexes, waves: Complexes) -> None:
+    n = rows.shape[1]
+    table = empty(n, rows)
+    for row in rows:
+        for j in range(0, n, LANES):
+            store(table, j, load(row, j))
+        _of_table(table, row, radices, order, waves)
+
+
+@kernel
+def _convolve(
+    rows: Complexes,
+    chirp: Complexes,
+    response: Complexes,
+    radices: Indexes,
+    order: Indexes,
+    there: Complexes,
+    back: Complexes,
+) -> None:
+    table, spectrum = empty(len(response), rows), empty(len(response), rows)
+    for row in rows:
+        _multiply(table, row, chirp)
+        for j in range(len(chirp), len(table)):
+            table[np.uint64(j)] = 0
+        _of_table(table, spectrum, radices, order, there)
+        _multiply(spectrum, spectrum, response)
+        _of_table(spectrum, table, radices, order, back)
+        _multiply(row, table, chirp)
 
 
 @inlined
-def _from(row: Row, first: int) -> Row:
-    return row[0][first:], row[1][first:]
+def empty(n: int, like: Complexes) -> Complexes:
+    memory = np.empty(n + LANES, like.dtype)
+    return memory[-int(np.int64(memory.ctypes.data)) % 64 // memory.itemsize :][:n]
 
 
 @inlined
-def _multiply(out: Row, a: Row, b: Row, add: bool) -> None:
-    """Set `out` to a · b, or add that, as far as `out` and `a` reach."""
-    for j in range(min(len(out[0]), len(a[0]))):
-        re, im = _times((a[0][j], a[1][j]), (b[0][j], b[1][j]))
-        out[0][j], out[1][j] = (out[0][j] + re, out[1][j] + im) if add else (re, im)
+def _multiply(out: Complexes, given: Complexes, factors: Complexes) -> None:
+    for start in range(0, len(factors), LANES):
+        j = min(start, len(factors) - LANES)  # here and below, a last vector overlaps the one before
+        store(out, j, load(given, j) * load(factors, j))
+
+
+@kernel
+def _of_table(table: Complexes, out: Complexes, radices: Indexes, order: Indexes, waves: Complexes) -> None:
+    n, height, apart, step = len(table), len(order), len(table), 1
+    for radix in radices:
+        apart //= radix
+        root, at, turn = waves[n + height // radix], 0, 0
+        for _ in range(height // radix):
+            a, b, place = load(table, at), load(table, at + apart), (at, apart, n, turn)
+            if radix == 2:
+                _put((a + b, a - b), table, waves, place)
+            elif radix == 3:
+                _put(_three(a, b, load(table, at + 2 * apart), root), table, waves, place)
+            else:
+                c, d = load(table, at + 2 * apart), load(table, at + 3 * apart)
+                if radix == 4:
+                    _put(_four(a, b, c, d, root.imag), table, waves, place)
+                elif radix == 5:
+                    _put(_five(a, b, c, d, load(table, at + 4 * apart), root), table, waves, place)
+                else:
+                    e, f = load(table, at + 4 * apart), load(table, at + 5 * apart)
+                    g, h = load(table, at + 6 * apart), load(table, at + 7 * apart)
+                    _put(_eight(a, b, c, d, e, f, g, h, root), table, waves, place)
+            at, turn = at + LANES, turn + step
+            if turn * radix == height:
+                at, turn = at + (radix - 1) * apart, 0
+        step *= radix
+    root = waves[n + height + 1]
+    for start in range(0, height, LANES):
+        j = min(start, height - LANES)
+
+        def row(k: int) -> Any:
+            return load(table, order[np.uint64(j + k)]) * load(waves, (j + k) * LANES)
+
+        square = row(0), row(1), row(2), row(3), row(4), row(5), row(6), row(7)
+        for k, vector in enumerate(_eight(*transposed(square), root)):
+            store(out, j + k * height, vector)
 
 
 @inlined
-def _split(x: Row, y: Row, twiddles: Row) -> None:
-    """A stage of Pease's transform, whose stages all read and write alike."""
-    for j in range(QUARTER):
-        z = _butterfly(_read(x, j, QUARTER))
-        _write(y, 4 * j, 1, _twiddled(z, (twiddles[0][j], twiddles[1][j])))
+def _put(vectors: Any, table: Complexes, waves: Complexes, place: tuple[int, int, int, int]) -> None:
+    at, apart, first, turn = place
+    for k, vector in enumerate(vectors):
+        store(table, at + k * apart, vector * waves[np.uint64(first + k * turn)] if k and turn else vector)
 
 
 @inlined
-def _filter(x: Row, response: Row) -> None:
-    """The last stage, the product of the spectra, and the first stage back.
-
-    A transform is an inverse one if real and imaginary parts are swapped before and after it.
-    """
-    for j in range(QUARTER):
-        z, h = _butterfly(_read(x, j, QUARTER)), _read(response, j, QUARTER)
-        a, b, c, d = _times(z[0], h[0]), _times(z[1], h[1]), _times(z[2], h[2]), _times(z[3], h[3])
-        _write(x, j, QUARTER, _butterfly(((a[1], a[0]), (b[1], b[0]), (c[1], c[0]), (d[1], d[0]))))
+def _three(a: Any, b: Any, c: Any, root: complex) -> Any:
+    even, odd = a + (b + c) * root.real, times_i(b - c, root.imag)
+    return a + (b + c), even + odd, even - odd
 
 
 @inlined
-def _merge(x: Row, y: Row, twiddles: Row) -> None:
-    """The transpose of `_split`. Such stages in reverse give the same transform, from the order it leaves."""
-    for j in range(QUARTER):
-        z = _twiddled(_read(x, 4 * j, 1), (twiddles[0][j], twiddles[1][j]))
-        _write(y, j, QUARTER, _butterfly(z))
+def _four(a: Any, b: Any, c: Any, d: Any, sign: float) -> Any:
+    odd = times_i(b - d, sign)
+    return a + c + (b + d), a - c + odd, a + c - (b + d), a - c - odd
 
 
 @inlined
-def _read(row: Row, a: int, step: int) -> Four:
-    (re, im), b, c, d = row, a + step, a + 2 * step, a + 3 * step
-    return (re[a], im[a]), (re[b], im[b]), (re[c], im[c]), (re[d], im[d])
+def _eight(a: Any, b: Any, c: Any, d: Any, e: Any, f: Any, g: Any, h: Any, root: complex) -> Any:
+    sign = root.imag / root.real
+    even = _four(a + e, b + f, c + g, d + h, sign)
+    odd = _four(a - e, (b - f) * root, times_i(c - g, sign), (h - d) * root.conjugate(), sign)
+    return even[0], odd[0], even[1], odd[1], even[2], odd[2], even[3], odd[3]
 
 
 @inlined
-def _write(row: Row, a: int, step: int, z: Four) -> None:
-    (re, im), b, c, d = row, a + step, a + 2 * step, a + 3 * step
-    re[a], re[b], re[c], re[d] = z[0][0], z[1][0], z[2][0], z[3][0]
-    im[a], im[b], im[c], im[d] = z[0][1], z[1][1], z[2][1], z[3][1]
-
-
-@inlined
-def _butterfly(z: Four) -> Four:
-    a, b, c, d = z
-    even, odd = (a[0] + c[0], a[1] + c[1]), (b[0] + d[0], b[1] + d[1])
-    less, turned = (a[0] - c[0], a[1] - c[1]), (b[1] - d[1], d[0] - b[0])
-    return (
-        (even[0] + odd[0], even[1] + odd[1]),
-        (less[0] + turned[0], less[1] + turned[1]),
-        (even[0] - odd[0], even[1] - odd[1]),
-        (less[0] - turned[0], less[1] - turned[1]),
-    )
-
-
-@inlined
-def _twiddled(z: Four, factor: Number) -> Four:
-    square = _times(factor, factor)
-    return z[0], _times(z[1], factor), _times(z[2], square), _times(z[3], _times(factor, square))
-
-
-@inlined
-def _times(a: Number, b: Number) -> Number:
-    return a[0] * b[0] - a[1] * b[1], a[0] * b[1] + a[1] * b[0]
+def _five(a: Any, b: Any, c: Any, d: Any, e: Any, root: complex) -> Any:
+    square = root * root
+    even = a + (b + e) * root.real + (c + d) * square.real, a + (b + e) * square.real + (c + d) * root.real
+    odd = times_i(b - e, root.imag) + times_i(c - d, square.imag)
+    other = times_i(b - e, square.imag) - times_i(c - d, root.imag)
+    return a + (b + e) + (c + d), even[0] + odd, even[1] + other, even[1] - other, even[0] - odd

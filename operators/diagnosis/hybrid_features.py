@@ -6,11 +6,11 @@ from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
-from scipy import fft
 
 from ...schemas.model import HybridFeatures, HybridOrderFeatures, Matrix
 from ...schemas.signals import Window
 from . import envelopes, quick_modes
+from .fourier import transform
 from .spectrum import PADDING, Doubles, band_energies, energy_above, padded_length, spectra
 
 WIDE_BANDS = 32
@@ -80,8 +80,8 @@ def _compute_alike(settings: HybridFeatures, windows: list[Window], padded: int)
         coarse, np.array(settings.centers_hz) / settings.rate_hz, settings.alpha
     )
     bands = quick_modes.basebands(spectrum, bins_per_unit, centers, settings.alpha).view(np.complex64)
-    analytic = np.asarray(fft.ifft(bands, norm="forward", overwrite_x=True)).view(np.float32)
-    statistics = envelopes.statistics(analytic, round(bands.shape[2] / density))
+    transform(bands.reshape(-1, bands.shape[2]), inverse=True)
+    statistics = envelopes.statistics(bands.view(np.float32), round(bands.shape[2] / density))
 
     wide = band_energies(above, bins_per_unit, _WIDE_EDGES)
     fine = band_energies(

@@ -11,10 +11,10 @@ from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import fft
 
 from ...schemas.model import Matrix
 from ...schemas.signals import Samples
+from .fourier import real_transform
 from .kernel import kernel
 
 Doubles = NDArray[np.float64]
@@ -36,7 +36,7 @@ def spectra(signals: Sequence[Samples], periods: Doubles, fades: Doubles, padded
     """
     lengths = np.array([len(signal) for signal in signals])
     rows = _lay_out(np.concatenate(signals, dtype=np.float32), lengths, periods, fades, padded)
-    return _interpolate(np.asarray(fft.rfft(rows)).view(np.float32), periods, bins)
+    return _interpolate(real_transform(rows).view(np.float32), periods, bins)
 
 
 @kernel
