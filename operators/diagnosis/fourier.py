@@ -156,14 +156,14 @@ def _of_table(table: Complexes, out: Complexes, radices: Indexes, order: Indexes
             if turn * radix == height:
                 at, turn = at + (radix - 1) * apart, 0
         step *= radix
+
+    def row(j: int) -> Any:
+        return load(table, order[np.uint64(j)]) * load(waves, j * LANES)
+
     root = waves[n + height + 1]
     for start in range(0, height, LANES):
         j = min(start, height - LANES)
-
-        def row(k: int) -> Any:
-            return load(table, order[np.uint64(j + k)]) * load(waves, (j + k) * LANES)
-
-        square = row(0), row(1), row(2), row(3), row(4), row(5), row(6), row(7)
+        square = row(j), row(j + 1), row(j + 2), row(j + 3), row(j + 4), row(j + 5), row(j + 6), row(j + 7)
         for k, vector in enumerate(_eight(*transposed(square), root)):
             store(out, j + k * height, vector)
 

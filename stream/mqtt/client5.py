@@ -2,9 +2,11 @@
 
 import socket
 import ssl
+import struct
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import cycle
 
 import mqtt5
@@ -18,6 +20,7 @@ _READ_BYTES = 120_000  # malloc would map a larger buffer anew for each read
 _WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 _QOS = (mqtt5.QoS.AT_MOST_ONCE, mqtt5.QoS.AT_LEAST_ONCE)
 _CONNACK, _PUBLISH, _QOS_BITS, _RETAIN_BIT = 0x20, 0x30, 0b110, 0b1  # in the first byte of a packet
+_PUBACK = struct.Struct(">2sH")  # its type and length, and the packet id
 _FIRST_FAILURE = 128  # among reason codes
 
 
@@ -105,7 +108,7 @@ class Client5(Client):
         self.awaits_ping = True
 
     def acknowledge(self, packet_ids: Sequence[int]) -> None:
-        self._unwritten += b"".join([mqtt5.PubAckPacket(packet_id).write() for packet_id in packet_ids])
+        self._unwritten += b"".join(map(partial(_PUBACK.pack, b"\x40\x02"), packet_ids))
         self.write()
 
     def disconnect(self) -> None:
