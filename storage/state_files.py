@@ -1,12 +1,12 @@
 """The checksummed files that state is kept in."""
 
 import struct
-import zlib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
+from zlib_ng import zlib_ng
 
 from ..common.errors import InputError
 from ..common.files import atomic_write
@@ -32,7 +32,7 @@ def save_pieces(pieces: Iterable[bytes], path: Path, temporary: Path | None = No
     with atomic_write(path, temporary or path.with_suffix(".new")) as file:
         file.seek(_HEADER.size)
         for piece in pieces:
-            checksum = zlib.crc32(piece, checksum)
+            checksum = zlib_ng.crc32(piece, checksum)
             file.write(piece)
         size = file.tell()
         file.seek(0)
@@ -46,7 +46,7 @@ def load(path: Path, kind: type[T]) -> T:
         magic, version, checksum = _HEADER.unpack_from(data)
         if magic == _MAGIC and version > FORMAT_VERSION:
             raise InputError(f"{path} has format {version}, from a newer Crankwatch: upgrade this one")
-        if magic != _MAGIC or checksum != zlib.crc32(body := memoryview(data)[_HEADER.size :]):
+        if magic != _MAGIC or checksum != zlib_ng.crc32(body := memoryview(data)[_HEADER.size :]):
             raise damaged(path, "its checksum is wrong")
         return unpack(body, kind)
     except FileNotFoundError:

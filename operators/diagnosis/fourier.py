@@ -32,11 +32,11 @@ def transform(rows: Complexes, *, inverse: bool = False) -> None:
         rows[:] = fft.ifft(rows, norm="forward") if inverse else fft.fft(rows)
 
 
-def real_transform(rows: Floats) -> Complexes:
+def real_transform(rows: NDArray[np.float32]) -> Complexes:
     """`rfft` of rows of an even length, which it overwrites."""
-    halves = rows.view(np.promote_types(rows.dtype, np.complex64))
+    halves = rows.view(np.complex64)
     transform(halves)
-    return _separate(halves, _separators(rows.shape[1], halves.dtype))
+    return _separate(halves, _separators(rows.shape[1]))
 
 
 @lru_cache(256)
@@ -68,8 +68,8 @@ def _tables(n: int, dtype: np.dtype[Any], inverse: bool) -> tuple[Indexes, Index
 
 
 @lru_cache(256)
-def _separators(n: int, dtype: np.dtype[Any]) -> Complexes:
-    return (0.5 - 0.5j * np.exp(-2j * np.pi / n * np.arange(n // 2))).astype(dtype)
+def _separators(n: int) -> Complexes:
+    return (0.5 - 0.5j * np.exp(-2j * np.pi / n * np.arange(n // 2))).astype(np.complex64)
 
 
 @kernel

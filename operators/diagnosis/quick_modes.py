@@ -36,15 +36,12 @@ def basebands(
 ) -> Matrix:
     """Each mode's spectrum around its centre, then the plain bands. Complex numbers are pairs of reals."""
     windows, count = centers.shape
-    size = spectra.shape[1]
-    width = size // DECIMATION * 2
-    bands = np.zeros((windows, count + len(PLAIN_BANDS), width), np.float32)
-    shared, index = np.empty(size, np.float32), np.empty(size, np.float32)
-    for j in range(size):
-        index[j] = j // 2
+    size = spectra.shape[1] // 2
+    bands = np.zeros((windows, count + len(PLAIN_BANDS), size // (DECIMATION // 2) * 2), np.float32)
+    shared, index = np.empty(size, np.float32), np.arange(size).astype(np.float32)
     for i in range(windows):
         unit = bins_per_unit[i]
-        span, top = min(width // 2, int(unit / DECIMATION)), min(size, int(unit / 2) * 2)
+        span, top = min(bands.shape[2] // 2, int(unit / DECIMATION)), min(size, int(unit / 2))
         stiffness = np.float32(alpha / (unit * unit))
         for j in range(size):
             shared[j] = 1
@@ -54,13 +51,16 @@ def basebands(
                 shared[j] += np.float32(1) / (stiffness * (index[j] - center) * (index[j] - center) + _TINY)
         for k in range(count):
             center = np.float32(centers[i, k] * unit)
-            low = 2 * max(int(center) - span // 2, 0)
-            for j in range(min(2 * span, top - low)):
+            low = max(int(center) - span // 2, 0)
+            for j in range(min(span, top - low)):
                 at = np.uint64(low + j)
-                inverse = stiffness * (index[at] - center) * (index[at] - center) + _TINY
-                bands[i, k, j] = spectra[i, at] / (inverse * shared[at])
+                gain = np.float32(1) / (
+                    (stiffness * (index[at] - center) * (index[at] - center) + _TINY) * shared[at]
+                )
+                for part in range(2):
+                    bands[i, k, 2 * j + part] = spectra[i, np.uint64(2 * (low + j) + part)] * gain
         for b, edge in enumerate(PLAIN_BANDS):
-            low = 2 * int(edge * unit)
-            for j in range(min(2 * span, top - low)):
-                bands[i, count + b, j] = spectra[i, np.uint64(low + j)]
+            low = int(edge * unit)
+            for j in range(2 * min(span, top - low)):
+                bands[i, count + b, j] = spectra[i, np.uint64(2 * low + j)]
     return bands
