@@ -7,14 +7,14 @@ then its rows. A length that makes no such table is done as a convolution with a
 
 import math
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
 from .kernel import aligned, inlined, kernel
-from .vectors import LANES, load, store, times_i, transposed
+from .vectors import LANES, load, store, times_i, transposed  # checksum fa4c4596
 
 Floats = NDArray[np.floating[Any]]
 Complexes = NDArray[np.complexfloating[Any, Any]]
@@ -29,7 +29,7 @@ def transform(rows: Complexes, *, inverse: bool = False) -> None:
         function, *tables = _plan(n, rows.dtype, inverse)
         function(rows, *tables)
     else:
-        rows[:] = fft.ifft(rows, norm="forward") if inverse else fft.fft(rows)
+        rows[:] = np.asarray(fft.ifft(rows, norm="forward") if inverse else fft.fft(rows))
 
 
 def real_transform(rows: NDArray[np.float32]) -> Complexes:
@@ -41,14 +41,19 @@ def real_transform(rows: NDArray[np.float32]) -> Complexes:
 
 @lru_cache(256)
 def _plan(n: int, dtype: np.dtype[Any], inverse: bool) -> tuple[Any, ...]:
-    if LANES * fft.next_fast_len(n // LANES, real=True) == n:
+    if _smooth(n, LANES) == n:
         return _transform, *_tables(n, dtype, inverse)
-    size = LANES**2 * fft.next_fast_len(-(-2 * n // LANES**2), real=True)
+    size = _smooth(2 * n, LANES**2)
     chirp = np.exp((1j if inverse else -1j) * np.pi / n * (np.arange(n) ** 2 % (2 * n)))
     wrapped = np.zeros(size, np.complex128)
     wrapped[:n], wrapped[1 - n :] = chirp.conj(), chirp[:0:-1].conj()
     chirp, response = (aligned(table.astype(dtype)) for table in (chirp, np.fft.fft(wrapped, norm="forward")))
     return _convolve, chirp, response, *_tables(size, dtype, False), _tables(size, dtype, True)[-1]
+
+
+def _smooth(least: int, unit: int) -> int:
+    """The next length that is `unit` times a product of twos, threes and fives."""
+    return unit * cast(int, fft.next_fast_len(-(-least // unit), real=True))
 
 
 @lru_cache(256)
@@ -89,7 +94,7 @@ def _separate(halves: Complexes, separators: Complexes) -> Complexes:
 @kernel
 def _transform(rows: Complexes, radices: Indexes, order: Indexes, waves: Complexes) -> None:
     n = rows.shape[1]
-    table = empty(n, rows)
+    table = _empty(n, rows)
     for row in rows:
         for j in range(0, n, LANES):
             store(table, j, load(row, j))
@@ -106,7 +111,7 @@ def _convolve(
     there: Complexes,
     back: Complexes,
 ) -> None:
-    table, spectrum = empty(len(response), rows), empty(len(response), rows)
+    table, spectrum = _empty(len(response), rows), _empty(len(response), rows)
     for row in rows:
         _multiply(table, row, chirp)
         for j in range(len(chirp), len(table)):
@@ -118,9 +123,10 @@ def _convolve(
 
 
 @inlined
-def empty(n: int, like: Complexes) -> Complexes:
+def _empty(n: int, like: Complexes) -> Complexes:
+    """It is `aligned`."""
     memory = np.empty(n + LANES, like.dtype)
-    return memory[-int(np.int64(memory.ctypes.data)) % 64 // memory.itemsize :][:n]
+    return memory[-int(np.int64(memory.ctypes.data)) % 64 // like.itemsize :][:n]
 
 
 @inlined
@@ -132,6 +138,7 @@ def _multiply(out: Complexes, given: Complexes, factors: Complexes) -> None:
 
 @kernel
 def _of_table(table: Complexes, out: Complexes, radices: Indexes, order: Indexes, waves: Complexes) -> None:
+    """Each stage combines `radix` rows that lie `apart`, in place. Then eight rows at a time go to `out`."""
     n, height, apart, step = len(table), len(order), len(table), 1
     for radix in radices:
         apart //= radix
@@ -151,7 +158,7 @@ def _of_table(table: Complexes, out: Complexes, radices: Indexes, order: Indexes
                 else:
                     e, f = load(table, at + 4 * apart), load(table, at + 5 * apart)
                     g, h = load(table, at + 6 * apart), load(table, at + 7 * apart)
-                    _put(_eight(a, b, c, d, e, f, g, h, root), table, waves, place)
+                    _put(_eight((a, b, c, d, e, f, g, h), root), table, waves, place)
             at, turn = at + LANES, turn + step
             if turn * radix == height:
                 at, turn = at + (radix - 1) * apart, 0
@@ -164,39 +171,41 @@ def _of_table(table: Complexes, out: Complexes, radices: Indexes, order: Indexes
     for start in range(0, height, LANES):
         j = min(start, height - LANES)
         square = row(j), row(j + 1), row(j + 2), row(j + 3), row(j + 4), row(j + 5), row(j + 6), row(j + 7)
-        for k, vector in enumerate(_eight(*transposed(square), root)):
+        for k, vector in enumerate(_eight(transposed(square), root)):
             store(out, j + k * height, vector)
 
 
 @inlined
 def _put(vectors: Any, table: Complexes, waves: Complexes, place: tuple[int, int, int, int]) -> None:
+    """Store the results of a butterfly, times their twiddle factors."""
     at, apart, first, turn = place
     for k, vector in enumerate(vectors):
         store(table, at + k * apart, vector * waves[np.uint64(first + k * turn)] if k and turn else vector)
 
 
 @inlined
-def _three(a: Any, b: Any, c: Any, root: complex) -> Any:
+def _three(a: Any, b: Any, c: Any, root: Any) -> Any:
+    """The transform of three vectors. Here and below, `root` is the first root of unity for their number."""
     even, odd = a + (b + c) * root.real, times_i(b - c, root.imag)
     return a + (b + c), even + odd, even - odd
 
 
 @inlined
-def _four(a: Any, b: Any, c: Any, d: Any, sign: float) -> Any:
+def _four(a: Any, b: Any, c: Any, d: Any, sign: Any) -> Any:
     odd = times_i(b - d, sign)
     return a + c + (b + d), a - c + odd, a + c - (b + d), a - c - odd
 
 
 @inlined
-def _eight(a: Any, b: Any, c: Any, d: Any, e: Any, f: Any, g: Any, h: Any, root: complex) -> Any:
-    sign = root.imag / root.real
+def _eight(vectors: Any, root: Any) -> Any:
+    (a, b, c, d, e, f, g, h), sign = vectors, root.imag / root.real
     even = _four(a + e, b + f, c + g, d + h, sign)
     odd = _four(a - e, (b - f) * root, times_i(c - g, sign), (h - d) * root.conjugate(), sign)
     return even[0], odd[0], even[1], odd[1], even[2], odd[2], even[3], odd[3]
 
 
 @inlined
-def _five(a: Any, b: Any, c: Any, d: Any, e: Any, root: complex) -> Any:
+def _five(a: Any, b: Any, c: Any, d: Any, e: Any, root: Any) -> Any:
     square = root * root
     even = a + (b + e) * root.real + (c + d) * square.real, a + (b + e) * square.real + (c + d) * root.real
     odd = times_i(b - e, root.imag) + times_i(c - d, square.imag)

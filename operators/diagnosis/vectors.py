@@ -14,7 +14,10 @@ from numba import extending, types
 LANES = 8  # numbers in a vector. A processor with narrow registers uses several for each.
 _FUSED = ("contract",)
 
-intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic
+
+def intrinsic(define: Callable[..., Any]) -> Callable[..., Any]:
+    """`define` takes the arguments' types, and gives a signature and the function that builds the code."""
+    return extending.intrinsic(define)
 
 
 class _Vector(types.Type):

@@ -1,5 +1,6 @@
 import ast
 import importlib
+import zlib
 from pathlib import Path
 
 from numba.core.dispatcher import Dispatcher
@@ -7,7 +8,13 @@ from numba.core.dispatcher import Dispatcher
 ROOT = Path(__file__).parents[2]
 
 
-def test_no_kernel_uses_a_name_from_another_file_of_ours():
+def checksum(path, node):
+    """That of the file which an import names."""
+    source = path.parents[node.level - 1].joinpath(*(node.module or "").split(".")).with_suffix(".py")
+    return f"checksum {zlib.crc32(source.read_bytes()):08x}"
+
+
+def test_a_kernels_file_changes_with_every_file_that_it_uses():
     """numba renews cached code only when its own file changes, so an upgrade would leave it stale."""
     borrowed, kernels = {}, 0
     for path in [
@@ -18,10 +25,11 @@ def test_no_kernel_uses_a_name_from_another_file_of_ours():
         parts = path.relative_to(ROOT).with_suffix("").parts
         module = importlib.import_module(".".join(["crankwatch", *parts]))
         imports = [node for node in ast.parse(path.read_text()).body if getattr(node, "level", 0)]
-        imported = {alias.name for node in imports for alias in node.names}
+        imported = {alias.name: node for node in imports for alias in node.names}
         for name, value in vars(module).items():
             if isinstance(value, Dispatcher) and name not in imported:
                 kernels += 1
-                if used := imported.intersection(value.py_func.__code__.co_names):
-                    borrowed[name] = used
+                for used in imported.keys() & value.py_func.__code__.co_names:
+                    if (mark := checksum(path, imported[used])) not in path.read_text():
+                        borrowed[name, used] = f"its import needs the comment `# {mark}`"
     assert kernels and not borrowed
