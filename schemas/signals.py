@@ -34,6 +34,7 @@ class Frame(State, tag="frame"):
     rpm: float | None = None
     window_s: float | None = None  # length of this channel's windows while there is no speed
     simulated: bool = False
+    is_backlog: bool = False  # it had no time and was dated in a pause, so no clock has gone back
 
 
 @final

@@ -122,7 +122,8 @@ class Timeline(State):
         frame, arrival_us = entry.frame, entry.arrival_us
         t_us = frame.t_us
         if t_us < self.newest_us - LATE_US:
-            if arrival_us and self.pace.is_steady(t_us, arrival_us) and self.repeats.resent_us is None:
+            is_steady = arrival_us and not frame.is_backlog and self.pace.is_steady(t_us, arrival_us)
+            if is_steady and self.repeats.resent_us is None:
                 steps.append(self._set_back(entry, "pace", out))
         elif self.alert.until_us is not None and self.alert.ends(t_us, arrival_us):
             out.problems.append(SensorProblem(frame.engine, frame.channel, t_us, "clock_set_back", None))

@@ -127,7 +127,8 @@ def _frames(mapping: Mapping, fields: _Fields, t_us: int, rpm: float | None, mem
     position = _position(fields, frames[0], memory)
     # A backlog is dated out of its order, which its counter would make look like a clock that was set back.
     index = None if position.room and position.room.has_backlog else frames[0].index
-    return [msgspec.structs.replace(frame, t_us=round(position.start_us), index=index) for frame in frames]
+    dated = {"t_us": round(position.start_us), "index": index, "is_backlog": bool(position.live_us)}
+    return [msgspec.structs.replace(frame, **dated) for frame in frames]
 
 
 def _position(fields: _Fields, frame: Frame, memory: Memory) -> Position:

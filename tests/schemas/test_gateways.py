@@ -208,7 +208,7 @@ def test_with_no_time_a_backlog_is_dated_in_the_pause_before_it(outage_s):
     assert np.sum(errors_s > 1.5) < 15 and errors_s[-100:].max() < 0.2
 
 
-@pytest.mark.parametrize("pace", [1.2, 5, 1000])
+@pytest.mark.parametrize("pace", [1.02, 1.05, 1.1, 1.2, 5, 1000])
 @pytest.mark.parametrize("outage_s", [5, 45])
 def test_with_no_time_all_of_a_backlog_is_analysed_at_any_pace(outage_s, pace):
     sent_s = np.arange(1, 10 * (100 + outage_s / (1 - 1 / pace))) / 10
