@@ -11,6 +11,7 @@ from functools import lru_cache
 import msgspec
 import numba
 import numpy as np
+from numpy.typing import NDArray
 
 from ....schemas.packing import State
 from ....schemas.signals import Array, Samples, Window
@@ -18,7 +19,11 @@ from .detail import DETAIL_HZ, add_powers
 from .evenness import HARMONICS
 
 ENGINE_ORDERS = (0.5, 1.0, 2.0)  # vibrations in each turn of the crank
-MOST_WINDOWS = 8  # of a block. More would cost time and add little.
+MOST_WINDOWS = 8  # of a block, for the detail. More would cost time and add little.
+MOST_CYCLES = (
+    32  # for the harmonics, which rough burning moves from cycle to cycle by as much as a fault does
+)
+_MOST_SLIP = 2 * np.pi * 0.01  # from one cycle to the next
 _NEIGHBOURS = 4  # bands on each side
 _FEWEST_LINES = 32  # of a window's transform, below a band. A lower band holds single harmonics.
 _STEPS = 64  # that a cycle is reduced to, for its orders
@@ -38,20 +43,35 @@ def _add_orders(samples: Samples, turns: int, duration_s: float, powers: Array, 
         for at in range(np.uint64(first), np.uint64(end)):
             total += samples[at]
         means[step] = total / (end - first)
-    for index, order in enumerate(ENGINE_ORDERS):
-        rotation, turned = np.exp(2j * np.pi * order * turns / _STEPS), 0j
-        for mean in means:
-            turned = turned * rotation + mean
-        velocity = abs(turned) / _STEPS * 1000 * duration_s / (2 * np.pi * order * turns)
-        powers[index] += 2 * velocity**2 if order * turns >= 1 else 0
-    for index in range(_WAVES.shape[1]):
+    own = np.empty(_WAVES.shape[1], np.complex128)
+    for index in range(len(own)):
         real = imaginary = 0.0
         for step in range(_STEPS):
             real += means[step] * _WAVES[0, index, step]
             imaginary += means[step] * _WAVES[1, index, step]
-        harmonics[0, index] += real
-        harmonics[1, index] += imaginary
+        own[index] = complex(real, imaginary)
         harmonics[2, index] += real**2 + imaginary**2
+    for index, order in enumerate(ENGINE_ORDERS):
+        harmonic = int(order * turns)
+        if 1 <= harmonic <= len(own):
+            scale = 1000 * duration_s / (2 * np.pi * harmonic * _STEPS)
+            powers[index] += 2 * scale**2 * (own[harmonic - 1].real ** 2 + own[harmonic - 1].imag ** 2)
+    _add_turned(own, harmonics)
+
+
+@numba.njit(cache=True, fastmath=True)
+def _add_turned(own: NDArray[np.complex128], sums: Array) -> None:
+    """A speed that is a little off cuts each cycle at another angle. So the sums turn with the cycles."""
+    slope = bend = 0.0
+    for index in range(len(own)):
+        cross = own[index] * complex(sums[0, index], -sums[1, index])
+        slope += (index + 1) * cross.imag
+        bend += (index + 1) ** 2 * math.sqrt(cross.real**2 + cross.imag**2)
+    angle = min(max(slope / (bend + 1e-300), -_MOST_SLIP), _MOST_SLIP)
+    rotation = step = complex(math.cos(angle), math.sin(angle))
+    for index in range(len(own)):
+        total = complex(sums[0, index], sums[1, index]) * rotation + own[index]
+        sums[0, index], sums[1, index], rotation = total.real, total.imag, rotation * step
 
 
 class SpectrumSum(State):
@@ -66,13 +86,15 @@ class SpectrumSum(State):
 
     def add(self, window: Window) -> None:
         samples = window.samples
-        if self.windows == MOST_WINDOWS or len(samples) < _STEPS:
+        if self.cycles == MOST_CYCLES or len(samples) < _STEPS:
             return
-        self.windows, self.lowest_hz = self.windows + 1, _FEWEST_LINES / window.duration_s
-        add_powers(samples, window.rate_hz, self.bands)
-        if window.rpm and (turns := round(window.duration_s * window.rpm / 60)):
+        duration_s = window.duration_s
+        if self.windows < MOST_WINDOWS:
+            self.windows, self.lowest_hz = self.windows + 1, _FEWEST_LINES / duration_s
+            add_powers(samples, window.rate_hz, self.bands)
+        if window.rpm and (turns := round(duration_s * window.rpm / 60)):
             self.cycles += 1
-            _add_orders(samples, turns, window.duration_s, self.orders, self.harmonics)
+            _add_orders(samples, turns, duration_s, self.orders, self.harmonics)
 
     def orders_db(self) -> list[float]:
         return [10 * math.log10(power / self.cycles) if power else math.nan for power in self.orders.tolist()]

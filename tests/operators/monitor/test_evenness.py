@@ -34,6 +34,23 @@ def test_harmonics_are_shares_of_the_velocity_wherever_the_cycle_is_cut_and_at_a
     assert second[-1] - first[-1] == pytest.approx(20)
 
 
+@pytest.mark.parametrize("speed_error", [0.002, -0.005, 0.009])
+def test_a_speed_that_is_a_little_off_smears_no_harmonic(speed_error):
+    exact, slipping = (evenness_of([cycle_of(error * n) for n in range(30)]) for error in (0, speed_error))
+    evenness.turn_to(slipping, exact)
+    assert slipping == pytest.approx(exact, abs=0.1)
+
+
+def test_all_cycles_of_a_block_calm_the_noise_of_rough_burning():
+    rng = np.random.default_rng(0)
+
+    def scatter(cycles):
+        blocks = [evenness_of(cycle_of(0) + rng.normal(0, 5, (cycles, 1920))) for _ in range(60)]
+        return np.std([np.hypot(*block[:2]) for block in blocks])
+
+    assert scatter(26) < 0.75 * scatter(8)
+
+
 def test_noise_a_wrong_speed_and_too_few_cycles_give_no_evenness():
     noise = np.random.default_rng(0).standard_normal((8, 1920))
     for cycles in noise, [cycle_of(0.02 * n) for n in range(8)], [cycle_of(0)] * 3:
