@@ -13,14 +13,14 @@ def rows_of(rig, measure):
     return [row for row in rig.table(MeasureRow) if row.measure == measure]
 
 
-@pytest.mark.parametrize("fuel", [0, 0.25])
-def test_the_balance_is_beyond_its_margin_once_it_alerts(rig, fuel):
+@pytest.mark.parametrize(("fuel", "raised"), [(0, ("drift", "raised", "critical")), (0.25, RAISED)])
+def test_the_balance_is_beyond_its_margin_once_it_alerts(rig, fuel, raised):
     engine = RockingEngine("four", seed=1)
     for count, share in (14, 1), (5, fuel):
         messages = [one for _ in range(count) for one in engine.run(1500, 0.7, share, every_s=600)]
         rig.feed(cut_windows(messages, rig.fleet))
         last = rows_of(rig, "balance of the cylinders")[-1]
-        assert (last.value > last.margin, rig.events) == ((False, []) if share == 1 else (True, [RAISED]))
+        assert (last.value > last.margin, rig.events) == ((False, []) if share == 1 else (True, [raised]))
 
 
 def test_a_band_has_its_sudden_margin_of_4_db_and_not_its_slow_one_of_6(rig):
