@@ -13,8 +13,10 @@ from .baseline import BY_SPEED, Baseline
 from .comparison import is_uneven
 from .deviation import Deviation, by_group
 from .margins import DOUBTS, SCALES, UNKNOWN_LOAD, new_baselines
-from .measures.catalog import GROUPS, LEVEL, LEVELS, MOTION, OF_EVENNESS, OF_PATTERN
+from .measures.catalog import EVENNESS, GROUPS, LEVEL, LEVELS, MOTION, OF_EVENNESS, OF_PATTERN
+from .measures.evenness import add_slipping
 from .measures.pattern import Pattern
+from .measures.spectrum import SpectrumSum
 from .sensor import is_only_noise
 
 STANDING_DB, IDLING_DB = -12.0, -6.0  # against the running level
@@ -94,9 +96,11 @@ class ChannelBaseline(State):
             return False
         return is_uneven(block, max(LIKELY * doubt, math.sqrt(doubt**2 - from_speed**2)), settings)
 
-    def learn_scatter(self, block: Deviation) -> None:
+    def learn_scatter(self, block: Deviation, spectrum: SpectrumSum) -> None:
+        errors = block.errors.copy()
+        add_slipping(spectrum.harmonics, spectrum.steps[2], spectrum.cycles, errors[EVENNESS])
         for baseline, group, doubt in zip(self.groups, GROUPS, block.own_doubts, strict=True):
-            baseline.learn_scatter(block.errors[group], doubt)
+            baseline.learn_scatter(errors[group], doubt)
 
     def learn(self, at: Conditions, values: Array, *, jump: bool = False) -> None:
         for baseline, group, place in zip(self.groups, GROUPS, by_group(at, values), strict=True):

@@ -52,6 +52,21 @@ def find_evenness(sums: Array, cycles: int, level_db: float, values: Array) -> N
         values[OWN_LEVEL], values[OWN_FIRING] = level_db, 10 * math.log10(firing)
 
 
+@numba.njit(cache=True, error_model="numpy")
+def add_slipping(sums: Array, squared_steps: Array, cycles: int, errors: Array) -> None:
+    """Widen the `errors` of the judged values by the part of each harmonic that turns against the cycle.
+
+    That is a tone of another machine. A sum over many cycles hides it, but only until its speed comes nearer.
+    Unlike noise, it is much the same in one cycle as in the next.
+    """
+    whole = (sums[2, 1:] / np.arange(2, HARMONICS + 1) ** 2).sum()
+    for index in range(JUDGED if cycles >= FEWEST_CYCLES else 0):
+        varying = sums[2, index] - (sums[0, index] ** 2 + sums[1, index] ** 2) / cycles
+        noise = squared_steps[index] / 2 * (1 + math.sqrt(2 / cycles))  # and two standard errors
+        for part in range(2 * index, 2 * index + 2):
+            errors[part] = math.sqrt(errors[part] ** 2 + WHOLE**2 * max(varying - noise, 0) / whole / 2)
+
+
 @numba.njit(cache=True, fastmath={"contract", "reassoc"})
 def turn_to(values: Array, template: Array) -> None:
     """A cycle may be cut anywhere, so turn it in place to where it is most like `template`.

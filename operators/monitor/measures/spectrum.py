@@ -32,10 +32,13 @@ _WAVES = np.array([np.cos(_ANGLES), -np.sin(_ANGLES)])
 
 
 @numba.njit(cache=True, fastmath=True)
-def _add_orders(samples: Samples, turns: int, duration_s: float, powers: Array, harmonics: Array) -> None:
+def _add_orders(
+    samples: Samples, turns: int, duration_s: float, powers: Array, harmonics: Array, steps: Array
+) -> None:
     """Add the mean square velocity of each order, in (mm/s)². The samples are one cycle of `turns` turns.
 
-    Also add the real part, the imaginary part and the power of each of the cycle's harmonics.
+    Also add the real part, the imaginary part and the power of each of the cycle's harmonics. `steps` has the
+    parts of the last cycle's, and the sum of their squared changes.
     """
     means = np.empty(_STEPS)
     for step in range(_STEPS):
@@ -50,6 +53,9 @@ def _add_orders(samples: Samples, turns: int, duration_s: float, powers: Array, 
             real += means[step] * _WAVES[0, index, step]
             imaginary += means[step] * _WAVES[1, index, step]
         own[index] = complex(real, imaginary)
+        if harmonics[2, index]:
+            steps[2, index] += (real - steps[0, index]) ** 2 + (imaginary - steps[1, index]) ** 2
+        steps[0, index], steps[1, index] = real, imaginary
         harmonics[2, index] += real**2 + imaginary**2
     for index, order in enumerate(ENGINE_ORDERS):
         harmonic = int(order * turns)
@@ -83,6 +89,7 @@ class SpectrumSum(State):
     orders: Array = msgspec.field(default_factory=lambda: np.zeros(len(ENGINE_ORDERS)))
     bands: Array = msgspec.field(default_factory=lambda: np.zeros(len(DETAIL_HZ) + 2))  # a spare at each end
     harmonics: Array = msgspec.field(default_factory=lambda: np.zeros((3, HARMONICS)))
+    steps: Array = msgspec.field(default_factory=lambda: np.zeros((3, HARMONICS)))
 
     def add(self, window: Window) -> None:
         samples = window.samples
@@ -94,7 +101,7 @@ class SpectrumSum(State):
             add_powers(samples, window.rate_hz, self.bands)
         if window.rpm and (turns := round(duration_s * window.rpm / 60)):
             self.cycles += 1
-            _add_orders(samples, turns, duration_s, self.orders, self.harmonics)
+            _add_orders(samples, turns, duration_s, self.orders, self.harmonics, self.steps)
 
     def orders_db(self) -> list[float]:
         return [10 * math.log10(power / self.cycles) if power else math.nan for power in self.orders.tolist()]

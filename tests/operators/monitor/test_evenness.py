@@ -111,3 +111,14 @@ def test_a_load_that_begins_to_arrive_replaces_the_guessed_one(rig):
     bursts(rig, engine, 10, 1500, 0.7, sends_load=True)
     assert rig.monitor.channels["x"].baselines[0].groups[-1].load == pytest.approx(0.7)
     assert (rig.events, rig.status.state) == ([], "healthy")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_neighbour_whose_speed_comes_nearer_is_no_weak_cylinder(rig, seed):
+    engine, rng, seconds = RockingEngine("six", seed), np.random.default_rng(seed), np.arange(12_800) / 6400
+    for slip in [0.03] * 16 + [0.001] * 16:
+        *cranks, frame = engine.run(1500, 0.7, every_s=600)
+        turns = 12.5 * (1 - slip) * seconds + rng.random()
+        frame.samples += 0.3 * frame.samples.std() * sum(np.sin(2 * np.pi * n * turns) for n in (1, 2, 3))
+        rig.feed(cut_windows([*cranks, frame], rig.fleet))
+    assert (rig.events, rig.status.state) == ([], "healthy")
