@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection
 from typing import Self
 
 from ..operators.pipeline import IDLE_S, Pipeline
+from ..schemas.receipts import checksum
 from ..schemas.tables import Row
 from ..storage.actions import Actions
 from ..storage.commits import Store
@@ -145,6 +146,8 @@ class Worker:
         self._inbox.acknowledge()
 
     def _take(self, deliveries: list[Delivery]) -> None:
+        for delivery in deliveries:
+            delivery.checksum = checksum(delivery.payload)
         self.metrics.received(len(deliveries), self._intake.take(deliveries))
 
     def _commit(self, may_wait: Collection[str] = ()) -> None:

@@ -2,8 +2,6 @@
 
 import msgspec
 
-from ...schemas.receipts import checksum
-
 
 class Delivery(msgspec.Struct, array_like=True, gc=False):
     topic: str
@@ -11,7 +9,4 @@ class Delivery(msgspec.Struct, array_like=True, gc=False):
     arrival_us: int
     packet_id: int  # 0 at QoS 0
     retained: bool = False  # the broker had stored it, and sent it because we subscribed
-    checksum: int = 0
-
-    def __post_init__(self) -> None:
-        self.checksum = checksum(self.payload)  # now, while the payload is in the processor's cache
+    checksum: int = 0  # of the payload. The worker fills it in.
