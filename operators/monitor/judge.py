@@ -5,7 +5,7 @@ import math
 import msgspec
 import numpy as np
 
-from ...schemas.config.monitoring import WatchSettings
+from ...schemas.config.monitoring import AlertSettings, WatchSettings
 from ...schemas.packing import State
 from ...schemas.signals import SECOND, Array
 from ...schemas.tables import Row
@@ -21,6 +21,7 @@ from .deviation import SUDDEN, Deviation, deviation
 from .limits import LimitCheck
 from .margins import blocks_to_confirm
 from .measures.catalog import DETAIL, LEVEL
+from .measures.spectrum import SpectrumSum
 from .sensor import Sensor, badly_mounted
 from .trends import Trends
 from .watch import Watch
@@ -101,11 +102,7 @@ class Judge(State):
         if news == "settled" and not self.late:
             baseline.learn(at, values, jump=True)
         elif not (suspect or unsteady >= UNSTEADY or self.late):
-            result.normal = not is_outlier(found, settings.alerts)  # so far, only the median was judged
-            if max(now.sudden.tolist()) > LAGGING or not baseline.has_just_learned(at, found):
-                baseline.learn_scatter(found, block.spectrum)
-                if result.normal:
-                    baseline.learn(at, values)
+            result.normal = _learn(baseline, at, found, block.spectrum, now, settings.alerts)
         return result
 
     def _not_running(
@@ -125,6 +122,23 @@ class Judge(State):
             self.verdict.block = {}
             return Status("starting")
         return None
+
+
+def _learn(
+    baseline: ChannelBaseline,
+    at: Conditions,
+    block: Deviation,
+    spectrum: SpectrumSum,
+    now: Comparison,
+    settings: AlertSettings,
+) -> bool:
+    """Take a block whose median is normal, and say whether it is normal by itself too."""
+    normal = not is_outlier(block, settings)
+    if max(now.sudden.tolist()) > LAGGING or not baseline.has_just_learned(at, block):
+        baseline.learn_scatter(block, spectrum)
+        if normal:
+            baseline.learn(at, block.values)
+    return normal
 
 
 def _outcome(block: Deviation, now: Comparison, surging: bool, in_question: bool) -> Judgement:

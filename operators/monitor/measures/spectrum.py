@@ -20,9 +20,7 @@ from .evenness import HARMONICS
 
 ENGINE_ORDERS = (0.5, 1.0, 2.0)  # vibrations in each turn of the crank
 MOST_WINDOWS = 8  # of a block, for the detail. More would cost time and add little.
-MOST_CYCLES = (
-    32  # for the harmonics, which rough burning moves from cycle to cycle by as much as a fault does
-)
+MOST_CYCLES = 32  # for the harmonics, which rough burning moves in each cycle as much as a fault does
 _MOST_SLIP = 2 * np.pi * 0.01  # from one cycle to the next
 _NEIGHBOURS = 4  # bands on each side
 _FEWEST_LINES = 32  # of a window's transform, below a band. A lower band holds single harmonics.
