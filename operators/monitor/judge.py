@@ -96,7 +96,8 @@ class Judge(State):
             update.shifts = list(wording.shifts(found, now).values())
             update.baseline_us = baseline.waveform_us(at)
 
-        suspect = trouble or lost or drifted or surging or in_question or now.score >= 1
+        undecided = self.watch.is_undecided(blocks)
+        suspect = trouble or lost or drifted or surging or in_question or undecided or now.score >= 1
         if in_question and not self.late:
             baseline.questioned_rpm = at.rpm
         if news == "settled" and not self.late:

@@ -14,11 +14,13 @@ from .comparison import Comparison, RecentBlocks, compare
 from .deviation import Deviation
 from .drift import Drift, News
 from .margins import blocks_to_confirm
-from .measures.catalog import IMPULSIVENESS, LEVEL
+from .measures.catalog import IMPULSIVENESS, LEVEL, TIMING
 from .outlook import History
 from .surges import Surges
 
 SETTLED = "Nothing has risen since, so this is taken as the machine running in"
+STEP = 0.5  # of a margin: a sudden change that may yet pass it
+DECIDING_MEDIANS = 3  # of blocks, in which it may do so
 
 
 class Watch(State):
@@ -26,6 +28,14 @@ class Watch(State):
     drift: Drift = msgspec.field(default_factory=Drift)
     history: History = msgspec.field(default_factory=History)
     surges: Surges = msgspec.field(default_factory=Surges)
+    stepped: int = 0  # blocks in a row whose median showed a STEP in the impacts or the balance
+
+    def is_undecided(self, blocks: int) -> bool:
+        """A median takes time to show a whole step, and lessons meanwhile would take a part of it for normal.
+
+        The levels and the shape are not waited for: on a healthy machine they swing, and must be followed.
+        """
+        return 0 < self.stepped <= DECIDING_MEDIANS * blocks
 
     def add(
         self, block: Deviation, time_us: int, runs: RunHistory, settings: WatchSettings, *, clipped: bool
@@ -36,6 +46,7 @@ class Watch(State):
         now = usual = compare(typical, block, settings.alerts)
         if not block.judged[LEVEL]:
             return now, None, []
+        self.stepped = self.stepped + 1 if max(now.sudden[TIMING:].tolist()) > STEP else 0
         hours = runs.running_s / 3600
         self.history.add(hours, now.change, blocks)
         surge = self._surge(block, settings.alerts)

@@ -84,6 +84,21 @@ def test_a_far_cylinder_that_lowers_the_half_order_is_found_in_a_simulated_strea
     assert rig.events == [RAISED] and rig.alerts[0].time > engine.now_us - 20e6
 
 
+@pytest.mark.parametrize(("seed", "weak", "passes_margin"), [(0, 0.7, True), (3, 0.65, False)])
+def test_a_step_near_its_margin_has_time_to_pass_it_before_it_is_learned(rig, seed, weak, passes_margin):
+    engine = RockingEngine("six", seed)
+
+    def lessons_after(blocks, fuel):
+        messages = [one for _ in range(blocks) for one in engine.run(1500, 0.7, fuel, sends_load=True)]
+        rig.feed(cut_windows(messages, rig.fleet))
+        return rig.monitor.channels["x"].baselines[0].levels.count
+
+    lessons_after(16, 1)
+    waiting = lessons_after(10, weak)
+    assert lessons_after(5, weak) == waiting
+    assert (lessons_after(30, weak) > waiting, rig.events) == (not passes_margin, [RAISED] * passes_margin)
+
+
 def test_an_engine_that_turns_uneven_at_a_far_speed_is_in_question_until_it_was_even_again(rig):
     engine = RockingEngine("six", seed=1)
     bursts(rig, engine, 14, 1500, 0.7)
