@@ -6,7 +6,8 @@ from functools import lru_cache
 import numpy as np
 
 from ...schemas.model import Matrix
-from .kernel import aligned, kernel
+from ..aligned import aligned
+from .kernel import kernel
 
 ORDERS = 24
 STATISTICS = ("energy", "kurtosis", "crest", "steadiness", *(f"order{o + 1}" for o in range(ORDERS)))

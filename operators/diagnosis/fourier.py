@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
-from .kernel import aligned, inlined, kernel
+from ..aligned import aligned, aligned_empty  # checksum 745f5df7
+from .kernel import inlined, kernel
 from .vectors import LANES, load, store, times_i, transposed  # checksum fa4c4596
 
 Floats = NDArray[np.floating[Any]]
@@ -94,7 +95,7 @@ def _separate(halves: Complexes, separators: Complexes) -> Complexes:
 @kernel
 def _transform(rows: Complexes, radices: Indexes, order: Indexes, waves: Complexes) -> None:
     n = rows.shape[1]
-    table = _empty(n, rows)
+    table = aligned_empty(n, rows.dtype)
     for row in rows:
         for j in range(0, n, LANES):
             store(table, j, load(row, j))
@@ -111,7 +112,7 @@ def _convolve(
     there: Complexes,
     back: Complexes,
 ) -> None:
-    table, spectrum = _empty(len(response), rows), _empty(len(response), rows)
+    table, spectrum = aligned_empty(len(response), rows.dtype), aligned_empty(len(response), rows.dtype)
     for row in rows:
         _multiply(table, row, chirp)
         for j in range(len(chirp), len(table)):
@@ -120,13 +121,6 @@ def _convolve(
         _multiply(spectrum, spectrum, response)
         _of_table(spectrum, table, radices, order, back)
         _multiply(row, table, chirp)
-
-
-@inlined
-def _empty(n: int, like: Complexes) -> Complexes:
-    """It is `aligned`."""
-    memory = np.empty(n + LANES, like.dtype)
-    return memory[-int(np.int64(memory.ctypes.data)) % 64 // like.itemsize :][:n]
 
 
 @inlined

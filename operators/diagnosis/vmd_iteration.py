@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..aligned import LINE, aligned_empty  # checksum 745f5df7
 from .fourier import Floats
 from .kernel import inlined, kernel
 
 Doubles = NDArray[np.float64]
 Four = tuple[Any, Any, Any, Any]
 
-_LINE = 64  # bytes. Strips start and end on cache lines, so that no loop ends in scalar steps.
 _ROOM = 592  # bins. As it is constant, the compiler knows that strips don't overlap.
 
 
@@ -51,8 +51,8 @@ def settle_each(spectra: Floats, centers: Doubles, alpha: float, tol: float, max
 
 @inlined
 def _strips(spectrum: Floats) -> tuple[int, int]:
-    """Their number, and the bins in each."""
-    n, line = spectrum.shape[-1], _LINE // spectrum.itemsize
+    """Their number, and the bins in each. They fill whole cache lines, so no loop ends in scalar steps."""
+    n, line = spectrum.shape[-1], LINE // spectrum.itemsize
     strips = 4 * -(-n // (4 * _ROOM))
     return strips, -(-n // (strips * line)) * line
 
@@ -65,9 +65,7 @@ def _at(strip: int, j: int) -> np.uint64:
 @inlined
 def _rows(count: int, spectrum: Floats) -> Floats:
     length = _strips(spectrum)[0] * _ROOM
-    memory = np.empty(count * length + _LINE, spectrum.dtype)
-    skip = -int(np.int64(memory.ctypes.data)) % _LINE // spectrum.itemsize
-    return memory[skip : skip + count * length].reshape(count, length)
+    return aligned_empty(count * length, spectrum.dtype).reshape(count, length)
 
 
 @kernel

@@ -37,13 +37,11 @@ def find_evenness(sums: Array, cycles: int, level_db: float, values: Array) -> N
     Each harmonic's acceleration is given as a share of the velocity of all but the first. Noise, and cycles
     that were cut at a wrong speed, do not repeat, and leave `values` as they are.
     """
-    repeating = total = whole = firing = 0.0
+    repeating = total = 0.0
     for index in range(HARMONICS):
         repeating += (sums[0, index] ** 2 + sums[1, index] ** 2) / cycles
         total += sums[2, index]
-        velocity = sums[2, index] / cycles / (index + 1) ** 2
-        whole += velocity * (index >= 1)
-        firing += velocity * (index >= JUDGED)
+    whole, firing = _squared_velocity(sums, 1) / cycles, _squared_velocity(sums, JUDGED) / cycles
     if cycles >= FEWEST_CYCLES and firing > 0 and repeating > REPEATING * total:
         for index in range(2 * JUDGED):
             values[index] = WHOLE * sums[index % 2, index // 2] / cycles / math.sqrt(whole)
@@ -59,7 +57,7 @@ def add_slipping(sums: Array, squared_steps: Array, cycles: int, errors: Array) 
     That is a tone of another machine. A sum over many cycles hides it, but only until its speed comes nearer.
     Unlike noise, it is much the same in one cycle as in the next.
     """
-    whole = (sums[2, 1:] / np.arange(2, HARMONICS + 1) ** 2).sum()
+    whole = _squared_velocity(sums, 1)
     for index in range(JUDGED if cycles >= FEWEST_CYCLES else 0):
         varying = sums[2, index] - (sums[0, index] ** 2 + sums[1, index] ** 2) / cycles
         noise = squared_steps[index] / 2 * (1 + math.sqrt(2 / cycles))  # and two standard errors
@@ -89,6 +87,12 @@ def turn_to(values: Array, template: Array) -> None:
     for index in range(JUDGED):
         turned = _harmonic(values, index) * rotation
         values[2 * index], values[2 * index + 1], rotation = turned.real, turned.imag, rotation * step
+
+
+@numba.njit(inline="always")
+def _squared_velocity(sums: Array, skipped: int) -> float:
+    """Of all but the lowest harmonics, summed over the cycles."""
+    return (sums[2, skipped:] / np.arange(skipped + 1, HARMONICS + 1) ** 2).sum()
 
 
 @numba.njit(inline="always")

@@ -7,6 +7,7 @@ import numba
 import numpy as np
 
 from ....schemas.signals import Array, Samples
+from ...aligned import aligned_empty  # checksum 745f5df7
 
 BAND_COUNT = 16
 STRIDE = 8  # samples filtered at a time, so that the filters of all bands stay in vector registers
@@ -46,9 +47,9 @@ def add_levels(
 
 @numba.njit(cache=True)
 def aligned_zeros(size: int) -> Samples:
-    """They start on a cache line, as vectors that lie across two take half as long again."""
-    room = np.zeros(size + 16, np.float32)
-    return room[-int(np.int64(room.ctypes.data)) % 64 // 4 :][:size]
+    zeros = aligned_empty(size, np.float32)
+    zeros[:] = 0
+    return zeros
 
 
 @numba.njit(cache=True, fastmath={"contract"})  # reordered sums would make each step wait longer

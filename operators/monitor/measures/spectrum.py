@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from ....schemas.packing import State
 from ....schemas.signals import Array, Samples, Window
 from .detail import DETAIL_HZ, add_powers
-from .evenness import HARMONICS
+from .evenness import HARMONICS, JUDGED
 
 ENGINE_ORDERS = (0.5, 1.0, 2.0)  # vibrations in each turn of the crank
 MOST_WINDOWS = 8  # of a block, for the detail. More would cost time and add little.
@@ -36,7 +36,7 @@ def _add_orders(
     """Add the mean square velocity of each order, in (mm/s)². The samples are one cycle of `turns` turns.
 
     Also add the real part, the imaginary part and the power of each of the cycle's harmonics. `steps` has the
-    parts of the last cycle's, and the sum of their squared changes.
+    parts of the last cycle's lowest ones, and the sum of their squared changes.
     """
     means = np.empty(_STEPS)
     for step in range(_STEPS):
@@ -51,9 +51,10 @@ def _add_orders(
             real += means[step] * _WAVES[0, index, step]
             imaginary += means[step] * _WAVES[1, index, step]
         own[index] = complex(real, imaginary)
-        if harmonics[2, index]:
-            steps[2, index] += (real - steps[0, index]) ** 2 + (imaginary - steps[1, index]) ** 2
-        steps[0, index], steps[1, index] = real, imaginary
+        if index < steps.shape[1]:
+            if harmonics[2, index]:
+                steps[2, index] += (real - steps[0, index]) ** 2 + (imaginary - steps[1, index]) ** 2
+            steps[0, index], steps[1, index] = real, imaginary
         harmonics[2, index] += real**2 + imaginary**2
     for index, order in enumerate(ENGINE_ORDERS):
         harmonic = int(order * turns)
@@ -87,7 +88,7 @@ class SpectrumSum(State):
     orders: Array = msgspec.field(default_factory=lambda: np.zeros(len(ENGINE_ORDERS)))
     bands: Array = msgspec.field(default_factory=lambda: np.zeros(len(DETAIL_HZ) + 2))  # a spare at each end
     harmonics: Array = msgspec.field(default_factory=lambda: np.zeros((3, HARMONICS)))
-    steps: Array = msgspec.field(default_factory=lambda: np.zeros((3, HARMONICS)))
+    steps: Array = msgspec.field(default_factory=lambda: np.zeros((3, JUDGED)))
 
     def add(self, window: Window) -> None:
         samples = window.samples
