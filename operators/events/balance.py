@@ -16,9 +16,9 @@ from ..conditions import Conditions
 from ..crank.geometry import geometry_of
 from ..crank.half_orders import hard_rivals, suits
 from ..monitor.baseline import Baseline
-from .balance_causes import changed_cylinder, marked_cylinder, uneven_cylinder
+from .balance_causes import LEAST_CHANGE, changed_cylinder, marked_cylinder, uneven_cylinder
 from .exhaust import OddExhaust
-from .expected import FAMILIAR, compare, learn
+from .expected import can_clear, compare, learn, without_wait
 from .findings import Finding, Persistence
 from .gates import angles_of
 
@@ -63,7 +63,7 @@ class BalanceWatch(State):
         cycles, self.cycles = [cycle for cycle in self.cycles if cycle.contributions is not None], []
         if len(cycles) < FEWEST_CYCLES:
             return []
-        count, found, can_clear = len(engine_type.firing_order), None, False
+        count, found, is_clear = len(engine_type.firing_order), None, False
         # A misfire has an alert of its own, but an exhaust temperature may settle a doubt that it leaves.
         misfires = sum(cycle.misfire and not (exhausts and hard_rivals(cycle)) for cycle in cycles)
         misfiring = misfires > len(cycles) / 10
@@ -74,10 +74,10 @@ class BalanceWatch(State):
                 c.phased and c.contributions is not None and len(c.contributions) == count for c in cycles
             )
         ):
-            found, can_clear = self._judge(cycles, engine_type, exhausts)
+            found, is_clear = self._judge(cycles, engine_type, exhausts)
         if bool(misfiring or found) != len(self.switches_us) % 2:
             self.switches_us = [*self.switches_us[2 * (len(self.switches_us) > MOST_SWITCHES) :], time_us]
-        return self.persistence.update([found] if found else [], time_us, can_clear=can_clear)
+        return self.persistence.update([found] if found else [], time_us, can_clear=is_clear)
 
     def _judge(
         self, cycles: list[CycleRow], engine_type: EngineType, exhausts: Mapping[str, OddExhaust]
@@ -94,9 +94,11 @@ class BalanceWatch(State):
         # The firing ripple stands in for the load, which need not be known.
         ripple = sum(cycle.ripple or 0 for cycle in cycles) / len(cycles)
         at = Conditions(cycles[-1].end, cycles[-1].rpm, math.log(ripple + 2))
-        change, doubt = compare(self.baseline, at, contributions, BY_LOAD)
+        as_of = without_wait(self.baseline, at) if self.persistence.raised else at
+        change, doubt = compare(self.baseline, as_of, contributions, BY_LOAD)
         ready, error = math.isfinite(doubt), np.hypot(self.baseline.scatter, BY_LOAD * doubt)
         found = changed_cylinder(contributions, change, error, engine_type, exhausts) if ready else None
         if not (ready and (found or self.persistence.counts)):
             learn(self.baseline, at, contributions, doubt)
-        return found or uneven_cylinder(contributions, engine_type, exhausts), doubt < 2 * FAMILIAR
+        is_clear = can_clear(doubt, stands_out=bool(np.abs(change).max() > LEAST_CHANGE))
+        return found or uneven_cylinder(contributions, engine_type, exhausts), is_clear

@@ -10,7 +10,7 @@ from ..conditions import Conditions
 from ..monitor.baseline import WARM_BEND, Baseline
 from .alignment import align, from_strongest, lags, shift
 from .changes import Changes
-from .expected import FAMILIAR, READY_AFTER, compare, learn
+from .expected import FAMILIAR, READY_AFTER, can_clear, compare, learn, without_wait
 from .findings import Finding, Persistence
 from .gates import angles_of, find_gates
 from .lines import line_finding, strongest_line
@@ -71,16 +71,18 @@ class ChannelEvents(State):
         late = None if self.template is None else lags(envelopes, self.template)
         aligned = envelopes if late is None else shift(envelopes, late)
         events = measure(aligned, self.gates, engine_type.cycle_deg)
-        changes, doubt = self._compare(events, at, engine_type)
+        as_of = without_wait(self.baseline, at) if persistence.raised else at
+        changes, doubt = self._compare(events, as_of, engine_type)
         if uneven or (at.load is None and self.baseline.load is not None):
             self.recent, self.odd_looks = [], 0
             return changes, persistence.update([], look.end_us, can_clear=False)
 
-        findings = []
+        findings, warming = [], False
         if ready:
             lasting = self._smooth(changes)
             if self.odd_looks or persistence.counts:
                 findings = _changed(lasting, engine_type, familiar=doubt < FAMILIAR and at.load is not None)
+                warming = follows_warmth(lasting)
         learned = self.baseline.count
         if not findings and (learned < FIRST_LOOKS or learned % COMPARE_EVERY == 0 or persistence.counts):
             findings = uneven_valves(aligned, self.gates, engine_type)
@@ -89,7 +91,8 @@ class ChannelEvents(State):
             self.first_line_db = max(self.first_line_db, line_db)
         elif line := line_finding(per_cycle, line_db, self.first_line_db, look.rpm, engine_type.turns):
             findings.append(line)
-        updates = persistence.update(findings, look.end_us, can_clear=doubt < 2 * FAMILIAR)
+        is_clear = can_clear(doubt, stands_out=bool(self.odd_looks)) and not (warming and self.odd_looks)
+        updates = persistence.update(findings, look.end_us, can_clear=is_clear)
         if not (ready and (self.suspicious or persistence.counts)):
             self._learn(events, at, doubt)
         return changes, updates

@@ -37,6 +37,17 @@ def compare(
     return Comparison(change - np.clip(change, -warmed, warmed), expected.recent_doubt)
 
 
+def without_wait(baseline: Baseline, at: Conditions) -> Conditions:
+    """Nothing is learned while an alert is open. The doubt that this wait adds would hide its fault."""
+    latest_us = baseline.last.time_us + RECENT_US if baseline.last else at.time_us
+    return msgspec.structs.replace(at, time_us=min(at.time_us, latest_us))
+
+
+def can_clear(doubt: float, *, stands_out: bool) -> bool:
+    """At conditions that are not familiar, a change may have no cause found and yet be the same fault."""
+    return doubt < (FAMILIAR if stands_out else 2 * FAMILIAR)
+
+
 def learn(baseline: Baseline, at: Conditions, values: np.ndarray, doubt: float) -> None:
     """`doubt` is the comparison's. At familiar conditions, the first look at a fault teaches little."""
     if baseline.count:

@@ -41,6 +41,10 @@ class Persistence(State):
     def unconfirmed(self) -> bool:
         return any(not count.raised for count in self.counts.values())
 
+    @property
+    def raised(self) -> bool:
+        return any(count.raised for count in self.counts.values())
+
     def update(self, findings: list[Finding], time_us: int, *, can_clear: bool = True) -> list[AlertUpdate]:
         """`can_clear` says that this look would have found a fault that is still there."""
         updates, found = [], {one.subject: one for one in findings}

@@ -68,7 +68,8 @@ def impact_finding(changes: Changes, engine_type: EngineType) -> Finding | None:
         cause(None, "valve", evidence, "some_valve"),
         cause(None, "combustion", evidence, "some_cylinder"),
     ]
-    return finding("changed impact", f"{evidence}, as from a valve whose clearance has changed", causes)
+    message = f"{evidence}, as when a valve's clearance or a cylinder's combustion has changed"
+    return finding("changed impact", message, causes)
 
 
 def heard_in(gate: Gate, cylinder: int, engine_type: EngineType, span_deg: tuple[float, float]) -> bool:

@@ -81,6 +81,21 @@ def test_an_alert_outlasts_a_restart_and_clears_once_the_fault_is_gone():
     assert len(watched.bursts(20, **DUTY).alerts("cleared")) == len(watched.alerts()) == 1
 
 
+@pytest.mark.parametrize(
+    ("speed", "condition"),
+    [
+        ("rpm", {"clearance_mm": -0.1}),
+        ("cam", {"advance_deg": 1}),
+        ("cam", {"cylinder": 5, "fuel_supply": 0.85}),
+    ],
+)
+def test_an_alert_stays_while_its_fault_does_and_clears_after_any_time(speed, condition):
+    watched = after(speed, **condition)
+    watched.bursts(150, condition=Condition(**condition), **DUTY)
+    assert (len(watched.alerts()), watched.alerts("cleared")) == (1, [])
+    assert len(watched.bursts(26, **DUTY).alerts("cleared")) == 1
+
+
 def test_a_reset_starts_a_new_baseline():
     watched = after(advance_deg=2)
     watched.rows = watched.pipeline.apply(ActionRow("e", watched.engine.now_us, "a", "reset"))
