@@ -13,8 +13,8 @@ from .baseline import BY_SPEED, Baseline
 from .comparison import is_uneven
 from .deviation import Deviation, by_group
 from .margins import DOUBTS, SCALES, UNKNOWN_LOAD, new_baselines
-from .measures.catalog import EVENNESS, GROUPS, LEVEL, LEVELS, MOTION, OF_EVENNESS, OF_PATTERN
-from .measures.evenness import add_slipping
+from .measures.catalog import GROUPS, LEVEL, LEVELS, MOTION, OF_EVENNESS, OF_PATTERN
+from .measures.evenness import JUDGED, allow_for_slipping
 from .measures.pattern import Pattern
 from .measures.spectrum import SpectrumSum
 from .sensor import is_only_noise
@@ -35,6 +35,7 @@ class ChannelBaseline(State):
     waveforms_us: list[int] = []  # of the window that was kept at each anchor
     questioned_rpm: float | None = None  # the latest new speed at which the cylinders were uneven
     accepted_rpm: float | None = None  # one such, after which they were even again at another speed
+    slipping: Array = msgspec.field(default_factory=lambda: np.zeros(JUDGED))  # in the last block
 
     @property
     def levels(self) -> Baseline:
@@ -96,11 +97,14 @@ class ChannelBaseline(State):
             return False
         return is_uneven(block, max(LIKELY * doubt, math.sqrt(doubt**2 - from_speed**2)), settings)
 
-    def learn_scatter(self, block: Deviation, spectrum: SpectrumSum) -> None:
-        errors = block.errors.copy()
-        add_slipping(spectrum.harmonics, spectrum.steps[2], spectrum.cycles, errors[EVENNESS])
+    def allow_for_neighbours(self, spectrum: SpectrumSum) -> None:
+        """Another machine may start at any time, so this can't wait for a block that is normal."""
+        scatter = self.groups[OF_EVENNESS].scatter
+        allow_for_slipping(spectrum.harmonics, spectrum.steps[2], spectrum.cycles, self.slipping, scatter)
+
+    def learn_scatter(self, block: Deviation) -> None:
         for baseline, group, doubt in zip(self.groups, GROUPS, block.own_doubts, strict=True):
-            baseline.learn_scatter(errors[group], doubt)
+            baseline.learn_scatter(block.errors[group], doubt)
 
     def learn(self, at: Conditions, values: Array, *, jump: bool = False) -> None:
         for baseline, group, place in zip(self.groups, GROUPS, by_group(at, values), strict=True):

@@ -38,6 +38,7 @@ class Drift(State):
     eased: int = 0  # well below critical
     harmless: int = 0
     relapses: float = 0.0  # recent alerts that cleared: each makes the next slower to clear
+    told_level_db: float = 0.0  # the message names the overall level too
 
     def add(self, now: Comparison, blocks: int, time_us: int, lag_us: int) -> News | None:
         """Say whether a comparison makes the alert begin or get worse. It shows a change `lag_us` late."""
@@ -91,7 +92,8 @@ class Drift(State):
             self.detector.restart()
             return "settled" if settled else "cleared"
         eased = self.level == CRITICAL and self.eased >= needed and now.score >= CALM
-        stale = abs(change_db - self.told_db) >= NEWS_DB or abs(time_us - self.told_us) >= NEWS_US
+        moved_db = max(abs(change_db - self.told_db), abs(now.change[LEVEL] - self.told_level_db))
+        stale = moved_db >= NEWS_DB or abs(time_us - self.told_us) >= NEWS_US
         if not (eased or (stale and now.score >= 1 and self.untold >= CALM_MEDIANS * blocks)):
             return None
         self.level = WARNING if eased else self.level
@@ -105,3 +107,4 @@ class Drift(State):
         scores = now.critical if self.level == CRITICAL else now.scores
         self.measure = LEVEL if self.cause == "fall" else int(scores.argmax())
         self.told_us, self.told_db, self.untold = time_us, float(now.change[self.measure]), 0
+        self.told_level_db = float(now.change[LEVEL])

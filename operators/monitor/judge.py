@@ -21,7 +21,6 @@ from .deviation import SUDDEN, Deviation, deviation
 from .limits import LimitCheck
 from .margins import blocks_to_confirm
 from .measures.catalog import DETAIL, LEVEL
-from .measures.spectrum import SpectrumSum
 from .sensor import Sensor, badly_mounted
 from .trends import Trends
 from .watch import Watch
@@ -96,14 +95,15 @@ class Judge(State):
             update.shifts = list(wording.shifts(found, now).values())
             update.baseline_us = baseline.waveform_us(at)
 
-        undecided = self.watch.is_undecided(blocks)
-        suspect = trouble or lost or drifted or surging or in_question or undecided or now.score >= 1
+        is_fit = not (trouble or lost or drifted or unsteady >= UNSTEADY or self.late)
+        if is_fit:
+            baseline.allow_for_neighbours(block.spectrum)
         if in_question and not self.late:
             baseline.questioned_rpm = at.rpm
         if news == "settled" and not self.late:
             baseline.learn(at, values, jump=True)
-        elif not (suspect or unsteady >= UNSTEADY or self.late):
-            result.normal = _learn(baseline, at, found, block.spectrum, now, settings.alerts)
+        elif is_fit and not (surging or in_question or now.score >= 1):
+            result.normal = _learn(baseline, at, found, now, settings.alerts, self.watch.is_undecided(blocks))
         return result
 
     def _not_running(
@@ -129,14 +129,14 @@ def _learn(
     baseline: ChannelBaseline,
     at: Conditions,
     block: Deviation,
-    spectrum: SpectrumSum,
     now: Comparison,
     settings: AlertSettings,
+    undecided: bool,
 ) -> bool:
     """Take a block whose median is normal, and say whether it is normal by itself too."""
-    normal = not is_outlier(block, settings)
+    normal = not (undecided or is_outlier(block, settings))
     if max(now.sudden.tolist()) > LAGGING or not baseline.has_just_learned(at, block):
-        baseline.learn_scatter(block, spectrum)
+        baseline.learn_scatter(block)
         if normal:
             baseline.learn(at, block.values)
     return normal

@@ -31,9 +31,9 @@ class Watch(State):
     stepped: int = 0  # blocks in a row whose median showed a STEP in the impacts or the balance
 
     def is_undecided(self, blocks: int) -> bool:
-        """A median takes time to show a whole step, and lessons meanwhile would take a part of it for normal.
+        """A median takes time to show a whole step, and lessons meanwhile would take a part for normal.
 
-        The levels and the shape are not waited for: on a healthy machine they swing, and must be followed.
+        A step in the levels or the shape is not waited for: on a healthy machine they swing.
         """
         return 0 < self.stepped <= DECIDING_MEDIANS * blocks
 

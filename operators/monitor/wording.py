@@ -35,10 +35,8 @@ def shifts(block: Deviation, now: Comparison) -> dict[int, Shift]:
     normal = np.zeros(NAMED)
     normal[SINGLE] = block.normal[SINGLE]
     values = normal + now.change
-    values[BANDS], values[ORDERS] = (
-        block.values[BANDS],
-        block.values[ORDERS],
-    )  # their changes leave out faint ones
+    for some in BANDS, ORDERS:  # their changes leave out what is faint
+        values[some] = np.fmax(block.values[some], np.where(now.scores[some] >= 1, values[some], np.nan))
     pairs = zip(in_units(normal).tolist(), in_units(values).tolist(), strict=True)
     return {i: Shift(NAMES[i], UNITS[i], *pair) for i, pair in enumerate(pairs) if block.judged[i]}
 

@@ -51,18 +51,23 @@ def find_evenness(sums: Array, cycles: int, level_db: float, values: Array) -> N
 
 
 @numba.njit(cache=True, error_model="numpy")
-def add_slipping(sums: Array, squared_steps: Array, cycles: int, errors: Array) -> None:
-    """Widen the `errors` of the judged values by the part of each harmonic that turns against the cycle.
+def allow_for_slipping(
+    sums: Array, squared_steps: Array, cycles: int, last: Array, scatter: np.ndarray
+) -> None:
+    """Raise the judged values' `scatter` to the part of each harmonic that turns against the cycle.
 
     That is a tone of another machine. A sum over many cycles hides it, but only until its speed comes nearer.
-    Unlike noise, it is much the same in one cycle as in the next.
+    Unlike noise, it is much the same in one cycle as in the next. So is a fault that begins within a block,
+    so only what the block before showed too counts. `last` holds that, and is renewed.
     """
     whole = _squared_velocity(sums, 1)
-    for index in range(JUDGED if cycles >= FEWEST_CYCLES else 0):
+    for index in range(JUDGED if cycles >= FEWEST_CYCLES and whole > 0 else 0):
         varying = sums[2, index] - (sums[0, index] ** 2 + sums[1, index] ** 2) / cycles
         noise = squared_steps[index] / 2 * (1 + math.sqrt(2 / cycles))  # and two standard errors
+        slipping = WHOLE * math.sqrt(max(varying - noise, 0) / whole / 2)
         for part in range(2 * index, 2 * index + 2):
-            errors[part] = math.sqrt(errors[part] ** 2 + WHOLE**2 * max(varying - noise, 0) / whole / 2)
+            scatter[part] = max(scatter[part], min(slipping, last[index]))
+        last[index] = slipping
 
 
 @numba.njit(cache=True, fastmath={"contract", "reassoc"})

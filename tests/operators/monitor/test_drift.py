@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from scipy.signal import iirpeak, lfilter
@@ -72,6 +74,15 @@ def test_a_band_that_rises_is_named_and_its_alert_stays(rig):
     rig.run(120)
     rig.run(600, shape=lambda samples: 0.8 * samples + 1.1 * tone)
     assert len(rig.alerts) == len(rig.open) == 1 and "around 1 kHz rose" in rig.alerts[0].message
+
+
+def test_a_message_follows_the_overall_level_while_another_measure_leads(rig):
+    tone = 3 * np.sin(2 * np.pi * 1000 * np.arange(2560) / rig.RATE)
+    rig.run(120)
+    for gain in 1, 2.5:
+        rig.run(90, gain, shape=lambda samples: samples + tone)
+    first, *_, latest = (float(re.search(r"to ([\d.]+) m/s²", row.message)[1]) for row in rig.table(AlertRow))
+    assert (first, latest) == pytest.approx((2.46, 3.78), rel=0.1)
 
 
 def ringing_at(hz, gain=1.5):

@@ -1,13 +1,16 @@
 import numpy as np
 import pytest
 
+from crankwatch.lab.simulator import engine as simulator
 from crankwatch.lab.simulator.conditions import Condition
+from crankwatch.lab.simulator.designs import V12
 from crankwatch.lab.simulator.engine import SimulatedEngine
 from crankwatch.operators.monitor.measures import evenness
 from crankwatch.operators.monitor.measures.spectrum import SpectrumSum
 from crankwatch.operators.windowing.windower import cut_windows
 from crankwatch.schemas.signals import Window
 from crankwatch.schemas.tables.alerts import CauseRow
+from tests.support.duty import Life
 from tests.support.rig import RAISED
 from tests.support.rocking import RockingEngine
 
@@ -84,19 +87,20 @@ def test_a_far_cylinder_that_lowers_the_half_order_is_found_in_a_simulated_strea
     assert rig.events == [RAISED] and rig.alerts[0].time > engine.now_us - 20e6
 
 
-@pytest.mark.parametrize(("seed", "weak", "passes_margin"), [(0, 0.7, True), (3, 0.65, False)])
-def test_a_step_near_its_margin_has_time_to_pass_it_before_it_is_learned(rig, seed, weak, passes_margin):
-    engine = RockingEngine("six", seed)
+def test_a_young_baseline_does_not_learn_a_dead_cylinder_before_it_is_confirmed(rig, monkeypatch):
+    monkeypatch.setattr(simulator, "WARMING_S", simulator.WARMING_S)  # a life sets it
+    life, dead = Life(42_600, "stream", V12, "rpm", sends_load=True), Condition(misfire_rate=1)
+    rig.feed(cut_windows([*life.run(3 / 60), *life.run(1 / 60, dead)], rig.fleet))
+    assert rig.events == [RAISED] and rig.alerts[0].time > life.engine.now_us - 60e6
 
-    def lessons_after(blocks, fuel):
+
+def test_a_step_that_stays_inside_its_margin_is_learned_after_a_wait(rig):
+    engine, lessons = RockingEngine("six", seed=3), []
+    for blocks, fuel in (16, 1), (10, 0.65), (5, 0.65), (30, 0.65):
         messages = [one for _ in range(blocks) for one in engine.run(1500, 0.7, fuel, sends_load=True)]
         rig.feed(cut_windows(messages, rig.fleet))
-        return rig.monitor.channels["x"].baselines[0].levels.count
-
-    lessons_after(16, 1)
-    waiting = lessons_after(10, weak)
-    assert lessons_after(5, weak) == waiting
-    assert (lessons_after(30, weak) > waiting, rig.events) == (not passes_margin, [RAISED] * passes_margin)
+        lessons.append(rig.monitor.channels["x"].baselines[0].levels.count)
+    assert lessons[1] == lessons[2] < lessons[3] and rig.events == []
 
 
 def test_an_engine_that_turns_uneven_at_a_far_speed_is_in_question_until_it_was_even_again(rig):
@@ -137,3 +141,15 @@ def test_a_neighbour_whose_speed_comes_nearer_is_no_weak_cylinder(rig, seed):
         frame.samples += 0.3 * frame.samples.std() * sum(np.sin(2 * np.pi * n * turns) for n in (1, 2, 3))
         rig.feed(cut_windows([*cranks, frame], rig.fleet))
     assert (rig.events, rig.status.state) == ([], "healthy")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_neighbour_that_starts_later_is_no_weak_cylinder(rig, seed):
+    engine, rng, seconds = RockingEngine("six", seed), np.random.default_rng(seed), np.arange(12_800) / 6400
+    bursts(rig, engine, 60, 1500, 0.7)
+    for slip in [0.03] * 3 + [0.001] * 12:
+        *cranks, frame = engine.run(1500, 0.7, every_s=600)
+        turns = 12.5 * (1 - slip) * seconds + rng.random()
+        frame.samples += 0.2 * frame.samples.std() * sum(np.sin(2 * np.pi * n * turns) for n in (1, 2, 3))
+        rig.feed(cut_windows([*cranks, frame], rig.fleet))
+    assert "balance" not in "".join(alert.message for alert in rig.alerts)
