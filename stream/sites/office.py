@@ -35,6 +35,7 @@ from .stored import not_stored
 log = logging.getLogger(__name__)
 
 COMMIT_S, _URGENT_COMMIT_S, _RETRY_S = 2.0, 0.3, 1.0
+_CONTEST_S = 5  # another `collect` takes the connection back well within this
 _MOST_ROWS = 200_000  # of one commit
 
 
@@ -50,6 +51,7 @@ class Office:
         self._replies, self._rejects = Replies(), Rejects()
         self._notifier = SiteNotifier(exchange.state.outbox, fleet, self._replies.announce, results)
         self._client: Client | None = None
+        self._connected_at = 0.0
         self._arrived: list[Delivery] = []
         self._heartbeats: dict[str, Heartbeat] = {}  # the last of each site, until it is answered
         self._restored: set[str] = set()  # the sites that have lost rows, since the last commit
@@ -79,12 +81,15 @@ class Office:
             self._fleet.broker, self._arrived.append, session="cw-head-office", lasting=False
         )
         subscribe(self._client, [topic_of("+", "up", "+")], qos=0)
+        self._connected_at = time.monotonic()
         self._broker_errors.succeeded()
         self._commit(asks_all=True)
         return self._client
 
     def _lose(self, error: BrokerError) -> None:
-        self._broker_errors.failed(f"{error}; trying again")
+        is_contested = self._client and time.monotonic() - self._connected_at < _CONTEST_S
+        hint = ", perhaps to another `collect`, as a broker takes only one" if is_contested else ""
+        self._broker_errors.failed(f"{error}{hint}; trying again")
         if self._client:
             self._client.disconnect()
         self._client = None
@@ -174,7 +179,10 @@ class Office:
 
     def _commit(self, *, always: bool = False, asks_all: bool = False) -> None:
         """With `asks_all`, each site is asked for a heartbeat at once."""
-        exchange, (links, alerts) = self._exchange, self._presence.changes(_now_us())
+        exchange, (links, alerts) = (
+            self._exchange,
+            self._presence.changes(_now_us(), has_broker=bool(self._client)),
+        )
         for site, alert in alerts:
             self._notifier.add([alert], site)
         exchange.rows += [*links, *self._names.take_new(), *self._rejects.take(), *self._notifier.reports()]

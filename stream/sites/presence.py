@@ -50,7 +50,9 @@ class Presence:
         if heartbeat.is_current and not heartbeat.trouble:
             site.due_at, peer.heard_us, peer.is_cut_off = due_at, now_us, False
 
-    def changes(self, now_us: int) -> tuple[list[LinkRow], list[tuple[str, AlertRow]]]:
+    def changes(
+        self, now_us: int, *, has_broker: bool = True
+    ) -> tuple[list[LinkRow], list[tuple[str, AlertRow]]]:
         """The rows to write, and with each site the alert to send of it."""
         now, rows, alerts = time.monotonic(), [], []
         if write_all := now - self._all_written_at > LINK_ROWS_EVERY_S:
@@ -63,7 +65,7 @@ class Presence:
             is_behind = heartbeat is None or heartbeat.is_behind or peer.heard_us is None
             state = "cut_off" if peer.is_cut_off else "catching_up" if is_behind else "connected"
             if state != site.state or write_all:
-                site.state, reason = state, _reason(site, peer) if peer.is_cut_off else None
+                site.state, reason = state, _reason(site, peer, has_broker) if peer.is_cut_off else None
                 rows.append(
                     LinkRow(
                         name,
@@ -79,9 +81,11 @@ class Presence:
         return rows, alerts
 
 
-def _reason(site: _Site, peer: Peer) -> str:
+def _reason(site: _Site, peer: Peer, has_broker: bool) -> str:
     if peer.has_left:
         return "Crankwatch was stopped there"
+    if not has_broker:
+        return "Head office can't reach its own broker"
     if site.heartbeat and site.heartbeat.trouble:
         return site.heartbeat.trouble
     if site.heartbeat and time.monotonic() - site.heard_at < _MISSED_HEARTBEATS * peer.heartbeat_s:

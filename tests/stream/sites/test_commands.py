@@ -5,6 +5,7 @@ from crankwatch.common.errors import InputError
 from crankwatch.fleet import actions
 from crankwatch.lab.training.train import train
 from crankwatch.schemas.config.fleet_file import load_fleet
+from crankwatch.schemas.config.head_office import HeadOffice
 from crankwatch.schemas.messages import encode
 from crankwatch.schemas.model import load_model, save_model
 from crankwatch.schemas.parcels import topic_of
@@ -13,7 +14,7 @@ from crankwatch.stream.mqtt.connection import connect
 from crankwatch.stream.sites.office_connection import checked_settings
 from tests.support.forked import ForkedRun
 from tests.support.harness import Mosquitto, count, table, until
-from tests.support.sites import Collect, differences, secure_broker
+from tests.support.sites import Collect, differences, head_office, secure_broker
 from tests.support.working import NOISE, frames, send
 
 
@@ -76,3 +77,27 @@ def test_a_mistake_in_the_settings_is_named(tmp_path, settings, cause):
     (tmp_path / "fleet.toml").write_text(f"[head_office]\n{settings}")
     with pytest.raises(InputError, match=cause):
         checked_settings(load_fleet(tmp_path / "fleet.toml").head_office)
+
+
+def test_collect_refuses_a_sites_fleet_file(tmp_path):
+    with (
+        pytest.raises(InputError, match="a site's fleet file"),
+        head_office(
+            "mqtt://127.0.0.1:1", tmp_path, head_office=HeadOffice("mqtt://127.0.0.1:2", site="north")
+        ),
+    ):
+        pass
+
+
+def test_collect_says_that_it_has_a_sites_login(has_mosquitto, certificate, tmp_path):
+    config = tmp_path / "office.toml"
+    config.write_text(
+        f'[broker]\nca_file = "{certificate[0]}"\nusername = "north"\npassword_file = "north.password"'
+    )
+    with (
+        secure_broker(tmp_path, *certificate, "north") as central,
+        ForkedCollect(
+            f"mqtts://127.0.0.1:{central.port}", tmp_path / "office", "--config", config
+        ) as collector,
+    ):
+        assert "log in as head office's user" in collector.log.read_text()

@@ -144,6 +144,23 @@ def test_a_site_without_its_own_broker_is_cut_off(broker, office, north):
     assert "its own broker" in fleet.worst_engines(fleet.Results(office))["reason"][0]
 
 
+def test_a_second_collect_on_one_broker_is_named(broker, office, tmp_path, caplog):
+    with head_office(broker.url, office), head_office(broker.url, tmp_path / "second"):
+        until(lambda: "perhaps to another `collect`" in caplog.text)
+
+
+def test_head_office_without_its_own_broker_does_not_blame_the_site(broker, office, north):
+    with (
+        Link(broker.port) as link,
+        head_office(link.url, office),
+        site(broker.url, north, heartbeat_s=1),
+    ):
+        until(lambda: link_states(office) == {"north": "connected"})
+        link.is_cut = True
+        until(lambda: link_states(office) == {"north": "cut_off"})
+    assert fleet.links(fleet.Results(office))["reason"][0] == "Head office can't reach its own broker"
+
+
 def test_sites_are_cut_off_when_head_office_has_stopped_collecting(office):
     append(
         office,
