@@ -240,6 +240,17 @@ def _weak(mode, design, sends_load, seed):
     return outcomes
 
 
+def _lasting(speed, seed):
+    """Over faults that each stay for two days: the alerts' events, by kind."""
+    life, outcomes = Life(seed, "2 s every 10 minutes", DIESEL, speed, sends_load=True), Counter()
+    healthy = Watchers(DIESEL).feed(life.run(24))
+    for fault in FAULTS:
+        seen = Watchers(DIESEL, copy.deepcopy(healthy.pipeline.engines))
+        seen.feed(copy.deepcopy(life).run(48, fault))
+        outcomes.update((alert.kind, alert.event) for alert in seen.alerts)
+    return outcomes
+
+
 def _on_engines(work, count, first=0):
     with ProcessPoolExecutor() as pool:
         return list(pool.map(work, range(SEED + first, SEED + first + max(1, round(count * SCALE)))))
@@ -295,5 +306,14 @@ def weak():
         row(mode, design.name, "yes" if sends_load else "no", len(results), earlier, *cells)
 
 
+def lasting():
+    row("Speed", "Faults", "Kind", "Raised", "Cleared though the fault stayed")
+    for speed in "rpm", "cam":
+        results = _on_engines(partial(_lasting, speed), 6, 3000)
+        total = sum(results, Counter())
+        for kind in "drift", "fault":
+            row(speed, len(results) * len(FAULTS), kind, total[kind, "raised"], total[kind, "cleared"])
+
+
 if __name__ == "__main__":
-    run_parts(__doc__, splices, failures, wear, faults, weak, bursts, standby, streams)
+    run_parts(__doc__, splices, failures, wear, faults, weak, lasting, bursts, standby, streams)

@@ -18,6 +18,7 @@ WARNING_COUNT, CRITICAL_COUNT = 8, 100
 STEADY = 0.1  # of the speed over the last cycles
 COASTING = 0.98  # of that speed: below it, a run of misfires may be a stop
 CALM_COUNT, CALM_CYCLES = 1, 400
+FIRING = 0.85  # of an even share. At light load a dead cylinder reads only as weak.
 
 
 class Misfires(State):
@@ -26,6 +27,7 @@ class Misfires(State):
     recent: list[tuple[int, int, int | None]] = []  # a misfire's cycle number, time and cylinder
     latch: Latch = msgspec.field(default_factory=Latch)
     told: list[int] = []  # the cylinders that the open alert has named
+    weakest: float = 1.0  # the least of their contributions, over the last cycles
 
     def add(self, cycle: CycleRow, engine_type: EngineType) -> list[AlertUpdate | Status]:
         mean_rpm = self.mean_rpm or cycle.rpm
@@ -45,9 +47,9 @@ class Misfires(State):
             return []
         level = CRITICAL if count >= CRITICAL_COUNT else WARNING if count >= WARNING_COUNT else QUIET
         since_us = self.recent[0][1] if count else cycle.start
-        changed = self.latch.update(
-            level, count <= CALM_COUNT, since_us, rise_after=1, clear_after=CALM_CYCLES
-        )
+        self._follow_named(cycle)
+        is_calm = count <= CALM_COUNT and self.weakest > FIRING
+        changed = self.latch.update(level, is_calm, since_us, rise_after=1, clear_after=CALM_CYCLES)
         if changed and not level:
             self.told = []
             return [AlertUpdate("fault", "misfire", QUIET, "", since_us), Status()]
@@ -56,6 +58,11 @@ class Misfires(State):
         if changed or (is_due and set(hard_rivals(cycle) or self._named()) - set(self.told)):
             return self._report(cycle, engine_type)
         return []
+
+    def _follow_named(self, cycle: CycleRow) -> None:
+        shares = cycle.contributions.tolist() if cycle.phased and cycle.contributions is not None else []
+        named = (share for number, share in enumerate(shares, 1) if number in self.told)
+        self.weakest += (min(named, default=1) - self.weakest) / 16
 
     def _named(self) -> list[int]:
         counts = Counter(cylinder for *_, cylinder in self.recent)

@@ -77,12 +77,11 @@ class ChannelEvents(State):
             self.recent, self.odd_looks = [], 0
             return changes, persistence.update([], look.end_us, can_clear=False)
 
-        findings, warming = [], False
+        findings = []
         if ready:
             lasting = self._smooth(changes)
             if self.odd_looks or persistence.counts:
                 findings = _changed(lasting, engine_type, familiar=doubt < FAMILIAR and at.load is not None)
-                warming = follows_warmth(lasting)
         learned = self.baseline.count
         if not findings and (learned < FIRST_LOOKS or learned % COMPARE_EVERY == 0 or persistence.counts):
             findings = uneven_valves(aligned, self.gates, engine_type)
@@ -91,7 +90,8 @@ class ChannelEvents(State):
             self.first_line_db = max(self.first_line_db, line_db)
         elif line := line_finding(per_cycle, line_db, self.first_line_db, look.rpm, engine_type.turns):
             findings.append(line)
-        is_clear = can_clear(doubt, stands_out=bool(self.odd_looks)) and not (warming and self.odd_looks)
+        # A fault may be too faint to name at some loads, so what still stands out needs another cause.
+        is_clear = can_clear(doubt, stands_out=bool(self.odd_looks)) and bool(findings or not self.odd_looks)
         updates = persistence.update(findings, look.end_us, can_clear=is_clear)
         if not (ready and (self.suspicious or persistence.counts)):
             self._learn(events, at, doubt)

@@ -96,6 +96,15 @@ def test_an_alert_stays_while_its_fault_does_and_clears_after_any_time(speed, co
     assert len(watched.bursts(26, **DUTY).alerts("cleared")) == 1
 
 
+def test_a_misfire_alert_stays_while_its_cylinder_reads_as_weak():
+    watched, dead = Watched(SimulatedEngine("e", seed=21)), Condition(cylinder=2, misfire_rate=1)
+    watched.bursts(6, rpm=2300, load=0.8).bursts(6, rpm=2300, load=0.8, condition=dead)
+    watched.bursts(22, rpm=2300, load=0.5, condition=Condition(cylinder=2, fuel_supply=0.6))
+    assert not any(row.misfire for row in [row for row in watched.rows if isinstance(row, CycleRow)][-450:])
+    assert watched.alerts()[0].cause == "misfire" and not watched.alerts("cleared")
+    assert "misfire" in {row.cause for row in watched.bursts(16, rpm=2300, load=0.8).alerts("cleared")}
+
+
 def test_a_reset_starts_a_new_baseline():
     watched = after(advance_deg=2)
     watched.rows = watched.pipeline.apply(ActionRow("e", watched.engine.now_us, "a", "reset"))
