@@ -179,10 +179,8 @@ class Office:
 
     def _commit(self, *, always: bool = False, asks_all: bool = False) -> None:
         """With `asks_all`, each site is asked for a heartbeat at once."""
-        exchange, (links, alerts) = (
-            self._exchange,
-            self._presence.changes(_now_us(), has_broker=bool(self._client)),
-        )
+        exchange = self._exchange
+        links, alerts = self._presence.changes(_now_us(), has_broker=bool(self._client))
         for site, alert in alerts:
             self._notifier.add([alert], site)
         exchange.rows += [*links, *self._names.take_new(), *self._rejects.take(), *self._notifier.reports()]

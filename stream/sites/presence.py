@@ -50,9 +50,7 @@ class Presence:
         if heartbeat.is_current and not heartbeat.trouble:
             site.due_at, peer.heard_us, peer.is_cut_off = due_at, now_us, False
 
-    def changes(
-        self, now_us: int, *, has_broker: bool = True
-    ) -> tuple[list[LinkRow], list[tuple[str, AlertRow]]]:
+    def changes(self, now_us: int, *, has_broker: bool) -> tuple[list[LinkRow], list[tuple[str, AlertRow]]]:
         """The rows to write, and with each site the alert to send of it."""
         now, rows, alerts = time.monotonic(), [], []
         if write_all := now - self._all_written_at > LINK_ROWS_EVERY_S:
