@@ -17,8 +17,9 @@ import vmdpy
 import vmdrs_py
 
 from crankwatch.operators import vmd
+from crankwatch.operators.aligned import aligned
 from crankwatch.operators.diagnosis.cosine import cosine_spectrum
-from crankwatch.operators.diagnosis.kernel import aligned, kernel
+from crankwatch.operators.diagnosis.kernel import kernel
 from crankwatch.operators.diagnosis.vmd import decompose, spread_centers
 from tests.support.harness import least_s, run_parts, scratch
 from tests.support.load import write_wav
