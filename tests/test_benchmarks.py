@@ -8,7 +8,7 @@ def test_every_name_that_a_benchmark_takes_from_the_product_exists():
     imports = [
         node
         for path in Path(__file__).parents[1].glob("benchmarks/*.py")
-        for node in ast.walk(ast.parse(path.read_text()))
+        for node in ast.parse(path.read_text()).body  # an import under an `if` may be for another version
         if isinstance(node, ast.ImportFrom) and node.module.startswith("crankwatch")
     ]
     assert imports
