@@ -47,6 +47,8 @@ class LabelSums(State):
     def add(self, window: WindowRow, end_us: int) -> None:
         if end_us > self.end_us:
             self.end_us = end_us
+        if window.start < self.start_us:
+            self.start_us = window.start
         self.windows += 1
         self.impaired += window.quality != "ok"
         self.analysed_s += float(window.duration)

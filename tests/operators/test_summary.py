@@ -45,13 +45,16 @@ def test_minutes_add_up_to_the_windows_in_any_order(windows):
     minutes = pl.DataFrame(to_arrow(MinuteRow, summarise(windows))).filter(pl.col("windows") > 0)
     valid = pl.col("windows") - pl.col("impaired")
     got = minutes.group_by(key).agg(
-        pl.sum("windows", "analysed"), pl.max("rms_max"), (pl.col("rms") * valid).sum().round(2)
+        pl.sum("windows", "analysed"),
+        pl.max("rms_max"),
+        (pl.col("rms") * valid).sum().round(2),
+        pl.min("start"),
     )
     expected = (
         pl.DataFrame(to_arrow(WindowRow, windows))
         .with_columns(minute=pl.col("start").dt.truncate("1m"))
         .group_by(key)
-        .agg(pl.len(), pl.sum("duration"), pl.max("rms").alias("max"), pl.sum("rms"))
+        .agg(pl.len(), pl.sum("duration"), pl.max("rms").alias("max"), pl.sum("rms"), pl.min("start"))
     )
     assert got.sort(key).rows() == expected.sort(key).rows()
 
