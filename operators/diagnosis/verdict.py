@@ -76,6 +76,10 @@ class Verdict(State):
     faults: dict[str, Latch] = {}
     alerting: bool = True  # false for a model that may be calling healthy engines by a name we don't know
 
+    @property
+    def has_alert(self) -> bool:
+        return any(latch.level for latch in self.faults.values())
+
     def add(self, diagnosis: Diagnosis) -> None:
         self.reason = diagnosis.reason or self.reason
         if diagnosis.model != self.model:

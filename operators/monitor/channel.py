@@ -11,7 +11,7 @@ from ...schemas.tables import Row
 from ...schemas.tables.alerts import MeasureRow
 from ..alerts.updates import Note, Status
 from ..conditions import Conditions
-from ..diagnosis.verdict import is_warming
+from ..diagnosis.verdict import Verdict, is_warming
 from .blocks import Block, Meter
 from .channel_baseline import ChannelBaseline
 from .custom import CustomWatch
@@ -115,6 +115,10 @@ class Channel(State):
             notes += self._tell(Status("learning" if judge.stood_us is None else "starting"), window)
         if diagnosis:
             judge.verdict.add(diagnosis)
+        elif self.status.verdict and track is self.live and not judge.verdict.has_alert:  # the model is gone
+            judge.verdict = Verdict()
+            self.status = msgspec.structs.replace(self.status, verdict=None, evidence=None)
+            notes.append(Note(window.start_us, window.channel, self.status))
         judge.speed_is_zero = speed_is_zero
         if meter.add(window, block):
             notes += self._judge(track, block, window, settings, out.rows)

@@ -40,6 +40,14 @@ def test_unknown_is_a_verdict_with_its_reason_and_no_alert(rig):
     assert (rig.events, rig.status.verdict) == ([], "unknown") and "untrained speed" in rig.status.evidence
 
 
+@pytest.mark.parametrize(("label", "verdict"), [("healthy", None), ("knock", "knock")])
+def test_only_the_verdict_of_an_open_alert_outlasts_its_model(rig, label, verdict):
+    rig.run(20, rpm=1600, labels=[label])
+    assert rig.status.verdict == label
+    rig.run(4, rpm=1600)
+    assert rig.status.verdict == verdict
+
+
 def turn(rig, seconds, every, phased=True, labels=None):
     """Run with a misfire of cylinder 3 in one of `every` cycles."""
     cycles = [
