@@ -55,7 +55,7 @@ class ModelFiles:
 
     def _load_received(self) -> None:
         try:
-            offer = self._received.in_use()
+            offer = self._received.in_use() if self._pipeline.fleet.head_office else {}
             for name, digest in offer.items():
                 model_id = self._load(f"received:{name}", self._received.path_of(digest))
                 log.info("now using model %s from head office", model_id)

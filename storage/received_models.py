@@ -10,7 +10,7 @@ from ..common.errors import InputError
 from ..common.files import atomic_write, sync_folder
 from ..schemas.model import load_model
 from ..schemas.parcels import Offer, Piece
-from .outgoing import LINK
+from .locks import PRIVATE
 
 
 def digest_of(content: bytes) -> str:
@@ -21,7 +21,7 @@ class ReceivedModels:
     """A file is added to piece by piece, so a transfer goes on after any interruption."""
 
     def __init__(self, results: Path) -> None:
-        self._folder = results / LINK / "models"
+        self._folder = results / PRIVATE / "received-models"
         self.index = self._folder / "in-use.json"
 
     def path_of(self, digest: str) -> Path:

@@ -10,6 +10,7 @@ from crankwatch.schemas.messages import encode
 from crankwatch.schemas.model import load_model, save_model
 from crankwatch.schemas.parcels import topic_of
 from crankwatch.schemas.signals import Window
+from crankwatch.storage.backup import back_up
 from crankwatch.stream.mqtt.connection import connect
 from crankwatch.stream.sites.office_connection import checked_settings
 from tests.support.forked import ForkedRun
@@ -55,6 +56,11 @@ def test_a_site_reports_over_tls_and_takes_actions_and_a_model(has_mosquitto, ce
         with connect(checked_settings(load_fleet(tmp_path / "north.toml").head_office)) as client:
             client.publish(topic_of("south", "up", "alerts"), b"", answers.append)
             client.loop_until(lambda: answers)
+
+        back_up(north, tmp_path / "restored")
+        options = "--config", tmp_path / "north.toml", "--take-over"
+        with ForkedRun(local.url, tmp_path / "restored", *options) as restored:  # while head office is down
+            assert f"{load_model(model).id} from head office" in restored.log.read_text()
     assert answers == ["not authorized"]
     assert not differences(office, north)
     assert set(table(office, "minutes")["model"]) == {load_model(model).id}
