@@ -1,15 +1,11 @@
 """How often the pipeline names the right cylinder and part, with default settings and no model.
 
-    python -m benchmarks.causes [PART...]
-
-The parts are faults, gensets, hard, weak, first_day, slow, healthy, healthy_gensets and real.
 All but `real` are simulated. The real recordings are read from the folder that CRANKWATCH_DATA names.
 """
 
 import csv
 import logging
 import os
-import sys
 from collections import Counter
 from itertools import product
 from pathlib import Path
@@ -23,6 +19,7 @@ from crankwatch.lab.simulator.engine import SimulatedEngine
 from crankwatch.schemas.signals import SECOND
 from tests.support.causes import Watched, changed_impacts, halves
 from tests.support.cranks import single_cylinder_cycles
+from tests.support.harness import run_parts
 
 FIRST_SEED = 80_000  # none of these engines was used in development
 ENGINES, RPM_ENGINES, HEALTHY_ENGINES = 12, 6, 6
@@ -272,9 +269,4 @@ def real():
 
 
 if __name__ == "__main__":
-    parts = {
-        part.__name__: part
-        for part in (faults, gensets, hard, weak, first_day, slow, healthy, healthy_gensets, real)
-    }
-    for name in sys.argv[1:] or parts:
-        parts[name]()
+    run_parts(__doc__, faults, gensets, hard, weak, first_day, slow, healthy, healthy_gensets, real)
