@@ -214,9 +214,9 @@ def _healthy(mode, hours, seed):
     return [*map(len, seen.raised_us()), seen.windows[True], seen.windows.total()]
 
 
-def _faulty(mode, speed, seed):
+def _faulty(mode, speed, seed, sends_load=True):
     """For each fault, whether each rule raised a new alert in time."""
-    life, (before, within) = Life(seed, mode, DIESEL, speed, sends_load=True), FAULTY[mode]
+    life, (before, within) = Life(seed, mode, DIESEL, speed, sends_load), FAULTY[mode]
     healthy, found = Watchers(DIESEL).feed(life.run(before)), []
     for fault in FAULTS:
         seen = Watchers(DIESEL, copy.deepcopy(healthy.pipeline.engines))
@@ -291,6 +291,13 @@ def faults():
                 row(mode, speed, len(results), RULES[rule], *found)
 
 
+def no_load():
+    row("Sensor", "Engines", *FAULTS)
+    for mode in MODES:
+        results = _on_engines(partial(_faulty, mode, "rpm", sends_load=False), 6, 1000)
+        row(mode, len(results), *np.sum(results, axis=0)[:, 0])
+
+
 def weak():
     row("Sensor", "Design", "Load sent", "Engines", "Earlier alerts", *WEAK)
     for mode, design, sends_load, count in [
@@ -316,4 +323,4 @@ def lasting():
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, splices, failures, wear, faults, weak, lasting, bursts, standby, streams)
+    run_parts(__doc__, splices, failures, wear, faults, no_load, weak, lasting, bursts, standby, streams)

@@ -18,7 +18,7 @@ from ..crank.half_orders import hard_rivals, suits
 from ..monitor.baseline import Baseline
 from .balance_causes import LEAST_CHANGE, changed_cylinder, marked_cylinder, uneven_cylinder
 from .exhaust import OddExhaust
-from .expected import can_clear, compare, learn, without_wait
+from .expected import can_clear, compare, learn
 from .findings import Finding, Persistence
 from .gates import angles_of
 
@@ -94,8 +94,7 @@ class BalanceWatch(State):
         # The firing ripple stands in for the load, which need not be known.
         ripple = sum(cycle.ripple or 0 for cycle in cycles) / len(cycles)
         at = Conditions(cycles[-1].end, cycles[-1].rpm, math.log(ripple + 2))
-        as_of = without_wait(self.baseline, at) if self.persistence.raised else at
-        change, doubt = compare(self.baseline, as_of, contributions, BY_LOAD)
+        change, doubt = compare(self.baseline, at, contributions, BY_LOAD, alerting=self.persistence.raised)
         ready, error = math.isfinite(doubt), np.hypot(self.baseline.scatter, BY_LOAD * doubt)
         found = changed_cylinder(contributions, change, error, engine_type, exhausts) if ready else None
         if not (ready and (found or self.persistence.counts)):

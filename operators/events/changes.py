@@ -23,6 +23,11 @@ class Changes(NamedTuple):
         wanted = np.array([gate.event in events for gate in self.gates], bool)
         return wanted & (self.events.angle_error < MOST_ERROR_DEG)
 
+    def without(self, gates: np.ndarray) -> "Changes":
+        """The gates that are marked count as not timed."""
+        errors = np.where(gates, np.inf, self.events.angle_error)
+        return self._replace(events=self.events._replace(angle_error=errors))
+
     def stand_out(self) -> bool:
         """Whether one event, or the combustion of all cylinders, has moved by more than chance."""
         scores = np.where(self.events.angle_error < MOST_ERROR_DEG, self.angle_deg / self.angle_error, 0)

@@ -10,7 +10,7 @@ from ..conditions import Conditions
 from ..monitor.baseline import WARM_BEND, Baseline
 from .alignment import align, from_strongest, lags, shift
 from .changes import Changes
-from .expected import FAMILIAR, READY_AFTER, can_clear, compare, learn, without_wait
+from .expected import FAMILIAR, READY_AFTER, can_clear, compare, learn
 from .findings import Finding, Persistence
 from .gates import angles_of, find_gates
 from .lines import line_finding, strongest_line
@@ -18,6 +18,7 @@ from .look import Look
 from .measuring import MOST_ERROR_DEG, VALVES, Events, Gate, measure
 from .timing_causes import cylinder_timing, engine_timing, follows_warmth, without_moved_valves
 from .uneven_valves import uneven_valves
+from .unsent_load import Orders, is_same_load, without_wanderers
 from .valve_causes import impact_finding, valve_findings
 from .valve_wear import taken_for_load
 
@@ -25,7 +26,8 @@ VALVE_BY_LOAD_DEG, OTHER_BY_LOAD_DEG = 0.4, 1.0  # how far the range of load may
 DB_PER_DEG = 2
 BY_WARMING = 3  # a warm-up moves combustion so many times further than the baseline expects of a measure
 MOST_ODD_LOOKS = 4
-MOST_UNTIMED, UNTIMED_LOOKS = 0.25, 50
+MOST_UNTIMED = 0.25
+USUAL_LOOKS = 50  # over which the untimed share and the orders are averaged
 FIRST_LOOKS, COMPARE_EVERY = 20, 10  # valves are compared with each other at first, and then now and then
 SAME_RATE = 0.02
 
@@ -42,6 +44,7 @@ class ChannelEvents(State):
     first_line_db: float = 0.0  # the highest line while the baseline was learned
     recent: list[np.ndarray] = []  # the changes in the last three looks
     odd_looks: int = 0  # in a row, in which something stood out
+    orders_db: np.ndarray | None = None  # the usual ones of late, if no load is sent
 
     @property
     def suspicious(self) -> bool:
@@ -71,17 +74,18 @@ class ChannelEvents(State):
         late = None if self.template is None else lags(envelopes, self.template)
         aligned = envelopes if late is None else shift(envelopes, late)
         events = measure(aligned, self.gates, engine_type.cycle_deg)
-        as_of = without_wait(self.baseline, at) if persistence.raised else at
-        changes, doubt = self._compare(events, as_of, engine_type)
+        changes, doubt = self._compare(events, at, engine_type, alerting=persistence.raised)
         if uneven or (at.load is None and self.baseline.load is not None):
             self.recent, self.odd_looks = [], 0
             return changes, persistence.update([], look.end_us, can_clear=False)
 
-        findings = []
+        findings, orders = [], look.orders()
         if ready:
             lasting = self._smooth(changes)
             if self.odd_looks or persistence.counts:
                 findings = _changed(lasting, engine_type, familiar=doubt < FAMILIAR and at.load is not None)
+                if not findings and doubt < FAMILIAR:
+                    findings = self._impact_with_no_load(lasting, orders, engine_type)
         learned = self.baseline.count
         if not findings and (learned < FIRST_LOOKS or learned % COMPARE_EVERY == 0 or persistence.counts):
             findings = uneven_valves(aligned, self.gates, engine_type)
@@ -94,15 +98,17 @@ class ChannelEvents(State):
         is_clear = can_clear(doubt, stands_out=bool(self.odd_looks)) and bool(findings or not self.odd_looks)
         updates = persistence.update(findings, look.end_us, can_clear=is_clear)
         if not (ready and (self.suspicious or persistence.counts)):
-            self._learn(events, at, doubt)
+            self._learn(events, orders, at, doubt)
         return changes, updates
 
-    def _compare(self, events: Events, at: Conditions, engine_type: EngineType) -> tuple[Changes, float]:
+    def _compare(
+        self, events: Events, at: Conditions, engine_type: EngineType, *, alerting: bool
+    ) -> tuple[Changes, float]:
         """The changes, and the baseline's doubt at these conditions."""
         is_valve = np.array([gate.event in VALVES for gate in self.gates])
         by_load = np.where(is_valve, VALVE_BY_LOAD_DEG, OTHER_BY_LOAD_DEG)
         scales = np.concatenate([by_load, DB_PER_DEG * by_load])
-        change, doubt = compare(self.baseline, at, _values(events), scales)
+        change, doubt = compare(self.baseline, at, _values(events), scales, alerting=alerting)
         change += taken_for_load(self.baseline, at, self.gates, engine_type)
         scatter_deg = np.maximum(self.baseline.scatter[: len(self.gates)], events.angle_error)
         error_deg = np.where(self.untimed > MOST_UNTIMED, 99.0, np.hypot(scatter_deg, doubt * by_load))
@@ -116,10 +122,21 @@ class ChannelEvents(State):
         angle_deg, strength_db = np.sort(self.recent, axis=0)[1]
         return changes._replace(angle_deg=angle_deg, strength_db=strength_db)
 
-    def _learn(self, events: Events, at: Conditions, doubt: float) -> None:
+    def _impact_with_no_load(
+        self, changes: Changes, orders: Orders | None, engine_type: EngineType
+    ) -> list[Finding]:
+        if not orders or self.orders_db is None or not is_same_load(orders, self.orders_db, changes):
+            return []
+        changes = without_wanderers(changes, self.baseline.drift[: len(self.gates)])
+        return [found] if (found := impact_finding(changes, engine_type)) else []
+
+    def _learn(self, events: Events, orders: Orders | None, at: Conditions, doubt: float) -> None:
         learn(self.baseline, at, _values(events), doubt)
-        untimed = events.angle_error > MOST_ERROR_DEG
-        self.untimed += (untimed - self.untimed) / min(self.baseline.count, UNTIMED_LOOKS)
+        step = 1 / min(self.baseline.count, USUAL_LOOKS)
+        self.untimed += step * ((events.angle_error > MOST_ERROR_DEG) - self.untimed)
+        if orders:
+            usual_db = orders.level_db if self.orders_db is None else self.orders_db
+            self.orders_db = usual_db + step * (orders.level_db - usual_db)
 
 
 def _values(events: Events) -> np.ndarray:

@@ -20,11 +20,13 @@ class Comparison(NamedTuple):
 
 
 def compare(
-    baseline: Baseline, at: Conditions, values: np.ndarray, by_load: np.ndarray | float
+    baseline: Baseline, at: Conditions, values: np.ndarray, by_load: np.ndarray | float, *, alerting: bool
 ) -> Comparison:
     """`by_load` is how far the range of load may move each measure."""
     if baseline.count < READY_AFTER or not baseline.last:
         return Comparison(np.full_like(values, np.nan), np.inf)
+    if alerting:  # nothing is learned meanwhile, and the doubt that this wait adds would hide the fault
+        at = msgspec.structs.replace(at, time_us=min(at.time_us, baseline.last.time_us + RECENT_US))
     expected, warmed = baseline.expect(at), 0.0
     if expected.recent_doubt > FAMILIAR / 2 and abs(at.time_us - baseline.last.time_us) < RECENT_US:
         # The first warm-up has nothing to be compared with, but it is slow, and a step still shows.
@@ -35,12 +37,6 @@ def compare(
     settling = 2 * expected.normal_doubt * by_load
     change = values - expected.normal - np.clip(baseline.drift, -settling, settling)
     return Comparison(change - np.clip(change, -warmed, warmed), expected.recent_doubt)
-
-
-def without_wait(baseline: Baseline, at: Conditions) -> Conditions:
-    """Nothing is learned while an alert is open. The doubt that this wait adds would hide its fault."""
-    latest_us = baseline.last.time_us + RECENT_US if baseline.last else at.time_us
-    return msgspec.structs.replace(at, time_us=min(at.time_us, latest_us))
 
 
 def can_clear(doubt: float, *, stands_out: bool) -> bool:

@@ -11,6 +11,7 @@ from ...schemas.packing import State
 from ...schemas.signals import SECOND, Window
 from ..conditions import Conditions
 from ..crank.angles import WIDE_MODES, cycle_energy
+from .unsent_load import Orders, order_powers, orders_of
 
 CYCLES, FEWEST_CYCLES = 20, 10  # twenty measure a clear valve to 0.1° and 0.3 dB
 LEAST_SAMPLES = 360
@@ -54,6 +55,7 @@ class Look(State):
     load: float | None
     start: Conditions
     levels: list[np.ndarray] = []  # each cycle's log energy in _STEPS, by mode and angle
+    powers: list[np.ndarray] = []  # of each cycle's lowest orders, if no load is sent
 
     @classmethod
     def starting_at(cls, window: Window, at: Conditions) -> "Look":
@@ -73,6 +75,8 @@ class Look(State):
     def add(self, window: Window) -> None:
         energy = mode_energy(window.samples, window.rate_hz, self.rate_hz)
         self.levels.append(np.rint(np.log(energy + 1e-30) * _STEPS).astype(np.int16))
+        if self.load is None:
+            self.powers.append(order_powers(window.samples))
         self.end_us = window.start_us + round(window.duration_s * SECOND)
         self.rpm += ((window.rpm or 1) - self.rpm) / len(self.levels)
         if self.load is not None and window.load is not None:
@@ -80,6 +84,9 @@ class Look(State):
 
     def conditions(self) -> Conditions:
         return msgspec.structs.replace(self.start, time_us=self.end_us, rpm=self.rpm, load=self.load)
+
+    def orders(self) -> Orders | None:
+        return orders_of(self.powers) if self.powers else None
 
     def envelopes(self) -> np.ndarray:
         """RMS amplitudes by cycle, mode and angle."""

@@ -21,8 +21,7 @@ def without_moved_valves(changes: Changes, engine_type: EngineType) -> Changes:
         gate.event == "combustion" and any(closes_in(gate, valve, engine_type) for valve in valves)
         for gate in changes.gates
     ]
-    errors = np.where(drowned, np.inf, changes.events.angle_error)
-    return changes._replace(events=changes.events._replace(angle_error=errors))
+    return changes.without(np.array(drowned))
 
 
 def follows_warmth(changes: Changes) -> bool:
