@@ -205,8 +205,8 @@ def wear():
     row("runs to failure", *ranges(run[1] for run in real_faults.runs_to_failure(DATA)))
 
 
-def _healthy(mode, hours, seed):
-    life = Life(seed, mode)
+def _healthy(mode, hours, seed, **kind):
+    life = Life(seed, mode, **kind)
     seen = Watchers(life.design).feed(life.run(hours))
     for alert in seen.alerts:
         if alert.event == "raised":
@@ -292,10 +292,15 @@ def faults():
 
 
 def no_load():
-    row("Sensor", "Engines", *FAULTS)
-    for mode in MODES:
-        results = _on_engines(partial(_faulty, mode, "rpm", sends_load=False), 6, 1000)
-        row(mode, len(results), *np.sum(results, axis=0)[:, 0])
+    row("Sensor", "Healthy engines", "Hours", "False alerts", "Faulty engines", *FAULTS)
+    for index, (mode, (hours, _)) in enumerate(FAULTY.items()):
+        work = partial(_healthy, mode, hours, design=DIESEL, speed="rpm", sends_load=False)
+        healthy = _on_engines(work, 24, 4000 + 100 * index)
+        faulty = _on_engines(partial(_faulty, mode, "rpm", sends_load=False), 6, 1000)
+        false = sum(counts[0] for counts in healthy)
+        row(
+            mode, len(healthy), f"{len(healthy) * hours:g}", false, len(faulty), *np.sum(faulty, axis=0)[:, 0]
+        )
 
 
 def weak():

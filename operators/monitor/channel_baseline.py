@@ -11,13 +11,14 @@ from ...schemas.signals import SECOND, Array
 from ..conditions import Conditions
 from .baseline import BY_SPEED, Baseline
 from .comparison import is_uneven
-from .deviation import Deviation, by_group
+from .deviation import Deviation
 from .margins import DOUBTS, SCALES, UNKNOWN_LOAD, new_baselines
 from .measures.catalog import GROUPS, LEVEL, LEVELS, MOTION, OF_EVENNESS, OF_PATTERN
 from .measures.evenness import JUDGED, allow_for_slipping
 from .measures.pattern import Pattern
 from .measures.spectrum import SpectrumSum
 from .sensor import is_only_noise
+from .unknown_load import BY_FIRING, by_group
 
 STANDING_DB, IDLING_DB = -12.0, -6.0  # against the running level
 SHAKING_DB = 10.0  # 3 m/s². No standing engine shakes so much.
@@ -56,7 +57,8 @@ class ChannelBaseline(State):
         """Fill in a speed or load that has stopped arriving. Also give its name, and the doubt that adds."""
         last = self.levels.last
         if at.load is not None and self.levels.load is None and self.groups[OF_EVENNESS].count:
-            self.groups[OF_EVENNESS] = new_baselines()[OF_EVENNESS]  # its loads were only guesses
+            for group in BY_FIRING:  # their loads were only guesses
+                self.groups[group] = new_baselines()[group]
         if last and at.load is None and last.load is not None:
             at, lost, doubt = msgspec.structs.replace(at, load=last.load), "load", UNKNOWN_LOAD
         else:

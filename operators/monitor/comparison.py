@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from ...schemas.config.monitoring import AlertSettings
 from ...schemas.packing import State
 from ...schemas.signals import Array
-from .deviation import SLOW, SUDDEN, Deviation
-from .margins import DOUBTS, scatters, thresholds
+from .deviation import Deviation
+from .margins import DOUBTS, SLOW, SUDDEN, scatters, thresholds
 from .measures.catalog import (
     BANDS,
     EVENNESS,

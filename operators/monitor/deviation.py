@@ -4,7 +4,6 @@ import math
 from itertools import pairwise
 from typing import NamedTuple
 
-import msgspec
 import numba
 import numpy as np
 from numpy.typing import NDArray
@@ -12,34 +11,26 @@ from numpy.typing import NDArray
 from ...schemas.signals import Array
 from ..conditions import Conditions
 from .baseline import Baseline, Expected
-from .margins import SCALES, UNKNOWN_LOAD
+from .margins import SCALES
 from .measures.catalog import (
-    BANDS,
     DETAIL,
     EVENNESS,
     FIRING,
     GROUPS,
-    LEVEL,
     OF_DETAIL,
     OF_EVENNESS,
     OF_PATTERN,
     PATTERN,
     SINGLE,
 )
-from .measures.evenness import JUDGED, OWN_LEVEL, WHOLE, turn_to
+from .measures.evenness import JUDGED, turn_to
+from .unknown_load import by_group, load_doubts
 
-SLOW, SUDDEN = range(2)
 WARMING_DOUBT = 0.1
 STEADY_DOUBT = 0.05  # remains of the pattern in steady running, and is already in its scatter
-FIRING_BANDS = slice(BANDS.start + 2, BANDS.start + 4)  # 63 and 125 Hz
-FULL_STEP_LEVEL_DB, FULL_STEP_FIRING_DB = 4.0, 6.0  # changes that may each mean any step in load
-HIDDEN_STEPS = np.array([0.2, 0.5])  # of the load, that the levels may not show: for detail, for pattern
-FULL_LOAD_DB = 5.0  # a change of the firing that may mean the full range of load
-CYLINDER_DB = 1.0  # of the overall level, which one cylinder may account for
-HIDDEN_LOAD = 0.12  # the doubt that is left about a load which is taken from the firing
-FULL_STEP_HARMONIC = 3 * WHOLE  # a change that may mean any step in load, beside the harmonic's own size
 OF_ITS_SIZE = 0.3  # that the full range of load may move a harmonic, beside its usual scale
-_JUDGED, _OWN_LEVEL = JUDGED, OWN_LEVEL
+DEAD_CYLINDER_DB = 2.5  # of the firing, which one of four accounts for
+_JUDGED = JUDGED
 _NAMED_SPANS = np.array(
     [
         *pairwise(range(SINGLE.stop + 1)),
@@ -63,14 +54,6 @@ class Deviation(NamedTuple):
     judged: NDArray[np.bool_]  # for each named measure: whether it is there, and has a baseline
 
 
-def by_group(at: Conditions, values: Array) -> list[Conditions]:
-    """The conditions for each of GROUPS. The firing tells an unknown load well enough for the evenness."""
-    places = [at] * len(GROUPS)
-    if at.load is None and math.isfinite(firing_db := float(values[FIRING])):
-        places[OF_EVENNESS] = msgspec.structs.replace(at, load=firing_db / FULL_LOAD_DB)
-    return places
-
-
 def deviation(
     baselines: list[Baseline], at: Conditions, values: Array, blocks: int, doubt: float
 ) -> Deviation:
@@ -90,21 +73,14 @@ def deviation(
     # Warming moves impacts through the cycle, which changes the pattern in jerks that no surface fits.
     jerks = (WARMING_DOUBT * at.cold_oil) ** 2
     doubts[OF_PATTERN] = [math.sqrt(max(one**2 - STEADY_DOUBT**2, 0) + jerks) for one in doubts[OF_PATTERN]]
-    doubts = np.hypot(doubts, _load_doubts(values, errors, drift)) if at.load is None else np.array(doubts)
+    doubts = np.array(doubts)
+    if at.load is None:
+        doubts = np.hypot(doubts, load_doubts(values, errors, drift, scatter))
     changes, judged = values - normal, np.zeros(len(_NAMED_SPANS), bool)
     _find_known(changes, _NAMED_SPANS, judged)
     return Deviation(
-        values, normal, drift, changes, errors, scatter, _scales(normal), own_doubts, doubts, judged
+        values, normal, drift, changes, errors, scatter, _scales(normal, errors), own_doubts, doubts, judged
     )
-
-
-def _load_doubts(values: Array, errors: Array, drift: Array) -> Array:
-    """The doubts from an unknown load. Without a step in the levels, the finer measures stay sharper."""
-    step = abs(errors[LEVEL]) / FULL_STEP_LEVEL_DB + abs(errors[FIRING_BANDS].mean()) / FULL_STEP_FIRING_DB
-    doubts = np.full((len(GROUPS), 2), UNKNOWN_LOAD)
-    doubts[OF_DETAIL : OF_PATTERN + 1, SUDDEN] *= np.fmin(1, HIDDEN_STEPS + step)  # it is NaN at first
-    _set_hidden_doubts(values[EVENNESS], errors[EVENNESS], drift[EVENNESS], doubts[OF_EVENNESS])
-    return doubts
 
 
 def _with_moving_peaks(detail: Expected, baseline: Baseline, at: Conditions) -> Expected:
@@ -115,11 +91,11 @@ def _with_moving_peaks(detail: Expected, baseline: Baseline, at: Conditions) -> 
     return Expected(detail.normal, *(math.hypot(doubt, moved) for doubt in detail[1:]))
 
 
-def _scales(normal: Array) -> Array:
+def _scales(normal: Array, errors: Array) -> Array:
     """Conditions move impacts in time, which can change a bin by the whole height of the impact beside it."""
     scales = SCALES.copy()
     _add_steps(normal[PATTERN], scales[PATTERN])
-    _add_sizes(normal[EVENNESS], scales[EVENNESS])
+    _add_sizes(normal[EVENNESS], errors[FIRING], scales[EVENNESS])
     return scales
 
 
@@ -144,28 +120,14 @@ def _add_steps(pattern: Array, scales: Array) -> None:
 
 
 @numba.njit(cache=True)
-def _add_sizes(harmonics: Array, scales: Array) -> None:
-    """Add a share of each harmonic's size to the scales of both its parts."""
+def _add_sizes(harmonics: Array, firing_error_db: float, scales: Array) -> None:
+    """Add a share of each harmonic's size to the scales of both its parts.
+
+    A harmonic is given as a share of the firing, so one that stays as it was grows as the firing falls.
+    """
+    fall_db = -firing_error_db - DEAD_CYLINDER_DB
+    growth = 10 ** (fall_db / 20) if fall_db > 0 else 1.0
     for real in range(0, 2 * _JUDGED, 2):
-        size = math.hypot(harmonics[real], harmonics[real + 1])
+        size = growth * math.hypot(harmonics[real], harmonics[real + 1])
         if size > 0:
             scales[real] = scales[real + 1] = math.hypot(scales[real], OF_ITS_SIZE * size)
-
-
-@numba.njit(cache=True)
-def _set_hidden_doubts(evenness: Array, errors: Array, drift: Array, doubts: Array) -> None:
-    """A hidden step in load is soon learned as drift, which must not then count as a slow change."""
-    doubts[SLOW] = math.hypot(HIDDEN_LOAD, _hidden_step(evenness, errors + drift))
-    doubts[SUDDEN] = math.hypot(HIDDEN_LOAD, _hidden_step(evenness, errors))
-
-
-@numba.njit(cache=True)
-def _hidden_step(evenness: Array, errors: Array) -> float:
-    """A step in load that the firing doesn't show, as inertia hides it, but the level or a harmonic does."""
-    step = (abs(errors[_OWN_LEVEL]) - CYLINDER_DB) / FULL_STEP_LEVEL_DB
-    if math.isnan(step):
-        return 0.0
-    for index in range(2 * _JUDGED, _OWN_LEVEL):
-        size = max(evenness[index], evenness[index] - errors[index])
-        step = max(step, abs(errors[index]) / math.hypot(FULL_STEP_HARMONIC, size))
-    return step

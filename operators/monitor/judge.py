@@ -17,9 +17,9 @@ from .baseline import BY_SPEED
 from .blocks import Block
 from .channel_baseline import ChannelBaseline
 from .comparison import Comparison, is_outlier
-from .deviation import SUDDEN, Deviation, deviation
+from .deviation import Deviation, deviation
 from .limits import LimitCheck
-from .margins import blocks_to_confirm
+from .margins import SUDDEN, blocks_to_confirm
 from .measures.catalog import DETAIL, LEVEL
 from .sensor import Sensor, badly_mounted
 from .trends import Trends

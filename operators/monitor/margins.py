@@ -34,6 +34,7 @@ from .measures.catalog import (
 )
 from .measures.evenness import WHOLE
 
+SLOW, SUDDEN = range(2)  # the kinds of change
 DOUBTS = 2.5  # standard deviations of doubt in a margin
 SCATTERS = 5.5  # standard deviations of a median in a margin: hundreds of measures are tested all day
 

@@ -128,7 +128,7 @@ def test_a_load_that_begins_to_arrive_replaces_the_guessed_one(rig):
     engine = RockingEngine("six", seed=3)
     bursts(rig, engine, 10, 1500, 0.7)
     bursts(rig, engine, 10, 1500, 0.7, sends_load=True)
-    assert rig.monitor.channels["x"].baselines[0].groups[-1].load == pytest.approx(0.7)
+    assert [group.load for group in rig.monitor.channels["x"].baselines[0].groups] == pytest.approx([0.7] * 5)
     assert (rig.events, rig.status.state) == ([], "healthy")
 
 
@@ -153,3 +153,13 @@ def test_a_neighbour_that_starts_later_is_no_weak_cylinder(rig, seed):
         frame.samples += 0.2 * frame.samples.std() * sum(np.sin(2 * np.pi * n * turns) for n in (1, 2, 3))
         rig.feed(cut_windows([*cranks, frame], rig.fleet))
     assert "balance" not in "".join(alert.message for alert in rig.alerts)
+
+
+def test_harmonics_that_stay_while_the_firing_falls_with_the_load_are_no_weak_cylinder(rig, monkeypatch):
+    monkeypatch.setattr(simulator, "WARMING_S", simulator.WARMING_S)  # a life sets it
+    life = Life(48_112, "stream", speed="rpm", sends_load=True)
+    life.loading, life.load = "steady", 0.69
+    messages = list(life.run(4 / 60))
+    life.load = 0.1
+    rows = rig.feed(cut_windows([*messages, *life.run(1 / 60)], rig.fleet))
+    assert min(row.health for row in rows if row.health) > 0.6  # it is 0.5 at the margin
