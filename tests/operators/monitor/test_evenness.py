@@ -155,11 +155,10 @@ def test_a_neighbour_that_starts_later_is_no_weak_cylinder(rig, seed):
     assert "balance" not in "".join(alert.message for alert in rig.alerts)
 
 
-def test_harmonics_that_stay_while_the_firing_falls_with_the_load_are_no_weak_cylinder(rig, monkeypatch):
-    monkeypatch.setattr(simulator, "WARMING_S", simulator.WARMING_S)  # a life sets it
-    life = Life(48_112, "stream", speed="rpm", sends_load=True)
-    life.loading, life.load = "steady", 0.69
-    messages = list(life.run(4 / 60))
-    life.load = 0.1
-    rows = rig.feed(cut_windows([*messages, *life.run(1 / 60)], rig.fleet))
-    assert min(row.health for row in rows if row.health) > 0.6  # it is 0.5 at the margin
+def test_harmonics_that_stay_while_the_firing_falls_with_the_load_are_no_weak_cylinder(rig):
+    angles = np.linspace(0, 2 * np.pi, 2560, endpoint=False)
+    uneven = np.cos(angles) + np.cos(2 * angles + 1) + np.cos(3 * angles + 2)
+    for load, firing in (0.7, 7), (0.2, 1.5):
+        cycle = uneven + firing * np.cos(4 * angles)
+        rig.run(60, load=load, shape=lambda noise, cycle=cycle: 4 * noise + cycle)
+    assert (rig.events, rig.status.state) == ([], "healthy")
