@@ -30,7 +30,7 @@ FIRST_SEED = 61_000  # none of these engines was used while the tracker was deve
 SPEEDS_RPM = {"diesel": (700, 2300), "petrol": (800, 5000), "twin": (5000, 7000)}
 FOUR = EngineType(cylinders=4)
 ENGINES, POINTS, CYCLES_AT_A_POINT = 40, 10, 300
-DEAD_ENGINES = 12
+DEAD_ENGINES, BURST_ENGINES = 12, 8
 
 
 def duty(engine, rng, misfire_rate):
@@ -139,6 +139,44 @@ def all_dead_cylinders():
         )
 
 
+def through_bursts(design, speed, seed):
+    """False alerts, whether each fault has an alert that never cleared, and whether a repair clears it."""
+    rng = np.random.default_rng(seed)
+    rpm, cylinder = rng.choice([1500, 1800]), 1 + seed % design.engine_type.cylinder_count
+    dead, at_times = (Condition(cylinder=cylinder, misfire_rate=rate) for rate in (1, 0.2))
+
+    def run(watched, bursts, **duty):
+        for _ in range(bursts):
+            watched.bursts(1, **{"rpm": rpm, "load": rng.uniform(0.2, 1)} | duty)
+        return watched
+
+    def stays(watched):
+        return bool(watched.alerts()) and not watched.alerts("cleared")
+
+    new = Watched(SimulatedEngine("e", design=design, seed=seed, sensors=[], speed=speed))
+    healthy = run(new.fork(), 30)
+    later = run(healthy.fork(), 40, condition=dead)
+    found = map(stays, (run(new, 40, condition=dead), run(healthy.fork(), 40, condition=at_times), later))
+    idle = run(later.fork(), 25, condition=dead, load=0)
+    is_held = stays(later) and not idle.alerts("cleared")
+    return len(healthy.alerts()), *found, is_held, bool(run(later.fork(), 35).alerts("cleared"))
+
+
+def all_through_bursts(first_seed=FIRST_SEED):
+    print("\nSimulated, in bursts. With a cam / without")
+    print("| Engine | False alerts | Never fired | One cycle in five | Dies | Then idles | Repaired |")
+    ring_gear = replace(DIESEL, engine_type=replace(DIESEL.engine_type, wheel=V16.engine_type.wheel))
+    for name, design in {
+        "petrol four": PETROL,
+        "diesel three": with_firing(DIESEL, (1, 3, 2)),
+        "diesel six": DIESEL,
+        "diesel six, ring gear": ring_gear,
+    }.items():
+        seeds = range(first_seed, first_seed + BURST_ENGINES)
+        counts = [np.sum([through_bursts(design, one, n) for n in seeds], axis=0) for one in ("cam", "teeth")]
+        print(f"| {name} | {' | '.join(map('{} / {}'.format, *counts))} |", flush=True)
+
+
 def named_events():
     """From one head sensor's 50 cycles against 50 healthy ones, with the fault in each cylinder in turn."""
     faults = [label for label in DIESEL.labels if not label.endswith("_1")]
@@ -196,6 +234,7 @@ def main():
         for design, rpm in ((DIESEL, 700), (DIESEL, 1600), (DIESEL, 2300), (PETROL, 1500), (TWIN, 5000)):
             steady_faults(design, rpm, load)
     all_dead_cylinders()
+    all_through_bursts()
     print("\nSimulated\n| Condition | Named right | One of two | Angle only | Nothing | Named wrong |")
     named_events()
     if data := os.environ.get("CRANKWATCH_DATA"):

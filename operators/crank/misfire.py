@@ -10,11 +10,12 @@ from ...schemas.signals import SECOND, Samples
 from .counter import Cycle
 from .dead_neighbours import DeadNeighbours
 from .dips import SUDDEN, deepest_dip
-from .push_baseline import LEARNING, first_baseline, learn
+from .push_baseline import LEARNING, first_baseline, learn, match_depth, match_turn
 from .pushes import GRIDS, degree_for, fit_for, weigh
 
 WHEEL_DEG = 0.33  # a lasting dip must be deeper than tooth errors of this size can cause
 RINGING_S = 0.2  # after a misfire, lesser dips are its echo: for a cycle, and then fading over this time
+FORGETTING = 1.1  # at each burst
 SAME = 0.7  # of a firing interval: dips that lie closer than this belong to one cylinder
 
 
@@ -43,6 +44,7 @@ class MisfireJudge(State):
     echo: float = 0.0  # and its depth, fading
     resumed: bool = False  # no cycle has been judged since a break in the signal
     neighbours: DeadNeighbours = msgspec.field(default_factory=DeadNeighbours)
+    by_ripple: float = math.inf  # the least scatter for each unit of ripple, at the end of recent bursts
 
     def resume(self) -> None:
         """Keep the baseline over a break, so that a short burst is judged from its first cycle."""
@@ -63,7 +65,7 @@ class MisfireJudge(State):
         fitted = weigh(fit.weights, cycle.times_s, geometry.cycle_deg / cycle_s)
         ripple, slowing = math.hypot(fitted.item(0), fitted.item(1)), cycle_s / (self.cycle_s or cycle_s)
         if self.resumed:
-            self._adapt(ripple, slowing, geometry.cycle_deg)
+            self._adapt(fitted, ripple, slowing, geometry.cycle_deg)
             slowing = 1.0
         self.ripple += (ripple - self.ripple) / (4 if self.degree else 1)
         self.cycle_s, self.degree, verdict = cycle_s, self.degree or round(degree), Verdict(ripple / 2)
@@ -104,16 +106,18 @@ class MisfireJudge(State):
             verdict.misfired, verdict.unplaced = None, True
             np.minimum(shares, 1, out=shares)  # the others only make up for it, and don't fire hard
 
-    def _adapt(self, ripple: float, slowing: float, cycle_deg: int) -> None:
+    def _adapt(self, fitted: np.ndarray, ripple: float, slowing: float, cycle_deg: int) -> None:
         """Fit the baseline to the first cycle after a break, which may be at another load."""
         if self.baseline is not None:
-            level, runout, scatter = self.baseline
-            scatter *= max(ripple / (self.ripple or ripple or 1), slowing**2, 1)
+            pushes = fitted[2:].reshape(GRIDS, 2, -1)[: self.baseline.shape[1], 0]
             if not self.phased and cycle_deg == 720:
-                # Without a cam mark it may start a turn later. Only what is alike in both turns is kept.
-                differs = np.abs(level - _turn_later(level)) / 2
-                scatter += differs.max() / SUDDEN
-                level[:], runout[:] = (level + _turn_later(level)) / 2, (runout + _turn_later(runout)) / 2
+                match_turn(self.baseline, pushes)
+            match_depth(self.baseline, pushes)
+            # Little is learned amid misfires, so a rise in load that was allowed for must not count again.
+            scatter = self.baseline[2]
+            pooled = float(scatter[:, 1:-1].mean()) + 1e-9
+            self.by_ripple = min(FORGETTING * self.by_ripple, pooled / (self.ripple + 1e-9))
+            scatter *= max(self.by_ripple * ripple / pooled, slowing**2, 1)
         self.ripple, self.resumed = ripple, False
 
     def _follow_speed(self, cycle_s: float, degree: float) -> None:
@@ -148,9 +152,3 @@ class MisfireJudge(State):
             level += pushes
             runout += pushes - blind
             self.degree = degree
-
-
-def _turn_later(pushes: np.ndarray) -> np.ndarray:
-    """For each push of a four-stroke's cycle and the one on either side, the value half a cycle on."""
-    count = pushes.shape[-1] - 2
-    return pushes[..., (np.arange(count + 2) - 1 + count // 2) % count + 1]

@@ -27,7 +27,7 @@ class Misfires(State):
     recent: list[tuple[int, int, int | None]] = []  # a misfire's cycle number, time and cylinder
     latch: Latch = msgspec.field(default_factory=Latch)
     told: list[int] = []  # the cylinders that the open alert has named
-    weakest: float = 1.0  # the least of their contributions, over the last cycles
+    weakest: float = 1.0  # the least push of those that may be dead, over the last cycles
 
     def add(self, cycle: CycleRow, engine_type: EngineType) -> list[AlertUpdate | Status]:
         mean_rpm = self.mean_rpm or cycle.rpm
@@ -47,7 +47,7 @@ class Misfires(State):
             return []
         level = CRITICAL if count >= CRITICAL_COUNT else WARNING if count >= WARNING_COUNT else QUIET
         since_us = self.recent[0][1] if count else cycle.start
-        self._follow_named(cycle)
+        self.weakest += (self._weakest_in(cycle, engine_type) - self.weakest) / 16
         is_calm = count <= CALM_COUNT and self.weakest > FIRING
         changed = self.latch.update(level, is_calm, since_us, rise_after=1, clear_after=CALM_CYCLES)
         if changed and not level:
@@ -59,10 +59,20 @@ class Misfires(State):
             return self._report(cycle, engine_type)
         return []
 
-    def _follow_named(self, cycle: CycleRow) -> None:
-        shares = cycle.contributions.tolist() if cycle.phased and cycle.contributions is not None else []
-        named = (share for number, share in enumerate(shares, 1) if number in self.told)
-        self.weakest += (min(named, default=1) - self.weakest) / 16
+    def _weakest_in(self, cycle: CycleRow, engine_type: EngineType) -> float:
+        """With no cylinder named, any of them may be the one that missed in most cycles."""
+        if cycle.contributions is None or len(cycle.contributions) != engine_type.cylinder_count:
+            return 1.0
+        count = len(cycle.contributions)
+        order = np.argsort(engine_type.firing_deg) if cycle.phased else np.arange(count)
+        shares = cycle.contributions[order]
+        if engine_type.strokes == 4 and count % 2 == 0:
+            shares = shares + 1 - np.roll(shares, count // 2)  # the wheel's errors come back a turn later
+        elif not self.told:  # those errors then make some healthy cylinder look as weak
+            return 1.0
+        if cycle.phased and self.told:
+            return float(shares[np.isin(order + 1, self.told)].min(initial=1))
+        return float(shares.min()) if self.latch.level == CRITICAL else 1.0
 
     def _named(self) -> list[int]:
         counts = Counter(cylinder for *_, cylinder in self.recent)

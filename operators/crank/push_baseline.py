@@ -6,6 +6,8 @@ These three are the planes of `baseline`, each by grid and push.
 import numpy as np
 from numba import njit
 
+from .dips import SUDDEN
+
 LEARNING = 8  # cycles before the first verdict, and about as many as the level remembers
 LEAST_DIP = 0.01  # of the crank's energy
 APART = 7  # standard deviations between two kinds of cycle
@@ -26,6 +28,26 @@ def first_baseline(fitted: np.ndarray, grids: int, size: int, ripple: float) -> 
         scatter = np.minimum(scatter, depth / 25)  # the cycles between misfires still ring, and can't show it
     scatter = np.pad(scatter, ((0, 0), (1, 1)))
     return np.stack([pushes[healthy].mean(axis=0), (pushes - blind)[healthy].mean(axis=0), scatter])
+
+
+def match_turn(baseline: np.ndarray, pushes: np.ndarray) -> None:
+    """Without a cam mark, a burst may start a turn later. Where that matters, its first pushes show it."""
+    if np.vdot((pushes - _turn_later(pushes))[:, 1:-1], baseline[0, :, 1:-1]) < 0:
+        baseline[:] = _turn_later(baseline)
+
+
+def match_depth(baseline: np.ndarray, pushes: np.ndarray) -> None:
+    """A lasting dip is as deep as the load makes it. A level that lagged behind would pass for scatter."""
+    level, runout, scatter = baseline
+    dip = level - runout
+    if np.ptp(dip[:, 1:-1]) > SUDDEN * scatter[:, 1:-1].mean():
+        level[:] = runout + dip * max(np.vdot(pushes - runout, dip) / np.vdot(dip, dip), 0)
+
+
+def _turn_later(pushes: np.ndarray) -> np.ndarray:
+    """For each push of a four-stroke's cycle and the one on either side, the value half a cycle on."""
+    count = pushes.shape[-1] - 2
+    return pushes[..., (np.arange(count + 2) - 1 + count // 2) % count + 1]
 
 
 @njit(cache=True, error_model="numpy")

@@ -1,0 +1,42 @@
+"""Misfires that last over many bursts, each at another load."""
+
+import numpy as np
+import pytest
+
+from crankwatch.lab.simulator.conditions import Condition
+from crankwatch.lab.simulator.designs import DIESEL, PETROL
+from crankwatch.lab.simulator.engine import SimulatedEngine
+from tests.support.causes import Watched
+
+LOADS = np.random.default_rng(0).uniform(0.2, 1, 32)
+DEAD = Condition(cylinder=2, misfire_rate=1)
+
+
+def after(condition, design, speed, healthy_bursts=8):
+    watched = Watched(SimulatedEngine("e", design=design, seed=401, sensors=[], speed=speed))
+    for number, load in enumerate(LOADS):
+        watched.bursts(1, rpm=1500, load=load, condition=condition if number >= healthy_bursts else "healthy")
+    return watched
+
+
+def misfiring(watched):
+    return np.mean([row.misfire for row in watched.rows if row.table == "cycles"][-300:])
+
+
+@pytest.mark.parametrize(("speed", "least"), [("cam", 0.9), ("teeth", 0.5)])
+@pytest.mark.parametrize("healthy_bursts", [0, 8])
+def test_a_dead_cylinder_is_not_learned_away(speed, least, healthy_bursts):
+    watched = after(DEAD, DIESEL, speed, healthy_bursts)
+    assert misfiring(watched) > least
+    assert [row.cause for row in watched.alerts()][:1] == ["misfire"] and not watched.alerts("cleared")
+
+
+def test_rises_in_load_do_not_widen_the_limit_until_single_misfires_pass():
+    watched = after(Condition(cylinder=2, misfire_rate=0.2), PETROL, "cam")
+    assert misfiring(watched) == pytest.approx(0.2, abs=0.06)
+
+
+def test_without_a_cam_the_alert_outlasts_a_run_with_no_load_and_clears_after_the_repair():
+    watched = after(DEAD, DIESEL, "teeth").bursts(28, rpm=1500, load=0, condition=DEAD)
+    assert watched.alerts() and not watched.alerts("cleared")
+    assert watched.bursts(30, rpm=1500, load=0).alerts("cleared")
