@@ -99,7 +99,9 @@ class EngineState(State):
             out.assessed.append((window, diagnosis, result.health))
             if not (at := result.conditions):
                 continue
-            if not result.sensor_failing and (found := self.cylinders.add_window(window, at, settings.type)):
+            if not result.sensor_failing and (
+                found := self.cylinders.add_window(window, at, settings.type, result.suspect)
+            ):
                 out.rows += found[0]
                 monitor.tell(found[1])
             healthy = result.normal and diagnosis

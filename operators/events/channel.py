@@ -66,15 +66,18 @@ class ChannelEvents(State):
         return bool(self.gates) and same_rate and self.angles == angles_of(engine_type)
 
     def judge(
-        self, look: Look, engine_type: EngineType, persistence: Persistence, *, uneven: bool
+        self, look: Look, engine_type: EngineType, persistence: Persistence, *, uneven: bool, drifted: bool
     ) -> tuple[Changes, list[AlertUpdate]]:
-        """`uneven` says that the crank shows a weak cylinder, which moves all events by a degree or more."""
+        """`uneven` says that the crank shows a weak cylinder, which moves all events by a degree or more.
+
+        `drifted` says that the monitor sees a change. Were that learned, the repair would look like a fault.
+        """
         envelopes, at, ready = look.envelopes(), look.conditions(), self.baseline.count >= READY_AFTER
         at = msgspec.structs.replace(at, cold_head=BY_WARMING * at.cold_head)
         late = None if self.template is None else lags(envelopes, self.template)
         aligned = envelopes if late is None else shift(envelopes, late)
         events = measure(aligned, self.gates, engine_type.cycle_deg)
-        changes, doubt = self._compare(events, at, engine_type, alerting=persistence.raised)
+        changes, doubt = self._compare(events, at, engine_type, alerting=persistence.raised or drifted)
         if uneven or (at.load is None and self.baseline.load is not None):
             self.recent, self.odd_looks = [], 0
             return changes, persistence.update([], look.end_us, can_clear=False)
@@ -83,7 +86,8 @@ class ChannelEvents(State):
         if ready:
             lasting = self._smooth(changes)
             if self.odd_looks or persistence.counts:
-                findings = _changed(lasting, engine_type, familiar=doubt < FAMILIAR and at.load is not None)
+                has_loads = self.baseline.load is not None
+                findings = _changed(lasting, engine_type, familiar=doubt < FAMILIAR and has_loads)
                 if not findings and doubt < FAMILIAR:
                     findings = self._impact_with_no_load(lasting, orders, engine_type)
         learned = self.baseline.count
@@ -97,7 +101,7 @@ class ChannelEvents(State):
         # A fault may be too faint to name at some loads, so what still stands out needs another cause.
         is_clear = can_clear(doubt, stands_out=bool(self.odd_looks)) and bool(findings or not self.odd_looks)
         updates = persistence.update(findings, look.end_us, can_clear=is_clear)
-        if not (ready and (self.suspicious or persistence.counts)):
+        if not (ready and (self.suspicious or persistence.counts or drifted)):
             self._learn(events, orders, at, doubt)
         return changes, updates
 

@@ -48,14 +48,14 @@ class CylinderWatch(State):
         return notes
 
     def add_window(
-        self, window: Window, at: Conditions, engine_type: EngineType
+        self, window: Window, at: Conditions, engine_type: EngineType, drifted: bool = False
     ) -> tuple[list[EventRow], list[Note]] | None:
-        """None if the window is of no use, as most are."""
+        """None if the window is of no use, as most are. `drifted` says that the monitor sees a change."""
         channel = self.channels.get(window.channel) or self.channels.setdefault(window.channel, _Channel())
         if channel.rests_at(window.start_us) and not (channel.look or self.exhaust.waiting):
             return None
         notes = [Note(window.start_us, None, update) for update in self._read_exhaust(window.start_us)]
-        rows, updates = self._gather(channel, window, at, engine_type)
+        rows, updates = self._gather(channel, window, at, engine_type, drifted)
         return rows, notes + [Note(window.start_us, window.channel, update) for update in updates]
 
     def _read_exhaust(self, time_us: int) -> list[AlertUpdate]:
@@ -66,11 +66,13 @@ class CylinderWatch(State):
             else []
         )
 
-    def _gather(self, channel: _Channel, window: Window, at: Conditions, engine_type: EngineType) -> Result:
+    def _gather(
+        self, channel: _Channel, window: Window, at: Conditions, engine_type: EngineType, drifted: bool
+    ) -> Result:
         look, result = channel.look, ([], [])
         if look and not look.is_followed_by(window):
             if len(look.levels) >= FEWEST_CYCLES:  # a short burst
-                result = self._judge(channel, look, window, engine_type)
+                result = self._judge(channel, look, window, engine_type, drifted)
             look = channel.look = None
         elif look and not look.is_steady_in(window):
             look = channel.look = None
@@ -82,9 +84,11 @@ class CylinderWatch(State):
         if len(look.levels) < CYCLES:
             return result
         channel.look = None
-        return self._judge(channel, look, window, engine_type)
+        return self._judge(channel, look, window, engine_type, drifted)
 
-    def _judge(self, channel: _Channel, look: Look, window: Window, engine_type: EngineType) -> Result:
+    def _judge(
+        self, channel: _Channel, look: Look, window: Window, engine_type: EngineType, drifted: bool
+    ) -> Result:
         cut, persistence = "angle" if look.phased else "cycle", channel.persistence
         events = channel.events.get(cut)
         if not (events and events.suit(look, engine_type)):
@@ -93,7 +97,7 @@ class CylinderWatch(State):
         if not events.gates:
             return [], []
         uneven, learned = self.balance.uneven_at(look.end_us), events.baseline.count
-        changes, updates = events.judge(look, engine_type, persistence, uneven=uneven)
+        changes, updates = events.judge(look, engine_type, persistence, uneven=uneven, drifted=drifted)
         if learned < events.baseline.count < FIRST_LOOKS:
             channel.rest_us = 0
         elif persistence.unconfirmed or (events.suspicious and not persistence.counts):

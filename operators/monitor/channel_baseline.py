@@ -53,12 +53,19 @@ class ChannelBaseline(State):
     def may_idle_at(self, level_db: float) -> bool:
         return self.running_db is not None and level_db < self.running_db + IDLING_DB
 
+    def admit_load(self, at: Conditions, *, alerting: bool) -> Conditions:
+        """A load that begins to arrive replaces the guessed one, once no alert needs its baselines."""
+        if at.load is None or self.levels.load is not None:
+            return at
+        if alerting:
+            return msgspec.structs.replace(at, load=None)
+        for group in BY_FIRING if self.groups[OF_EVENNESS].count else ():
+            self.groups[group] = new_baselines()[group]
+        return at
+
     def complete(self, at: Conditions) -> tuple[Conditions, str | None, float]:
         """Fill in a speed or load that has stopped arriving. Also give its name, and the doubt that adds."""
         last = self.levels.last
-        if at.load is not None and self.levels.load is None and self.groups[OF_EVENNESS].count:
-            for group in BY_FIRING:  # their loads were only guesses
-                self.groups[group] = new_baselines()[group]
         if last and at.load is None and last.load is not None:
             at, lost, doubt = msgspec.structs.replace(at, load=last.load), "load", UNKNOWN_LOAD
         else:

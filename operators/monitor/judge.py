@@ -64,7 +64,7 @@ class Judge(State):
         if not_running := self._not_running(at, values, baseline, settings.alerts.start_s):
             return Judgement(not_running)
 
-        at, lost, doubt = baseline.complete(at)
+        at, lost, doubt = baseline.complete(baseline.admit_load(at, alerting=bool(self.watch.drift.level)))
         lost = "speed" if self.speed_is_zero else lost
         if lost == "speed":
             values[DETAIL.start :] = np.nan  # the finer measures move with speed

@@ -1,6 +1,7 @@
 """A drift alert in plain words: what changed, how fast, and what may be the cause."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from .measures.catalog import (
     ORDERS,
     SHAPE,
     SINGLE,
+    STRENGTH,
     TIMING,
     UNEVEN,
     UNITS,
@@ -56,7 +58,7 @@ def describe(drift: Drift, now: Comparison, figures: dict[int, Shift], *, worse:
 
 def _phrase(shift: Shift) -> str:
     if shift.measure == NAMES[TIMING]:
-        return f"an impact has moved or grown, by {shift.value:.1f} dB at one angle of the cycle"
+        return "an impact has moved or grown at one angle of the cycle"  # its dB tell more of how steep it is
     if shift.unit == "dB":
         return f"the {shift.measure} changed by {shift.value:.1f} dB"
     if shift.unit == "%":
@@ -102,11 +104,28 @@ def _round(number: float) -> str:
 
 
 def causes(now: Comparison, figures: dict[int, Shift]) -> list[Cause]:
-    """What the engine orders point to. A weak cylinder raises them all, and only it raises the half order."""
-    risen = [one for one in (*range(ORDERS.start, SHAPE), UNEVEN) if now.scores[one] >= 1 and one in figures]
+    """What the engine orders point to, or else the impacts."""
+    return _from_orders(now, figures) or _from_impacts(now, figures)
+
+
+def _risen(measures: Iterable[int], now: Comparison, figures: dict[int, Shift]) -> tuple[list[int], str]:
+    """Those of the measures that are past their margins, and that in words."""
+    risen = [one for one in measures if now.scores[one] >= 1 and one in figures]
+    text = "; ".join(_phrase(figures[one]) for one in risen)
+    return risen, text[:1].upper() + text[1:]
+
+
+def _from_impacts(now: Comparison, figures: dict[int, Shift]) -> list[Cause]:
+    risen, evidence = _risen((TIMING, STRENGTH), now, figures)
+    parts = {"valve": "some_valve", "combustion": "some_cylinder"} if risen else {}
+    return [Cause(None, part, False, evidence, ADVICE[advice]) for part, advice in parts.items()]
+
+
+def _from_orders(now: Comparison, figures: dict[int, Shift]) -> list[Cause]:
+    """A weak cylinder raises them all, and only it raises the half order."""
+    risen, evidence = _risen((*range(ORDERS.start, SHAPE), UNEVEN), now, figures)
     if not risen:
         return []
-    evidence = "; ".join(_phrase(figures[order]) for order in risen).capitalize()
     if HALF_ORDER in risen or UNEVEN in risen:
         parts = ["combustion"]
     elif risen == [FIRST_ORDER]:

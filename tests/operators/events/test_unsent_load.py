@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from crankwatch.lab.simulator.designs import DIESEL
 from crankwatch.lab.simulator.engine import SimulatedEngine
@@ -9,6 +10,7 @@ from crankwatch.operators.events import channel
 from crankwatch.operators.events.changes import Changes
 from crankwatch.operators.events.measuring import Events, Gate
 from crankwatch.operators.events.unsent_load import Orders, is_same_load, without_wanderers
+from crankwatch.schemas.signals import Frame
 from tests.support.causes import Watched
 
 
@@ -49,3 +51,19 @@ def test_more_moved_impacts_than_a_cylinder_has_valves_mean_another_load(moves_d
 def test_an_impact_that_has_wandered_is_left_out():
     kept = without_wanderers(changes_of(3, 3), np.array([-1, 0.3, 0, 0, 0, 0, 0, 0]))
     assert kept.usable("impact").tolist() == [False] + [True] * 7
+
+
+def test_events_are_not_learned_while_a_drift_alert_is_open():
+    watched = learned(1, "1H", 0.7)
+
+    def lessons_after(bursts):
+        for _ in range(bursts):
+            messages = list(watched.engine.run(2, rpm=1500, load=0.7))
+            watched.feed(
+                replace(one, samples=4 * one.samples) if type(one) is Frame else one for one in messages
+            )
+            watched.engine.skip(598)
+        return watched.pipeline.engines["e"].cylinders.channels["1H"].events["cycle"].baseline.count
+
+    assert lessons_after(5) == lessons_after(10)
+    assert [row.kind for row in watched.rows if row.table == "alerts" and row.event == "raised"] == ["drift"]

@@ -7,15 +7,16 @@ from crankwatch.lab.simulator.conditions import Condition
 from crankwatch.lab.simulator.engine import SimulatedEngine
 from crankwatch.operators.monitor import unknown_load
 from crankwatch.operators.windowing.windower import cut_windows
+from crankwatch.schemas.tables.alerts import CauseRow
 from tests.support.rig import RAISED
 
 LOADS = np.random.default_rng(0).uniform(0.3, 0.9, 24).repeat(2)
 
 
-def bursts(rig, engine, loads, **options):
+def bursts(rig, engine, loads, sends_load=False, **options):
     for load in loads:
         windows = list(cut_windows(engine.run(2, rpm=1500, load=load, **options), rig.fleet))
-        for window in windows:
+        for window in [] if sends_load else windows:
             window.load = None
         rig.feed(windows)
         engine.skip(598)
@@ -32,6 +33,21 @@ def test_a_tight_valve_is_found_while_the_load_changes(rig, seed):
     assert (rig.events, rig.status.state) == ([], "healthy")
     bursts(rig, engine, LOADS[36:], condition=Condition(clearance_mm=-0.15))
     assert rig.events == [RAISED] and "impact" in rig.alerts[0].message
+    assert {(row.part, row.certain) for row in rig.table(CauseRow)} == {
+        ("valve", False),
+        ("combustion", False),
+    }
+
+
+def test_an_alert_stays_and_then_clears_though_the_load_begins_to_arrive(rig):
+    engine, tight = diesel(1), Condition(clearance_mm=-0.15)
+    bursts(rig, engine, LOADS[:36])
+    bursts(rig, engine, LOADS[36:], condition=tight)
+    bursts(rig, engine, LOADS[:20], sends_load=True, condition=tight)
+    assert rig.events == [RAISED]
+    bursts(rig, engine, LOADS[:36], sends_load=True)
+    assert (rig.open, rig.status.state) == ({}, "healthy")
+    assert rig.monitor.channels["1H"].baselines[0].levels.load is not None
 
 
 @pytest.mark.parametrize("sensor", ["1H", "3H", "1B"])
