@@ -168,6 +168,7 @@ def all_through_bursts(first_seed=FIRST_SEED):
     ring_gear = replace(DIESEL, engine_type=replace(DIESEL.engine_type, wheel=V16.engine_type.wheel))
     for name, design in {
         "petrol four": PETROL,
+        "petrol 90° V-twin": with_firing(PETROL, (1, 2), (0, 270)),
         "diesel three": with_firing(DIESEL, (1, 3, 2)),
         "diesel six": DIESEL,
         "diesel six, ring gear": ring_gear,

@@ -62,10 +62,11 @@ class UnevenFiring(State):
 
     def add(self, cycle: Cycle) -> None:
         cycle_s = (cycle.end_us - cycle.start_us) / SECOND
-        geometry, is_adrift = cycle.geometry, not (cycle.continues or cycle.phased)
+        geometry = cycle.geometry
+        is_adrift = not (cycle.continues or cycle.phased or 2 * geometry.repeat == geometry.teeth)
         if is_adrift or abs(self.look_s / cycle_s - 1) > STEADY:
             self.look_cycles = 0
-        if is_adrift and 2 * geometry.repeat != geometry.teeth:
+        if is_adrift:
             for past in self.past:
                 past.tdc_deg = None
         if self.rest:
@@ -77,7 +78,9 @@ class UnevenFiring(State):
             self.look, self.look_s = np.zeros(len(weights)), cycle_s
         spans_deg, teeth, by_span = _energy_weights(geometry)
         times_s = cycle.times_s[teeth]
-        self.look += by_span @ (spans_deg * (cycle_s / 720) / (times_s[1:] - times_s[:-1])) ** 2
+        phasors = by_span @ (spans_deg * (cycle_s / 720) / (times_s[1:] - times_s[:-1])) ** 2
+        # Without a cam mark, a burst may start a turn later, which changes the sign of each half order.
+        self.look += phasors if cycle.phased or phasors @ self.look >= 0 else -phasors
         self.look_cycles += 1
         if self.look_cycles == LOOK:
             self.look_cycles = 0

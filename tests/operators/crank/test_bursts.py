@@ -7,6 +7,7 @@ from crankwatch.lab.simulator.conditions import Condition
 from crankwatch.lab.simulator.designs import DIESEL, PETROL
 from crankwatch.lab.simulator.engine import SimulatedEngine
 from tests.support.causes import Watched
+from tests.support.cranks import with_firing
 
 LOADS = np.random.default_rng(0).uniform(0.2, 1, 32)
 DEAD = Condition(cylinder=2, misfire_rate=1)
@@ -40,3 +41,9 @@ def test_without_a_cam_the_alert_outlasts_a_run_with_no_load_and_clears_after_th
     watched = after(DEAD, DIESEL, "teeth").bursts(28, rpm=1500, load=0, condition=DEAD)
     assert watched.alerts() and not watched.alerts("cleared")
     assert watched.bursts(30, rpm=1500, load=0).alerts("cleared")
+
+
+@pytest.mark.parametrize("condition", [DEAD, "healthy"], ids=["dead", "healthy"])
+def test_a_v_twin_without_a_cam_is_judged_from_bursts_that_are_each_too_short(condition):
+    watched = after(condition, with_firing(PETROL, (1, 2), (0, 270)), "teeth")
+    assert misfiring(watched) > 0.9 if condition is DEAD else misfiring(watched) == 0
