@@ -13,6 +13,7 @@ from ..schemas.tables.alerts import ActionRow
 from ..schemas.tables.crank import CycleRow
 from ..schemas.tables.signal import EngineRow, SimulatedRow, WindowRow
 from .context_log import ContextLog
+from .crank.tracker import Loaded
 from .diagnosis.diagnosers import Diagnosers, References
 from .events.watch import CylinderWatch
 from .monitor.board import Board
@@ -77,13 +78,13 @@ class EngineState(State):
     def watch(
         self,
         pieces: list[tuple[Piece, Diagnosis | None]],
-        cycles: list[CycleRow],
+        cycles: list[Loaded],
         problems: list[SensorProblem],
         settings: EngineSettings,
         diagnosers: Diagnosers | None = None,
     ) -> Watched:
         """The rows of measures, events and alerts, and what is to be recorded."""
-        monitor, out = self.monitor, Watched(cycles=cycles)
+        monitor, out = self.monitor, Watched(cycles=[row for row, _ in cycles])
         for problem in problems:
             out.rows += monitor.note_problem(problem)
         if cycles:

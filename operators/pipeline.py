@@ -23,7 +23,7 @@ from ..schemas.tables.crank import CycleRow
 from ..schemas.tables.history import AppliedRow
 from ..schemas.tables.signal import RejectRow
 from ..schemas.topics import engine_topic
-from .crank.tracker import Counted
+from .crank.tracker import Counted, Loaded
 from .diagnosis.diagnosers import Diagnosers
 from .engine_state import EngineSettings, EngineState, Watched
 from .failures import Failures
@@ -67,7 +67,15 @@ class Pipeline:
         recorded = self._record(watched)
         features = self._features_of(watched)
         models = self.diagnosers.new_models()
-        return [*heard, *cut.rows, *cycles, *recorded, *features, *models, *self._recover()]
+        return [
+            *heard,
+            *cut.rows,
+            *(row for row, _ in cycles),
+            *recorded,
+            *features,
+            *models,
+            *self._recover(),
+        ]
 
     def push(self, message: Message, arrival_us: int | None = None) -> None:
         """Take a message. Live ones come with their time of arrival."""
@@ -178,11 +186,11 @@ class Pipeline:
                 self._failures.add(name, error)
         return cut
 
-    def _find_misfires(self, cycles: list[Counted]) -> list[CycleRow]:
+    def _find_misfires(self, cycles: list[Counted]) -> list[Loaded]:
         rows = []
         for counted in cycles:
             try:
-                rows.append(counted.judged())
+                rows.append((counted.judged(), counted.load))
             except Exception as error:
                 self._failures.add(counted.engine, error)
         return rows
@@ -194,10 +202,10 @@ class Pipeline:
     def _watch_for_drift(
         self,
         diagnosed: list[tuple[Piece, Diagnosis | None]],
-        rows: list[CycleRow],
+        rows: list[Loaded],
         found: list[SensorProblem],
     ) -> dict[str, Watched]:
-        pieces, cycles = grouped(diagnosed, _engine_of_pair), grouped(rows, _engine)
+        pieces, cycles = grouped(diagnosed, _engine_of_pair), grouped(rows, _engine_of_pair)
         problems = grouped(found, _engine)
 
         def watch(name: str) -> tuple[str, Watched]:
@@ -235,5 +243,5 @@ class Pipeline:
         self.changed.add(name)
 
 
-def _engine_of_pair(pair: tuple[Piece, Diagnosis | None]) -> str:
+def _engine_of_pair(pair: tuple[Piece | CycleRow, object]) -> str:
     return pair[0].engine

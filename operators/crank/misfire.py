@@ -109,10 +109,10 @@ class MisfireJudge(State):
     def _adapt(self, fitted: np.ndarray, ripple: float, slowing: float, cycle_deg: int) -> None:
         """Fit the baseline to the first cycle after a break, which may be at another load."""
         if self.baseline is not None:
-            pushes = fitted[2:].reshape(GRIDS, 2, -1)[: self.baseline.shape[1], 0]
+            pushes, blind = fitted[2:].reshape(GRIDS, 2, -1)[: self.baseline.shape[1]].swapaxes(0, 1)
             if not self.phased and cycle_deg == 720:
                 match_turn(self.baseline, pushes)
-            match_depth(self.baseline, pushes)
+            match_depth(self.baseline, pushes, blind, paired=cycle_deg == 720 and self.segments % 2 == 0)
             # Little is learned amid misfires, so a rise in load that was allowed for must not count again.
             scatter = self.baseline[2]
             pooled = float(scatter[:, 1:-1].mean()) + 1e-9

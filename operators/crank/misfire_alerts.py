@@ -9,6 +9,7 @@ from ...schemas.config.engine import EngineType
 from ...schemas.packing import State
 from ...schemas.tables.crank import CycleRow
 from ..alerts.advice import ADVICE
+from ..alerts.fault_load import FaultLoad
 from ..alerts.latch import CRITICAL, QUIET, WARNING, Latch
 from ..alerts.updates import AlertUpdate, Cause, Status
 from .half_orders import DEAD, hard_rivals
@@ -28,8 +29,11 @@ class Misfires(State):
     latch: Latch = msgspec.field(default_factory=Latch)
     told: list[int] = []  # the cylinders that the open alert has named
     weakest: float = 1.0  # the least push of those that may be dead, over the last cycles
+    shown: FaultLoad = msgspec.field(default_factory=FaultLoad)
 
-    def add(self, cycle: CycleRow, engine_type: EngineType) -> list[AlertUpdate | Status]:
+    def add(
+        self, cycle: CycleRow, engine_type: EngineType, load: float | None = None
+    ) -> list[AlertUpdate | Status]:
         mean_rpm = self.mean_rpm or cycle.rpm
         self.mean_rpm = mean_rpm + (cycle.rpm - mean_rpm) / 16
         running_down = (
@@ -39,6 +43,8 @@ class Misfires(State):
             return []  # a healthy engine also misses while it starts, and has no fuel while it stops
         self.cycles += 1
         if cycle.misfire:
+            self.shown = self.shown if self.recent or self.latch.level else FaultLoad()
+            self.shown.add(load)
             self.recent.append((self.cycles, cycle.start, cycle.cylinder if cycle.phased else None))
         if self.recent and self.recent[0][0] <= self.cycles - RECENT_CYCLES:
             del self.recent[0]
@@ -49,6 +55,8 @@ class Misfires(State):
         since_us = self.recent[0][1] if count else cycle.start
         self.weakest += (self._weakest_in(cycle, engine_type) - self.weakest) / 16
         is_calm = count <= CALM_COUNT and self.weakest > FIRING
+        if is_calm and not self.shown.would_show_at(load):
+            return []
         changed = self.latch.update(level, is_calm, since_us, rise_after=1, clear_after=CALM_CYCLES)
         if changed and not level:
             self.told = []

@@ -36,12 +36,12 @@ def match_turn(baseline: np.ndarray, pushes: np.ndarray) -> None:
         baseline[:] = _turn_later(baseline)
 
 
-def match_depth(baseline: np.ndarray, pushes: np.ndarray) -> None:
+def match_depth(baseline: np.ndarray, pushes: np.ndarray, blind: np.ndarray, *, paired: bool) -> None:
     """A lasting dip is as deep as the load makes it. A level that lagged behind would pass for scatter."""
     level, runout, scatter = baseline
-    dip = level - runout
-    if np.ptp(dip[:, 1:-1]) > SUDDEN * scatter[:, 1:-1].mean():
-        level[:] = runout + dip * max(np.vdot(pushes - runout, dip) / np.vdot(dip, dip), 0)
+    dips = level - (_turn_later(level) if paired else runout)  # less the wheel's errors
+    if -dips[:, 1:-1].min() > SUDDEN * scatter[:, 1:-1].mean():
+        level[:], runout[:] = pushes, pushes - blind
 
 
 def _turn_later(pushes: np.ndarray) -> np.ndarray:
@@ -57,12 +57,12 @@ def learn(fitted: np.ndarray, baseline: np.ndarray, slowing: float, misfiring: b
     for grid in range(baseline.shape[1]):
         push = fitted[2 + 2 * grid * size :]
         level, runout, scatter = baseline[0, grid], baseline[1, grid], baseline[2, grid]
-        most = 0.0
         for n in range(1, size - 1):
             bend = abs((push[n - 1] - level[n - 1] + push[n + 1] - level[n + 1]) / 2 - push[n] + level[n])
             # It settles at the median, and a push matters more to a slower crank.
             scatter[n] = max(scatter[n] * slowing * (step if bend > 0.675 * scatter[n] else 1 / step), 1e-9)
-            most += (0.04 if misfiring else 4) * scatter[n] / (size - 2)
+        # By their own cylinder's scatter, misfires that pass unseen would pull its level ever further.
+        most = (0.04 if misfiring else 4) * scatter[1:-1].min()
         for n in range(size):
             level[n] += min(max(push[n] - level[n], -most), most) / LEARNING
             runout[n] += min(max(push[n] - push[n + size] - runout[n], -most), most) / (2 * LEARNING)

@@ -14,6 +14,8 @@ from .single_cylinder import judge_single
 from .uneven_firing import UnevenFiring, is_irregular
 from .wheel_check import WheelCheck
 
+Loaded = tuple[CycleRow, float | None]  # a cycle with its load
+
 
 class CrankTracker(State):
     counter: ToothCounter = msgspec.field(default_factory=ToothCounter)

@@ -11,6 +11,7 @@ from ...schemas.config.engine import EngineType, Wheel
 from ...schemas.packing import State
 from ...schemas.signals import SECOND
 from ...schemas.tables.crank import CycleRow
+from ..alerts.fault_load import FaultLoad
 from ..alerts.updates import AlertUpdate
 from ..conditions import Conditions
 from ..crank.geometry import geometry_of
@@ -36,6 +37,8 @@ class BalanceWatch(State):
     baseline: Baseline | None = None
     persistence: Persistence = msgspec.field(default_factory=Persistence)
     switches_us: list[int] = []  # the last times at which firing turned uneven, and even again, in turn
+    load: float | None = None  # in the last cycle
+    shown: FaultLoad = msgspec.field(default_factory=FaultLoad)
 
     def uneven_at(self, time_us: int) -> bool:
         return bisect_right(self.switches_us, time_us) % 2 == 1
@@ -45,7 +48,11 @@ class BalanceWatch(State):
         self.cycles, self.newest_us, self.switches_us = [], 0, []
 
     def add(
-        self, cycle: CycleRow, engine_type: EngineType, exhausts: Mapping[str, OddExhaust]
+        self,
+        cycle: CycleRow,
+        engine_type: EngineType,
+        exhausts: Mapping[str, OddExhaust],
+        load: float | None = None,
     ) -> list[AlertUpdate]:
         if cycle.start < self.newest_us - SECOND:  # a backlog
             return []
@@ -55,6 +62,7 @@ class BalanceWatch(State):
         elif self.cycles and abs(cycle.rpm / self.cycles[0].rpm - 1) > STEADY:
             self.cycles = []
         self.cycles.append(cycle)
+        self.load = load
         return updates
 
     def _look(
@@ -77,6 +85,10 @@ class BalanceWatch(State):
             found, is_clear = self._judge(cycles, engine_type, exhausts)
         if bool(misfiring or found) != len(self.switches_us) % 2:
             self.switches_us = [*self.switches_us[2 * (len(self.switches_us) > MOST_SWITCHES) :], time_us]
+        if found:
+            self.shown = self.shown if self.persistence.counts else FaultLoad()
+            self.shown.add(self.load)
+        is_clear = is_clear and self.shown.would_show_at(self.load)
         return self.persistence.update([found] if found else [], time_us, can_clear=is_clear)
 
     def _judge(
@@ -97,7 +109,7 @@ class BalanceWatch(State):
         change, doubt = compare(self.baseline, at, contributions, BY_LOAD, alerting=self.persistence.raised)
         ready, error = math.isfinite(doubt), np.hypot(self.baseline.scatter, BY_LOAD * doubt)
         found = changed_cylinder(contributions, change, error, engine_type, exhausts) if ready else None
-        if not (ready and (found or self.persistence.counts)):
+        found = found or uneven_cylinder(contributions, engine_type, exhausts)
+        if not (found or self.persistence.counts):  # or the repair of a first-day fault would look like one
             learn(self.baseline, at, contributions, doubt)
-        is_clear = can_clear(doubt, stands_out=bool(np.abs(change).max() > LEAST_CHANGE))
-        return found or uneven_cylinder(contributions, engine_type, exhausts), is_clear
+        return found, not ready or can_clear(doubt, stands_out=bool(np.abs(change).max() > LEAST_CHANGE))

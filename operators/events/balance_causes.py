@@ -32,6 +32,8 @@ def changed_cylinder(
         was_out = sign * (before[companions] - before)[alike[0]]
         if was_out > max(LEAST_UNEVEN, size / 2):  # a fault from the first day has eased
             return None
+        if sign * change[companions[alike[0]]] > size / 2:  # only the wheel's errors move both alike
+            return None
     evidence = f"its push on the crank {'fell' if sign < 0 else 'rose'} by {size:.0%} of an even share"
     return _finding([(cylinder, sign) for cylinder in alike], evidence, engine_type, exhausts)
 

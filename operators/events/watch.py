@@ -5,9 +5,10 @@ import msgspec
 from ...schemas.config.engine import EngineType
 from ...schemas.packing import State
 from ...schemas.signals import SECOND, Window
-from ...schemas.tables.crank import CycleRow, EventRow
+from ...schemas.tables.crank import EventRow
 from ..alerts.updates import AlertUpdate, Note
 from ..conditions import Conditions
+from ..crank.tracker import Loaded
 from .balance import BalanceWatch
 from .channel import ChannelEvents
 from .exhaust import ExhaustWatch
@@ -37,12 +38,12 @@ class CylinderWatch(State):
     exhaust: ExhaustWatch = msgspec.field(default_factory=ExhaustWatch)
     channels: dict[str, _Channel] = {}
 
-    def add_cycles(self, cycles: list[CycleRow], engine_type: EngineType) -> list[Note]:
+    def add_cycles(self, cycles: list[Loaded], engine_type: EngineType) -> list[Note]:
         """Take cycles before the windows that were cut from them."""
         notes = []
-        for cycle in cycles:
+        for cycle, load in cycles:
             updates = self._read_exhaust(cycle.start)
-            updates += self.balance.add(cycle, engine_type, self.exhaust.at(cycle.start))
+            updates += self.balance.add(cycle, engine_type, self.exhaust.at(cycle.start), load)
             for update in updates:
                 notes.append(Note(cycle.start, None, update))
         return notes

@@ -10,10 +10,10 @@ from ...schemas.packing import State
 from ...schemas.signals import SECOND, ClockStep, Diagnosis, Message, SensorProblem, Stopped, Window
 from ...schemas.tables import Row
 from ...schemas.tables.alerts import ActionRow
-from ...schemas.tables.crank import CycleRow
 from ..alerts.latch import QUIET, WARNING
 from ..alerts.updates import AlertUpdate, Note, Status
 from ..crank.misfire_alerts import Misfires
+from ..crank.tracker import Loaded
 from .board import Board
 from .channel import LATE_US, Assessment, Channel, Output
 from .channel_baseline import ChannelBaseline
@@ -65,15 +65,15 @@ class Monitor(State):
         """Take another operator's notes, before the next `settle`."""
         self.merge.notes += notes
 
-    def add_cycles(self, cycles: list[CycleRow], engine_type: EngineType) -> list[Row]:
+    def add_cycles(self, cycles: list[Loaded], engine_type: EngineType) -> list[Row]:
         """Take cycles before the windows that were cut from them."""
         rows = self.settle()
-        for cycle in cycles:
+        for cycle, load in cycles:
             if self.resets_us and self._precedes_reset("", cycle.start):
                 continue
             late = cycle.start < self.cycle_us - LATE_US
             misfires = self.late_misfires if late else self.misfires
-            for news in misfires.add(cycle, engine_type):
+            for news in misfires.add(cycle, engine_type, load):
                 self.merge.notes.append(Note(cycle.start, None, news, late))
             if not late:
                 self.cycle_us = cycle.start

@@ -64,7 +64,7 @@ class Rig:
     def feed(self, events, diagnoses=(), cycles=()):
         """Give the rows of the windows."""
         pairs, settings = list(zip_longest(events, diagnoses)), EngineSettings(self.fleet, "g1")
-        watched = self.state.watch(pairs, list(cycles), [], settings)
+        watched = self.state.watch(pairs, [(cycle, None) for cycle in cycles], [], settings)
         watched.rows += self.state.record(watched)
         self.rows, self.kept = self.rows + watched.rows, [window for window, _ in watched.kept]
         return [row for row in watched.rows if type(row) is WindowRow]

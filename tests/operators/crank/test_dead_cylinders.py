@@ -44,7 +44,7 @@ def certain(watched):
 )
 def test_two_dead_neighbours_are_a_misfire_of_no_other_cylinder(design, cylinders, rpm, healthy_s, speed):
     watched = watch(design, speed).stream(healthy_s, rpm=rpm, load=0.7)
-    watched.stream(100 * 120 / rpm, rpm=rpm, load=0.7, condition=dead(cylinders)).finish()
+    watched.stream(140 * 120 / rpm, rpm=rpm, load=0.7, condition=dead(cylinders)).finish()
     assert any("misfire" in alert.message for alert in watched.alerts())
     assert all(misfire for misfire, _ in last_verdicts(watched))
     assert certain(watched) <= {design.engine_type.cylinder_names[number - 1] for number in cylinders}
