@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ...schemas.config.engine import EngineType
-from ..crank.half_orders import MOST_NAMED
+from ..crank.half_orders import MOST_NAMED, WEAK
 from .exhaust import OddExhaust
 from .findings import Finding, cause, finding
 from .gates import apart
@@ -41,9 +41,12 @@ def changed_cylinder(
 def uneven_cylinder(
     contributions: np.ndarray, engine_type: EngineType, exhausts: Mapping[str, OddExhaust]
 ) -> Finding | None:
-    """A cylinder that differs from its companion."""
+    """A cylinder that differs from its companion or, where there are none, is far below its share."""
     if (companions := _companions(engine_type)) is None:
-        return None
+        if engine_type.strokes == 2 or not contributions.min() < WEAK:
+            return None
+        evidence = f"its push on the crank is {contributions.min():.0%} of an even share"
+        return _finding([(int(contributions.argmin()), -1)], evidence, engine_type, exhausts)
     lacks = contributions[companions] - contributions
     if not lacks.max() > LEAST_UNEVEN:
         return None

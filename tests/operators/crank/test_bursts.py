@@ -75,3 +75,12 @@ def test_cylinders_a_turn_apart_that_fall_alike_show_only_the_wheel(companion_ch
     change = np.array([-0.2, 0, 0, 0, 0, companion_change])
     found = changed_cylinder(1 + change, change, np.full(6, 0.01), DIESEL.engine_type, {})
     assert bool(found) is is_found
+
+
+@pytest.mark.parametrize(("rate", "causes"), [(0, set()), (1, {("3", "combustion", True)})])
+def test_a_cylinder_with_no_companion_that_never_fired_is_named(rate, causes):
+    engine = SimulatedEngine("e", design=with_firing(DIESEL, (1, 3, 2)), seed=500, sensors=[])
+    watched = Watched(engine).bursts(
+        6, rpm=1800, load=0.7, condition=Condition(cylinder=3, misfire_rate=rate)
+    )
+    assert watched.causes() == causes
