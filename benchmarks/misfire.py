@@ -14,7 +14,7 @@ import numpy as np
 from msgspec.structs import asdict, replace
 
 from crankwatch.lab.simulator.conditions import Condition
-from crankwatch.lab.simulator.designs import DIESEL, PETROL, TWIN, V16
+from crankwatch.lab.simulator.designs import DIESEL, PETROL, TWIN, V12, V16
 from crankwatch.lab.simulator.engine import SimulatedEngine
 from crankwatch.operators.crank.angles import energy_by_angle
 from crankwatch.operators.crank.events import locate_change
@@ -28,17 +28,20 @@ from tests.support.cranks import track, with_firing
 
 FIRST_SEED = 61_000  # none of these engines was used while the tracker was developed
 SPEEDS_RPM = {"diesel": (700, 2300), "petrol": (800, 5000), "twin": (5000, 7000)}
+GENSET_RPM = 1400, 1850
 FOUR = EngineType(cylinders=4)
 ENGINES, POINTS, CYCLES_AT_A_POINT = 40, 10, 300
-DEAD_ENGINES, BURST_ENGINES = 12, 8
+DEAD_ENGINES, BURST_ENGINES, V_ENGINES = 12, 8, 10
 
 
 def duty(engine, rng, misfire_rate):
     """From a cold start through random speeds and loads, ramps included, to a stop."""
     yield from engine.run(0.1, rpm=0)
     for point in range(POINTS):
-        rpm, load = rng.uniform(*SPEEDS_RPM[engine.design.name]), rng.uniform(0, 1)
-        cylinder = int(rng.choice(engine.engine_type.firing_order))
+        rpm, load = rng.uniform(*SPEEDS_RPM.get(engine.design.name, GENSET_RPM)), rng.uniform(0, 1)
+        cylinder = 1 + engine.engine_type.cylinder_names.index(
+            str(rng.choice(engine.engine_type.firing_order))
+        )
         condition = Condition(misfire_rate=misfire_rate if point else 0, cylinder=cylinder)
         seconds = CYCLES_AT_A_POINT * 60 * engine.engine_type.turns / rpm
         yield from engine.run(seconds, rpm=rpm, load=load, condition=condition)
@@ -78,12 +81,30 @@ def single_misfires(design):
         score(track(no_cam, no_tdc), engine.misfires, count, "teeth")
         count["cycles"] += len(rows)
     for name in ("cam", "teeth"):
-        found, single, false, healthy = (count[name, key] for key in ("found", "single", "false", "healthy"))
-        print(
-            f"| {design.name} | {name} | {found / single:.2%} of {single:,} "
-            f"| {false / healthy * 10_000:.2f} ({false} in {healthy:,}) |"
-        )
+        print(f"| {design.name} | {name} | {rates(count, name)} |")
     return count["seconds"] / count["cycles"]
+
+
+def single_misfires_of_v_engines(first_seed=FIRST_SEED):
+    """As above with a cam mark, but a misfire counts without its cylinder."""
+    print("\nSimulated\n| Engine | Single misfires found | False in 10,000 cycles |")
+    for name, design in {
+        "v12": V12,
+        "v16": V16,
+        "petrol 90° V-twin": with_firing(PETROL, (1, 2), (0, 270)),
+        "petrol 90° V4": with_firing(PETROL, (1, 3, 2, 4), (0, 180, 450, 630)),
+    }.items():
+        count = Counter()
+        for seed in range(first_seed, first_seed + V_ENGINES):
+            engine = SimulatedEngine("e", design=design, seed=seed, sensors=[], cold=True)
+            messages = list(duty(engine, np.random.default_rng(seed), 0.02 * (seed % 2)))
+            score(track(messages, design.engine_type), engine.misfires, count, "any")
+        print(f"| {name} | {rates(count, 'any')} |", flush=True)
+
+
+def rates(count, name):
+    found, single, false, healthy = (count[name, key] for key in ("found", "single", "false", "healthy"))
+    return f"{found / single:.2%} of {single:,} | {false / healthy * 10_000:.2f} ({false} in {healthy:,})"
 
 
 def steady_faults(design, rpm, load):
@@ -230,6 +251,7 @@ def main():
     print("Simulated\n| Engine | Signal | Single misfires found | False in 10,000 cycles |")
     costs = [single_misfires(design) for design in (DIESEL, PETROL, TWIN)]
     print(f"\nCPU time for a cycle of the diesel: {costs[0] * 1e6:.0f} µs")
+    single_misfires_of_v_engines()
     print("\nSimulated\n| Engine | rpm | Load | Healthy | 75% fuel | Stops firing | Never fired |")
     for load in (1, 0.5, 0.1):
         for design, rpm in ((DIESEL, 700), (DIESEL, 1600), (DIESEL, 2300), (PETROL, 1500), (TWIN, 5000)):

@@ -8,6 +8,7 @@ from ...schemas.packing import State
 from ...schemas.signals import Crank, SensorProblem
 from ...schemas.tables.crank import CycleRow
 from .counter import Cycle, ToothCounter
+from .half_order_jumps import HalfOrderJumps
 from .half_orders import DEAD, MANY_CYLINDERS, HalfOrders, suits
 from .misfire import MisfireJudge, Verdict
 from .single_cylinder import judge_single
@@ -24,6 +25,7 @@ class CrankTracker(State):
     wheel_check: WheelCheck = msgspec.field(default_factory=WheelCheck)
     judged_wheel: Wheel | None = None
     uneven: UnevenFiring | None = None
+    jumps: HalfOrderJumps | None = None
 
     def push(self, crank: Crank, engine_type: EngineType) -> list["Counted"]:
         """Take the next message with teeth, and give the cycles that it completes."""
@@ -70,6 +72,8 @@ class CrankTracker(State):
                 row.cylinder = geometry.places.tolist().index(verdict.misfired) + 1
         if has_half_orders:
             self._add_half_orders(row, cycle, load, engine_type.firing_deg if phased else None, again=again)
+            self.jumps = self.jumps or HalfOrderJumps()
+            row.misfire |= self.jumps.add(cycle)
         elif is_irregular(geometry):
             self._add_uneven_firing(row, cycle)
         return row
