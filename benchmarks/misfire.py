@@ -85,7 +85,7 @@ def single_misfires(design):
     return count["seconds"] / count["cycles"]
 
 
-def single_misfires_of_v_engines(first_seed=FIRST_SEED):
+def single_misfires_of_v_engines():
     """As above with a cam mark, but a misfire counts without its cylinder."""
     print("\nSimulated\n| Engine | Single misfires found | False in 10,000 cycles |")
     for name, design in {
@@ -95,7 +95,7 @@ def single_misfires_of_v_engines(first_seed=FIRST_SEED):
         "petrol 90° V4": with_firing(PETROL, (1, 3, 2, 4), (0, 180, 450, 630)),
     }.items():
         count = Counter()
-        for seed in range(first_seed, first_seed + V_ENGINES):
+        for seed in range(FIRST_SEED, FIRST_SEED + V_ENGINES):
             engine = SimulatedEngine("e", design=design, seed=seed, sensors=[], cold=True)
             messages = list(duty(engine, np.random.default_rng(seed), 0.02 * (seed % 2)))
             score(track(messages, design.engine_type), engine.misfires, count, "any")
@@ -183,7 +183,7 @@ def through_bursts(design, speed, seed):
     return len(healthy.alerts()), *found, is_held, bool(run(later.fork(), 35).alerts("cleared"))
 
 
-def all_through_bursts(first_seed=FIRST_SEED):
+def all_through_bursts():
     print("\nSimulated, in bursts. With a cam / without")
     print("| Engine | False alerts | Never fired | One cycle in five | Dies | Then idles | Repaired |")
     ring_gear = replace(DIESEL, engine_type=replace(DIESEL.engine_type, wheel=V16.engine_type.wheel))
@@ -194,7 +194,7 @@ def all_through_bursts(first_seed=FIRST_SEED):
         "diesel six": DIESEL,
         "diesel six, ring gear": ring_gear,
     }.items():
-        seeds = range(first_seed, first_seed + BURST_ENGINES)
+        seeds = range(FIRST_SEED, FIRST_SEED + BURST_ENGINES)
         counts = [np.sum([through_bursts(design, one, n) for n in seeds], axis=0) for one in ("cam", "teeth")]
         print(f"| {name} | {' | '.join(map('{} / {}'.format, *counts))} |", flush=True)
 

@@ -8,10 +8,8 @@ import msgspec
 import numpy as np
 
 from ...schemas.packing import State
-from ...schemas.signals import SECOND
 from .counter import Cycle
-from .half_orders import phasor_weights
-from .pushes import weigh
+from .half_orders import phasors_of
 from .twist import ORDERS
 
 MEMORY = 32  # cycles, as the higher orders are noisy
@@ -31,10 +29,8 @@ class DeadNeighbours(State):
         if not whole or abs(slowing - 1) > STEADY:
             self.cycles = max(self.cycles - 1, 0)
             return False
-        weights = phasor_weights(cycle.geometry) if cycle.geometry.cycle_deg == 720 else None
-        if weights is None or cycle.times_s is None:
+        if cycle.geometry.cycle_deg != 720 or (phasors := phasors_of(cycle)) is None:
             return False
-        phasors = weigh(weights, cycle.times_s, 720 * SECOND / (cycle.end_us - cycle.start_us)).view(complex)
         self.cycles = min(self.cycles + 1, MEMORY) if cycle.continues or cycle.phased else 1
         self.mean += (phasors - self.mean) / self.cycles
         half, *higher = np.abs(self.mean).tolist()

@@ -10,8 +10,6 @@ from numba import njit
 from ...schemas.packing import State
 from ...schemas.signals import SECOND
 from .counter import Cycle
-from .half_orders import phasor_weights
-from .pushes import weigh
 
 LEVEL, SCATTER = 7, 32  # cycles that each is taken from
 JUMPS = np.array([4.0, 12.0])  # of orders 0.5 and 1.5, in lower quartiles of their distances
@@ -29,16 +27,16 @@ class HalfOrderJumps(State):
     cycle_s: float = 0.0
     was_calm: bool = False
 
-    def add(self, cycle: Cycle) -> bool:
+    def add(self, cycle: Cycle, phasors: np.ndarray | None) -> bool:
         """Whether this cycle misfired. Only a jump out of a calm counts, as a change of load lasts."""
-        weights, cycle_s = phasor_weights(cycle.geometry), (cycle.end_us - cycle.start_us) / SECOND
+        cycle_s = (cycle.end_us - cycle.start_us) / SECOND
         is_steady, self.cycle_s = abs(self.cycle_s / cycle_s - 1) < STEADY, cycle_s
         was_calm, self.was_calm = self.was_calm, False
         self.unbroken *= cycle.continues
-        if weights is None or cycle.times_s is None:
+        if phasors is None:
             self.unbroken = 0
             return False
-        parts, is_jump = weigh(weights[: len(self.parts)], cycle.times_s, 720 / cycle_s), False
+        parts, is_jump = phasors[: len(JUMPS)].view(float), False
         if self.unbroken >= LEVEL:
             sizes = _sizes(parts, self.parts, self.distances, self.measured % SCATTER).tolist()
             self.measured, self.was_calm = self.measured + 1, sizes[1] < CALM

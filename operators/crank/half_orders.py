@@ -46,6 +46,13 @@ def hard_rivals(cycle: CycleRow) -> list[int]:
     return (np.flatnonzero(cycle.contributions > 2 - DEAD) + 1).tolist()
 
 
+def phasors_of(cycle: Cycle) -> np.ndarray | None:
+    """For each of ORDERS. None for a coarse wheel, or a cycle with damaged teeth."""
+    if (weights := phasor_weights(cycle.geometry)) is None or cycle.times_s is None:
+        return None
+    return weigh(weights, cycle.times_s, 720 / ((cycle.end_us - cycle.start_us) / SECOND)).view(complex)
+
+
 def _same_speed(first_s: float, second_s: float) -> bool:
     return abs(first_s / second_s - 1) < SAME_SPEED
 
@@ -83,16 +90,13 @@ class HalfOrders(State):
         self.changes, self.look_cycles = HalfOrderChanges(), 0
 
     def contributions(
-        self, cycle: Cycle, load: float | None, firing_deg: tuple[float, ...] | None
+        self, cycle: Cycle, phasors: np.ndarray, load: float | None, firing_deg: tuple[float, ...] | None
     ) -> np.ndarray | None:
         """By cylinder number, with each cylinder low that may be the weak one. None until that is known.
 
         Without `firing_deg`, the first stands for whichever is weak.
         """
-        weights, cycle_s = phasor_weights(cycle.geometry), (cycle.end_us - cycle.start_us) / SECOND
-        if weights is None or cycle.times_s is None:
-            return None
-        phasors = weigh(weights, cycle.times_s, 720 / cycle_s).view(complex)
+        cycle_s = (cycle.end_us - cycle.start_us) / SECOND
         self._learn(phasors)
         if len(self.steps) < LEARNING or self.cycles < RECENT:
             return None

@@ -109,7 +109,7 @@ class MisfireJudge(State):
     def _adapt(self, fitted: np.ndarray, ripple: float, slowing: float, cycle_deg: int) -> None:
         """Fit the baseline to the first cycle after a break, which may be at another load."""
         if self.baseline is not None:
-            pushes, blind = fitted[2:].reshape(GRIDS, 2, -1)[: self.baseline.shape[1]].swapaxes(0, 1)
+            pushes, blind = _both_fits(fitted, self.baseline.shape[1])
             if not self.phased and cycle_deg == 720:
                 match_turn(self.baseline, pushes)
             match_depth(self.baseline, pushes, blind, paired=cycle_deg == 720 and self.segments % 2 == 0)
@@ -146,9 +146,14 @@ class MisfireJudge(State):
         """Another degree sees the same wheel and engine a little differently. An ordinary cycle shows how."""
         assert self.baseline is not None
         level, runout, scatter = self.baseline
-        old, new = (rows[2:].reshape(GRIDS, 2, -1)[: len(level)].swapaxes(0, 1) for rows in fitted)
+        old, new = (_both_fits(rows, len(level)) for rows in fitted)
         if np.abs(old[0] - level).max() < SUDDEN * scatter.max() + self.unrest:
             pushes, blind = new - old
             level += pushes
             runout += pushes - blind
             self.degree = degree
+
+
+def _both_fits(fitted: np.ndarray, grids: int) -> np.ndarray:
+    """The pushes as they are, and blind to the wheel's runout, each by grid."""
+    return fitted[2:].reshape(GRIDS, 2, -1)[:grids].swapaxes(0, 1)

@@ -69,6 +69,9 @@ class Misfires(State):
 
     def _weakest_in(self, cycle: CycleRow, engine_type: EngineType) -> float:
         """With no cylinder named, any of them may be the one that missed in most cycles."""
+        is_named = cycle.phased and bool(self.told)
+        if not (is_named or self.latch.level == CRITICAL):
+            return 1.0
         if cycle.contributions is None or len(cycle.contributions) != engine_type.cylinder_count:
             return 1.0
         count = len(cycle.contributions)
@@ -78,9 +81,7 @@ class Misfires(State):
             shares = shares + 1 - np.roll(shares, count // 2)  # the wheel's errors come back a turn later
         elif not self.told:  # those errors then make some healthy cylinder look as weak
             return 1.0
-        if cycle.phased and self.told:
-            return float(shares[np.isin(order + 1, self.told)].min(initial=1))
-        return float(shares.min()) if self.latch.level == CRITICAL else 1.0
+        return float(shares[np.isin(order + 1, self.told)].min(initial=1) if is_named else shares.min())
 
     def _named(self) -> list[int]:
         counts = Counter(cylinder for *_, cylinder in self.recent)

@@ -9,7 +9,7 @@ from ...schemas.signals import Crank, SensorProblem
 from ...schemas.tables.crank import CycleRow
 from .counter import Cycle, ToothCounter
 from .half_order_jumps import HalfOrderJumps
-from .half_orders import DEAD, MANY_CYLINDERS, HalfOrders, suits
+from .half_orders import DEAD, MANY_CYLINDERS, HalfOrders, phasors_of, suits
 from .misfire import MisfireJudge, Verdict
 from .single_cylinder import judge_single
 from .uneven_firing import UnevenFiring, is_irregular
@@ -72,8 +72,6 @@ class CrankTracker(State):
                 row.cylinder = geometry.places.tolist().index(verdict.misfired) + 1
         if has_half_orders:
             self._add_half_orders(row, cycle, load, engine_type.firing_deg if phased else None, again=again)
-            self.jumps = self.jumps or HalfOrderJumps()
-            row.misfire |= self.jumps.add(cycle)
         elif is_irregular(geometry):
             self._add_uneven_firing(row, cycle)
         return row
@@ -106,7 +104,9 @@ class CrankTracker(State):
         """`again` says that the cycle before it had a misfire."""
         if cycle.geometry.segments >= MANY_CYLINDERS:
             row.cylinder = None  # a long crank twists, which moves a sudden dip to another cylinder
-        row.contributions = shares = self.half_orders.contributions(cycle, load, firing_deg)
+        phasors = phasors_of(cycle)
+        shares = None if phasors is None else self.half_orders.contributions(cycle, phasors, load, firing_deg)
+        row.contributions = shares
         if shares is not None and min(shares.data) < DEAD:
             alone = row.phased and np.count_nonzero(shares != 1) == 1
             row.misfire, row.cylinder = True, int(shares.argmin()) + 1 if alone else None
@@ -114,6 +114,8 @@ class CrankTracker(State):
             # A dip that stays while no push is missing is the crank's resonance, at a new speed.
             row.misfire, row.cylinder = False, None
             self.judge = MisfireJudge(row.phased, cycle.geometry.segments)
+        self.jumps = self.jumps or HalfOrderJumps()
+        row.misfire |= self.jumps.add(cycle, phasors)
 
     def _add_uneven_firing(self, row: CycleRow, cycle: Cycle) -> None:
         uneven = self.uneven = self.uneven or UnevenFiring()

@@ -49,7 +49,7 @@ class CylinderWatch(State):
         return notes
 
     def add_window(
-        self, window: Window, at: Conditions, engine_type: EngineType, drifted: bool = False
+        self, window: Window, at: Conditions, engine_type: EngineType, drifted: bool
     ) -> tuple[list[EventRow], list[Note]] | None:
         """None if the window is of no use, as most are. `drifted` says that the monitor sees a change."""
         channel = self.channels.get(window.channel) or self.channels.setdefault(window.channel, _Channel())
