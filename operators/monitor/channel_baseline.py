@@ -10,10 +10,10 @@ from ...schemas.packing import State
 from ...schemas.signals import SECOND, Array
 from ..conditions import Conditions
 from .baseline import BY_SPEED, Baseline
-from .comparison import is_uneven
+from .comparison import is_louder, is_uneven
 from .deviation import Deviation
 from .margins import DOUBTS, SCALES, UNKNOWN_LOAD, new_baselines
-from .measures.catalog import GROUPS, LEVEL, LEVELS, MOTION, OF_EVENNESS, OF_PATTERN
+from .measures.catalog import GROUPS, LEVEL, LEVELS, MOTION, OF_EVENNESS, OF_LEVELS, OF_PATTERN
 from .measures.evenness import JUDGED, allow_for_slipping
 from .measures.pattern import Pattern
 from .measures.spectrum import SpectrumSum
@@ -27,6 +27,8 @@ LESSON_US, SURE, YOUNG = 15 * SECOND, 0.1, 60  # between lessons, once the doubt
 
 SAME_SPEED = 0.02
 LIKELY = 0.5  # the share of a new speed's doubt that is likely to be needed
+UNEVEN = "The cylinders' balance has changed with the speed: compare their exhaust temperatures"
+LOUDER = "The level has risen more than is usual for this change of speed: listen to the engine"
 
 
 class ChannelBaseline(State):
@@ -34,13 +36,13 @@ class ChannelBaseline(State):
     groups: list[Baseline] = msgspec.field(default_factory=new_baselines)  # one for each of GROUPS
     running_db: float | None = None  # the level that was last normal
     waveforms_us: list[int] = []  # of the window that was kept at each anchor
-    questioned_rpm: float | None = None  # the latest new speed at which the cylinders were uneven
-    accepted_rpm: float | None = None  # one such, after which they were even again at another speed
+    questioned_rpm: float | None = None  # the latest new speed that was in question
+    accepted_rpm: float | None = None  # one such, after which the engine was normal at another speed
     slipping: Array = msgspec.field(default_factory=lambda: np.zeros(JUDGED))  # in the last block
 
     @property
     def levels(self) -> Baseline:
-        return self.groups[0]
+        return self.groups[OF_LEVELS]
 
     def runs_at(self, level_db: float) -> bool:
         """Whether the engine runs at this level, whatever its speed signal says."""
@@ -98,13 +100,18 @@ class ChannelBaseline(State):
             and self.levels.count > YOUNG
         )
 
-    def is_in_question(self, at: Conditions, block: Deviation, settings: AlertSettings) -> bool:
-        """Whether the cylinders are more uneven than a new speed is likely to make them."""
-        doubt, place = block.own_doubts[OF_EVENNESS], by_group(at, block.values)[OF_EVENNESS]
-        from_speed = self.groups[OF_EVENNESS].doubt_from_speed(place, doubt)
-        if not from_speed or _is_near(at.rpm, self.accepted_rpm):
-            return False
-        return is_uneven(block, max(LIKELY * doubt, math.sqrt(doubt**2 - from_speed**2)), settings)
+    def question(self, at: Conditions, block: Deviation, settings: AlertSettings) -> str | None:
+        """What has changed by more than a new speed is likely to explain, in words for the user."""
+        if _is_near(at.rpm, self.accepted_rpm):
+            return None
+        places = by_group(at, block.values)
+        for group, has_changed, words in (OF_EVENNESS, is_uneven, UNEVEN), (OF_LEVELS, is_louder, LOUDER):
+            doubt = block.own_doubts[group]
+            if from_speed := self.groups[group].doubt_from_speed(places[group], doubt):
+                likely = max(LIKELY * doubt, math.sqrt(doubt**2 - from_speed**2))
+                if has_changed(block, likely, settings):
+                    return words
+        return None
 
     def allow_for_neighbours(self, spectrum: SpectrumSum) -> None:
         """Another machine may start at any time, so this can't wait for a block that is normal."""

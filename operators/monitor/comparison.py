@@ -25,6 +25,7 @@ from .measures.catalog import (
     LEVEL,
     NAMED,
     OF_EVENNESS,
+    OF_LEVELS,
     ORDERS,
     PATTERN,
     SINGLE,
@@ -114,10 +115,20 @@ def is_outlier(block: Deviation, settings: AlertSettings) -> bool:
 
 def is_uneven(block: Deviation, own_doubt: float, settings: AlertSettings) -> bool:
     """Whether this block's evenness alone would be beyond its margin, if its baseline had this doubt."""
-    others = max(block.doubts[OF_EVENNESS, SUDDEN] ** 2 - block.own_doubts[OF_EVENNESS] ** 2, 0)
-    unsure = DOUBTS**2 * (own_doubt**2 + others) * block.scales[EVENNESS] ** 2 + block.scatter[EVENNESS] ** 2
+    unsure = _unsure_with(block, OF_EVENNESS, own_doubt)
     change, margin = _middle(block.errors[EVENNESS], unsure, thresholds(settings).sudden[UNEVEN])
     return bool(block.judged[UNEVEN]) and settings.sensitivity * change > margin
+
+
+def is_louder(block: Deviation, own_doubt: float, settings: AlertSettings) -> bool:
+    """The same for its overall level."""
+    margin = math.sqrt(settings.level_db**2 + _unsure_with(block, OF_LEVELS, own_doubt)[LEVEL])
+    return bool(block.judged[LEVEL] and settings.sensitivity * block.errors[LEVEL] > margin)
+
+
+def _unsure_with(block: Deviation, group: int, own_doubt: float) -> Array:
+    others, own = max(block.doubts[group, SUDDEN] ** 2 - block.own_doubts[group] ** 2, 0), GROUPS[group]
+    return DOUBTS**2 * (own_doubt**2 + others) * block.scales[own] ** 2 + block.scatter[own] ** 2
 
 
 @numba.njit(cache=True)

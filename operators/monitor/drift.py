@@ -39,6 +39,7 @@ class Drift(State):
     harmless: int = 0
     relapses: float = 0.0  # recent alerts that cleared: each makes the next slower to clear
     told_level_db: float = 0.0  # the message names the overall level too
+    announced_db: Array | None = None  # each measure's highest change when people were told of it
 
     def add(self, now: Comparison, blocks: int, time_us: int, lag_us: int) -> News | None:
         """Say whether a comparison makes the alert begin or get worse. It shows a change `lag_us` late."""
@@ -59,7 +60,7 @@ class Drift(State):
             self.cause == "fall" and rose
         ):
             self.since_us, self.sudden, self.level, news = time_us - lag_us, True, QUIET, "turned"
-        elif critical and (self.level < CRITICAL or now.change[self.measure] >= self.lowest_db + WORSE_DB):
+        elif critical and (self.level < CRITICAL or self._has_doubled(now)):
             cause, news = self.cause, "worse"
         else:
             return None
@@ -67,6 +68,8 @@ class Drift(State):
         self.calm = self.eased = self.harmless = 0
         self._tell(now, time_us)
         self.lowest_db = self.told_db
+        earlier_db = self.announced_db if news == "worse" and self.announced_db is not None else 0
+        self.announced_db = np.maximum(earlier_db, now.change)
         return news
 
     def review(
@@ -88,7 +91,7 @@ class Drift(State):
         self.harmless = max(self.harmless + (1 if harmless else -1), 0)
         settled = self.harmless >= SETTLED_BLOCKS and time_us - self.since_us >= SETTLED_US
         if settled or self.calm >= needed:
-            self.level, self.relapses, self.doubts = QUIET, self.relapses + 1, None
+            self.level, self.relapses, self.doubts, self.announced_db = QUIET, self.relapses + 1, None, None
             self.detector.restart()
             return "settled" if settled else "cleared"
         eased = self.level == CRITICAL and self.eased >= needed and now.score >= CALM
@@ -102,6 +105,13 @@ class Drift(State):
         if measure != self.measure:
             self.lowest_db = self.told_db
         return "updated"
+
+    def _has_doubled(self, now: Comparison) -> bool:
+        """The measure that leads, or another that is critical too, as from a second fault."""
+        if now.change[self.measure] >= self.lowest_db + WORSE_DB:
+            return True
+        known_db = now.change if self.announced_db is None else self.announced_db
+        return bool(((now.critical >= 1) & (now.change >= known_db + WORSE_DB)).any())
 
     def _tell(self, now: Comparison, time_us: int) -> None:
         scores = now.critical if self.level == CRITICAL else now.scores

@@ -78,10 +78,10 @@ class Judge(State):
             return Judgement(Status("learning", reason="The sensor's signal can't be used"), updates)
 
         now, news, drift_updates = self.watch.add(
-            found, at.time_us, self.runs, settings, clipped=bool(trouble)
+            found, block.measured, at.time_us, self.runs, settings, clipped=bool(trouble)
         )
         surging = self.watch.surges.surging
-        in_question = baseline.is_in_question(at, found, settings.alerts)
+        in_question = baseline.question(at, found, settings.alerts)
         result, drifted = _outcome(found, now, surging, in_question), bool(self.watch.drift.level)
         result.updates, result.conditions = updates + drift_updates, at
         result.rows = self.trends.add_measures(at, found, now, block.end_us, spacing_us)
@@ -142,17 +142,16 @@ def _learn(
     return normal
 
 
-def _outcome(block: Deviation, now: Comparison, surging: bool, in_question: bool) -> Judgement:
+def _outcome(block: Deviation, now: Comparison, surging: bool, in_question: str | None) -> Judgement:
     if not block.judged[LEVEL]:
         return Judgement(Status("learning", reason="There is not yet enough signal for a baseline"))
     if in_question:
-        reason = "The cylinders' balance has changed with the speed: compare their exhaust temperatures"
-        return Judgement(Status("learning", reason=reason))
+        return Judgement(Status("learning", reason=in_question))
     if block.doubts[0, SUDDEN] > BLIND:
         return Judgement(Status("learning", reason="The baseline does not cover this speed and load"))
     if surging:
         unusual = Status(
-            "learning", reason="The latest level is far too high, and it is not yet known if that lasts"
+            "learning", reason="The latest vibration is far too high, and it is not yet known if that lasts"
         )
         return Judgement(unusual, score=max(now.score, 1.5))
     return Judgement(Status("healthy"), score=now.score)

@@ -3,7 +3,7 @@
 import msgspec
 import numpy as np
 
-from ...schemas.config.monitoring import AlertSettings, WatchSettings
+from ...schemas.config.monitoring import WatchSettings
 from ...schemas.packing import State
 from ...schemas.signals import SECOND
 from ..alerts.latch import QUIET
@@ -14,9 +14,9 @@ from .comparison import Comparison, RecentBlocks, compare
 from .deviation import Deviation
 from .drift import Drift, News
 from .margins import blocks_to_confirm
-from .measures.catalog import IMPULSIVENESS, LEVEL, TIMING
+from .measures.catalog import LEVEL, TIMING
 from .outlook import History
-from .surges import Surges
+from .surges import Surges, surge_of
 
 SETTLED = "Nothing has risen since, so this is taken as the machine running in"
 STEP = 0.5  # of a margin: a sudden change that may yet pass it
@@ -38,7 +38,14 @@ class Watch(State):
         return 0 < self.stepped <= DECIDING_MEDIANS * blocks
 
     def add(
-        self, block: Deviation, time_us: int, runs: RunHistory, settings: WatchSettings, *, clipped: bool
+        self,
+        block: Deviation,
+        windows: int,
+        time_us: int,
+        runs: RunHistory,
+        settings: WatchSettings,
+        *,
+        clipped: bool,
     ) -> tuple[Comparison, News | None, list[AlertUpdate]]:
         drift, blocks, cause = self.drift, blocks_to_confirm(runs.interval_s), self.drift.cause
         self.recent.add(block, clipped)
@@ -49,7 +56,7 @@ class Watch(State):
         self.stepped = self.stepped + 1 if max(now.sudden[TIMING:].tolist()) > STEP else 0
         hours = runs.running_s / 3600
         self.history.add(hours, now.change, blocks)
-        surge = self._surge(block, settings.alerts)
+        surge = surge_of(block, windows, self.recent, settings.alerts)
         self.surges.add(surge is not None)
         now = surge if surge and self.surges.repeat else now
         # A median shows a change when half of its blocks do.
@@ -60,7 +67,10 @@ class Watch(State):
                 now = compare(
                     typical._replace(doubts=np.minimum(typical.doubts, drift.doubts)), block, settings.alerts
                 )
-            news = drift.review(now, block, blocks, time_us, hours < settings.alerts.run_in_hours)
+            # A wide margin may hide a rise, so it can't show that there is none.
+            has_risen = now.change[LEVEL] > settings.alerts.level_db
+            running_in = hours < settings.alerts.run_in_hours and not has_risen
+            news = drift.review(now, block, blocks, time_us, running_in)
         ended = AlertUpdate("drift", cause, QUIET, "", drift.since_us)
         if news == "settled":
             ended.cleared_by = SETTLED
@@ -68,13 +78,6 @@ class Watch(State):
         if news and drift.level:
             updates.append(self._announce(block, now, settings, runs.interval_s, worse=news == "worse"))
         return now, news, updates
-
-    def _surge(self, block: Deviation, settings: AlertSettings) -> Comparison | None:
-        """The latest block by itself, if its level is critical, and not because of a stray shock."""
-        if block.errors[LEVEL] < settings.level_db or block.errors[IMPULSIVENESS] > settings.impulsiveness_db:
-            return None
-        alone = compare(self.recent.typical(1), block, settings)
-        return alone if alone.critical[LEVEL] >= 1 else None
 
     def _announce(
         self, block: Deviation, now: Comparison, settings: WatchSettings, interval_s: float, *, worse: bool

@@ -133,4 +133,6 @@ def _from_orders(now: Comparison, figures: dict[int, Shift]) -> list[Cause]:
         parts = ["unbalance"] if HALF_ORDER in figures else ["unbalance", "combustion"]
     else:
         parts = ["misalignment", "unbalance" if FIRST_ORDER in risen else "combustion"]
-    return [Cause(None, part, parts == ["unbalance"], evidence, ADVICE[part]) for part in parts]
+    # Where the whole signal rose with it, the other orders may only be too faint to count.
+    certain = parts == ["unbalance"] and bool(now.change[FIRST_ORDER] > 2 * now.change[LEVEL])
+    return [Cause(None, part, certain, evidence, ADVICE[part]) for part in parts]

@@ -21,7 +21,7 @@ FIRING, SIZE = EVENNESS.start + OWN_FIRING, EVENNESS.stop
 # Each group has a baseline of its own, because a signal can lack one group and have the others.
 LEVELS, MOTION = slice(0, VELOCITY), slice(VELOCITY, ORDERS.stop)
 GROUPS = LEVELS, MOTION, DETAIL, PATTERN, EVENNESS
-OF_DETAIL, OF_PATTERN, OF_EVENNESS = (GROUPS.index(group) for group in (DETAIL, PATTERN, EVENNESS))
+OF_LEVELS, OF_DETAIL, OF_PATTERN, OF_EVENNESS = map(GROUPS.index, (LEVELS, DETAIL, PATTERN, EVENNESS))
 
 # Users see the measures before DETAIL one by one, and the rest as four figures that follow them.
 SINGLE = slice(0, DETAIL.start)
