@@ -25,7 +25,7 @@ from .sensor import MESSAGES
 
 UNHEARD_US = 10 * SECOND  # of running with no vibration, after which an engine no longer counts as stopped
 QUEUED_US = 30 * 86_400 * SECOND  # signal from longer before a reset is a replay, and was not waiting for us
-_RELEARNED = {*MESSAGES, "silent", "measure"}  # the causes of sensor alerts that a reset clears
+_RELEARNED = {*MESSAGES, "silent", "teeth", "measure"}  # the causes of sensor alerts that a reset clears
 
 
 class Monitor(State):
@@ -159,8 +159,6 @@ class Monitor(State):
         meters = [channel.live.meter for channel in self.channels.values()]
         signal_us = max((meter.end_us - meter.burst_us for meter in meters), default=0)
         minutes = settings_of(None).alerts.max_silence_minutes
-        if self.crank_only and self.senders.running:
-            rows += board.act(self.crank_only.check(self.senders.reached_us or 0, minutes))
         updates = gateway.tick(now_us, signal_us, bool(board.stopped_us), minutes)
         if updates or gateway.offline != board.offline:
             rows += self.flush() + board.note_gateway(gateway.offline, updates, now_us, self._latest_us())

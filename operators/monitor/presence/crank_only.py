@@ -1,11 +1,8 @@
 """The state of an engine that is declared to have only a crank sensor."""
 
-import msgspec
-
 from ....schemas.packing import State
 from ....schemas.tables.crank import CycleRow
 from ...alerts.updates import Note, Status
-from .rhythm import Rhythm
 
 _CYCLES = 20  # in a row that change the state, by being judged or not
 UNHEARD = Status("learning", reason="No crank cycle has been counted yet")
@@ -18,9 +15,6 @@ class CrankOnly(State):
     against: int = 0  # cycles in a row that don't fit `healthy`
     reached_us: int = 0
     told_us: int | None = None  # None when the next cycle is news
-    checked_us: int = 0
-    missed_us: int = 0  # in which other messages came, and no cycle
-    rhythm: Rhythm = msgspec.field(default_factory=Rhythm)
 
     def add(self, cycle: CycleRow) -> None:
         """It waits for `release`, as a stop from before it may still be in the same batch."""
@@ -32,9 +26,7 @@ class CrankOnly(State):
         for start_us, end_us, judged in cycles:
             if start_us >= until_us or end_us <= self.reached_us:
                 continue
-            self.rhythm.hear(0 if self.told_us is None else start_us - self.reached_us, end_us - start_us)
             self.reached_us, self.against = end_us, 0 if judged == self.healthy else self.against + 1
-            self.missed_us = 0
             if self.against >= _CYCLES:
                 self.healthy, self.against, self.told_us = judged, 0, None
             if self.told_us is None:
@@ -45,13 +37,3 @@ class CrankOnly(State):
     def stop(self, time_us: int) -> None:
         self.healthy, self.against, self.told_us = False, 0, None
         self.reached_us = max(self.reached_us, time_us)
-
-    def check(self, time_us: int, minutes: float | None) -> list[Note]:
-        """Take the time of the engine's newest message, which its cycles may have fallen far behind."""
-        patience_us = self.rhythm.patience_us(minutes)
-        step_us, self.checked_us = time_us - max(self.checked_us, self.reached_us), time_us
-        self.missed_us += round(min(max(step_us, 0), patience_us / 2))  # all may have been silent
-        if not self.healthy or self.missed_us <= patience_us:
-            return []
-        self.healthy, self.against = False, 0
-        return [Note(time_us, None, UNJUDGED)]

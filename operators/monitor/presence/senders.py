@@ -1,4 +1,4 @@
-"""Notices a channel that sends no vibration while the engine's other messages show that it runs."""
+"""Notices vibration or teeth that stop while other messages show that the engine runs."""
 
 from collections.abc import Callable
 
@@ -10,10 +10,14 @@ from ....schemas.packing import State
 from ....schemas.signals import SECOND, Context, Crank, Frame, Message
 from ...alerts.latch import QUIET, WARNING
 from ...alerts.updates import AlertUpdate, Note
-from .rhythm import MINUTE, PAUSE_US, Rhythm
+from .rhythm import MINUTE, PATIENCE_US, PAUSE_US, Rhythm
 
 NEVER_HEARD_US = 15 * MINUTE
 NO_VIBRATION = "No vibration arrives, though the engine runs: check the sensor and its cable"
+NO_TEETH = (
+    "No tooth times arrive, though the engine runs, so misfires are not looked for: "
+    "check the crank pickup and its cable"
+)
 ANY = ""  # stands for the channels of an engine that lists none, until one is heard
 
 SettingsOf = Callable[[str | None], WatchSettings]  # by channel
@@ -29,11 +33,27 @@ class ChannelSilence(State):
     def patience_us(self, minutes: float | None) -> float:
         return (self.rhythm or Rhythm()).patience_us(minutes) if self.rhythm or minutes else NEVER_HEARD_US
 
+    def miss(self, last_us: int, time_us: int, arrival_us: int | None, minutes: float | None) -> None:
+        """The engine has run from one of these times to the other."""
+        if self.missed_us <= 0:
+            self.since_us, self.noticed_us = last_us, arrival_us
+        step_us = time_us - last_us
+        if step_us > PAUSE_US:  # the engine may have stood while no message came
+            step_us = min(step_us, self.patience_us(minutes) / 2)
+        self.missed_us += round(step_us)
+
+    def is_overdue(self, now_us: int | None, minutes: float | None) -> bool:
+        """One topic's backlog can arrive before another's, so silence must last on the wall clock too."""
+        waited = now_us is None or now_us - (self.noticed_us or 0) > PAUSE_US
+        return waited and self.missed_us > self.patience_us(minutes)
+
 
 class Senders(State):
     channels: dict[str, ChannelSilence] = msgspec.field(default_factory=lambda: {ANY: ChannelSilence()})
     reached_us: int | None = None  # by the signal's clock
     running: bool = True
+    teeth: ChannelSilence | None = None  # None until some are heard
+    ran_us: int = 0  # the time of the last message, if it said the engine runs
 
     @property
     def all_missed_us(self) -> int:
@@ -49,40 +69,49 @@ class Senders(State):
         if advanced:
             self._advance(message.t_us, arrival_us, settings_of)
         if (running := _runs(message)) is not None:
-            self.running = running
+            self.running, self.ran_us = running, message.t_us if running else 0
         notes = self._hear_frame(message) if type(message) is Frame else []
+        # Teeth come many times a second, and it saves time to note them only when some were missed.
+        if type(message) is Crank and message.teeth_s is not None and len(message.teeth_s):
+            notes += self._hear_teeth(message.t_us) if not self.teeth or self.teeth.missed_us > 0 else ()
         return notes + self.check(arrival_us, settings_of) if advanced else notes
 
     def check(self, now_us: int | None, settings_of: SettingsOf) -> list[Note]:
-        """One topic's backlog can arrive before another's, so silence must last on the wall clock too."""
-        notes = []
+        notes, reached_us, teeth = [], self.reached_us or 0, self.teeth
         for name, sender in self.channels.items():
             if sender.missed_us <= PAUSE_US or sender.silent:
                 continue
-            settings, waited = (
-                settings_of(name or None).alerts,
-                (now_us or 0) - (sender.noticed_us or 0) > PAUSE_US,
-            )
-            overdue = sender.missed_us > sender.patience_us(settings.max_silence_minutes)
-            if overdue and settings.has_vibration and (now_us is None or waited):
+            settings = settings_of(name or None).alerts
+            if settings.has_vibration and sender.is_overdue(now_us, settings.max_silence_minutes):
                 sender.silent = True
                 update = AlertUpdate("sensor", "silent", WARNING, NO_VIBRATION, sender.since_us)
-                notes.append(Note(self.reached_us or 0, name or None, update))
+                notes.append(Note(reached_us, name or None, update))
+        # Teeth also end when the engine stops, so another message must have said since that it runs.
+        if teeth and not teeth.silent and teeth.missed_us > PAUSE_US:
+            minutes = settings_of(None).alerts.max_silence_minutes
+            if self.ran_us - teeth.since_us > PATIENCE_US / 2 and teeth.is_overdue(now_us, minutes):
+                teeth.silent = True
+                update = AlertUpdate("sensor", "teeth", WARNING, NO_TEETH, teeth.since_us)
+                notes.append(Note(reached_us, None, update))
         return notes
 
     def _advance(self, time_us: int, arrival_us: int | None, settings_of: SettingsOf) -> None:
-        last_us, self.reached_us = self.reached_us or time_us, time_us
-        for name in settings_of(None).channels:
+        last_us, self.reached_us, settings = self.reached_us or time_us, time_us, settings_of(None)
+        for name in settings.channels:
             self._sender(name)
-        for name, sender in self.channels.items() if self.running else ():
-            if sender.missed_us <= 0:
-                sender.since_us, sender.noticed_us = last_us, arrival_us
-            step_us = time_us - last_us
-            if step_us > PAUSE_US:  # the engine may have stood while no message came
-                step_us = min(
-                    step_us, sender.patience_us(settings_of(name or None).alerts.max_silence_minutes) / 2
-                )
-            sender.missed_us += round(step_us)
+        if not self.running:
+            return
+        for name, sender in self.channels.items():
+            sender.miss(last_us, time_us, arrival_us, settings_of(name or None).alerts.max_silence_minutes)
+        if self.teeth:
+            self.teeth.miss(last_us, time_us, arrival_us, settings.alerts.max_silence_minutes)
+
+    def _hear_teeth(self, time_us: int) -> list[Note]:
+        teeth = self.teeth = self.teeth or ChannelSilence(Rhythm())
+        assert teeth.rhythm
+        teeth.rhythm.hear(teeth.missed_us, min(teeth.missed_us, SECOND))
+        was_silent, teeth.missed_us, teeth.silent = teeth.silent, 0, False
+        return [Note(time_us, None, AlertUpdate("sensor", "teeth", QUIET, "", time_us))] if was_silent else []
 
     def _hear_frame(self, frame: Frame) -> list[Note]:
         notes = []

@@ -6,7 +6,8 @@ from msgspec.structs import replace
 from crankwatch.lab.simulator.conditions import Condition
 from crankwatch.lab.simulator.designs import DIESEL, GENSETS, V12, V16
 from crankwatch.operators.crank.half_orders import hard_rivals
-from crankwatch.schemas.config.engine import EngineType
+from crankwatch.operators.crank.tracker import CrankTracker
+from crankwatch.schemas.config.engine import EngineType, Wheel
 from tests.support.cranks import simulate, track
 
 
@@ -75,3 +76,15 @@ def test_names_are_numbered_in_their_natural_order():
 def test_an_impossible_firing_is_refused(settings, message):
     with pytest.raises(msgspec.ValidationError, match=message):
         msgspec.convert(settings, EngineType)
+
+
+@pytest.mark.parametrize(("teeth", "lost"), [(182, 0), (181, 0), (183, 0), (182, 0.02)])
+def test_a_miscounted_or_damaged_ring_gear_is_judged_or_reported(teeth, lost):
+    rng, tracker = np.random.default_rng(0), CrankTracker()
+    cranks = [
+        replace(crank, teeth_s=crank.teeth_s[rng.random(len(crank.teeth_s)) >= lost])
+        for crank in simulate([(12, {"rpm": 1500})], V16)[0]
+    ]
+    rows = track(cranks, replace(V16.engine_type, wheel=Wheel(teeth)), tracker)
+    is_judged = any(row.contributions is not None for row in rows)
+    assert is_judged == (tracker.problem_change("e", 0) is None) == ((teeth, lost) == (182, 0))

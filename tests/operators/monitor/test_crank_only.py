@@ -50,7 +50,19 @@ def test_an_engine_that_should_have_vibration_is_learning_without_it(states):
 
 def test_it_is_healthy_only_while_its_crank_is_judged(states):
     assert names(states("declared", ("rpm", 20))) == ["learning"]
-    assert names(states("declared", ("teeth", 35), ("rpm", 70))) == ["learning"] * 2 + ["healthy", "learning"]
+    assert names(states("declared", ("teeth", 35), ("rpm", 70)))[-2:] == ["healthy", "bad_sensor"]
+
+
+@pytest.mark.parametrize("engine", ["declared", "undeclared"])
+def test_teeth_that_stop_are_a_sensor_alert_until_they_return(states, engine):
+    before = "healthy" if engine == "declared" else "learning"
+    seen = states(engine, ("teeth", 35), ("rpm", 70), ("teeth", 10))
+    assert names(seen)[-3:] == [before, "bad_sensor", before] and 95 <= seen[-2][1] <= 98
+
+
+def test_teeth_that_come_in_bursts_or_end_with_a_stop_are_not_missed(states):
+    stages = [("teeth", 4), ("rpm", 100)] * 3 + [("teeth", 40), ("stop", 400), ("teeth", 5)]
+    assert "bad_sensor" not in names(states("declared", *stages))
 
 
 @pytest.mark.parametrize("batch", [5, 100])
