@@ -84,7 +84,7 @@ class EngineState(State):
         diagnosers: Diagnosers | None = None,
     ) -> Watched:
         """The rows of measures, events and alerts, and what is to be recorded."""
-        monitor, out = self.monitor, Watched(cycles=[row for row, _ in cycles])
+        monitor, out = self.monitor, Watched(cycles=[row for row, _, _ in cycles])
         for problem in problems:
             out.rows += monitor.note_problem(problem)
         if cycles:

@@ -19,7 +19,6 @@ from ..schemas.model import Model
 from ..schemas.signals import Crank, Diagnosis, Frame, Message, Piece, SensorProblem, Window
 from ..schemas.tables import Row
 from ..schemas.tables.alerts import ActionRow
-from ..schemas.tables.crank import CycleRow
 from ..schemas.tables.history import AppliedRow
 from ..schemas.tables.signal import RejectRow
 from ..schemas.topics import engine_topic
@@ -70,7 +69,7 @@ class Pipeline:
         return [
             *heard,
             *cut.rows,
-            *(row for row, _ in cycles),
+            *(row for row, _, _ in cycles),
             *recorded,
             *features,
             *models,
@@ -190,7 +189,7 @@ class Pipeline:
         rows = []
         for counted in cycles:
             try:
-                rows.append((counted.judged(), counted.load))
+                rows.append(counted.judged())
             except Exception as error:
                 self._failures.add(counted.engine, error)
         return rows
@@ -205,7 +204,7 @@ class Pipeline:
         rows: list[Loaded],
         found: list[SensorProblem],
     ) -> dict[str, Watched]:
-        pieces, cycles = grouped(diagnosed, _engine_of_pair), grouped(rows, _engine_of_pair)
+        pieces, cycles = grouped(diagnosed, _engine_of_first), grouped(rows, _engine_of_first)
         problems = grouped(found, _engine)
 
         def watch(name: str) -> tuple[str, Watched]:
@@ -222,7 +221,7 @@ class Pipeline:
 
     def _features_of(self, watched: dict[str, Watched]) -> list[Row]:
         kept = [pair for part in watched.values() for pair in part.kept]
-        return self._failures.for_all(self.diagnosers.feature_rows, kept, _engine_of_pair)
+        return self._failures.for_all(self.diagnosers.feature_rows, kept, _engine_of_first)
 
     def _recover(self) -> list[Row]:
         """An engine on which a step failed drops the signal that it holds."""
@@ -243,5 +242,5 @@ class Pipeline:
         self.changed.add(name)
 
 
-def _engine_of_pair(pair: tuple[Piece | CycleRow, object]) -> str:
-    return pair[0].engine
+def _engine_of_first(parts: tuple[Piece, object] | Loaded) -> str:
+    return parts[0].engine

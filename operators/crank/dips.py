@@ -38,14 +38,15 @@ def _wide_dip(push: np.ndarray, runout: np.ndarray, count: int, n: int, paired: 
 def deepest_dip(
     fitted: np.ndarray, baseline: np.ndarray, ripple: float, unrest: float, wheel: float, paired: bool,
     shares: np.ndarray,
-) -> tuple[float, float, float, float, float]:  # fmt: skip
+) -> tuple[float, float, float, float, float, float, float]:  # fmt: skip
     """The deepest dip's place in pushes, its size against the sudden and the steady limit, and its depth.
 
-    Last comes the size of a whole push if a dip is two pushes wide, and otherwise 0.
+    Then comes the size of a whole push if a dip is two pushes wide, and otherwise 0. Last come the size
+    of a share of 1, and the scatter of a push.
     `unrest` raises the limits. `wheel` is the largest dip that tooth errors can cause. Fills in `shares`.
     """
     count = len(shares)
-    place = sudden = steady = deepest = wide = 0.0
+    place = sudden = steady = deepest = wide = unit = noise = 0.0
     lowest = np.inf
     caution = 1.0 if baseline.shape[1] == 1 else 1.4  # pulses in the wrong place fit badly in a transient
     for grid in range(baseline.shape[1]):
@@ -57,9 +58,11 @@ def deepest_dip(
         # The inertia is unknown, so a whole push is taken from the ripple, within what the scatter allows.
         whole = min(max(1.5 * ripple, 28 * pooled), 50 * pooled)
         floor = min(RIPPLE_FLOOR * ripple, 1.6 * SUDDEN * pooled) + unrest
+        if least < lowest:
+            unit, noise = max(whole, wheel), pooled
         for n in range(1, count + 1):
             if least < lowest:
-                share = max(1 + (push[n] - runout[n]) / max(whole, wheel), 0.0)
+                share = max(1 + (push[n] - runout[n]) / unit, 0.0)
                 shares[n - 1] = np.rint(share * 128) / 128  # finer bits are noise, and would fill the disk
             fresh, plain = _dip(push, level, n), _dip(push, runout, n)
             # A wheel's errors come back a turn later, so they cause a dip in the opposite cylinder too.
@@ -80,4 +83,4 @@ def deepest_dip(
             if count > 3 and _wide_dip(push, runout, count, n, paired) > max(STEADY * whole, limit):
                 wide = max(whole, 1.5 * ripple)
         lowest = min(lowest, least)
-    return place, sudden, steady, deepest, wide
+    return place, sudden, steady, deepest, wide, unit, noise

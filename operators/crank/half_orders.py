@@ -4,6 +4,7 @@ A wheel's errors repeat each turn, so they cancel in the time that a whole turn 
 speed's ripple is at the half orders. Order 0.5 tells that a push is missing, and the others tell whose.
 """
 
+import math
 from functools import lru_cache
 
 import msgspec
@@ -81,6 +82,11 @@ class HalfOrders(State):
     changes: HalfOrderChanges = msgspec.field(default_factory=HalfOrderChanges)
     is_calm: bool = False  # no push was missing in the last cycle
 
+    @property
+    def scatter(self) -> float:
+        """Of order 0.5, and infinite until it is known. A median ignores the onset of a fault."""
+        return 0.6 * sorted(self.steps)[len(self.steps) // 2] if len(self.steps) >= LEARNING else math.inf
+
     def resume(self, *, phased: bool) -> None:
         """After a break, the mean holds only if a cam mark says in which turn the cycles start."""
         self.recent, self.cycles = [], min(self.cycles, RECENT) if phased else 0
@@ -97,12 +103,11 @@ class HalfOrders(State):
         Without `firing_deg`, the first stands for whichever is weak.
         """
         cycle_s = (cycle.end_us - cycle.start_us) / SECOND
-        self._learn(phasors)
+        self.learn(phasors)
         if len(self.steps) < LEARNING or self.cycles < RECENT:
             return None
         count = cycle.geometry.segments
-        scatter = 0.6 * sorted(self.steps)[len(self.steps) // 2]  # the median ignores the onset of a fault
-        whole = max(WHOLE_IN_SCATTERS * scatter, cycle_s / count / MOST_STORED_S)
+        whole = max(WHOLE_IN_SCATTERS * self.scatter, cycle_s / count / MOST_STORED_S)
         # The lesser of the two, so that one jolt of the load is no fault, and a fault's end shows at once.
         size, mean_size = abs(phasors.item(0)), abs(self.mean.item(0))
         share = max(1 - min(size, mean_size) / whole, 0)
@@ -163,7 +168,7 @@ class HalfOrders(State):
         if not set(weak + self.hard) < set(self.weak + self.hard):
             self.weak = weak
 
-    def _learn(self, phasors: np.ndarray) -> None:
+    def learn(self, phasors: np.ndarray) -> None:
         half = phasors.item(0)
         if len(self.recent) == 2 * RECENT:  # a coupling rings, so cycles next to each other are too alike
             self.steps = [*self.steps[1 - STEPS :], abs(half - complex(*self.recent[:2]))]

@@ -24,6 +24,10 @@ class Verdict(msgspec.Struct, gc=False):
     contributions: Samples | None = None  # in firing order
     misfired: int | None = None  # index in the firing order
     unplaced: bool = False  # a misfire whose cylinder is not certain
+    whole: float = 0.0  # the push that is a contribution of 1
+    scatter: float = 0.0  # of a push
+    depth: float = 0.0  # of the misfire's dip
+    sudden: bool = False
 
 
 class MisfireJudge(State):
@@ -79,12 +83,12 @@ class MisfireJudge(State):
             return verdict
         shares, paired = np.empty(count, np.float32), geometry.cycle_deg == 720 and count % 2 == 0
         wheel = WHEEL_DEG * fit.gain if lasting else math.inf
-        place, sudden, steady, depth, wide = deepest_dip(
+        place, sudden, steady, depth, wide, verdict.whole, verdict.scatter = deepest_dip(
             fitted, self.baseline, self.ripple, self.unrest, wheel, paired, shares
         )
         verdict.contributions = shares if lasting else None
         if depth and self._is_misfire(place, depth, steady > 1, count):
-            verdict.misfired = math.ceil(place)
+            verdict.misfired, verdict.depth, verdict.sudden = math.ceil(place), depth, sudden > 1
         if lasting and (wide or self.neighbours.cycles):
             self._add_neighbours(verdict, shares, wide, self.neighbours.add(cycle, wide, slowing))
         # A dip that was always there may be learned: it is found without the level's help.

@@ -13,13 +13,15 @@ from ..alerts.fault_load import FaultLoad
 from ..alerts.latch import CRITICAL, QUIET, WARNING, Latch
 from ..alerts.updates import AlertUpdate, Cause, Status
 from .half_orders import DEAD, hard_rivals
+from .witness import NO_WITNESS, Witness
 
 RECENT_CYCLES = 200
 WARNING_COUNT, CRITICAL_COUNT = 8, 100
 STEADY = 0.1  # of the speed over the last cycles
 COASTING = 0.98  # of that speed: below it, a run of misfires may be a stop
 CALM_COUNT, CALM_CYCLES = 1, 400
-FIRING = 0.85  # of an even share. At light load a dead cylinder reads only as weak.
+# Of an even share. At light load a dead cylinder reads only as weak, but a load that is sent rules that out.
+FIRING, FIRING_UNDER_LOAD = 0.85, 0.7
 
 
 class Misfires(State):
@@ -32,7 +34,11 @@ class Misfires(State):
     shown: FaultLoad = msgspec.field(default_factory=FaultLoad)
 
     def add(
-        self, cycle: CycleRow, engine_type: EngineType, load: float | None = None
+        self,
+        cycle: CycleRow,
+        engine_type: EngineType,
+        load: float | None = None,
+        witness: Witness = NO_WITNESS,
     ) -> list[AlertUpdate | Status]:
         mean_rpm = self.mean_rpm or cycle.rpm
         self.mean_rpm = mean_rpm + (cycle.rpm - mean_rpm) / 16
@@ -53,8 +59,9 @@ class Misfires(State):
             return []
         level = CRITICAL if count >= CRITICAL_COUNT else WARNING if count >= WARNING_COUNT else QUIET
         since_us = self.recent[0][1] if count else cycle.start
-        self.weakest += (self._weakest_in(cycle, engine_type) - self.weakest) / 16
-        is_calm = count <= CALM_COUNT and self.weakest > FIRING
+        weakest = self._weakest_in(cycle, engine_type)
+        self.weakest += ((weakest if witness.confirms(1 - weakest) else 1) - self.weakest) / 16
+        is_calm = count <= CALM_COUNT and self.weakest > (FIRING if load is None else FIRING_UNDER_LOAD)
         if is_calm and not self.shown.would_show_at(load):
             return []
         changed = self.latch.update(level, is_calm, since_us, rise_after=1, clear_after=CALM_CYCLES)

@@ -14,8 +14,10 @@ from .misfire import MisfireJudge, Verdict
 from .single_cylinder import judge_single
 from .uneven_firing import UnevenFiring, is_irregular
 from .wheel_check import WheelCheck
+from .witness import NO_WITNESS, Witness
 
-Loaded = tuple[CycleRow, float | None]  # a cycle with its load
+DOUBTED = 4  # cycles
+Loaded = tuple[CycleRow, float | None, Witness]  # a cycle with its load
 
 
 class CrankTracker(State):
@@ -26,6 +28,7 @@ class CrankTracker(State):
     judged_wheel: Wheel | None = None
     uneven: UnevenFiring | None = None
     jumps: HalfOrderJumps | None = None
+    doubted: int = 0  # misfires in a row that order 0.5 did not bear out
 
     def push(self, crank: Crank, engine_type: EngineType) -> list["Counted"]:
         """Take the next message with teeth, and give the cycles that it completes."""
@@ -50,7 +53,7 @@ class CrankTracker(State):
         check.reported = check.problem
         return SensorProblem(engine, None, t_us, "wheel", check.problem)
 
-    def row(self, engine: str, engine_type: EngineType, cycle: Cycle, load: float | None) -> CycleRow:
+    def row(self, engine: str, engine_type: EngineType, cycle: Cycle, load: float | None) -> Loaded:
         """Judge the next cycle."""
         geometry, rpm, phased = cycle.geometry, cycle.rpm, cycle.phased
         is_counted, has_half_orders = bool(engine_type.cylinder_count), suits(geometry)
@@ -59,8 +62,10 @@ class CrankTracker(State):
                 self.judge = MisfireJudge()
             self.judged_wheel = geometry.wheel
         row = CycleRow(engine, cycle.start_us, cycle.end_us, rpm, phased, None, False, None)
-        again = self.judge.upset
+        again, witness = self.judge.upset, NO_WITNESS
         if verdict := self._verdict(cycle, is_counted and not has_half_orders):
+            if verdict.contributions is not None and geometry.cycle_deg == 720 > geometry.pattern_deg:
+                witness = self._call_witness(verdict, cycle)
             row.ripple = round(4 * verdict.ripple * rpm) / 4 if is_counted else None
             row.contributions, row.misfire = (
                 verdict.contributions,
@@ -74,7 +79,27 @@ class CrankTracker(State):
             self._add_half_orders(row, cycle, load, engine_type.firing_deg if phased else None, again=again)
         elif is_irregular(geometry):
             self._add_uneven_firing(row, cycle)
-        return row
+        return row, load, witness
+
+    def _call_witness(self, verdict: Verdict, cycle: Cycle) -> Witness:
+        """This takes back a lasting misfire that is only the crank's twist."""
+        if (phasors := phasors_of(cycle)) is None:
+            return NO_WITNESS
+        self.half_orders.learn(phasors)
+        scatters = self.half_orders.scatter / verdict.scatter + 1e-9
+        is_doubted = False
+        if verdict.misfired is not None:
+            firing_deg = cycle.geometry.firing_deg.item(verdict.misfired) if cycle.phased else None
+            # Half is enough, as a misfire must not be missed.
+            is_doubted = not Witness.of(phasors.item(0), scatters, cycle.rpm).confirms(
+                verdict.depth / 2, firing_deg
+            )
+        self.doubted = self.doubted + 1 if is_doubted else 0
+        if is_doubted and not verdict.sudden:
+            verdict.misfired = None
+        elif self.doubted >= DOUBTED:  # a new speed or load has changed the twist
+            self.judge, self.doubted = MisfireJudge(cycle.phased, cycle.geometry.segments), 0
+        return Witness.of(self.half_orders.mean.item(0) / verdict.whole, scatters, cycle.rpm)
 
     def _verdict(self, cycle: Cycle, lasting: bool) -> Verdict | None:
         geometry, phased = cycle.geometry, cycle.phased
@@ -134,10 +159,10 @@ class Counted(msgspec.Struct, gc=False):
     engine_type: EngineType
     cycle: Cycle
     load: float | None = None
-    row: CycleRow | None = None
+    result: Loaded | None = None
 
-    def judged(self) -> CycleRow:
+    def judged(self) -> Loaded:
         """The cycles of one tracker must be asked in their order."""
-        if self.row is None:
-            self.row = self.tracker.row(self.engine, self.engine_type, self.cycle, self.load)
-        return self.row
+        if self.result is None:
+            self.result = self.tracker.row(self.engine, self.engine_type, self.cycle, self.load)
+        return self.result

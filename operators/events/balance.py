@@ -16,6 +16,7 @@ from ..alerts.updates import AlertUpdate
 from ..conditions import Conditions
 from ..crank.geometry import geometry_of
 from ..crank.half_orders import hard_rivals, suits
+from ..crank.witness import NO_WITNESS, Witness
 from ..monitor.baseline import Baseline
 from .balance_causes import LEAST_CHANGE, changed_cylinder, marked_cylinder, uneven_cylinder
 from .exhaust import OddExhaust
@@ -39,6 +40,7 @@ class BalanceWatch(State):
     switches_us: list[int] = []  # the last times at which firing turned uneven, and even again, in turn
     load: float | None = None  # in the last cycle
     shown: FaultLoad = msgspec.field(default_factory=FaultLoad)
+    witness: Witness = msgspec.field(default_factory=Witness)  # of the last cycle that was judged
 
     def uneven_at(self, time_us: int) -> bool:
         return bisect_right(self.switches_us, time_us) % 2 == 1
@@ -53,6 +55,7 @@ class BalanceWatch(State):
         engine_type: EngineType,
         exhausts: Mapping[str, OddExhaust],
         load: float | None = None,
+        witness: Witness = NO_WITNESS,
     ) -> list[AlertUpdate]:
         if cycle.start < self.newest_us - SECOND:  # a backlog
             return []
@@ -62,7 +65,7 @@ class BalanceWatch(State):
         elif self.cycles and abs(cycle.rpm / self.cycles[0].rpm - 1) > STEADY:
             self.cycles = []
         self.cycles.append(cycle)
-        self.load = load
+        self.load, self.witness = load, self.witness if cycle.contributions is None else witness
         return updates
 
     def _look(
@@ -109,7 +112,7 @@ class BalanceWatch(State):
         change, doubt = compare(self.baseline, at, contributions, BY_LOAD, alerting=self.persistence.raised)
         ready, error = math.isfinite(doubt), np.hypot(self.baseline.scatter, BY_LOAD * doubt)
         found = changed_cylinder(contributions, change, error, engine_type, exhausts) if ready else None
-        found = found or uneven_cylinder(contributions, engine_type, exhausts)
+        found = found or uneven_cylinder(contributions, self.witness, engine_type, exhausts)
         if not (found or self.persistence.counts):  # or the repair of a first-day fault would look like one
             learn(self.baseline, at, contributions, doubt)
         return found, not ready or can_clear(doubt, stands_out=bool(np.abs(change).max() > LEAST_CHANGE))

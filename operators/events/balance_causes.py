@@ -6,6 +6,7 @@ import numpy as np
 
 from ...schemas.config.engine import EngineType
 from ..crank.half_orders import MOST_NAMED, WEAK
+from ..crank.witness import Witness
 from .exhaust import OddExhaust
 from .findings import Finding, cause, finding
 from .gates import apart
@@ -39,15 +40,16 @@ def changed_cylinder(
 
 
 def uneven_cylinder(
-    contributions: np.ndarray, engine_type: EngineType, exhausts: Mapping[str, OddExhaust]
+    contributions: np.ndarray, witness: Witness, engine_type: EngineType, exhausts: Mapping[str, OddExhaust]
 ) -> Finding | None:
     """A cylinder that differs from its companion or, where there are none, is far below its share."""
     if (companions := _companions(engine_type)) is None:
-        if engine_type.strokes == 2 or not contributions.min() < WEAK:
+        if engine_type.strokes == 2 or not contributions.min() < WEAK or not witness.confirms(1 - WEAK):
             return None
         evidence = f"its push on the crank is {contributions.min():.0%} of an even share"
         return _finding([(int(contributions.argmin()), -1)], evidence, engine_type, exhausts)
     lacks = contributions[companions] - contributions
+    lacks *= list(map(witness.confirms, lacks.tolist(), engine_type.firing_deg))
     if not lacks.max() > LEAST_UNEVEN:
         return None
     fits = [(int(weak), -1) for weak in np.flatnonzero(lacks > 0.9 * lacks.max())]

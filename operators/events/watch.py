@@ -41,9 +41,9 @@ class CylinderWatch(State):
     def add_cycles(self, cycles: list[Loaded], engine_type: EngineType) -> list[Note]:
         """Take cycles before the windows that were cut from them."""
         notes = []
-        for cycle, load in cycles:
+        for cycle, load, witness in cycles:
             updates = self._read_exhaust(cycle.start)
-            updates += self.balance.add(cycle, engine_type, self.exhaust.at(cycle.start), load)
+            updates += self.balance.add(cycle, engine_type, self.exhaust.at(cycle.start), load, witness)
             for update in updates:
                 notes.append(Note(cycle.start, None, update))
         return notes

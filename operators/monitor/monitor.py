@@ -68,12 +68,12 @@ class Monitor(State):
     def add_cycles(self, cycles: list[Loaded], engine_type: EngineType) -> list[Row]:
         """Take cycles before the windows that were cut from them."""
         rows = self.settle()
-        for cycle, load in cycles:
+        for cycle, load, witness in cycles:
             if self.resets_us and self._precedes_reset("", cycle.start):
                 continue
             late = cycle.start < self.cycle_us - LATE_US
             misfires = self.late_misfires if late else self.misfires
-            for news in misfires.add(cycle, engine_type, load):
+            for news in misfires.add(cycle, engine_type, load, witness):
                 self.merge.notes.append(Note(cycle.start, None, news, late))
             if not late:
                 self.cycle_us = cycle.start

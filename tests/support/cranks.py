@@ -15,7 +15,7 @@ from crankwatch.schemas.signals import SECOND, Crank
 def track(cranks, engine_type, tracker=None):
     tracker = tracker or CrankTracker()
     found = [one for crank in cranks if crank.teeth_s is not None for one in tracker.push(crank, engine_type)]
-    return [counted.judged() for counted in found + tracker.finish("e", engine_type)]
+    return [counted.judged()[0] for counted in found + tracker.finish("e", engine_type)]
 
 
 def messages(teeth, cam=(), every_s=0.1, rpm=None):

@@ -5,6 +5,7 @@ from itertools import zip_longest
 import numpy as np
 from scipy.signal import lfilter
 
+from crankwatch.operators.crank.witness import NO_WITNESS
 from crankwatch.operators.engine_state import EngineSettings, EngineState
 from crankwatch.schemas.config.fleet_file import Fleet
 from crankwatch.schemas.signals import SECOND, Diagnosis, Stopped, Window
@@ -64,7 +65,7 @@ class Rig:
     def feed(self, events, diagnoses=(), cycles=()):
         """Give the rows of the windows."""
         pairs, settings = list(zip_longest(events, diagnoses)), EngineSettings(self.fleet, "g1")
-        watched = self.state.watch(pairs, [(cycle, None) for cycle in cycles], [], settings)
+        watched = self.state.watch(pairs, [(cycle, None, NO_WITNESS) for cycle in cycles], [], settings)
         watched.rows += self.state.record(watched)
         self.rows, self.kept = self.rows + watched.rows, [window for window, _ in watched.kept]
         return [row for row in watched.rows if type(row) is WindowRow]

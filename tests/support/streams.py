@@ -63,7 +63,7 @@ def run(messages, engine_type=FOUR_STROKE, *, every=1, flush=True, saved=False):
 
 
 def cycle_rows(out):
-    return [counted.judged() for counted in out.cycles]
+    return [counted.judged()[0] for counted in out.cycles]
 
 
 def windows(messages, *arguments, **options):

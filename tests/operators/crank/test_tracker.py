@@ -117,7 +117,7 @@ def test_a_cylinder_that_never_fired_is_named_though_the_driveline_rings(design,
     cranks, _ = simulate(
         [(6, {"rpm": rpm, "condition": Condition(cylinder=cylinder, misfire_rate=1)})], design
     )
-    assert {row.cylinder for row in track(cranks, design.engine_type)[10:-1]} == {cylinder}
+    assert {row.cylinder for row in track(cranks, design.engine_type)[24:-1]} == {cylinder}
 
 
 @pytest.mark.parametrize("cylinder", range(1, 7))
@@ -245,7 +245,7 @@ def test_state_is_small_and_survives_saving_after_every_message(kind):
     cranks, _ = simulate([(2, {}), (2, {"condition": "misfire"})])
     tracker, rows = CrankTracker(), []
     for crank in cranks:
-        rows += [counted.judged() for counted in tracker.push(crank, kind)]
+        rows += [counted.judged()[0] for counted in tracker.push(crank, kind)]
         tracker = unpack(pack(tracker), CrankTracker)
     assert pack(rows + track([], kind, tracker)) == pack(track(cranks, kind))
     assert len(pack(tracker)) < 3500

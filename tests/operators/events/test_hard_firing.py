@@ -7,6 +7,7 @@ from crankwatch.lab.simulator.conditions import Condition
 from crankwatch.lab.simulator.designs import DIESEL, V12, V16
 from crankwatch.lab.simulator.engine import SimulatedEngine
 from crankwatch.operators.crank.misfire_alerts import Misfires
+from crankwatch.operators.crank.witness import NO_WITNESS
 from crankwatch.operators.events.balance_causes import uneven_cylinder
 from crankwatch.operators.events.changes import describe
 from crankwatch.schemas.signals import Context
@@ -52,7 +53,7 @@ def test_a_rival_that_turns_up_later_is_reported():
 
 @pytest.mark.parametrize("pair", [(1.45, 0.95), (1.0, 0.72)])
 def test_on_a_six_both_are_given_whatever_the_wheel_adds_to_them(pair):
-    found = uneven_cylinder(np.array([1, 1, *pair, 1, 1]), DIESEL.engine_type, {})
+    found = uneven_cylinder(np.array([1, 1, *pair, 1, 1]), NO_WITNESS, DIESEL.engine_type, {})
     assert {(cause.cylinder, cause.certain) for cause in found.causes} == {("3", False), ("4", False)}
 
 
