@@ -9,7 +9,8 @@ from ...schemas.signals import Crank, SensorProblem
 from ...schemas.tables.crank import CycleRow
 from .counter import Cycle, ToothCounter
 from .half_order_jumps import HalfOrderJumps
-from .half_orders import DEAD, MANY_CYLINDERS, HalfOrders, phasors_of, suits
+from .half_order_split import HalfOrderSplit
+from .half_orders import DEAD, MANY_CYLINDERS, WEAK, HalfOrders, phasors_of, suits
 from .misfire import MisfireJudge, Verdict
 from .single_cylinder import judge_single
 from .uneven_firing import UnevenFiring, is_irregular
@@ -29,6 +30,7 @@ class CrankTracker(State):
     uneven: UnevenFiring | None = None
     jumps: HalfOrderJumps | None = None
     doubted: int = 0  # misfires in a row that order 0.5 did not bear out
+    split: HalfOrderSplit | None = None
 
     def push(self, crank: Crank, engine_type: EngineType) -> list["Counted"]:
         """Take the next message with teeth, and give the cycles that it completes."""
@@ -132,15 +134,19 @@ class CrankTracker(State):
         phasors = phasors_of(cycle)
         shares = None if phasors is None else self.half_orders.contributions(cycle, phasors, load, firing_deg)
         row.contributions = shares
-        if shares is not None and min(shares.data) < DEAD:
-            alone = row.phased and np.count_nonzero(shares != 1) == 1
-            row.misfire, row.cylinder = True, int(shares.argmin()) + 1 if alone else None
-        elif row.misfire and again and self.half_orders.is_calm:
+        # Without a cam mark there is no alert for a weak cylinder, so one counts as a misfire.
+        is_dead = shares is not None and min(shares.data) < (DEAD if row.phased else WEAK)
+        if row.misfire and again and not is_dead and self.half_orders.is_calm:
             # A dip that stays while no push is missing is the crank's resonance, at a new speed.
-            row.misfire, row.cylinder = False, None
-            self.judge = MisfireJudge(row.phased, cycle.geometry.segments)
-        self.jumps = self.jumps or HalfOrderJumps()
-        row.misfire |= self.jumps.add(cycle, phasors)
+            row.misfire, self.judge = False, MisfireJudge(row.phased, cycle.geometry.segments)
+        self.jumps, self.split = self.jumps or HalfOrderJumps(), self.split or HalfOrderSplit()
+        is_single = self.jumps.add(cycle, phasors, has_dip=row.misfire)
+        row.misfire = self.split.add(cycle, phasors) or is_single or is_dead
+        if shares is not None and is_dead:
+            alone = row.phased and np.count_nonzero(shares != 1) == 1
+            row.cylinder = int(shares.argmin()) + 1 if alone else None
+        elif not is_single:
+            row.cylinder = None
 
     def _add_uneven_firing(self, row: CycleRow, cycle: Cycle) -> None:
         uneven = self.uneven = self.uneven or UnevenFiring()

@@ -15,7 +15,7 @@ from ..alerts.fault_load import FaultLoad
 from ..alerts.updates import AlertUpdate
 from ..conditions import Conditions
 from ..crank.geometry import geometry_of
-from ..crank.half_orders import hard_rivals, suits
+from ..crank.half_orders import DEAD, hard_rivals, suits
 from ..crank.witness import NO_WITNESS, Witness
 from ..monitor.baseline import Baseline
 from .balance_causes import LEAST_CHANGE, changed_cylinder, marked_cylinder, uneven_cylinder
@@ -76,10 +76,13 @@ class BalanceWatch(State):
             return []
         count, found, is_clear = len(engine_type.firing_order), None, False
         # A misfire has an alert of its own, but an exhaust temperature may settle a doubt that it leaves.
-        misfires = sum(cycle.misfire and not (exhausts and hard_rivals(cycle)) for cycle in cycles)
-        misfiring = misfires > len(cycles) / 10
+        misfires = [cycle for cycle in cycles if cycle.misfire and not (exhausts and hard_rivals(cycle))]
+        misfiring = len(misfires) > len(cycles) / 10
+        # On a large V engine, only the mean push tells whose misfires come and go.
+        is_unplaced = suits(geometry_of(ANY_WHEEL, engine_type)) if misfiring else False
+        is_unplaced = is_unplaced and sum(map(_is_placed, misfires)) <= len(cycles) / 10
         if (
-            not misfiring
+            (is_unplaced or not misfiring)
             and count > 2
             and all(
                 c.phased and c.contributions is not None and len(c.contributions) == count for c in cycles
@@ -116,3 +119,10 @@ class BalanceWatch(State):
         if not (found or self.persistence.counts):  # or the repair of a first-day fault would look like one
             learn(self.baseline, at, contributions, doubt)
         return found, not ready or can_clear(doubt, stands_out=bool(np.abs(change).max() > LEAST_CHANGE))
+
+
+def _is_placed(misfire: CycleRow) -> bool:
+    """Whether the `misfire` alert can give cylinders for it."""
+    return bool(misfire.cylinder) or (
+        misfire.contributions is not None and misfire.contributions.min() < DEAD
+    )
