@@ -6,6 +6,7 @@ ADVICE = {
     "misalignment": "Check the alignment of engine and alternator, the coupling, and the feet for soft foot",
     "wide": "Measure this valve's clearance. If it is right, look at the rocker, lifter and cam for wear",
     "tight": "Measure this valve's clearance soon: a valve that can't close burns. Look for a sunken seat",
+    "silent": "Look at this valve now. It may be held open or stuck, or its pushrod or rocker may be broken",
     "weak": "Check this cylinder's injector or spark plug, and then its compression",
     "hard": "Check this cylinder's injector for leaks or too much fuel",
     "knock": "Check this cylinder's injector or spark plug, and listen for knock and piston slap",

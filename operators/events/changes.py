@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .measuring import MOST_ERROR_DEG, Events, Gate
+from .measuring import MOST_ERROR_DEG, VALVES, Events, Gate
 
 SIGNIFICANT = 3.5  # standard deviations of one look, and over 5 of the median of three
+UNTIMED_DEG = 99.0  # the error of an event that often could not be timed while it was learned
+GONE_DB = 9.0  # against the other events. Warmth and a tight clearance explain a few dB.
 
 
 class Changes(NamedTuple):
@@ -28,8 +30,20 @@ class Changes(NamedTuple):
         errors = np.where(gates, np.inf, self.events.angle_error)
         return self._replace(events=self.events._replace(angle_error=errors))
 
+    @property
+    def louder_db(self) -> np.ndarray:
+        """Each event's change in strength, less that of most."""
+        return self.strength_db - np.sort(self.strength_db)[len(self.gates) // 2]
+
+    def gone(self, *events: str) -> list[int]:
+        """The gates of these events whose impact used to be clear, and is now hardly heard."""
+        faint = np.flatnonzero((self.louder_db < -GONE_DB) & (self.angle_error < UNTIMED_DEG)).tolist()
+        return [index for index in faint if self.gates[index].event in events]
+
     def stand_out(self) -> bool:
-        """Whether one event, or the combustion of all cylinders, has moved by more than chance."""
+        """Whether an impact has gone, or one event or all combustion has moved by more than chance."""
+        if self.gone(*VALVES, "impact"):
+            return True
         scores = np.where(self.events.angle_error < MOST_ERROR_DEG, self.angle_deg / self.angle_error, 0)
         weights = self.usable("combustion") / self.angle_error
         moved = (np.abs(scores) > SIGNIFICANT) & (np.abs(self.angle_deg) > 0.5)

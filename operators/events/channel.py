@@ -9,13 +9,14 @@ from ..alerts.updates import AlertUpdate
 from ..conditions import Conditions
 from ..monitor.baseline import WARM_BEND, Baseline
 from .alignment import align, from_strongest, lags, shift
-from .changes import Changes
+from .changes import UNTIMED_DEG, Changes
 from .expected import FAMILIAR, READY_AFTER, can_clear, compare, learn
 from .findings import Finding, Persistence
 from .gates import angles_of, find_gates
 from .lines import line_finding, strongest_line
 from .look import Look
 from .measuring import MOST_ERROR_DEG, VALVES, Events, Gate, measure
+from .silent_valves import silent_valves
 from .timing_causes import cylinder_timing, engine_timing, follows_warmth, without_moved_valves
 from .uneven_valves import uneven_valves
 from .unsent_load import Orders, is_same_load, without_wanderers
@@ -115,7 +116,8 @@ class ChannelEvents(State):
         change, doubt = compare(self.baseline, at, _values(events), scales, alerting=alerting)
         change += taken_for_load(self.baseline, at, self.gates, engine_type)
         scatter_deg = np.maximum(self.baseline.scatter[: len(self.gates)], events.angle_error)
-        error_deg = np.where(self.untimed > MOST_UNTIMED, 99.0, np.hypot(scatter_deg, doubt * by_load))
+        error_deg = np.minimum(np.hypot(scatter_deg, doubt * by_load), UNTIMED_DEG - 1)
+        error_deg[self.untimed > MOST_UNTIMED] = UNTIMED_DEG
         return Changes(self.gates, events, error_deg, *change.reshape(2, -1)), doubt
 
     def _smooth(self, changes: Changes) -> Changes:
@@ -149,7 +151,14 @@ def _values(events: Events) -> np.ndarray:
 
 def _changed(changes: Changes, engine_type: EngineType, *, familiar: bool) -> list[Finding]:
     """Load and warmth move all that combustion is heard in, so that is judged only at familiar conditions."""
-    changes = without_moved_valves(changes, engine_type)
+    return (
+        silent_valves(changes, engine_type, mixed=False)
+        or _moved(without_moved_valves(changes, engine_type), engine_type, familiar=familiar)
+        or silent_valves(changes, engine_type, mixed=familiar)
+    )
+
+
+def _moved(changes: Changes, engine_type: EngineType, *, familiar: bool) -> list[Finding]:
     if not familiar or follows_warmth(changes):
         return valve_findings(changes, engine_type, mixed=False)
     timing = engine_timing(changes)

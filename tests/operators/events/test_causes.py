@@ -36,6 +36,8 @@ def after(speed="cam", bursts=7, **condition):
         ({}, set()),
         ({"cylinder": 4, "clearance_mm": 0.05, "valves": "intake"}, {("4", "intake_valve", True)}),
         ({"cylinder": 2, "clearance_mm": -0.15}, {("2", "intake_valve", True), ("2", "exhaust_valve", True)}),
+        # With no clearance left, it never meets its seat.
+        ({"cylinder": 4, "clearance_mm": -0.3, "valves": "intake"}, {("4", "intake_valve", False)}),
         ({"cylinder": 5, "fuel_supply": 0.75}, {("5", "combustion", True)}),
         ({"cylinder": 3, "fuel_supply": 1.25}, {("3", "combustion", True)}),
         ({"cylinder": 6, "misfire_rate": 1}, {("6", "combustion", True)}),
