@@ -12,6 +12,7 @@ START_DEG = -30  # a phased cycle starts here, before injection or spark in cyli
 PUSH_DEG = 45  # the middle of a cylinder's push on the crank, after its top dead centre
 DEFAULT_SEGMENTS = 4  # where the number of cylinders is unknown
 SINGLE_BLOCK_DEG = (-620, 920)  # a four-stroke single is judged on the two turns around a firing at any angle
+UNEVEN_BLOCK_DEG = (-900, 1560)  # and a V-twin on a cycle to either side, with 150° to spare
 CACHED = 4096  # of what is worked out for each engine type. Each engine may have a type of its own.
 
 
@@ -70,8 +71,9 @@ def _geometry(
     interval = cycle_deg / segments
     firing = np.sort(firing_deg) if firing_deg else np.arange(segments) * interval
     first_deg, last_deg = min(PUSH_DEG - 3 * interval, 2 * START_DEG), PUSH_DEG + cycle_deg + 1.5 * interval
-    if (segments, cycle_deg) == (1, 720):
-        first_deg, last_deg = SINGLE_BLOCK_DEG
+    pattern_deg = interval * _period(np.diff(firing, append=cycle_deg))
+    if pattern_deg > 719:
+        first_deg, last_deg = SINGLE_BLOCK_DEG if segments == 1 else UNEVEN_BLOCK_DEG
     wanted = np.array([first_deg, START_DEG, last_deg])
     low, anchor, high = (np.searchsorted(angles, wanted + 1e-6) - 1).tolist()
     low, high = min(low, anchor), max(high, anchor + teeth + 1)
@@ -90,7 +92,7 @@ def _geometry(
         cycle_deg=cycle_deg,
         segments=segments,
         firing_deg=firing,
-        pattern_deg=interval * _period(np.diff(firing, append=cycle_deg)),
+        pattern_deg=pattern_deg,
         places=np.argsort(np.argsort(firing_deg, kind="stable")),
     )
 

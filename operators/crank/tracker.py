@@ -14,6 +14,7 @@ from .half_orders import DEAD, MANY_CYLINDERS, WEAK, HalfOrders, phasors_of, sui
 from .misfire import MisfireJudge, Verdict
 from .single_cylinder import judge_single
 from .uneven_firing import UnevenFiring, is_irregular
+from .uneven_misfire import UnevenMisfires
 from .wheel_check import WheelCheck
 from .witness import NO_WITNESS, Witness
 
@@ -31,6 +32,7 @@ class CrankTracker(State):
     jumps: HalfOrderJumps | None = None
     doubted: int = 0  # misfires in a row that order 0.5 did not bear out
     split: HalfOrderSplit | None = None
+    uneven_misfires: UnevenMisfires | None = None
 
     def push(self, crank: Crank, engine_type: EngineType) -> list["Counted"]:
         """Take the next message with teeth, and give the cycles that it completes."""
@@ -107,6 +109,9 @@ class CrankTracker(State):
         geometry, phased = cycle.geometry, cycle.phased
         if geometry.segments == 1 and geometry.cycle_deg == 720:
             return judge_single(cycle)
+        if is_irregular(geometry):
+            self.uneven_misfires = self.uneven_misfires or UnevenMisfires()
+            return self.uneven_misfires.judge(cycle)
         if phased != self.judge.phased or geometry.segments != self.judge.segments:
             self.judge, self.half_orders = MisfireJudge(phased, geometry.segments), HalfOrders()
         elif not cycle.continues:

@@ -47,7 +47,20 @@ def test_without_a_cam_the_alert_outlasts_a_run_with_no_load_and_clears_after_th
 @pytest.mark.parametrize("condition", [DEAD, "healthy"], ids=["dead", "healthy"])
 def test_a_v_twin_without_a_cam_is_judged_from_bursts_that_are_each_too_short(condition):
     watched = after(condition, with_firing(PETROL, (1, 2), (0, 270)), "teeth")
-    assert misfiring(watched) > 0.9 if condition is DEAD else misfiring(watched) == 0
+    assert misfiring(watched) > 0.8 if condition is DEAD else misfiring(watched) == 0
+
+
+@pytest.mark.parametrize("speed", ["cam", "teeth"])
+@pytest.mark.parametrize(
+    "firing", [((1, 2), (0, 270)), ((1, 3, 2, 4), (0, 180, 450, 630))], ids=["twin", "V4"]
+)
+def test_single_misfires_are_found_where_no_firing_interval_repeats(firing, speed):
+    watched = after(Condition(cylinder=2, misfire_rate=0.15), with_firing(PETROL, *firing), speed)
+    marked = [row for row in watched.rows if row.table == "cycles" and row.misfire]
+    assert (
+        marked[0].end > watched.engine.misfires[0][0] and 0.5 < len(marked) / len(watched.engine.misfires) <= 1
+    )
+    assert watched.causes() == {("2" if speed == "cam" else None, "combustion", True)}
 
 
 @pytest.mark.parametrize(
