@@ -35,14 +35,14 @@ class Changes(NamedTuple):
         """Each event's change in strength, less that of most."""
         return self.strength_db - np.sort(self.strength_db)[len(self.gates) // 2]
 
-    def gone(self, *events: str) -> list[int]:
-        """The gates of these events whose impact used to be clear, and is now hardly heard."""
+    def gone(self) -> list[int]:
+        """The gates of valves whose impact used to be clear, and is now hardly heard."""
         faint = np.flatnonzero((self.louder_db < -GONE_DB) & (self.angle_error < UNTIMED_DEG)).tolist()
-        return [index for index in faint if self.gates[index].event in events]
+        return [index for index in faint if self.gates[index].event in VALVES]
 
     def stand_out(self) -> bool:
-        """Whether an impact has gone, or one event or all combustion has moved by more than chance."""
-        if self.gone(*VALVES, "impact"):
+        """Whether a valve has gone, or one event or all combustion has moved by more than chance."""
+        if self.gone():
             return True
         scores = np.where(self.events.angle_error < MOST_ERROR_DEG, self.angle_deg / self.angle_error, 0)
         weights = self.usable("combustion") / self.angle_error

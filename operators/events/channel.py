@@ -151,14 +151,9 @@ def _values(events: Events) -> np.ndarray:
 
 def _changed(changes: Changes, engine_type: EngineType, *, familiar: bool) -> list[Finding]:
     """Load and warmth move all that combustion is heard in, so that is judged only at familiar conditions."""
-    return (
-        silent_valves(changes, engine_type, mixed=False)
-        or _moved(without_moved_valves(changes, engine_type), engine_type, familiar=familiar)
-        or silent_valves(changes, engine_type, mixed=familiar)
-    )
-
-
-def _moved(changes: Changes, engine_type: EngineType, *, familiar: bool) -> list[Finding]:
+    if silent := silent_valves(changes, engine_type):
+        return silent
+    changes = without_moved_valves(changes, engine_type)
     if not familiar or follows_warmth(changes):
         return valve_findings(changes, engine_type, mixed=False)
     timing = engine_timing(changes)

@@ -58,7 +58,8 @@ def test_single_misfires_are_found_where_no_firing_interval_repeats(firing, spee
     watched = after(Condition(cylinder=2, misfire_rate=0.15), with_firing(PETROL, *firing), speed)
     marked = [row for row in watched.rows if row.table == "cycles" and row.misfire]
     assert (
-        marked[0].end > watched.engine.misfires[0][0] and 0.5 < len(marked) / len(watched.engine.misfires) <= 1
+        marked[0].end > watched.engine.misfires[0][0]
+        and 0.5 < len(marked) / len(watched.engine.misfires) <= 1
     )
     assert watched.causes() == {("2" if speed == "cam" else None, "combustion", True)}
 
