@@ -36,8 +36,10 @@ class HalfOrderSplit(State):
 def _has_misfired(latest: np.ndarray) -> bool:
     """Whether the last cycle is of the kind that has the larger order 0.5."""
     apart, is_low = _two_kinds(latest[:, 1])
-    switches, rarer = (is_low[1:] != is_low[:-1]).sum(), min(is_low.sum(), (~is_low).sum())
-    if apart**2 * len(latest) < APART**2 * MOST or switches < max(SWITCHES, 2 * rarer / LONGEST_RUN):
+    switches, rarer = np.flatnonzero(is_low[1:] != is_low[:-1]), min(is_low.sum(), (~is_low).sum())
+    if apart**2 * len(latest) < APART**2 * MOST or len(switches) < max(SWITCHES, 2 * rarer / LONGEST_RUN):
+        return False
+    if switches[-1] - switches[0] < len(latest) / 2:  # the crank rings for a while after a change of speed
         return False
     is_alike = is_low == is_low[-1]
     return abs(latest[is_alike, 0].mean()) > abs(latest[~is_alike, 0].mean())

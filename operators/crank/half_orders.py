@@ -17,6 +17,7 @@ from .counter import Cycle
 from .geometry import CACHED, CycleGeometry
 from .half_order_changes import HalfOrderChanges, Look
 from .pushes import PULSE_PEAK_DEG, weigh
+from .ringing import Ringing
 from .twist import ORDERS, fitting_signs
 
 MANY_CYLINDERS, LEAST_TEETH = 10, 20
@@ -81,6 +82,7 @@ class HalfOrders(State):
     last: np.ndarray = msgspec.field(default_factory=_phasors)  # of the look: it shows the noise
     changes: HalfOrderChanges = msgspec.field(default_factory=HalfOrderChanges)
     is_calm: bool = False  # no push was missing in the last cycle
+    ringing: Ringing = msgspec.field(default_factory=Ringing)
 
     @property
     def scatter(self) -> float:
@@ -104,10 +106,11 @@ class HalfOrders(State):
         """
         cycle_s = (cycle.end_us - cycle.start_us) / SECOND
         self.learn(phasors)
+        self.ringing.add(cycle, phasors.item(0), scatter := self.scatter)
         if len(self.steps) < LEARNING or self.cycles < RECENT:
             return None
         count = cycle.geometry.segments
-        whole = max(WHOLE_IN_SCATTERS * self.scatter, cycle_s / count / MOST_STORED_S)
+        whole = max(WHOLE_IN_SCATTERS * scatter * self.ringing.share, cycle_s / count / MOST_STORED_S)
         # The lesser of the two, so that one jolt of the load is no fault, and a fault's end shows at once.
         size, mean_size = abs(phasors.item(0)), abs(self.mean.item(0))
         share = max(1 - min(size, mean_size) / whole, 0)

@@ -49,6 +49,7 @@ class MisfireJudge(State):
     resumed: bool = False  # no cycle has been judged since a break in the signal
     neighbours: DeadNeighbours = msgspec.field(default_factory=DeadNeighbours)
     by_ripple: float = math.inf  # the least scatter for each unit of ripple, at the end of recent bursts
+    is_uneven: bool = False  # by order 0.5, in the last cycle
 
     def resume(self) -> None:
         """Keep the baseline over a break, so that a short burst is judged from its first cycle."""
@@ -84,7 +85,7 @@ class MisfireJudge(State):
         shares, paired = np.empty(count, np.float32), geometry.cycle_deg == 720 and count % 2 == 0
         wheel = WHEEL_DEG * fit.gain if lasting else math.inf
         place, sudden, steady, depth, wide, verdict.whole, verdict.scatter = deepest_dip(
-            fitted, self.baseline, self.ripple, self.unrest, wheel, paired, shares
+            fitted, self.baseline, self.ripple, self.unrest, wheel, paired, self.is_uneven, shares
         )
         verdict.contributions = shares if lasting else None
         if depth and self._is_misfire(place, depth, steady > 1, count):

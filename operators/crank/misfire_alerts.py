@@ -13,10 +13,10 @@ from ..alerts.fault_load import FaultLoad
 from ..alerts.latch import CRITICAL, QUIET, WARNING, Latch
 from ..alerts.updates import AlertUpdate, Cause, Status
 from .half_orders import DEAD, hard_rivals
-from .witness import NO_WITNESS, Witness
+from .witness import NO_WITNESS, OF_A_MISFIRE, Witness
 
 RECENT_CYCLES = 200
-WARNING_COUNT, CRITICAL_COUNT = 8, 100
+WARNING_COUNT, SETTLED_COUNT, CRITICAL_COUNT = 8, 24, 100
 STEADY = 0.1  # of the speed over the last cycles
 COASTING = 0.98  # of that speed: below it, a run of misfires may be a stop
 CALM_COUNT, CALM_CYCLES = 1, 400
@@ -60,7 +60,9 @@ class Misfires(State):
         level = CRITICAL if count >= CRITICAL_COUNT else WARNING if count >= WARNING_COUNT else QUIET
         since_us = self.recent[0][1] if count else cycle.start
         weakest = self._weakest_in(cycle, engine_type)
-        self.weakest += ((weakest if witness.confirms(1 - weakest) else 1) - self.weakest) / 16
+        self.weakest += (
+            (weakest if witness.confirms(min(1 - weakest, OF_A_MISFIRE)) else 1) - self.weakest
+        ) / 16
         is_calm = count <= CALM_COUNT and self.weakest > (FIRING if load is None else FIRING_UNDER_LOAD)
         if is_calm and not self.shown.would_show_at(load):
             return []
@@ -112,7 +114,9 @@ class Misfires(State):
         evidence = f"The crank shows a misfire{where} in {len(self.recent)} of the last {span} cycles"
         rivals = [names.get(number, str(number)) for number in hard]
         evidence += f", unless cylinder {' or '.join(rivals)} fires hard" if rivals else ""
-        causes = [Cause(name, "combustion", bool(named), evidence, ADVICE["weak"]) for name in cylinders]
+        # The driveline rings after the first misfires, which can make dips in another cylinder.
+        is_certain = len(named) == 1 or (bool(named) and len(self.recent) >= SETTLED_COUNT)
+        causes = [Cause(name, "combustion", is_certain, evidence, ADVICE["weak"]) for name in cylinders]
         causes += [Cause(name, "combustion", False, evidence, ADVICE["hard"]) for name in rivals]
         causes = causes or [Cause(None, "combustion", not cycle.phased, evidence, ADVICE["some_cylinder"])]
         update = AlertUpdate(

@@ -16,7 +16,7 @@ from .single_cylinder import judge_single
 from .uneven_firing import UnevenFiring, is_irregular
 from .uneven_misfire import UnevenMisfires
 from .wheel_check import WheelCheck
-from .witness import NO_WITNESS, Witness
+from .witness import MISSING, NO_WITNESS, OF_A_MISFIRE, Witness
 
 DOUBTED = 4  # cycles
 Loaded = tuple[CycleRow, float | None, Witness]  # a cycle with its load
@@ -90,20 +90,19 @@ class CrankTracker(State):
         if (phasors := phasors_of(cycle)) is None:
             return NO_WITNESS
         self.half_orders.learn(phasors)
-        scatters = self.half_orders.scatter / verdict.scatter + 1e-9
-        is_doubted = False
+        scatter, mean = self.half_orders.scatter, self.half_orders.mean.item(0)
+        scatters, is_doubted = scatter / verdict.scatter + 1e-9, False
+        self.judge.is_uneven = abs(mean) * cycle.geometry.segments**0.5 > MISSING * scatter
         if verdict.misfired is not None:
+            witness = Witness.of(phasors.item(0) if verdict.sudden else mean, scatters, cycle.rpm)
             firing_deg = cycle.geometry.firing_deg.item(verdict.misfired) if cycle.phased else None
-            # Half is enough, as a misfire must not be missed.
-            is_doubted = not Witness.of(phasors.item(0), scatters, cycle.rpm).confirms(
-                verdict.depth / 2, firing_deg
-            )
-        self.doubted = self.doubted + 1 if is_doubted else 0
+            is_doubted = not witness.confirms(OF_A_MISFIRE * verdict.depth, firing_deg)
+        self.doubted = self.doubted + 1 if is_doubted and verdict.sudden else 0
         if is_doubted and not verdict.sudden:
-            verdict.misfired = None
+            verdict.misfired, verdict.unplaced = None, self.judge.is_uneven
         elif self.doubted >= DOUBTED:  # a new speed or load has changed the twist
             self.judge, self.doubted = MisfireJudge(cycle.phased, cycle.geometry.segments), 0
-        return Witness.of(self.half_orders.mean.item(0) / verdict.whole, scatters, cycle.rpm)
+        return Witness.of(mean / verdict.whole, scatters, cycle.rpm)
 
     def _verdict(self, cycle: Cycle, lasting: bool) -> Verdict | None:
         geometry, phased = cycle.geometry, cycle.phased

@@ -15,6 +15,8 @@ from .uneven_firing import LEAD_DEG
 # lower speed, where more of the scatter is the load's.
 ASKED, ASKED_FROM_RPM = 0.4, 2000
 MOST_SCATTERS = 2.2  # so that no more is asked than a stiff driveline passes on
+MISSING = 80  # over half a push, in standard deviations of one: order 0.5 scatters as all of them together
+OF_A_MISFIRE = 0.25  # of its dip must be borne out: a coupling may all but cancel order 0.5 at one speed
 
 
 class Witness(State):

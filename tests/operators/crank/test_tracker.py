@@ -271,3 +271,11 @@ def test_noise_that_never_locks_keeps_memory_bounded():
 def test_an_impossible_engine_type_is_refused(settings, message):
     with pytest.raises(msgspec.ValidationError, match=message):
         msgspec.convert(settings, EngineType)
+
+
+@pytest.mark.parametrize("rpm", [200, None])
+@pytest.mark.parametrize(("seconds", "is_reported"), [(15, False), (70, True)])
+def test_teeth_that_cannot_be_counted_on_the_starter_are_no_problem(rpm, seconds, is_reported):
+    teeth, tracker = np.cumsum(np.random.default_rng(0).uniform(0.001, 0.009, 200 * seconds)), CrankTracker()
+    assert track(messages(teeth, rpm=rpm), SIX, tracker) == []
+    assert bool(tracker.problem_change("e", 0)) == is_reported

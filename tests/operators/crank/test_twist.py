@@ -38,3 +38,12 @@ def test_twist_does_not_keep_the_alert_of_a_cylinder_that_was_repaired(twist_hz)
     assert (
         [row.cause for row in seen.alerts()] == [row.cause for row in seen.alerts("cleared")] == ["misfire"]
     )
+
+
+@pytest.mark.parametrize("cylinder", [1, 4, 7])
+def test_a_dead_cylinder_that_pushes_less_than_a_wheel_may_err_is_found(cylinder):
+    heavy = replace(V8, inertia_kgm2=10)
+    seen = watched(heavy, 320).stream(
+        6, rpm=1800, load=0.5, condition=Condition(cylinder=cylinder, misfire_rate=1)
+    )
+    assert seen.causes() == {(str(cylinder), "combustion", True)}

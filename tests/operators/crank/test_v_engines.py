@@ -88,3 +88,20 @@ def test_a_miscounted_or_damaged_ring_gear_is_judged_or_reported(teeth, lost):
     rows = track(cranks, replace(V16.engine_type, wheel=Wheel(teeth)), tracker)
     is_judged = any(row.contributions is not None for row in rows)
     assert is_judged == (tracker.problem_change("e", 0) is None) == ((teeth, lost) == (182, 0))
+
+
+@pytest.mark.parametrize("rpm", [1000, 1100])
+def test_a_dead_cylinder_is_found_where_the_coupling_all_but_cancels_order_one_half(rpm):
+    for dead in 0, 1:
+        duty = {"rpm": rpm, "load": 0.7, "condition": Condition(cylinder=3, misfire_rate=dead)}
+        rows = track(simulate([(30, duty)], V12, seed=5, speed="teeth")[0], V12.engine_type)
+        assert np.mean([row.misfire for row in rows[-80:]]) == pytest.approx(dead, abs=0.2)
+
+
+@pytest.mark.parametrize("teeth", [180, 182, 183])
+def test_without_a_cam_mark_a_miscounted_ring_gear_is_given_its_true_count(teeth):
+    tracker, dead = CrankTracker(), Condition(cylinder=3, misfire_rate=1)
+    cranks, _ = simulate([(3, {"rpm": 1500, "condition": dead})], V16, speed="teeth")
+    track(cranks, replace(V16.engine_type, wheel=Wheel(teeth)), tracker)
+    problem = tracker.problem_change("e", 0)
+    assert problem is None if teeth == 182 else "wheel = { teeth = 182 }" in problem.message

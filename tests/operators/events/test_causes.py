@@ -99,9 +99,10 @@ def test_an_alert_stays_while_its_fault_does_and_clears_after_any_time(speed, co
 
 
 def test_a_misfire_alert_stays_while_its_cylinder_reads_as_weak():
-    watched, dead = Watched(SimulatedEngine("e", seed=21)), Condition(cylinder=2, misfire_rate=1)
+    watched = Watched(SimulatedEngine("e", seed=21), sends_load=False)
+    dead = Condition(cylinder=2, misfire_rate=1)
     watched.bursts(6, rpm=2300, load=0.8).bursts(6, rpm=2300, load=0.8, condition=dead)
-    watched.bursts(22, rpm=2300, load=0.5, condition=Condition(cylinder=2, fuel_supply=0.6))
+    watched.bursts(22, rpm=2300, load=0.5, condition=Condition(cylinder=2, fuel_supply=0.65))
     assert not any(row.misfire for row in [row for row in watched.rows if isinstance(row, CycleRow)][-450:])
     assert watched.alerts()[0].cause == "misfire" and not watched.alerts("cleared")
     assert "misfire" in {row.cause for row in watched.bursts(16, rpm=2300, load=0.8).alerts("cleared")}
