@@ -50,6 +50,7 @@ class MisfireJudge(State):
     neighbours: DeadNeighbours = msgspec.field(default_factory=DeadNeighbours)
     by_ripple: float = math.inf  # the least scatter for each unit of ripple, at the end of recent bursts
     is_uneven: bool = False  # by order 0.5, in the last cycle
+    doubted: int = 0  # sudden misfires in a row that order 0.5 did not bear out
 
     def resume(self) -> None:
         """Keep the baseline over a break, so that a short burst is judged from its first cycle."""

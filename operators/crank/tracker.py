@@ -16,10 +16,10 @@ from .single_cylinder import judge_single
 from .uneven_firing import UnevenFiring, is_irregular
 from .uneven_misfire import UnevenMisfires
 from .wheel_check import WheelCheck
-from .witness import MISSING, NO_WITNESS, OF_A_MISFIRE, Witness
+from .witness import NO_WITNESS, Witness, call_witness
 
-DOUBTED = 4  # cycles
-Loaded = tuple[CycleRow, float | None, Witness]  # a cycle with its load
+DOUBTED = 4  # sudden misfires in a row, after which a new speed or load must have changed the twist
+Loaded = tuple[CycleRow, float | None, Witness]  # a cycle with its load, and what order 0.5 bears out
 
 
 class CrankTracker(State):
@@ -30,7 +30,6 @@ class CrankTracker(State):
     judged_wheel: Wheel | None = None
     uneven: UnevenFiring | None = None
     jumps: HalfOrderJumps | None = None
-    doubted: int = 0  # misfires in a row that order 0.5 did not bear out
     split: HalfOrderSplit | None = None
     uneven_misfires: UnevenMisfires | None = None
 
@@ -69,12 +68,10 @@ class CrankTracker(State):
         again, witness = self.judge.upset, NO_WITNESS
         if verdict := self._verdict(cycle, is_counted and not has_half_orders):
             if verdict.contributions is not None and geometry.cycle_deg == 720 > geometry.pattern_deg:
-                witness = self._call_witness(verdict, cycle)
+                witness = call_witness(verdict, cycle, self.judge, self.half_orders)
             row.ripple = round(4 * verdict.ripple * rpm) / 4 if is_counted else None
-            row.contributions, row.misfire = (
-                verdict.contributions,
-                verdict.misfired is not None or verdict.unplaced,
-            )
+            row.contributions = verdict.contributions
+            row.misfire = verdict.misfired is not None or verdict.unplaced
             if phased and verdict.contributions is not None:
                 row.contributions = verdict.contributions[geometry.places]
             if phased and verdict.misfired is not None:
@@ -85,25 +82,6 @@ class CrankTracker(State):
             self._add_uneven_firing(row, cycle)
         return row, load, witness
 
-    def _call_witness(self, verdict: Verdict, cycle: Cycle) -> Witness:
-        """This takes back a lasting misfire that is only the crank's twist."""
-        if (phasors := phasors_of(cycle)) is None:
-            return NO_WITNESS
-        self.half_orders.learn(phasors)
-        scatter, mean = self.half_orders.scatter, self.half_orders.mean.item(0)
-        scatters, is_doubted = scatter / verdict.scatter + 1e-9, False
-        self.judge.is_uneven = abs(mean) * cycle.geometry.segments**0.5 > MISSING * scatter
-        if verdict.misfired is not None:
-            witness = Witness.of(phasors.item(0) if verdict.sudden else mean, scatters, cycle.rpm)
-            firing_deg = cycle.geometry.firing_deg.item(verdict.misfired) if cycle.phased else None
-            is_doubted = not witness.confirms(OF_A_MISFIRE * verdict.depth, firing_deg)
-        self.doubted = self.doubted + 1 if is_doubted and verdict.sudden else 0
-        if is_doubted and not verdict.sudden:
-            verdict.misfired, verdict.unplaced = None, self.judge.is_uneven
-        elif self.doubted >= DOUBTED:  # a new speed or load has changed the twist
-            self.judge, self.doubted = MisfireJudge(cycle.phased, cycle.geometry.segments), 0
-        return Witness.of(mean / verdict.whole, scatters, cycle.rpm)
-
     def _verdict(self, cycle: Cycle, lasting: bool) -> Verdict | None:
         geometry, phased = cycle.geometry, cycle.phased
         if geometry.segments == 1 and geometry.cycle_deg == 720:
@@ -113,7 +91,9 @@ class CrankTracker(State):
             return self.uneven_misfires.judge(cycle)
         if phased != self.judge.phased or geometry.segments != self.judge.segments:
             self.judge, self.half_orders = MisfireJudge(phased, geometry.segments), HalfOrders()
-        elif not cycle.continues:
+        elif self.judge.doubted >= DOUBTED:
+            self.judge = MisfireJudge(phased, geometry.segments)
+        if not cycle.continues:
             self.half_orders.resume(phased=phased)
             # The baseline holds the wheel's errors, so it needs the same teeth under the same pushes.
             turns = geometry.cycle_deg // 360

@@ -53,9 +53,9 @@ class WheelCheck(State):
             if self.phased and not cycle.phased and cycle.continues:
                 worth = -SLIP_S / cycle_s
             self.phased = cycle.phased
-            if cycle.times_s is not None and cycle.geometry.repeat == 1:
+            if cycle.times_s is not None:
                 if not self.uncounted:
-                    self.true_teeth = _other_count(cycle.times_s, cycle.geometry.wheel.teeth)
+                    self.true_teeth = _other_count(cycle.times_s, cycle.geometry.wheel)
                 self.uncounted = (self.uncounted + 1) % COUNT_EVERY
             unfit_s -= worth * cycle_s
             unfit_edges -= round(worth * cycle.geometry.teeth)
@@ -75,9 +75,9 @@ def _is_cranking(rpm: float | None, edges: int, span_s: float, wheel: Wheel | No
     return rpm < CRANKING_RPM
 
 
-def _other_count(times_s: np.ndarray, teeth: int) -> int | None:
+def _other_count(times_s: np.ndarray, wheel: Wheel) -> int | None:
     """No two teeth of a ring gear are cut alike, so their errors repeat after their true number."""
-    if teeth < RING_GEAR_TEETH:
+    if (teeth := wheel.teeth) < RING_GEAR_TEETH or wheel.missing:
         return None
     errors, counts = np.diff(times_s, 4), range(teeth - MOST_MISCOUNTED, teeth + MOST_MISCOUNTED + 1)
     (least, count), (second, _), *_ = sorted((np.std(errors[n:] - errors[:-n]) ** 2, n) for n in counts)

@@ -9,6 +9,9 @@ import math
 from typing import Self
 
 from ...schemas.packing import State
+from .counter import Cycle
+from .half_orders import HalfOrders, phasors_of
+from .misfire import MisfireJudge, Verdict
 from .uneven_firing import LEAD_DEG
 
 # So much of order 0.5 is asked for each unit of a dip, both in their own standard deviations. It is less at a
@@ -43,3 +46,21 @@ class Witness(State):
 
 
 NO_WITNESS = Witness()
+
+
+def call_witness(verdict: Verdict, cycle: Cycle, judge: MisfireJudge, half_orders: HalfOrders) -> Witness:
+    """Take back a lasting misfire that is only the crank's twist. The witness counts in even shares."""
+    if (phasors := phasors_of(cycle)) is None:
+        return NO_WITNESS
+    half_orders.learn(phasors)
+    scatter, mean = half_orders.scatter, half_orders.mean.item(0)
+    scatters, is_doubted = scatter / verdict.scatter + 1e-9, False
+    judge.is_uneven = abs(mean) * math.sqrt(cycle.geometry.segments) > MISSING * scatter
+    if verdict.misfired is not None:
+        witness = Witness.of(phasors.item(0) if verdict.sudden else mean, scatters, cycle.rpm)
+        firing_deg = cycle.geometry.firing_deg.item(verdict.misfired) if cycle.phased else None
+        is_doubted = not witness.confirms(OF_A_MISFIRE * verdict.depth, firing_deg)
+    judge.doubted = judge.doubted + 1 if is_doubted and verdict.sudden else 0
+    if is_doubted and not verdict.sudden:
+        verdict.misfired, verdict.unplaced = None, judge.is_uneven
+    return Witness.of(mean / verdict.whole, scatters, cycle.rpm)
