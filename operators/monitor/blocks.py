@@ -14,7 +14,14 @@ from ...schemas.packing import State
 from ...schemas.signals import SECOND, Array, Samples, Window
 from ..conditions import Conditions
 from .measures import bands
-from .measures.broadband import SETTLING_S, BroadbandFilter, Squares, broadband_matrices, velocity_loss
+from .measures.broadband import (
+    SETTLING_S,
+    BroadbandFilter,
+    Calmest,
+    Squares,
+    broadband_matrices,
+    velocity_loss,
+)
 from .measures.catalog import DETAIL, EVENNESS, LEVEL, LEVELS, ORDERS, PATTERN, SIZE, VELOCITY
 from .measures.evenness import find_evenness
 from .measures.filters import add_levels
@@ -25,6 +32,7 @@ BLOCK_US = 2 * SECOND
 PAUSE_US = SECOND // 2  # a longer gap ends a burst
 OF_A_BURST = 0.8  # of the last burst's length, which the next is likely to reach
 FEWEST_SAMPLES = 8
+STEADY_DB = 2.0  # that the velocity of a block may be above that of its calmest part
 _UNKNOWN = np.full(SIZE, np.nan)
 
 
@@ -44,6 +52,7 @@ class Block(State):
     loudest: float = -1.0  # the highest RMS of a window
     fingerprint: int = 0  # of the samples at that window's peak
     usual_db: tuple[float, float] | None = None  # the level that was expected at its start, and the margin
+    calmest: Calmest = msgspec.field(default_factory=Calmest)
 
     @property
     def level_db(self) -> float:
@@ -58,7 +67,11 @@ class Block(State):
         if self.spectrum.cycles:
             find_evenness(self.spectrum.harmonics, self.spectrum.cycles, self.level_db, values[EVENNESS])
         if self.squares.velocity:
-            values[VELOCITY] = 20 * math.log10(self.squares.rms()[1])
+            # A fault lasts through the block. A thump, or the rocking after a step in load, does not.
+            passing_db = self.calmest.excess_db(self.squares)
+            values[VELOCITY] = 20 * math.log10(self.squares.rms()[1]) - max(passing_db - STEADY_DB, 0)
+            if passing_db > 2 * STEADY_DB:
+                values[ORDERS] = np.nan
         if (pattern := self.pattern.mean()) is not None:
             values[PATTERN] = pattern
         return values
@@ -119,6 +132,7 @@ class Meter(State):
         # A cycle repeats, so rehearsing it settles the filters. Any other window must wait for them.
         if is_cycle or self.unbroken_s > SETTLING_S:
             block.squares.add(len(samples), acceleration, velocity + lost * acceleration, displacement)
+            block.calmest.follow(block.squares, window.rate_hz)
         block.spectrum.add(window)
         if is_cycle:
             block.pattern.add(samples)

@@ -27,6 +27,7 @@ LESSON_US, SURE, YOUNG = 15 * SECOND, 0.1, 60  # between lessons, once the doubt
 
 SAME_SPEED = 0.02
 LIKELY = 0.5  # the share of a new speed's doubt that is likely to be needed
+STILL_LIKELY = 0.25  # once it is in question, or one quieter block would have the change learned
 UNEVEN = "The cylinders' balance has changed with the speed: compare their exhaust temperatures"
 LOUDER = "The level has risen more than is usual for this change of speed: listen to the engine"
 
@@ -105,10 +106,11 @@ class ChannelBaseline(State):
         if _is_near(at.rpm, self.accepted_rpm):
             return None
         places = by_group(at, block.values)
+        share = STILL_LIKELY if _is_near(at.rpm, self.questioned_rpm) else LIKELY
         for group, has_changed, words in (OF_EVENNESS, is_uneven, UNEVEN), (OF_LEVELS, is_louder, LOUDER):
             doubt = block.own_doubts[group]
             if from_speed := self.groups[group].doubt_from_speed(places[group], doubt):
-                likely = max(LIKELY * doubt, math.sqrt(doubt**2 - from_speed**2))
+                likely = max(share * doubt, math.sqrt(doubt**2 - from_speed**2))
                 if has_changed(block, likely, settings):
                     return words
         return None

@@ -40,14 +40,17 @@ class Drift(State):
     relapses: float = 0.0  # recent alerts that cleared: each makes the next slower to clear
     told_level_db: float = 0.0  # the message names the overall level too
     announced_db: Array | None = None  # each measure's highest change when people were told of it
+    unannounced: int = 0  # blocks since then
 
     def add(self, now: Comparison, blocks: int, time_us: int, lag_us: int) -> News | None:
         """Say whether a comparison makes the alert begin or get worse. It shows a change `lag_us` late."""
         self.relapses *= 0.999
-        self.untold += 1
+        self.untold, self.unannounced = self.untold + 1, self.unannounced + 1
+        if self.announced_db is not None and self.unannounced <= blocks * 2:  # some medians follow late
+            self.announced_db = np.maximum(self.announced_db, now.change)
         rose = now.score >= 1 and now.scores[:SHAPE].max() >= 1
         cause = "fall" if now.fall >= 1 and not rose else "change"
-        critical = now.score >= 1 and now.critical.max() >= 1
+        critical, doubled = now.score >= 1 and now.critical.max() >= 1, None
         if not self.level:
             lasting = self.detector.add(now.score, blocks, time_us)
             if not (critical or (lasting and now.score >= 1)):
@@ -60,16 +63,16 @@ class Drift(State):
             self.cause == "fall" and rose
         ):
             self.since_us, self.sudden, self.level, news = time_us - lag_us, True, QUIET, "turned"
-        elif critical and (self.level < CRITICAL or self._has_doubled(now)):
+        elif critical and (self.level < CRITICAL or (doubled := self._doubled(now)) is not None):
             cause, news = self.cause, "worse"
         else:
             return None
         self.cause, self.level = cause, CRITICAL if critical else WARNING
         self.calm = self.eased = self.harmless = 0
-        self._tell(now, time_us)
+        self._tell(now, time_us, doubled)
         self.lowest_db = self.told_db
         earlier_db = self.announced_db if news == "worse" and self.announced_db is not None else 0
-        self.announced_db = np.maximum(earlier_db, now.change)
+        self.announced_db, self.unannounced = np.maximum(earlier_db, now.change), 0
         return news
 
     def review(
@@ -106,15 +109,16 @@ class Drift(State):
             self.lowest_db = self.told_db
         return "updated"
 
-    def _has_doubled(self, now: Comparison) -> bool:
+    def _doubled(self, now: Comparison) -> int | None:
         """The measure that leads, or another that is critical too, as from a second fault."""
         if now.change[self.measure] >= self.lowest_db + WORSE_DB:
-            return True
+            return self.measure
         known_db = now.change if self.announced_db is None else self.announced_db
-        return bool(((now.critical >= 1) & (now.change >= known_db + WORSE_DB)).any())
+        more_db = np.where(now.critical >= 1, now.change - known_db, 0)
+        return int(more_db.argmax()) if more_db.max() >= WORSE_DB else None
 
-    def _tell(self, now: Comparison, time_us: int) -> None:
+    def _tell(self, now: Comparison, time_us: int, measure: int | None = None) -> None:
         scores = now.critical if self.level == CRITICAL else now.scores
-        self.measure = LEVEL if self.cause == "fall" else int(scores.argmax())
+        self.measure = LEVEL if self.cause == "fall" else int(scores.argmax()) if measure is None else measure
         self.told_us, self.told_db, self.untold = time_us, float(now.change[self.measure]), 0
         self.told_level_db = float(now.change[LEVEL])

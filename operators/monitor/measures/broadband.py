@@ -11,6 +11,7 @@ from .filters import OUTPUTS, STATES, STRIDE, aligned_zeros
 
 LOW_HZ, HIGH_HZ = 2.0, 1000.0
 SETTLING_S = 1.0  # of the high-pass filter, which is the slowest of all
+PART_S = 0.3
 QUANTITIES = (("acceleration", "m/s²"), ("velocity", "mm/s"), ("displacement", "µm"))
 # The trapezoid rule reads low near half the sample rate. This much of the acceleration, times the square
 # of half a step, restores velocity to within 3% and displacement to within 6%, up to 0.4 of the rate.
@@ -77,6 +78,25 @@ class Squares(State):
             math.sqrt(self.acceleration / self.count),
             math.sqrt(self.velocity / self.count) * 1e3,
             math.sqrt(self.displacement / self.count) * 1e6,
+        )
+
+
+class Calmest(State):
+    """The part of some signal that has the least velocity."""
+
+    square: float = math.inf  # its mean
+    count: int = 0  # these two are the signal's sums at the start of the present part
+    velocity: float = 0.0
+
+    def follow(self, sums: Squares, rate_hz: float) -> None:
+        if (count := sums.count - self.count) >= PART_S * rate_hz:
+            self.square = min(self.square, (sums.velocity - self.velocity) / count)
+            self.count, self.velocity = sums.count, sums.velocity
+
+    def excess_db(self, sums: Squares) -> float:
+        """Of the whole signal over that part."""
+        return (
+            10 * math.log10(sums.velocity / sums.count / self.square) if 0 < self.square < math.inf else 0.0
         )
 
 

@@ -71,3 +71,26 @@ def test_a_level_that_a_new_speed_is_unlikely_to_explain_is_not_learned(rig, gai
     assert (rig.events, rig.status.state) == ([], state)
     rig.run(2 * HOUR, 1.2**2, rpm=1800, **BURSTS)
     assert state == "healthy" or (rig.events, rig.status.state) == ([], "healthy")
+
+
+def test_an_escalation_names_the_second_fault_though_the_first_is_larger(rig):
+    for fault in {}, {"knock": 25}, {"knock": 25, "unbalance": 4}:
+        rig.run(4 * HOUR, shape=engine(**fault), **BURSTS)
+    assert rig.events == [RAISED_CRITICAL, WORSE] and "velocity" in rig.alerts[1].message
+
+
+def test_rocking_after_a_step_in_load_is_no_change_however_often_it_comes(rig):
+    for burst in range(60):
+        windows = rig.windows(600, shape=engine(), **BURSTS)
+        after_s = np.maximum(np.arange(10 * 2560).reshape(10, -1) / rig.RATE - rig.rng.uniform(0.4, 1.5), 0)
+        for window, own_s in zip(windows, after_s, strict=True) if burst > 25 and burst % 4 else ():
+            window.samples += 1.5 * np.exp(-3 * own_s) * np.sin(2 * np.pi * 7 * own_s)
+        rig.feed(windows)
+    assert rig.events == []
+
+
+def test_one_quieter_burst_does_not_settle_the_question_of_a_new_speed(rig):
+    rig.run(5 * HOUR, rpm=1500, **BURSTS)
+    for seconds, gain in (HOUR, 2.7), (600, 2), (5 * HOUR, 2.7):
+        rig.run(seconds, gain, rpm=1800, **BURSTS)
+        assert (rig.events, rig.status.state) == ([], "learning")
