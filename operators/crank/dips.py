@@ -9,7 +9,6 @@ from numba import njit
 SUDDEN = 9  # a dip below the cylinder's baseline, in standard deviations
 RIPPLE_FLOOR = 0.24  # and as a share of the ripple, which follows the load sooner than the scatter does
 STEADY = 0.55  # a dip that counts however long it has lasted, as a share of a whole push
-PAIRED = 1.3  # a missing push, against that of the cylinder which fires a turn later and makes up for it
 
 
 @njit(cache=True, inline="always")
@@ -38,14 +37,13 @@ def _wide_dip(push: np.ndarray, runout: np.ndarray, count: int, n: int, paired: 
 @njit(cache=True, error_model="numpy")
 def deepest_dip(
     fitted: np.ndarray, baseline: np.ndarray, ripple: float, unrest: float, wheel: float, paired: bool,
-    is_uneven: bool, shares: np.ndarray,
+    shares: np.ndarray,
 ) -> tuple[float, float, float, float, float, float, float]:  # fmt: skip
     """The deepest dip's place in pushes, its size against the sudden and the steady limit, and its depth.
 
     Then comes the size of a whole push if a dip is two pushes wide, and otherwise 0. Last come the size
     of a share of 1, and the scatter of a push.
     `unrest` raises the limits. `wheel` is the largest dip that tooth errors can cause. Fills in `shares`.
-    `is_uneven` says that order 0.5 shows a push to be missing, so that a dip need not be deeper than `wheel`.
     """
     count = len(shares)
     place = sudden = steady = deepest = wide = unit = noise = 0.0
@@ -68,17 +66,12 @@ def deepest_dip(
                 shares[n - 1] = np.rint(share * 128) / 128  # finer bits are noise, and would fill the disk
             fresh, plain = _dip(push, level, n), _dip(push, runout, n)
             # A wheel's errors come back a turn later, so they cause a dip in the opposite cylinder too.
-            later = (n - 1 + count // 2) % count + 1
-            sure, size = (
-                plain - min(_dip(level, runout, later) if paired else np.inf, wheel),
-                max(whole, wheel),
-            )
-            if paired and is_uneven and wheel > whole:
-                sure, size = level[later] - runout[later] - push[n] + runout[n], PAIRED * whole
+            opposite = _dip(level, runout, (n - 1 + count // 2) % count + 1) if paired else np.inf
+            sure = plain - min(opposite, wheel)
             limit = max(SUDDEN * max(scatter[n], pooled), floor) * caution
             as_steady = max(
                 min(fresh, 2 * plain) / max(STEADY * whole, limit),
-                sure / max(STEADY * size, limit),
+                sure / max(STEADY * max(whole, wheel), limit),
             )
             if max(fresh / limit, as_steady) > 1 and max(fresh, sure) > deepest:
                 place, sudden, steady, deepest = (

@@ -49,7 +49,6 @@ class MisfireJudge(State):
     resumed: bool = False  # no cycle has been judged since a break in the signal
     neighbours: DeadNeighbours = msgspec.field(default_factory=DeadNeighbours)
     by_ripple: float = math.inf  # the least scatter for each unit of ripple, at the end of recent bursts
-    is_uneven: bool = False  # by order 0.5, in the last cycle
     doubted: int = 0  # sudden misfires in a row that order 0.5 did not bear out
 
     def resume(self) -> None:
@@ -86,7 +85,7 @@ class MisfireJudge(State):
         shares, paired = np.empty(count, np.float32), geometry.cycle_deg == 720 and count % 2 == 0
         wheel = WHEEL_DEG * fit.gain if lasting else math.inf
         place, sudden, steady, depth, wide, verdict.whole, verdict.scatter = deepest_dip(
-            fitted, self.baseline, self.ripple, self.unrest, wheel, paired, self.is_uneven, shares
+            fitted, self.baseline, self.ripple, self.unrest, wheel, paired, shares
         )
         verdict.contributions = shares if lasting else None
         if depth and self._is_misfire(place, depth, steady > 1, count):

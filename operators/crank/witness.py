@@ -8,9 +8,11 @@ import cmath
 import math
 from typing import Self
 
+import numpy as np
+
 from ...schemas.packing import State
 from .counter import Cycle
-from .half_orders import HalfOrders, phasors_of
+from .half_orders import DEAD, HalfOrders, phasors_of
 from .misfire import MisfireJudge, Verdict
 from .uneven_firing import LEAD_DEG
 
@@ -19,6 +21,7 @@ from .uneven_firing import LEAD_DEG
 ASKED, ASKED_FROM_RPM = 0.4, 2000
 MOST_SCATTERS = 2.2  # so that no more is asked than a stiff driveline passes on
 MISSING = 80  # over half a push, in standard deviations of one: order 0.5 scatters as all of them together
+IN_A_PAIR = 20  # standard deviations of a fitted push, by which it must then be below its companion's
 OF_A_MISFIRE = 0.25  # of its dip must be borne out: a coupling may all but cancel order 0.5 at one speed
 
 
@@ -55,12 +58,31 @@ def call_witness(verdict: Verdict, cycle: Cycle, judge: MisfireJudge, half_order
     half_orders.learn(phasors)
     scatter, mean = half_orders.scatter, half_orders.mean.item(0)
     scatters, is_doubted = scatter / verdict.scatter + 1e-9, False
-    judge.is_uneven = abs(mean) * math.sqrt(cycle.geometry.segments) > MISSING * scatter
+    is_missing = abs(mean) * math.sqrt(cycle.geometry.segments) > MISSING * scatter
     if verdict.misfired is not None:
         witness = Witness.of(phasors.item(0) if verdict.sudden else mean, scatters, cycle.rpm)
         firing_deg = cycle.geometry.firing_deg.item(verdict.misfired) if cycle.phased else None
         is_doubted = not witness.confirms(OF_A_MISFIRE * verdict.depth, firing_deg)
     judge.doubted = judge.doubted + 1 if is_doubted and verdict.sudden else 0
     if is_doubted and not verdict.sudden:
-        verdict.misfired, verdict.unplaced = None, judge.is_uneven
-    return Witness.of(mean / verdict.whole, scatters, cycle.rpm)
+        verdict.misfired, verdict.unplaced = None, is_missing
+    witness = Witness.of(mean / verdict.whole, scatters, cycle.rpm)
+    if is_missing and verdict.misfired is None and cycle.geometry.segments % 2 == 0:
+        _find_in_pairs(verdict, cycle, witness)
+    return witness
+
+
+def _find_in_pairs(verdict: Verdict, cycle: Cycle, witness: Witness) -> None:
+    """A missing push may be smaller than the wheel's errors, which cancel between cylinders a turn apart.
+
+    That can't tell it from a cylinder that fires hard, so both are given.
+    """
+    shares = verdict.contributions
+    assert shares is not None
+    lacks = np.roll(shares, turn := len(shares) // 2) - shares
+    if cycle.phased:
+        lacks *= [witness.confirms(0, firing_deg) for firing_deg in cycle.geometry.firing_deg.tolist()]
+    if not verdict.unplaced and lacks.max() * verdict.whole > IN_A_PAIR * verdict.scatter:
+        verdict.unplaced, weak = True, int(lacks.argmax())
+        shares[:] = 1
+        shares[weak], shares[weak - turn] = DEAD / 2, 2 - DEAD / 2

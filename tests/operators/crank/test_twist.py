@@ -46,4 +46,16 @@ def test_a_dead_cylinder_that_pushes_less_than_a_wheel_may_err_is_found(cylinder
     seen = watched(heavy, 320).stream(
         6, rpm=1800, load=0.5, condition=Condition(cylinder=cylinder, misfire_rate=1)
     )
-    assert seen.causes() == {(str(cylinder), "combustion", True)}
+    assert [row.cause for row in seen.alerts()] == ["misfire"]
+    assert str(cylinder) in {name for name, *_ in seen.causes()} and len(seen.causes()) <= 2
+
+
+@pytest.mark.parametrize("cylinder", range(1, 7))
+def test_the_companion_of_a_cylinder_that_fires_hard_is_never_certain_to_be_dead(cylinder):
+    engine = SimulatedEngine("e", seed=cylinder, sensors=[])
+    seen = Watched(engine).stream(
+        12, rpm=1800, load=0.6, condition=Condition(cylinder=cylinder, fuel_supply=1.5)
+    )
+    assert (str(cylinder), "combustion", False) in seen.causes() and not any(
+        sure for *_, sure in seen.causes()
+    )
