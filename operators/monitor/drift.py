@@ -103,6 +103,14 @@ class Drift(State):
         if not (eased or (stale and now.score >= 1 and self.untold >= CALM_MEDIANS * blocks)):
             return None
         self.level = WARNING if eased else self.level
+        return self._update(now, time_us)
+
+    def follow_rise(self, now: Comparison, blocks: int, time_us: int) -> News | None:
+        """In place of `review` while surges keep the alert from easing."""
+        has_risen = now.score >= 1 and now.change[self.measure] >= self.told_db + NEWS_DB
+        return self._update(now, time_us) if has_risen and self.untold >= CALM_MEDIANS * blocks else None
+
+    def _update(self, now: Comparison, time_us: int) -> News:
         measure = self.measure
         self._tell(now, time_us)
         if measure != self.measure:

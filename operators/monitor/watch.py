@@ -71,6 +71,8 @@ class Watch(State):
             has_risen = now.change[LEVEL] > settings.alerts.level_db
             running_in = hours < settings.alerts.run_in_hours and not has_risen
             news = drift.review(now, block, blocks, time_us, running_in)
+        elif drift.level and not news and not clipped and (news := drift.follow_rise(usual, blocks, time_us)):
+            now = usual
         ended = AlertUpdate("drift", cause, QUIET, "", drift.since_us)
         if news == "settled":
             ended.cleared_by = SETTLED

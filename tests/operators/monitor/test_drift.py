@@ -54,6 +54,14 @@ def test_a_critical_engine_that_doubles_again_is_announced_again(rig):
     assert openings == ["Vibration has changed suddenly", "Vibration is getting worse"]
 
 
+def test_the_figures_follow_a_level_that_rises_after_surges(rig):
+    rig.run(10 * HOUR, every_s=600, cycles=8)
+    for gain in [1, 1, 1, 2.2] * 4 + [2.2] * 8 + [3.3] * 12:
+        rig.run(600, gain, every_s=600, cycles=8)
+    assert [severity for *_, severity in rig.events] == ["critical"]
+    assert "3.3 times" in rig.table(AlertRow)[-1].message
+
+
 @pytest.mark.parametrize(("gains", "days"), [((3, 9), 0), ((1.6, 4), 0), ((2, 3, 4.5, 7), 3)])
 def test_no_rate_is_given_for_a_level_that_has_stepped_and_stays(rig, gains, days):
     for gain in 1, *gains:
