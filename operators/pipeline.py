@@ -125,6 +125,12 @@ class Pipeline:
                 self.changed.add(name)
         return rows
 
+    def lose_broker(self) -> list[Row]:
+        """No engine is watched until the next `tick`."""
+        told = {name: rows for name, state in self.engines.items() if (rows := state.monitor.lose_broker())}
+        self.changed.update(told)
+        return [row for rows in told.values() for row in rows]
+
     def apply(self, action: ActionRow) -> list[Row]:
         self.changed.add(action.engine)
         rows = (

@@ -13,6 +13,7 @@ from ..storage.actions import Actions
 from ..storage.commits import Store
 from ..storage.locks import PRIVATE
 from ..storage.model_files import ModelFiles
+from .broker_outage import BrokerOutage
 from .intake import Intake
 from .metrics import Metrics
 from .mqtt.delivery import Delivery
@@ -60,6 +61,7 @@ class Worker:
             checkpoint.outbox, shard.fleet, inbox.replies.announce, relay_folder, is_first=shard.index == 0
         )
         self._intake = Intake(shard, checkpoint, self._pipeline, self._inbox.replies, self._notifier)
+        self._outage = BrokerOutage(shard.fleet, checkpoint, self._notifier, is_first=shard.index == 0)
         self._unacknowledged: list[Delivery] = []
         self._committed_at = self._ticked_at = time.monotonic()
 
@@ -110,12 +112,15 @@ class Worker:
         if not self._inbox.client or self._shard.retiring:  # the engines' messages are elsewhere
             self._pipeline.silence.excuse()
             self._intake.losses.disconnected()
+            if not self._inbox.client and self._outage.goes_on(time.time_ns() // 1000):
+                self._intake.keep(self._pipeline.lose_broker())
         elif now - self._ticked_at > idle_s / 6:
             listened_s, self._ticked_at = min(now - self._ticked_at, idle_s / 3), now
             if not stopping and self._pipeline.silence.has_begun and not self._inbox.check_link():
                 listened_s = 0
             self._intake.keep(self._pipeline.tick(time.time_ns() // 1000, listened_s, idle_s))
             self._intake.alert_on_refused(time.time_ns() // 1000)
+            self._outage.end(time.time_ns() // 1000)
         if self._inbox.owes_much or (self._inbox.blocked and len(self._unacknowledged) > _JOURNALED):
             self._commit()
         elif now - self._committed_at > self._commit_s(busy_s=now - received_at):

@@ -20,6 +20,7 @@ class Board(State):
     unheard: bool = False  # it has started, and no vibration has come
     log: StatusLog = msgspec.field(default_factory=StatusLog)
     crank_state: Status | None = None  # of an engine with only a crank sensor
+    no_broker: bool = False
 
     def act(self, notes: list[Note]) -> list[Row]:
         rows: list[Row] = []
@@ -60,6 +61,8 @@ class Board(State):
         rows = [alert.row for alert in self.alerts.open.values()]
         if self.offline:
             return Status("offline", reason="No message arrives")
+        if self.no_broker:
+            return Status("offline", reason="Crankwatch can't reach its broker")
         state = self._state_without_alerts()
         stands = [STANDS] if state.state == "stopped" else []
         if any(row.kind in ("drift", "fault", "limit") for row in rows):

@@ -155,6 +155,9 @@ class Monitor(State):
         rows = board.alerts.unshelve(now_us) if board.alerts.shelved else []
         if gateway is None:
             return rows
+        if board.no_broker:
+            board.no_broker = False
+            rows += board.report(self._latest_us())
         rows += board.act(self.senders.check(now_us, settings_of))
         meters = [channel.live.meter for channel in self.channels.values()]
         signal_us = max((meter.end_us - meter.burst_us for meter in meters), default=0)
@@ -163,6 +166,12 @@ class Monitor(State):
         if updates or gateway.offline != board.offline:
             rows += self.flush() + board.note_gateway(gateway.offline, updates, now_us, self._latest_us())
         return rows
+
+    def lose_broker(self) -> list[Row]:
+        if self.gateway is None or self.board.no_broker:
+            return []
+        self.board.no_broker = True
+        return self.board.report(self._latest_us())
 
     def apply(self, action: ActionRow) -> list[Row]:
         if action.action in ("acknowledge", "shelve"):

@@ -11,6 +11,7 @@ from ...schemas.times import to_datetime
 from ...schemas.topics import engine_topic
 
 FORMAT_VERSION = 1
+ALL_ENGINES = "all engines"  # the engine of an alert for a whole site
 
 
 class Notification(msgspec.Struct, frozen=True):

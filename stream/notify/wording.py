@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from ...common.batches import grouped
 from ...schemas.tables.alerts import CauseRow
-from .outbox import Notification
+from .outbox import ALL_ENGINES, Notification
 
 _IN_FULL = 5  # alerts in one message. The others are listed by engine.
 _ADVICE = {
@@ -19,7 +19,10 @@ _ADVICE = {
     "fixed, a fault of the engine may be missed.",
     "offline": "Check the power and network of the engine's gateway. The engine is not being watched.",
 }
-_CUT_OFF_ADVICE = "Check the site's link and computer. Any alert that it raises waits there until then."
+_OUTAGE_ADVICE = {
+    "cut_off": "Check the site's link and computer. Any alert that it raises waits there until then.",
+    "broker": "Check the MQTT broker, and the network to it. No engine is being watched.",
+}
 _OTHER_ADVICE = "Open the engine's page on the dashboard."
 
 
@@ -52,7 +55,7 @@ def advice_of(notification: Notification) -> str:
 
 def link_of(notification: Notification, dashboard_url: str) -> str:
     alert = notification.alert()
-    if alert["kind"] == "test" or alert["cause"] == "cut_off":  # its engine has no page
+    if alert["kind"] == "test" or alert["engine"] == ALL_ENGINES:  # it has no page
         return dashboard_url
     return f"{dashboard_url.rstrip('/')}/engine?{urlencode({'name': alert['engine'], 'alert': alert['id']})}"
 
@@ -76,7 +79,7 @@ def _cause_line(cause: CauseRow) -> str:
 
 def _general_advice(notification: Notification) -> str:
     alert = notification.alert()
-    return _CUT_OFF_ADVICE if alert["cause"] == "cut_off" else _ADVICE.get(alert["kind"], _OTHER_ADVICE)
+    return _OUTAGE_ADVICE.get(alert["cause"]) or _ADVICE.get(alert["kind"], _OTHER_ADVICE)
 
 
 def _needs_work(notification: Notification) -> bool:

@@ -9,6 +9,7 @@ from ...schemas.signals import SECOND
 from ...schemas.tables.alerts import AlertRow
 from ...schemas.tables.sites import LINK_ROWS_EVERY_S, LinkRow, LinkState
 from ...schemas.times import format_time
+from ..notify.outbox import ALL_ENGINES
 from .exchange import Peer
 
 log = logging.getLogger(__name__)
@@ -101,5 +102,5 @@ def _alert(link: LinkRow, peer: Peer) -> AlertRow:
     log.log(logging.WARNING if peer.is_cut_off else logging.INFO, "%s: %s", link.site, message)
     alert_id = f"{link.site}-{raised_us // SECOND}"
     return AlertRow(
-        "all engines", link.time, alert_id, "offline", "cut_off", event, "warning", message, raised_us
+        ALL_ENGINES, link.time, alert_id, "offline", "cut_off", event, "warning", message, raised_us
     )
