@@ -28,7 +28,7 @@ UP, DOWN = (ALERTS, STATES, EVIDENCE, SUMMARIES), (ACTIONS,)
 URGENT, NOT_URGENT = ([lane for lane in UP if lane.is_urgent == wanted] for wanted in (True, False))
 
 _SERIES = {"broadband": ("channel",), "events": ("channel", "number"), "context": ("name",)}
-_SAMPLED_EVERY_S = 600
+_SAMPLED_EVERY_S, _JITTER_S = 600, 5
 
 
 def forwarded(table: str, rows: pl.LazyFrame) -> pl.LazyFrame:
@@ -38,5 +38,6 @@ def forwarded(table: str, rows: pl.LazyFrame) -> pl.LazyFrame:
     if table not in _SERIES:
         return rows
     series = "engine", *_SERIES[table]
-    steps_back = (pl.max("time").over(series) - pl.col("time")).dt.total_seconds() // _SAMPLED_EVERY_S
+    age_s = (pl.max("time").over(series) - pl.col("time")).dt.total_seconds()
+    steps_back = (age_s + _JITTER_S) // _SAMPLED_EVERY_S
     return rows.sort("time").filter(pl.struct(*series, steps_back).is_last_distinct())

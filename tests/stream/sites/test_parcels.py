@@ -1,5 +1,6 @@
 import msgspec
 import numpy as np
+import polars as pl
 import pytest
 import zstandard
 from hypothesis import given, settings
@@ -9,6 +10,7 @@ from crankwatch.common.errors import InputError
 from crankwatch.schemas.parcels import PARCEL_BYTES, decode_parcel, encode_parcels
 from crankwatch.schemas.tables import to_arrow
 from crankwatch.schemas.tables.alerts import StatusRow, WaveformRow
+from crankwatch.stream.sites.lanes import forwarded
 
 
 def packed(tables, version=1):
@@ -49,3 +51,10 @@ def waveform_of(samples):
 def test_a_bad_parcel_is_refused_with_its_cause(payload, cause):
     with pytest.raises(InputError, match=cause):
         decode_parcel(payload)
+
+
+@pytest.mark.parametrize(("every_s", "kept"), [(600, 100), (60, 10)])
+def test_a_series_keeps_one_row_in_ten_minutes_though_its_times_jitter(every_s, kept):
+    times_s = np.arange(100) * every_s + np.random.default_rng(0).uniform(0, 2, 100)
+    rows = pl.LazyFrame({"engine": "e", "name": "oil", "time": (times_s * 1e6).astype("datetime64[us]")})
+    assert forwarded("context", rows).collect().height == kept
