@@ -61,7 +61,7 @@ class Worker:
             checkpoint.outbox, shard.fleet, inbox.replies.announce, relay_folder, is_first=shard.index == 0
         )
         self._intake = Intake(shard, checkpoint, self._pipeline, self._inbox.replies, self._notifier)
-        self._outage = BrokerOutage(shard.fleet, checkpoint, self._notifier, is_first=shard.index == 0)
+        self._outage = BrokerOutage(shard.fleet, checkpoint.outbox, self._notifier, is_first=shard.index == 0)
         self._unacknowledged: list[Delivery] = []
         self._committed_at = self._ticked_at = time.monotonic()
 

@@ -33,6 +33,7 @@ class Outbox(msgspec.Struct):
 
     waiting: dict[str, list[Notification]] = {}
     critical: set[str] = set()  # the ids of open alerts that have been critical
+    outage_us: int | None = None  # when the broker was lost, while the alert for that is open
 
 
 def notification_of(

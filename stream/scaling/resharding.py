@@ -106,6 +106,7 @@ def _share(checkpoints: list[Checkpoint], shard: Shard) -> Checkpoint:
         own.siblings |= checkpoint.siblings
         own.ahead |= {name: spans for name, spans in checkpoint.ahead.items() if shard.owns(name)}
         own.outbox.critical |= checkpoint.outbox.critical
+        own.outbox.outage_us = own.outbox.outage_us or checkpoint.outbox.outage_us
         for destination, waiting in checkpoint.outbox.waiting.items() if shard.index == 0 else ():
             own.outbox.waiting.setdefault(destination, []).extend(waiting)
     return own

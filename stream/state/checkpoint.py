@@ -14,4 +14,3 @@ class Checkpoint(Commit):
     siblings: dict[str, bytes] = {}  # what the decoder remembers
     deliveries: bytes = b""  # see Redeliveries
     ahead: dict[str, list[Span]] = {}  # see RowsAhead
-    outage_us: int | None = None  # when the broker was lost, if people were told
