@@ -112,8 +112,9 @@ def compare(name, earlier, ours, engines):
     print(f"  Now: {', '.join(f'{step} {spent_us:.0f}' for step, spent_us in now.items())}")
 
 
-def compare_live(name, earlier, ours, engines):
-    load, versions, folder = Load(engines, **ROWS[name]), (earlier, ours), scratch()
+def shares_of_a_core(name, versions, engines):
+    """Each version's, by phase. None if one of them fell behind."""
+    load, folder, shares = Load(engines, **ROWS[name]), scratch(), {}
     with Mosquitto(folder, persistent=False) as broker, ExitStack() as stack:
         runs = []
         for number, version in enumerate(versions):
@@ -123,19 +124,28 @@ def compare_live(name, earlier, ours, engines):
         for phase, seconds in ("learning", LEARNING_S), ("after that", MEASURED_S):
             before_s = [run.cpu_s() for run in runs]
             load.play(wire, seconds)
-            then, now = ((run.cpu_s() - s) / seconds for run, s in zip(runs, before_s, strict=True))
-            print(f"{name}, {phase}: {then:.1%} of a core then, {now:.1%} now: x{then / now:.2f} engines")
+            shares[phase] = [(run.cpu_s() - s) / seconds for run, s in zip(runs, before_s, strict=True)]
         assert [run.stop() for run in runs] == [0, 0]
-    for number, version in enumerate(("The earlier version", "This checkout")):
-        windows = count(folder / str(number), "windows")
-        assert windows > 0.995 * load.cycles - 2 * engines, f"{version} fell behind: give fewer --engines"
+    windows = min(count(folder / str(number), "windows") or 0 for number in range(len(versions)))
+    return shares if windows > 0.995 * load.cycles - 2 * engines else None
+
+
+def compare_live(name, earlier, ours, engines):
+    while not (shares := shares_of_a_core(name, (earlier, ours), engines)):
+        print(f"{name}: a version fell behind with {engines} engines")
+        if not (engines := int(0.6 * engines)):
+            raise SystemExit("This machine can't keep up with one engine")
+    for phase, (then, now) in shares.items():
+        print(
+            f"{name}, {engines} engines, {phase}: {then:.1%} of a core then, {now:.1%} now: x{then / now:.2f}"
+        )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("earlier", help="a commit, or the folder of a checkout")
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
-    parser.add_argument("--engines", type=int, default=200)
+    parser.add_argument("--engines", type=int, default=200, help="fewer are tried if a version falls behind")
     parser.add_argument("--steps", action="store_true", help="take turns, and give the time of each step")
     given = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
