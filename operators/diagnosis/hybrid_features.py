@@ -24,7 +24,7 @@ _WIDE_EDGES = TOP * np.linspace(0, 1, WIDE_BANDS + 1) ** 2
 # In events a window: each of the first twelve alone, and then a third of an octave at a time.
 _ORDER_EDGES = np.r_[1:13, np.geomspace(13, 128, ORDER_BANDS - 11).round()] - 0.5
 _EVEN_EDGES = (np.arange(quick_modes.BINS + 1) - 0.5).clip(0) / (2 * quick_modes.BINS)
-_CHUNK_SAMPLES = 100_000  # transformed at a time, to stay in the second-level cache
+_CHUNK_SAMPLES = 300_000  # transformed at a time: enough to share the calls' cost, and still in the cache
 
 
 @lru_cache
