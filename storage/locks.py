@@ -22,9 +22,18 @@ def only_one(command: str, results: Path) -> filelock.BaseFileLock:
 def running(results: Path) -> AbstractContextManager[object]:
     """Held by the one live command that a folder may have."""
     try:
-        return only_one("run", results).acquire(blocking=False)
+        return only_one("run", results).acquire(timeout=0.5)  # `is_running` takes it for a moment
     except filelock.Timeout:
         raise InputError(f"another crankwatch is already running on {results}") from None
+
+
+def is_running(results: Path) -> bool:
+    """Whether a live command holds the folder. Asking needs no right to write."""
+    try:
+        with _flock(Path(only_one("run", results).lock_file), os.O_RDONLY, exclusive=False, wait=False):
+            return False
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
 
 
 def reading(results: Path) -> AbstractContextManager[None]:

@@ -18,6 +18,7 @@ from crankwatch.schemas.tables.signal import RejectRow
 from crankwatch.schemas.tables.sites import LinkRow
 from crankwatch.schemas.times import format_time, to_microseconds
 from tests.fleet.web.addresses import PAGES
+from tests.support.harness import Run
 
 TOKEN = "a token of some length"
 ACKNOWLEDGE = {"action": "acknowledge", "alert": "worn-drift"}
@@ -131,6 +132,30 @@ def test_nothing_calls_an_engine_healthy_that_runs_unjudged(client, plant):
         assert "Has run for over 3 h with no comparison to a baseline" in page
         assert not re.search(r">\s*healthy|1 healthy", page)
     assert client.get("/api/engines").json()[0]["health"] is None
+
+
+def test_each_page_says_when_run_has_died(mosquitto, tmp_path):
+    with (
+        Run(mosquitto.url, results := tmp_path / "results") as run,
+        serving(results, port=0) as address,
+        httpx.Client(base_url=address, trust_env=False, timeout=60) as client,
+    ):
+
+        def warnings():
+            return {
+                "No engine is being watched" in client.get(page).text for page in ("/", "/alerts", "/data")
+            }
+
+        assert warnings() == {False}
+        run.process.kill()
+        run.process.wait()
+        assert warnings() == {True}
+        run.start()
+        assert warnings() == {False}
+
+
+def test_results_of_recordings_need_no_run(client):
+    assert "No engine is being watched" not in client.get("/").text
 
 
 def test_a_failing_destination_shows_until_it_works_again(client, plant):
