@@ -17,9 +17,10 @@ from ..common.batches import grouped
 from ..common.errors import InputError
 from ..schemas.tables import TABLES, schema_of
 from .archive import ARCHIVED, POINTER, follow, pointer_of, polars_options
-from .locks import CACHE, reading
+from .locks import CACHE, is_running, reading
 from .parquet import append
 from .partitions import MERGED, OPEN_MINUTE_NS, TRENDS, files_in, partitions, written_ns
+from .state_files import STATE
 
 __all__ = [
     "CACHE",
@@ -30,6 +31,7 @@ __all__ = [
     "has_archive",
     "is_archived",
     "is_merged",
+    "is_unwatched",
     "latest_files",
     "reading",
     "scan_files",
@@ -135,3 +137,8 @@ def is_archived(file: Path) -> bool:
 
 def has_archive(results: Path) -> bool:
     return (results / ARCHIVED).exists()
+
+
+def is_unwatched(results: Path) -> bool:
+    """Whether `run` has used the folder and does not now. One that was killed could not say so in a row."""
+    return (results / STATE).exists() and not is_running(results)

@@ -5,8 +5,6 @@ from datetime import date, datetime
 
 import polars as pl
 
-from ...storage.locks import is_running
-from ...storage.state_files import STATE
 from ...storage.tables import scan_files
 from .. import cache
 from ..parts import Files, files_of, months_of, parts_of
@@ -34,11 +32,6 @@ def status_since(results: Results, since: datetime) -> pl.LazyFrame:
     rows = scan_files("status", files_of({day: files for day, files in by_day.items() if day >= first}))
     rows = rows.filter(results.until is None or pl.col("time") < results.until)
     return pl.concat([*(_at_end_of(results, days).lazy() for days in before), rows])
-
-
-def is_unwatched(results: Results) -> bool:
-    """Whether `run` has used the folder and does not now. One that was killed could not say so in a row."""
-    return (results.folder / STATE).exists() and not is_running(results.folder)
 
 
 @fleet_wide

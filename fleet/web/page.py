@@ -6,9 +6,9 @@ from urllib.parse import urlencode
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
+from ...storage.tables import is_unwatched
 from ..queries.period import data_span, period
 from ..queries.quality import failing_destinations
-from ..queries.status import is_unwatched
 from ..results import Results
 from ..times import now, to_zone
 from .choice import DEFAULT_PERIOD
@@ -45,7 +45,7 @@ def render(
         "preset": None
         if whole_history or query.keys() & {"since", "until"}
         else query.get("last", DEFAULT_PERIOD),
-        "unwatched": results and is_unwatched(results),
+        "unwatched": results and is_unwatched(results.folder),
         "destinations": failing_destinations(results).to_dicts() if results else [],
     }
     zone = results.zone if results else to_zone("UTC")
