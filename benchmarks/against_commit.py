@@ -126,8 +126,8 @@ def shares_of_a_core(name, versions, engines):
             load.play(wire, seconds)
             shares[phase] = [(run.cpu_s() - s) / seconds for run, s in zip(runs, before_s, strict=True)]
         assert [run.stop() for run in runs] == [0, 0]
-    windows = min(count(folder / str(number), "windows") or 0 for number in range(len(versions)))
-    return shares if windows > 0.995 * load.cycles - 2 * engines else None
+    windows = [count(folder / str(number), "windows") for number in range(len(versions))]
+    return shares if all(map(load.is_covered_by, windows)) else None
 
 
 def compare_live(name, earlier, ours, engines):

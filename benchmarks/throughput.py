@@ -36,7 +36,7 @@ def share_of_a_core(engines, seconds, speed=1.0, method="hybrid", **kind):
         load.play(wire, seconds * speed, speed)
         cpu_s, played_s = worker.cpu_s() - before_s, time.monotonic() - began
         assert worker.stop() == 0
-    has_all = (count(folder / "r", "windows") or 0) > 0.995 * load.cycles - 2 * engines
+    has_all = load.is_covered_by(count(folder / "r", "windows"))
     return cpu_s / seconds if has_all and played_s < seconds + 0.5 else None
 
 

@@ -83,6 +83,10 @@ class Load:
             steps.append((msgspec.Raw(packed), reading))
         return steps
 
+    def is_covered_by(self, windows):
+        """Whether a worker that stored so many windows kept up. None stands for no window."""
+        return (windows or 0) > 0.995 * self.cycles - 2 * self.engines
+
     def messages(self, engines):
         """Topics and payloads that are due now: the frame that has just ended, and a speed reading."""
         index = self.step * round(self.rate_hz / 10)
